@@ -1,0 +1,74 @@
+"""What every benchmark shares: separate processes, run in turn, compared by their median ratio.
+
+A machine's speed drifts, so only the ratio of two neighbouring runs means anything.
+"""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Run(NamedTuple):
+    """One whole process."""
+
+    seconds: float
+    peak_mb: float
+    output: str
+
+    @property
+    def result(self):
+        """The JSON on the last line that it printed."""
+        return json.loads(self.output.splitlines()[-1])
+
+
+def data_folder():
+    """The folder of corpora that SCRATCHLM_DATA names."""
+    if not Path(os.environ.get("SCRATCHLM_DATA", "")).joinpath("ptb").is_dir():
+        sys.exit("Set SCRATCHLM_DATA to the folder of corpora: see docs/corpora.md.")
+    return Path(os.environ["SCRATCHLM_DATA"])
+
+
+def run(*command, env=None):
+    """Run a command to its end, with these variables added to the environment. POSIX only."""
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+        started = time.perf_counter()
+        child = subprocess.Popen(
+            list(map(str, command)), stdout=out, stderr=err, env={**os.environ, **(env or {})}
+        )
+        _, status, usage = os.wait4(child.pid, 0)
+        seconds = time.perf_counter() - started
+        child.returncode = os.waitstatus_to_exitcode(status)
+        out.seek(0)
+        err.seek(0)
+        if child.returncode:
+            sys.exit(f"{' '.join(map(str, command))} failed:\n{err.read()}")
+        unit = 1 if sys.platform == "darwin" else 1024
+        return Run(seconds, usage.ru_maxrss * unit / 1e6, out.read())
+
+
+def python(*arguments, env=None):
+    """Run this Python."""
+    return run(sys.executable, *arguments, env=env)
+
+
+def alternate(ours, peer, rounds):
+    """Call two functions in turn, and return the two lists of their results."""
+    pairs = [(ours(), peer()) for _ in range(rounds)]
+    return [first for first, _ in pairs], [second for _, second in pairs]
+
+
+def ratio(numerators, denominators):
+    """The median of the paired ratios, with their range: "1.42× (1.38 to 1.47)"."""
+    ratios = [a / b for a, b in zip(numerators, denominators, strict=True)]
+    return f"{statistics.median(ratios):.2f}× ({min(ratios):.2f} to {max(ratios):.2f})"
+
+
+def print_row(*cells):
+    """Print one row of a Markdown table."""
+    print("|", " | ".join(map(str, cells)), "|", flush=True)

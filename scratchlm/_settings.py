@@ -1,0 +1,73 @@
+"""Settings are frozen dataclasses. Each field declares its default, meaning and range once.
+
+The constructor checks the range, and the command line builds its flags from the same fields.
+"""
+
+import math
+import numbers
+import operator
+import typing
+from collections.abc import Collection
+from dataclasses import Field, dataclass, field, fields
+from typing import Any
+
+from scratchlm.errors import SettingsError
+
+_BOUNDS: dict[str, Any] = {
+    "at_least": operator.ge,
+    "above": operator.gt,
+    "at_most": operator.le,
+    "below": operator.lt,
+}
+_ACCEPTED = {
+    bool: (bool, "true or false"),
+    int: (numbers.Integral, "a whole number"),
+    float: (numbers.Real, "a number"),
+    str: (str, "a string"),
+}
+
+
+def setting(default: Any, help: str, *, choices: Collection[str] = (), **bounds: float) -> Any:
+    """Declare a field. The bounds are `at_least`, `above`, `at_most` and `below`."""
+    return field(default=default, metadata={"help": help, "choices": choices, "bounds": bounds})
+
+
+def flag(name: str) -> str:
+    """The command line's spelling of a setting: batch_size is --batch-size."""
+    return "--" + name.replace("_", "-")
+
+
+def value_type(declared: Field[Any]) -> Any:
+    """The type of a field, less any `| None`."""
+    options = typing.get_args(declared.type)
+    return options[0] if type(None) in options else declared.type
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The base of every group of settings."""
+
+    def __post_init__(self) -> None:
+        for declared in fields(self):
+            value, kind = getattr(self, declared.name), value_type(declared)
+            if kind not in _ACCEPTED or (value is None and kind is not declared.type):
+                continue
+            if rule := _broken_rule(declared, value):
+                raise SettingsError(f"{flag(declared.name)} must be {rule}, not {value!r}")
+            # NumPy's scalars become Python's, which JSON can hold.
+            object.__setattr__(self, declared.name, kind(value))
+
+
+def _broken_rule(declared: Field[Any], value: Any) -> str | None:
+    accepted, description = _ACCEPTED[value_type(declared)]
+    if not isinstance(value, accepted):
+        return description
+    if isinstance(value, float) and not math.isfinite(value):
+        return "a finite number"
+    choices = declared.metadata.get("choices")
+    if choices and value not in choices:
+        return "one of " + ", ".join(choices)
+    for name, bound in declared.metadata.get("bounds", {}).items():
+        if not _BOUNDS[name](value, bound):
+            return f"{name.replace('_', ' ')} {bound}"
+    return None

@@ -1,0 +1,1 @@
+"""The `LanguageModel` protocol, and everything that is written once on it."""

@@ -1,0 +1,83 @@
+"""What every next-token model offers."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from scratchlm._arrays import Floats, Ids, State, map_leaves
+from scratchlm.errors import InputError
+from scratchlm.text.corpus import Corpus
+from scratchlm.text.vocabulary import Vocabulary
+
+
+class LanguageModel(ABC):
+    """p(w₁ … wₙ) = Π p(wₜ | w₁ … wₜ₋₁), with the history summed up in a state.
+
+    A state is a tuple of arrays, or of such tuples, whose first axis is the batch. It is a
+    value: no method changes one. Log-probabilities are natural. `<s>` has probability 0.
+    A recurrent model remembers past `</s>`. Any other is back at its start after it.
+
+    A model of your own needs `vocabulary`, `start`, `log_probs` and `advance`.
+    """
+
+    vocabulary: Vocabulary
+
+    normalized: bool = True
+    """False for a score, such as stupid back-off, that does not sum to 1 over the words."""
+
+    @abstractmethod
+    def start(self, batch: int = 1) -> State:
+        """`batch` copies of the state before a text's first token."""
+
+    @abstractmethod
+    def log_probs(self, state: State) -> Floats:
+        """log p(next token | state). Shape: (batch, V)."""
+
+    @abstractmethod
+    def advance(self, state: State, ids: ArrayLike) -> State:
+        """The states after one more token each. Shape of ids: (batch,)."""
+
+    def score(self, corpus: Corpus, *, stream: bool = True) -> Floats:
+        """log p of each token of a corpus that has this model's vocabulary. Shape: (tokens,).
+
+        With `stream`, the text is one unbroken stream. Without, each sentence starts afresh.
+        This version steps a token at a time. Models replace it with a fast one that agrees.
+        """
+        self.check_vocabulary(corpus)
+        scores = []
+        for ids in [corpus.ids] if stream else corpus:
+            state = self.start()
+            for token in ids:
+                scores.append(self.log_probs(state)[0, token])
+                state = self.advance(state, [token])
+        return np.array(scores, dtype=np.float64)
+
+    def read(self, ids: Ids) -> State:
+        """The state, as a batch of one, after the start and then these tokens."""
+        state = self.start()
+        for token in ids:
+            state = self.advance(state, [token])
+        return state
+
+    def check_vocabulary(self, corpus: Corpus) -> None:
+        """Refuse a corpus whose ids mean other words."""
+        if corpus.vocabulary != self.vocabulary:
+            raise InputError(
+                "this corpus has another vocabulary: read it with vocabulary=model.vocabulary"
+            )
+
+
+def select(state: State, rows: ArrayLike) -> State:
+    """Pick, repeat or reorder the members of a batch of states."""
+    return map_leaves(lambda array: array[rows], state)
+
+
+def require_language_model(model: object) -> LanguageModel:
+    """Return the model, or say that it does not predict next tokens."""
+    if not isinstance(model, LanguageModel):
+        raise InputError(
+            f"this {type(model).__name__} is not a next-word model, and this needs one: "
+            "use a model from scratchlm train ngram or scratchlm train lstm, for example"
+        )
+    return model

@@ -1,0 +1,167 @@
+"""The model file, and writing any file so that it is never left half-written.
+
+A model file is an `.npz`: arrays, and a JSON header stored as bytes in the array `header.json`.
+It holds no pickle, so loading it runs no code. docs/formats.md gives the layout.
+"""
+
+import json
+import os
+import tempfile
+import zipfile
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, BinaryIO, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from scratchlm.errors import ModelFileError, OutputError, ScratchlmError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+FORMAT_VERSION = 1
+_HEADER = "header.json"
+
+
+@dataclass
+class Record:
+    """An object as a file holds it: JSON values, arrays, and the records of its parts."""
+
+    kind: str
+    header: dict[str, Any]
+    arrays: dict[str, NDArray[Any]] = field(default_factory=dict)
+    parts: list["Record"] = field(default_factory=list)
+
+    def array(self, name: str, dtype: DTypeLike, *shape: int | None) -> NDArray[Any]:
+        """Return an array, once its type and shape are as expected. None is any length."""
+        array = self.arrays[name]
+        if (
+            array.dtype != dtype
+            or array.ndim != len(shape)
+            or any(want not in (None, got) for want, got in zip(shape, array.shape, strict=True))
+        ):
+            raise ValueError(f"array {name} is {array.dtype} {array.shape}")
+        return np.asarray(array, order="C")
+
+
+class Savable(ABC):
+    """Whatever a model file can hold.
+
+    A subclass also has a class method `from_record(record, **user_code)`, and a row in
+    `scratchlm.loading`. It raises KeyError, TypeError or ValueError if the record makes no sense.
+    """
+
+    @abstractmethod
+    def to_record(self) -> Record:
+        """Everything needed to rebuild this object."""
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """What `scratchlm info` shows, as JSON values, starting with "kind"."""
+
+    def save(self, path: PathLike) -> None:
+        """Write a file that `scratchlm.load` opens."""
+        write_record(path, self.to_record())
+
+
+def write_record(path: PathLike, record: Record) -> None:
+    """Write a record. Equal records give equal bytes."""
+    arrays: dict[str, Any] = {}
+
+    def flatten(part: Record, prefix: str) -> dict[str, Any]:
+        arrays.update({prefix + name: array for name, array in part.arrays.items()})
+        parts = [flatten(inner, f"{prefix}{i}/") for i, inner in enumerate(part.parts)]
+        return {"kind": part.kind, **part.header, "arrays": list(part.arrays), "parts": parts}
+
+    header = {"format": "scratchlm", "version": FORMAT_VERSION, **flatten(record, "")}
+    arrays[_HEADER] = np.frombuffer(json.dumps(header, allow_nan=False).encode(), np.uint8)
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            # A bare ZipInfo has a fixed date.
+            with archive.open(zipfile.ZipInfo(name + ".npy"), "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+def read_record(path: PathLike) -> Record:
+    """Read what `write_record` wrote. The zip's checksums catch a damaged byte."""
+    with reading_model(path), Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+        header = json.loads(archive[_HEADER].tobytes()) if _HEADER in archive else {}
+        if header.pop("format", None) != "scratchlm":
+            raise ModelFileError(f"{path} is not a scratchlm model: make one with scratchlm train")
+        version = header.pop("version")
+        if version > FORMAT_VERSION:
+            raise ModelFileError(
+                f"{path} has format version {version}, which is newer than this release's "
+                f"{FORMAT_VERSION}: upgrade scratchlm"
+            )
+
+        def unflatten(part: dict[str, Any], prefix: str) -> Record:
+            arrays = {name: archive[prefix + name] for name in part.pop("arrays")}
+            parts = [unflatten(inner, f"{prefix}{i}/") for i, inner in enumerate(part.pop("parts"))]
+            return Record(part.pop("kind"), part, arrays, parts)
+
+        return unflatten(header, "")
+
+
+@contextmanager
+def reading_model(path: PathLike) -> Iterator[None]:
+    """Turn whatever a damaged file makes a reader raise into one clear error."""
+    try:
+        yield
+    except (ScratchlmError, MemoryError):
+        raise
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        raise ModelFileError(f"cannot read {path}: {error.strerror}") from error
+    except Exception as error:
+        raise ModelFileError(
+            f"{path} is truncated or corrupt ({type(error).__name__}: {error}): "
+            "copy it again, or train it again"
+        ) from error
+
+
+def check_writable(path: PathLike) -> None:
+    """Fail now if `replacing(path)` would fail after hours of work."""
+    with _writing(path):
+        if not _is_device(path):
+            tempfile.TemporaryFile(dir=Path(path).resolve().parent).close()
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[BinaryIO]:
+    """Open a temporary file that takes `path`'s place only if the block succeeds."""
+    with _writing(path):
+        if _is_device(path):
+            with Path(path).open("wb") as file:
+                yield file
+            return
+        target = Path(path).resolve()
+        temporary = target.with_name(f".{target.name}.{os.getpid()}.tmp")
+        try:
+            with temporary.open("wb") as file:
+                yield file
+                if not file.closed:
+                    file.flush()
+                    os.fsync(file.fileno())
+            temporary.replace(target)
+        finally:
+            temporary.unlink(missing_ok=True)
+
+
+def _is_device(path: PathLike) -> bool:
+    """Renaming over /dev/null or a pipe would destroy it, so those are written directly."""
+    return Path(path).exists() and not Path(path).is_file()
+
+
+@contextmanager
+def _writing(path: PathLike) -> Iterator[None]:
+    try:
+        if Path(path).is_dir():
+            raise OutputError(f"cannot write {path}: it is a folder; name a file in it")
+        yield
+    except (ScratchlmError, BrokenPipeError):
+        raise
+    except OSError as error:
+        raise OutputError(f"cannot write {path}: {error.strerror}; choose another path") from error

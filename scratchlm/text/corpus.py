@@ -1,0 +1,196 @@
+"""A text, tokenised once into one array of ids."""
+
+import os
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count, pairwise
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from scratchlm._arrays import Ids, checked_ids
+from scratchlm.errors import InputError, SettingsError
+from scratchlm.storage import PathLike
+from scratchlm.text.files import DEFAULT_ENCODING, read_lines, split_lines
+from scratchlm.text.tokenizer import Tokenizer, without_markers
+from scratchlm.text.vocabulary import BOS, EOS, SPECIAL_WORDS, Vocabulary, VocabularyLimits
+
+Text: TypeAlias = str | Iterable[str] | Iterable[Sequence[str]]
+"""A whole text, its lines, or its sentences as lists of tokens."""
+
+
+class Corpus:
+    """Sentences as ids.
+
+    `ids` holds every sentence in order, each ended by `</s>`. It never holds `<s>`.
+    Sentence i is `ids[offsets[i] : offsets[i + 1]]`, and `len(corpus)` counts sentences.
+    """
+
+    def __init__(self, ids: ArrayLike, vocabulary: Vocabulary) -> None:
+        self.ids: Ids = checked_ids(ids, len(vocabulary))
+        if self.ids.ndim != 1 or not self.ids.size or self.ids[-1] != EOS or BOS in self.ids:
+            raise InputError(f"a corpus is one row of ids, with no {BOS}, that ends with {EOS}")
+        self.offsets: Ids = np.concatenate([[0], np.flatnonzero(self.ids == EOS) + 1])
+        self.vocabulary = vocabulary
+
+    @classmethod
+    def from_files(
+        cls,
+        paths: PathLike | Iterable[PathLike],
+        tokenizer: Tokenizer | None = None,
+        *,
+        vocabulary: Vocabulary | None = None,
+        vocab_size: int | None = None,
+        min_count: int | None = None,
+        encoding: str = DEFAULT_ENCODING,
+    ) -> "Corpus":
+        """Read one file, or several in order.
+
+        With `vocabulary`, its words and its tokenizer are used. Otherwise the text gets its own
+        vocabulary, of every word unless `vocab_size` or `min_count` limits it.
+        """
+        limits = VocabularyLimits(vocab_size, min_count)
+        tokenizer = _choose_tokenizer(tokenizer, vocabulary, limits)
+        paths = [paths] if isinstance(paths, str | os.PathLike) else paths
+        sentences = (tokens for path in paths for tokens in _read(path, tokenizer, encoding))
+        return _number(sentences, tokenizer, vocabulary, limits)
+
+    @classmethod
+    def from_text(
+        cls,
+        text: Text,
+        tokenizer: Tokenizer | None = None,
+        *,
+        vocabulary: Vocabulary | None = None,
+        vocab_size: int | None = None,
+        min_count: int | None = None,
+    ) -> "Corpus":
+        """Like `from_files`, for a string, an iterable of lines, or one of token lists."""
+        limits = VocabularyLimits(vocab_size, min_count)
+        tokenizer = _choose_tokenizer(tokenizer, vocabulary, limits)
+        return _number(_tokenize(text, tokenizer), tokenizer, vocabulary, limits)
+
+    @classmethod
+    def from_sentences(cls, sentences: Iterable[str], vocabulary: Vocabulary) -> "Corpus":
+        """Exactly one sentence for each string, blank or not, so that results line up."""
+        tokenizer = vocabulary.tokenizer
+        return _number(
+            map(tokenizer.tokenize, sentences), tokenizer, vocabulary, VocabularyLimits()
+        )
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __iter__(self) -> Iterator[Ids]:
+        return (self.ids[start:stop] for start, stop in pairwise(self.offsets.tolist()))
+
+    def __repr__(self) -> str:
+        return f"<Corpus of {len(self):,} sentences, {len(self.ids):,} tokens>"
+
+    def counts(self) -> Ids:
+        """How often each word of the vocabulary occurs. Shape: (V,)."""
+        return np.bincount(self.ids, minlength=len(self.vocabulary))
+
+    def limited(self, *, vocab_size: int | None = None, min_count: int | None = None) -> "Corpus":
+        """The same text with a vocabulary of its most frequent words. The rest become `<unk>`."""
+        counts = dict(zip(self.vocabulary, self.counts().tolist(), strict=True))
+        vocabulary = Vocabulary.from_counts(
+            counts, self.vocabulary.tokenizer, vocab_size=vocab_size, min_count=min_count
+        )
+        return self.renumbered(vocabulary)
+
+    def renumbered(self, vocabulary: Vocabulary) -> "Corpus":
+        """The same tokens under another vocabulary's ids."""
+        if vocabulary == self.vocabulary:
+            return self
+        return Corpus(vocabulary.encode(self.vocabulary.words)[self.ids], vocabulary)
+
+    def split(self, fraction: float) -> tuple["Corpus", "Corpus"]:
+        """Cut off about this fraction of the tokens, from the end: (the rest, the end).
+
+        The cut is between sentences if a boundary is near. If not, it ends a sentence there.
+        """
+        held = max(round(len(self.ids) * fraction), 2)
+        cut = len(self.ids) - held
+        if fraction <= 0 or cut < 1:
+            raise InputError(f"cannot split {fraction:.0%} from {len(self.ids)} tokens: add text")
+        boundary = self.offsets[np.abs(self.offsets - cut).argmin()]
+        if boundary > 0 and abs(boundary - cut) <= held // 2:
+            cut = boundary
+        rest = self.ids[:cut] if cut == boundary else np.append(self.ids[:cut], np.int32(EOS))
+        return Corpus(rest, self.vocabulary), Corpus(self.ids[cut:], self.vocabulary)
+
+
+def as_corpus(text: Corpus | Text, vocabulary: Vocabulary) -> Corpus:
+    """Any text, under a model's own ids."""
+    if not isinstance(text, Corpus):
+        return Corpus.from_text(text, vocabulary=vocabulary)
+    if text.vocabulary.tokenizer != vocabulary.tokenizer:
+        raise InputError(
+            "this corpus was tokenised differently from the model's text: "
+            "read it with vocabulary=model.vocabulary"
+        )
+    return text.renumbered(vocabulary)
+
+
+def _choose_tokenizer(
+    tokenizer: Tokenizer | None, vocabulary: Vocabulary | None, limits: VocabularyLimits
+) -> Tokenizer:
+    if not isinstance(tokenizer, Tokenizer | None):
+        raise SettingsError(f"tokenizer must be a Tokenizer, such as Tokenizer({tokenizer!r})")
+    if vocabulary is None:
+        return tokenizer or Tokenizer()
+    if tokenizer not in (None, vocabulary.tokenizer) or limits != VocabularyLimits():
+        raise SettingsError(
+            "a given vocabulary brings its own words and tokenizer: "
+            "leave out the tokenizer's settings, --vocab-size and --min-count"
+        )
+    return vocabulary.tokenizer
+
+
+def _read(path: PathLike, tokenizer: Tokenizer, encoding: str) -> Iterator[list[str]]:
+    has_text = False
+    for _, sentence in tokenizer.sentences(read_lines(path, encoding)):
+        has_text = has_text or bool(sentence.strip())
+        yield tokenizer.tokenize(sentence)
+    if not has_text:
+        raise InputError(f"{'standard input' if path == '-' else path} is empty: it has no text")
+
+
+def _tokenize(text: Text, tokenizer: Tokenizer) -> Iterator[list[str]]:
+    if isinstance(text, os.PathLike):
+        raise InputError(f"{text} is a path, not text: read it with Corpus.from_files")
+    items = [text] if isinstance(text, str) else list(text)
+    strings = [item for item in items if isinstance(item, str)]
+    if len(strings) == len(items):
+        lines = (line for string in strings for line in split_lines(string) or [""])
+        yield from (tokenizer.tokenize(sentence) for _, sentence in tokenizer.sentences(lines))
+        return
+    for item in items:
+        tokens = list(item) if isinstance(item, Iterable) else [item]
+        if strings or not all(isinstance(token, str) for token in tokens):
+            raise InputError("text must be a string, a list of lines, or a list of token lists")
+        if tokens or tokenizer.keep_blank_lines or tokenizer.kind == "char":
+            yield without_markers([tokenizer.normalize(token) for token in tokens])
+
+
+def _number(
+    sentences: Iterable[list[str]],
+    tokenizer: Tokenizer,
+    vocabulary: Vocabulary | None,
+    limits: VocabularyLimits,
+) -> Corpus:
+    """Number the words as they first appear, in one pass, and then give them their final ids."""
+    numbers = defaultdict(count(len(SPECIAL_WORDS)).__next__, zip(SPECIAL_WORDS, count()))
+    ids = array("i")
+    for tokens in sentences:
+        ids.extend(map(numbers.__getitem__, tokens))
+        ids.append(EOS)
+    if not ids:
+        raise InputError("the text is empty (an iterator can be read only once)")
+    corpus = Corpus(np.frombuffer(ids, np.int32), Vocabulary(numbers, tokenizer))
+    if vocabulary is not None:
+        return corpus.renumbered(vocabulary)
+    return corpus.limited(vocab_size=limits.vocab_size, min_count=limits.min_count)

@@ -1,0 +1,91 @@
+"""Settings and fixtures for every test."""
+
+import hashlib
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+ROOT = Path(__file__).parents[1]
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=30,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("seeded")
+
+# Numba's cache misses a change to a function that another file's kernel uses. So the tests use
+# a cache that is named after all the files which hold such functions.
+_shared = [ROOT / "scratchlm/_jit.py", *sorted(ROOT.glob("scratchlm/nn/kernels/*.py"))]
+_digest = hashlib.sha256(b"".join(path.read_bytes() for path in _shared)).hexdigest()[:12]
+os.environ.setdefault("NUMBA_CACHE_DIR", str(ROOT / ".pytest_cache" / f"numba-{_digest}"))
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+    def error(self):
+        """The one line that a refused command ends with."""
+        assert self.status != 0
+        assert "Traceback" not in self.err
+        last = self.err.splitlines()[-1]
+        assert last.startswith("scratchlm: error: ")
+        return last
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command in this process: cli("eval", model, text, "--json").json()."""
+    from scratchlm.cli.main import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code
+        return Outcome(status, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def process():
+    """Run a command as a process of its own, for standard input and the environment."""
+
+    def run(*arguments, **options):
+        command = [sys.executable, "-m", "scratchlm", *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, encoding="utf-8", **options)
+        return Outcome(done.returncode, done.stdout, done.stderr)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real corpora."""
+    folder = os.environ.get("SCRATCHLM_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("SCRATCHLM_DATA names no folder of corpora")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def saved():
+    """The folder of files that releases saved. They are never rewritten."""
+    return ROOT / "tests" / "saved"

@@ -1,0 +1,59 @@
+"""The promises of the LanguageModel protocol, which every model's tests check."""
+
+import copy
+
+import numpy as np
+from numpy.testing import assert_allclose, assert_array_equal
+
+import scratchlm
+from scratchlm import Corpus, LanguageModel
+from scratchlm._arrays import leaves
+from scratchlm.inference.protocol import select
+from scratchlm.text.vocabulary import BOS, EOS
+
+TEXT = "the cat sat on the mat\nthe dog sat\na cat and a dog ran to the mat\nthe end\n"
+HELD_OUT = "the dog sat on a zebra\ncat\nthe cat and the cat ran on and on\nthe end\n"
+
+
+def check_language_model(model, folder=None, text=HELD_OUT, recurrent=False, **user_code):
+    """Check every promise. Saving is checked if there is a folder to save in."""
+    corpus = Corpus.from_text(text, vocabulary=model.vocabulary)
+    close = {"rtol": 1e-4, "atol": 1e-5}
+
+    # Stepping equals whole-corpus scoring.
+    for stream in (True, False):
+        stepped = LanguageModel.score(model, corpus, stream=stream)
+        assert_allclose(model.score(corpus, stream=stream), stepped, **close)
+
+    # A sentence's score does not depend on its neighbours in a batch.
+    alone = [model.score(Corpus(ids, model.vocabulary), stream=False) for ids in corpus]
+    assert_allclose(model.score(corpus, stream=False), np.concatenate(alone), **close)
+
+    # A batch of states equals its members, distributions sum to 1, and states are values.
+    texts = np.stack([corpus.ids, corpus.ids[::-1], np.roll(corpus.ids, 3)])
+    state = model.start(len(texts))
+    for t in range(texts.shape[1]):
+        before = copy.deepcopy(state)
+        log_probs = model.log_probs(state)
+        assert log_probs.shape == (len(texts), len(model.vocabulary))
+        assert np.all(log_probs[:, BOS] == -np.inf)
+        if model.normalized:
+            assert_allclose(np.exp(log_probs.astype(float)).sum(axis=1), 1, **close)
+        assert_allclose(model.log_probs(model.read(texts[1, :t]))[0], log_probs[1], **close)
+        assert_allclose(model.log_probs(select(state, [2, 0])), log_probs[[2, 0]], **close)
+        advanced = model.advance(state, texts[:, t])
+        for kept, copied in zip(leaves(state), leaves(before), strict=True):
+            assert_array_equal(kept, copied)
+        state = advanced
+
+    if not recurrent:
+        ended = model.advance(state, [EOS] * len(texts))
+        assert_allclose(model.log_probs(ended), model.log_probs(model.start(len(texts))), **close)
+
+    if folder is not None:
+        model.save(folder / "model.npz")
+        loaded = scratchlm.load(folder / "model.npz", **user_code)
+        assert_array_equal(loaded.score(corpus), model.score(corpus))
+        assert loaded.describe() == model.describe()
+        loaded.save(folder / "again.npz")
+        assert (folder / "again.npz").read_bytes() == (folder / "model.npz").read_bytes()
