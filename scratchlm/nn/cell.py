@@ -1,0 +1,52 @@
+"""What recurrent cells share."""
+
+import numpy as np
+
+from scratchlm._arrays import Floats, State
+from scratchlm.nn.gradients import Gradients
+from scratchlm.nn.layer import Layer, Parameter
+
+
+class Cell(Layer):
+    """One time step of a recurrent network. Subclass it to write your own.
+
+    `forward(x, state)` returns `(next_state, cache)`, and
+    `backward(d_next_state, cache, grads)` returns `(dx, d_state)`.
+
+    A state is a tuple of `state_arrays` arrays (B, H). The first is the cell's output, h.
+    The parameters have PyTorch's names and shapes, with `gates` blocks of H rows each.
+    """
+
+    gates = 1
+    state_arrays = 1
+
+    def __init__(self, inputs: int, hidden: int, rng: np.random.Generator | None = None) -> None:
+        self.hidden = hidden
+        width, bound = self.gates * hidden, hidden**-0.5
+        self.weight_ih = Parameter.uniform((width, inputs), bound, rng)
+        self.weight_hh = Parameter.uniform((width, hidden), bound, rng)
+        self.bias_ih = Parameter.uniform((width,), bound, rng)
+        self.bias_hh = Parameter.uniform((width,), bound, rng)
+
+    def initial_state(self, batch: int) -> State:
+        """Zeros."""
+        dtype = next(iter(self.parameters().values())).value.dtype
+        return tuple(np.zeros((batch, self.hidden), dtype) for _ in range(self.state_arrays))
+
+    def project(self, x: Floats, h: Floats) -> Floats:
+        """z = x W_ihᵀ + b_ih + h W_hhᵀ + b_hh.
+
+        Shapes: x (B, in), h (B, H) -> z (B, gates × H).
+        """
+        from_input = x @ self.weight_ih.value.T + self.bias_ih.value
+        return from_input + h @ self.weight_hh.value.T + self.bias_hh.value
+
+    def project_backward(
+        self, dz: Floats, x: Floats, h: Floats, grads: Gradients
+    ) -> tuple[Floats, Floats]:
+        """Add the gradients of `project`'s four parameters, and return (dx, dh)."""
+        grads.add(self.weight_ih, dz.T @ x)
+        grads.add(self.weight_hh, dz.T @ h)
+        grads.add(self.bias_ih, dz.sum(axis=0))
+        grads.add(self.bias_hh, dz.sum(axis=0))
+        return dz @ self.weight_ih.value, dz @ self.weight_hh.value

@@ -1,0 +1,26 @@
+"""The embedding layer."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from scratchlm._arrays import Floats, Ids, checked_ids
+from scratchlm.nn.gradients import Gradients
+from scratchlm.nn.layer import Layer, Parameter
+
+
+class Embedding(Layer):
+    """y = W[ids]: the product one_hot(ids) W, without the zeros.
+
+    Shapes: ids (...) -> y (..., size); W (words, size).
+    Gradients: dW[w] = Σ dy over the places where the id is w. Ids have no gradient.
+    """
+
+    def __init__(self, words: int, size: int, rng: np.random.Generator | None = None) -> None:
+        self.weight = Parameter.uniform((words, size), 0.1, rng)
+
+    def forward(self, ids: ArrayLike) -> tuple[Floats, Ids]:
+        ids = checked_ids(ids, len(self.weight.value))
+        return self.weight.value[ids], ids
+
+    def backward(self, dy: Floats, ids: Ids, grads: Gradients) -> None:
+        grads.add_rows(self.weight, ids, dy)

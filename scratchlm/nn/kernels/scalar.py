@@ -1,0 +1,64 @@
+"""exp, sigmoid and tanh of one number, in a form that lets the loop around them vectorise.
+
+A call to the C library's exp keeps a loop scalar, and slower than plain NumPy. So float32 uses a
+polynomial, good to about 1e-7. Float64 keeps the library's, so that gradient checks stay exact.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import float32, int32, types
+from numba.extending import intrinsic, overload
+
+from scratchlm._jit import OPTIONS, inline
+
+# eʳ for |r| ≤ ln 2 / 2, highest power first: a fit at Chebyshev's nodes.
+_NODES = np.cos(np.pi * (np.arange(64) + 0.5) / 64) * math.log(2) / 2
+_C6, _C5, _C4, _C3, _C2, _C1, _C0 = np.polyfit(_NODES, np.exp(_NODES), 6).astype(np.float32)
+# Past this, results would soon be subnormal numbers, which slow a CPU down a hundredfold.
+_LIMIT = np.float32(69)
+
+ZERO, ONE, TWO = np.float32(0), np.float32(1), np.float32(2)
+"""In a kernel, `1 - x` would silently turn a float32 into a float64. `ONE - x` does not."""
+
+
+@intrinsic
+def _float_from_bits(typing_context: Any, bits: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], context.get_value_type(float32))
+
+    return float32(int32), emit
+
+
+def _exp32(x: Any) -> Any:
+    """eˣ = 2ⁿ eʳ, where n = round(x / ln 2) and r = x − n ln 2."""
+    clamped = -_LIMIT if x < -_LIMIT else _LIMIT if x > _LIMIT else x  # NaN passes through.
+    n = np.floor(clamped * float32(1 / math.log(2)) + float32(0.5))
+    r = clamped - n * float32(math.log(2))
+    series = (((((_C6 * r + _C5) * r + _C4) * r + _C3) * r + _C2) * r + _C1) * r + _C0
+    power = _float_from_bits(int32(int32(n + float32(127)) << 23)) if x >= -_LIMIT else ZERO
+    return series * power
+
+
+def exp(x: Any) -> Any:
+    """eˣ."""
+    return math.exp(x)
+
+
+@overload(exp, jit_options={**OPTIONS, "forceinline": True})
+def _choose_exp(x: Any) -> Callable[[Any], Any]:
+    return _exp32 if x == types.float32 else exp
+
+
+@inline
+def sigmoid(x: Any) -> Any:
+    """1 / (1 + e⁻ˣ)."""
+    return ONE / (ONE + exp(-x))
+
+
+@inline
+def tanh(x: Any) -> Any:
+    """2 σ(2x) − 1."""
+    return TWO / (ONE + exp(-TWO * x)) - ONE

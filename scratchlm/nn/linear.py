@@ -1,0 +1,29 @@
+"""The linear layer."""
+
+import numpy as np
+
+from scratchlm._arrays import Floats, rows
+from scratchlm.nn.gradients import Gradients
+from scratchlm.nn.layer import Layer, Parameter
+
+
+class Linear(Layer):
+    """y = x Wᵀ + b.
+
+    Shapes: x (..., in) -> y (..., out); W (out, in); b (out,).
+    Gradients: dx = dy W, dW = dyᵀ x, db = Σ dy.
+    """
+
+    def __init__(self, inputs: int, outputs: int, rng: np.random.Generator | None = None) -> None:
+        self.weight = Parameter.uniform((outputs, inputs), inputs**-0.5, rng)
+        self.bias = Parameter.uniform((outputs,), inputs**-0.5, rng)
+
+    def forward(self, x: Floats) -> tuple[Floats, Floats]:
+        # One product of all the rows is faster than the stack of small ones that `x @` would do.
+        y = rows(x) @ self.weight.value.T + self.bias.value
+        return y.reshape(*x.shape[:-1], -1), x
+
+    def backward(self, dy: Floats, x: Floats, grads: Gradients) -> Floats:
+        grads.add(self.weight, rows(dy).T @ rows(x))
+        grads.add(self.bias, rows(dy).sum(axis=0))
+        return (rows(dy) @ self.weight.value).reshape(x.shape)

@@ -1,0 +1,28 @@
+"""From scores to log-probabilities."""
+
+import numpy as np
+
+from scratchlm._arrays import Floats
+from scratchlm.nn.gradients import Gradients
+from scratchlm.nn.layer import Layer
+
+
+def log_softmax(x: Floats) -> Floats:
+    """x − log Σ eˣ over the last axis. Subtracting the maximum changes nothing but overflow."""
+    shifted = x - x.max(axis=-1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+
+
+class LogSoftmax(Layer):
+    """y = x − log Σ eˣ, over the last axis.
+
+    Shapes: x (..., V) -> y (..., V).
+    Gradients: dx = dy − p Σ dy, where p = eʸ is the softmax.
+    """
+
+    def forward(self, x: Floats) -> tuple[Floats, Floats]:
+        y = log_softmax(x)
+        return y, y
+
+    def backward(self, dy: Floats, y: Floats, grads: Gradients) -> Floats:
+        return dy - np.exp(y) * dy.sum(axis=-1, keepdims=True)

@@ -1,0 +1,22 @@
+"""The hyperbolic tangent, which squashes each number into (−1, 1)."""
+
+import numpy as np
+
+from scratchlm._arrays import Floats
+from scratchlm.nn.gradients import Gradients
+from scratchlm.nn.layer import Layer
+
+
+class Tanh(Layer):
+    """y = tanh x.
+
+    Shapes: x (...) -> y (...).
+    Gradients: dx = dy (1 − y²).
+    """
+
+    def forward(self, x: Floats) -> tuple[Floats, Floats]:
+        y = np.tanh(x)
+        return y, y
+
+    def backward(self, dy: Floats, y: Floats, grads: Gradients) -> Floats:
+        return dy * (1 - y**2)
