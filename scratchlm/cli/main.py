@@ -1,0 +1,75 @@
+"""The list of commands, and the one place where an error becomes a line of text."""
+
+import io
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from scratchlm import __version__
+from scratchlm.cli.parser import Commands, Parser
+from scratchlm.errors import ScratchlmError
+
+KINDS: Commands = {
+    "ngram": ("counts with smoothing; Kneser-Ney by default", "ngram.add_train"),
+    "maxent": ("a log-linear model over n-gram features", "train.add_maxent"),
+    "logbilinear": ("predicts the next word's embedding", "train.add_logbilinear"),
+    "window": ("a feed-forward network over the last few words", "train.add_window"),
+    "autoencoder": ("squeezes each word through a small vector", "train.add_autoencoder"),
+    "rnn": ("a plain recurrent network", "train.add_rnn"),
+    "lstm": ("a long short-term memory network", "train.add_lstm"),
+    "attention": ("a recurrent network that attends to its past", "train.add_attention"),
+    "seq2seq": ("an encoder and a decoder, for translation", "translate.add_train"),
+    "skipgram": ("word vectors: a word predicts its context", "vectors.add_skipgram"),
+    "cbow": ("word vectors: the context predicts a word", "vectors.add_cbow"),
+}
+COMMANDS: Commands = {
+    "demo": ("train small models on text that ships with Python", "demo.add_demo"),
+    "sample": ("write the demo's text to a folder", "demo.add_sample"),
+    "train": ("train a model on text files", KINDS),
+    "eval": ("measure a model's perplexity on a text", "use.add_eval"),
+    "score": ("give each line's log-probability", "use.add_score"),
+    "generate": ("write text", "use.add_generate"),
+    "info": ("describe a model file", "files.add_info"),
+    "export": ("write a model as ARPA, or its word vectors", "files.add_export"),
+    "mix": ("interpolate several models", "mix.add_mix"),
+    "translate": ("translate each line with a seq2seq model", "translate.add_translate"),
+    "vectors": ("find similar words, solve analogies, evaluate vectors", "vectors.add_vectors"),
+    "index": ("index documents for search", "retrieval.add_index"),
+    "search": ("rank the documents of an index", "retrieval.add_search"),
+    "course": ("hand out, check and grade coursework", "course.add_course"),
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    parser = Parser(prog="scratchlm", description="Language models from scratch, on a CPU.")
+    parser.add_argument("--version", action="version", version=f"scratchlm {__version__}")
+    parser.add_commands(COMMANDS)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # What we print, we must be able to read back.
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
+    log = logging.getLogger("scratchlm")
+    log.handlers = [logging.StreamHandler()]
+    log.setLevel(logging.INFO)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: log.warning("warning: %s", message)
+            args = parser.parse_args(arguments)
+            status = args.run(args)
+            sys.stdout.flush()
+            return status or 0
+    except BrokenPipeError:  # The reader, such as `head`, has had enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except KeyboardInterrupt:
+        return _fail("interrupted", 130)
+    except (ScratchlmError, OSError) as error:
+        return _fail(f"error: {error}")
+    except MemoryError:
+        return _fail("error: out of memory: use a smaller model, batch or text")
+
+
+def _fail(message: str, status: int = 1) -> int:
+    print("scratchlm:", " ".join(message.splitlines()), file=sys.stderr)
+    return status

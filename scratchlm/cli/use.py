@@ -1,0 +1,73 @@
+"""`eval`, `score` and `generate`: what any next-token model can do."""
+
+from argparse import Namespace
+from dataclasses import asdict
+from itertools import islice
+
+import scratchlm
+from scratchlm.cli.options import add_model, load_model
+from scratchlm.cli.parser import Parser, given
+from scratchlm.cli.printing import print_json, print_result
+from scratchlm.errors import InputError
+from scratchlm.inference.decoding import Decoding
+from scratchlm.inference.protocol import require_language_model
+from scratchlm.text.corpus import Corpus
+from scratchlm.text.files import read_lines
+
+_SENTENCES_AT_ONCE = 4096
+
+
+def add_eval(parser: Parser) -> None:
+    add_model(parser)
+    parser.add_argument("text", metavar="TEXT", help="held-out text; - is standard input")
+    parser.set_defaults(run=_eval)
+
+
+def _eval(args: Namespace) -> None:
+    model = require_language_model(load_model(args))
+    corpus = Corpus.from_files(args.text, vocabulary=model.vocabulary, encoding=args.encoding)
+    print_result(asdict(scratchlm.evaluate(model, corpus)), args.json)
+
+
+def add_score(parser: Parser) -> None:
+    add_model(parser)
+    parser.add_argument("text", metavar="TEXT", nargs="?", default="-", help="default: stdin")
+    parser.add_argument(
+        "--per-token",
+        action="store_true",
+        help="add each token's log-probability and branching factor",
+    )
+    parser.set_defaults(run=_score)
+
+
+def _score(args: Namespace) -> None:
+    model = require_language_model(load_model(args))
+    tokenizer = model.vocabulary.tokenizer
+    sentences = tokenizer.sentences(read_lines(args.text, args.encoding))
+    block = list(islice(sentences, _SENTENCES_AT_ONCE))
+    if not block:
+        raise InputError(f"{'standard input' if args.text == '-' else args.text} is empty")
+    while block:
+        corpus = Corpus.from_sentences([text for _, text in block], model.vocabulary)
+        log_probs = scratchlm.score_sentences(model, corpus).tolist()
+        for (line, text), log_prob, ids in zip(block, log_probs, corpus, strict=True):
+            result = {"line": line, "text": text, "log_prob": log_prob, "tokens": len(ids)}
+            if args.per_token:
+                result["per_token"] = list(map(asdict, scratchlm.score_tokens(model, text)))
+            print_json(result)
+        block = list(islice(sentences, _SENTENCES_AT_ONCE))
+
+
+def add_generate(parser: Parser) -> None:
+    add_model(parser)
+    parser.add_argument("--prompt", default="", metavar="TEXT", help="the text to continue")
+    parser.add_settings(Decoding(), "decoding")
+    parser.set_defaults(run=_generate)
+
+
+def _generate(args: Namespace) -> None:
+    text = scratchlm.generate(load_model(args), args.prompt, **given(args, Decoding))
+    if args.json:
+        print_json({"text": text})
+    else:
+        print(text)
