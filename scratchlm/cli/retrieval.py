@@ -1,0 +1,148 @@
+"""`index` and `search`."""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import scratchlm
+from scratchlm import retrieval
+from scratchlm.cli.options import add_encoding, add_json, check_output
+from scratchlm.cli.parser import Parser, given
+from scratchlm.cli.printing import print_json, print_result, table
+from scratchlm.errors import InputError, OutputError, SettingsError
+from scratchlm.retrieval.analyzer import stemmer
+from scratchlm.retrieval.files import read_documents, read_list, trec_run
+from scratchlm.retrieval.results import Hit
+from scratchlm.retrieval.settings import Matching, Mining, Ranking
+from scratchlm.storage import reading_model
+
+_RUN_DEPTH = 1000
+
+
+def add_index(parser: Parser) -> None:
+    parser.add_argument(
+        "corpus",
+        metavar="CORPUS",
+        help="a folder of text files, a file of one document a line, or JSON Lines with _id, "
+        "title and text; - is standard input",
+    )
+    parser.add_argument("-o", "--output", metavar="INDEX", required=True, help="the file to write")
+    parser.add_argument(
+        "--stem", metavar="LANGUAGE", help="stem the words; english also drops stop words"
+    )
+    stop = parser.add_mutually_exclusive_group()
+    stop.add_argument(
+        "--stop-words", metavar="FILE", help="drop these words; english is the built-in list"
+    )
+    stop.add_argument("--no-stop-words", action="store_true", help="drop no words")
+    parser.add_argument("--concepts", metavar="FILE", help="also index these concepts, one a line")
+    parser.add_argument(
+        "--mine-concepts", action="store_true", help="also index the corpus's own collocations"
+    )
+    parser.add_settings(Matching(), "matching concepts")
+    parser.add_settings(Mining(), "mining concepts")
+    add_encoding(parser)
+    add_json(parser)
+    parser.set_defaults(run=_index)
+
+
+def _index(args: Namespace) -> None:
+    matching, mining = given(args, Matching), given(args, Mining)
+    has_concepts = args.concepts is not None or args.mine_concepts
+    if mining and not args.mine_concepts:
+        raise SettingsError("--min-count and --min-npmi are for mining: add --mine-concepts")
+    if matching and not has_concepts:
+        raise SettingsError("--max-gap is for concepts: add --concepts FILE or --mine-concepts")
+    max_gap = Matching(**matching).max_gap
+    Mining(**mining)  # A wrong flag is refused before a long read.
+    if args.stem is not None:
+        stemmer(args.stem)
+    check_output(args.output, args.corpus, args.stop_words, args.concepts)
+
+    stop_words = [] if args.no_stop_words else args.stop_words
+    if args.stop_words not in (None, "english"):
+        stop_words = read_list(args.stop_words, args.encoding)
+    concepts = [] if args.concepts is None else read_list(args.concepts, args.encoding)
+    documents = read_documents(args.corpus, encoding=args.encoding)
+    output, corpus = Path(args.output).resolve(), Path(args.corpus).resolve()
+    if output.is_relative_to(corpus) and output.relative_to(corpus).as_posix() in documents:
+        raise OutputError(f"{args.output} is a document, and would be lost: choose another output")
+    if args.mine_concepts:
+        concepts += retrieval.mine_concepts(documents, **mining)
+    lexicon = retrieval.Lexicon(concepts, max_gap=max_gap) if has_concepts else None
+    index = retrieval.Index(documents, stem=args.stem, stop_words=stop_words, lexicon=lexicon)
+    index.save(args.output)
+    print_result(index.describe(), args.json)
+
+
+def add_search(parser: Parser) -> None:
+    parser.add_argument("index", metavar="INDEX", help="a file from scratchlm index")
+    parser.add_argument("query", metavar="QUERY", nargs="*", help="the words to look for")
+    parser.add_argument(
+        "--queries",
+        metavar="FILE",
+        help="print a TREC run for these: JSON Lines with _id and text, or one a line; "
+        f"--top is then {_RUN_DEPTH} unless given",
+    )
+    parser.add_argument("--explain", action="store_true", help="show each term's share of a score")
+    parser.add_settings(Ranking(), "ranking")
+    add_encoding(parser)
+    add_json(parser)
+    parser.set_defaults(run=_search)
+
+
+def _search(args: Namespace) -> None:
+    if bool(args.query) == (args.queries is not None):
+        raise SettingsError("give either a QUERY or --queries FILE")
+    if args.explain and not (args.query or args.json):
+        raise SettingsError("a TREC run has no room for --explain: add --json, or give one QUERY")
+    settings = given(args, Ranking)
+    method = Ranking(**settings).method
+    index = _load_index(args.index)
+    if args.query:
+        query = " ".join(args.query)
+        hits = index.search(query, snippets=True, explain=args.explain, **settings)
+        if args.json:
+            print_json({"query": query, "results": _as_json(hits)})
+        else:
+            _print_hits(hits)
+        return
+
+    queries = read_documents(args.queries, encoding=args.encoding)
+    settings = {"top": _RUN_DEPTH, "explain": args.explain, **settings}
+    results = ((key, index.search(text, **settings)) for key, text in queries.items())
+    if args.json:
+        for key, hits in results:
+            print_json({"id": key, "query": queries[key], "results": _as_json(hits)})
+    else:
+        for line in trec_run(results, f"scratchlm-{method}"):
+            print(line)
+
+
+def _load_index(path: str) -> "retrieval.Index":
+    with reading_model(path), Path(path).open("rb") as file:
+        is_archive = file.read(2) == b"PK"  # `load` would take a corpus for an ARPA file.
+    index = scratchlm.load(path) if is_archive else None
+    if not isinstance(index, retrieval.Index):
+        raise InputError(f"{path} is not an index: make one with scratchlm index CORPUS -o INDEX")
+    return index
+
+
+def _as_json(hits: list[Hit]) -> list[dict[str, Any]]:
+    results = []
+    for rank, hit in enumerate(hits, 1):
+        result: dict[str, Any] = {"rank": rank, "id": hit.id, "score": hit.score}
+        if hit.snippet is not None:
+            result["snippet"] = hit.snippet
+        if hit.shares is not None:
+            result["shares"] = [share._asdict() for share in hit.shares]
+        results.append(result)
+    return results
+
+
+def _print_hits(hits: list[Hit]) -> None:
+    for result in _as_json(hits):
+        print(f"{result['rank']}. {result['id']}  ({result['score']:.4f})")
+        shares = table(result["shares"]) if "shares" in result else []
+        for line in (result["snippet"], *shares):
+            print(f"   {line}")

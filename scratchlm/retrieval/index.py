@@ -1,0 +1,200 @@
+"""A collection of documents, ready to search."""
+
+import warnings
+from collections.abc import Iterable
+from itertools import islice, pairwise
+from typing import Any
+
+import numpy as np
+
+from scratchlm._machine import require_memory
+from scratchlm._settings import flag
+from scratchlm.errors import InputError, ScratchlmWarning
+from scratchlm.retrieval.analyzer import Analyzer, is_word, tokens
+from scratchlm.retrieval.concepts import Lexicon
+from scratchlm.retrieval.field import Field, saved_names, saved_offsets
+from scratchlm.retrieval.files import Documents, as_documents
+from scratchlm.retrieval.results import Hit
+from scratchlm.retrieval.searcher import Searcher
+from scratchlm.retrieval.settings import METHODS, Ranking
+from scratchlm.storage import Record, Savable
+
+_BYTES_PER_CHARACTER = 8
+
+
+class Index(Savable):
+    """Documents, their terms in order, and the analyser that queries go through too.
+
+    `documents` maps ids to texts, or lists texts, whose ids are then "1", "2" and so on.
+    `stem` is a Snowball language. `stop_words` is a list, or "english" for the function words
+    of English, which an English stemmer drops unless it is given a list, even an empty one.
+    With a `lexicon`, the concepts of each document are a second field.
+    """
+
+    def __init__(
+        self,
+        documents: Documents,
+        *,
+        stem: str | None = None,
+        stop_words: Iterable[str] | None = None,
+        lexicon: Lexicon | None = None,
+    ) -> None:
+        if not isinstance(lexicon, Lexicon | None):
+            raise InputError("lexicon must be a Lexicon, such as Lexicon(['ice_cream'])")
+        analyzer, documents = Analyzer(stem, stop_words), as_documents(documents)
+        texts = documents.values()
+        needed = _BYTES_PER_CHARACTER * sum(map(len, texts))
+        require_memory(needed, "this index", "index the collection in parts")
+        words = Field.build(map(str.split, texts), analyzer.terms)
+        if not words.words:
+            besides = (
+                " but stop words: pass --no-stop-words" if analyzer.stop_words else ": add text"
+            )
+            raise InputError(f"the documents have no words{besides}")
+        concepts = None
+        if lexicon is not None:
+            concepts = Field.build(map(lexicon.find, texts), lambda concept: [concept])
+            if not concepts.words:
+                _warn("no concept of the lexicon is in any document")
+        self._set(documents, analyzer, words, lexicon, concepts)
+
+    def _set(
+        self,
+        documents: dict[str, str],
+        analyzer: Analyzer,
+        words: Field,
+        lexicon: Lexicon | None,
+        concepts: Field | None,
+    ) -> None:
+        self.documents, self.lexicon = documents, lexicon
+        self._ids, self._analyzer = list(documents), analyzer
+        self._words, self._concepts = words, concepts
+        self._latest: tuple[dict[str, Any], Searcher] | None = None
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    def __repr__(self) -> str:
+        return f"<Index of {len(self):,} documents, {len(self._words.words):,} terms>"
+
+    def analyze(self, text: str) -> list[str]:
+        """The terms that this index sees in a text."""
+        return self._analyzer.terms(text)
+
+    def search(
+        self, query: str, *, snippets: bool = False, explain: bool = False, **settings: Any
+    ) -> list[Hit]:
+        """The documents whose models find the query likeliest, the best first.
+
+        The settings are the fields of `Ranking`, such as `top`, `method` and `mu`.
+        `snippets` adds a passage to each hit, and `explain` each term's share of its score.
+        Only documents that share a term with the query count. If none do, a warning says why.
+        """
+        if not isinstance(query, str):
+            raise InputError(f"a query is one string, not a {type(query).__name__}")
+        searcher = self._searcher(settings)
+        words, concepts = self._words.query(self.analyze(query)), {}
+        if searcher.concepts and self.lexicon:
+            weight = searcher.ranking.concept_weight
+            concepts = searcher.concepts.field.query(self.lexicon.find(query), weight)
+        if not words and not concepts:
+            _warn(f"no results for {query!r}: {self._why_unknown(query)}")
+            return []
+        words = searcher.with_feedback(words, concepts)
+        documents, scores = searcher.best(words, concepts, searcher.ranking.top)
+        if not documents.size:
+            _warn(f"no results for {query!r}: no document has all its words; try another --method")
+        return [
+            Hit(
+                self._ids[d],
+                score,
+                self._excerpt(d, *searcher.passage(words, d)) if snippets else None,
+                tuple(searcher.shares(words, concepts, d)) if explain else None,
+            )
+            for d, score in zip(documents.tolist(), scores.tolist(), strict=True)
+        ]
+
+    def _searcher(self, settings: dict[str, Any]) -> Searcher:
+        """A searcher weighs every posting, so it is kept for as long as the settings stay."""
+        latest = self._latest
+        if latest is None or latest[0] != settings:
+            ranking = Ranking(**settings)
+            for name in sorted(settings.keys() - {"top", "method", *METHODS[ranking.method]}):
+                _warn(f"{flag(name)} has no effect on --method {ranking.method}")
+            if settings.get("concept_weight") and self.lexicon is None:
+                _warn("--concept-weight has no effect: this index was built without concepts")
+            self._latest = latest = settings, Searcher(self._words, self._concepts, ranking)
+        return latest[1]
+
+    def _why_unknown(self, query: str) -> str:
+        if terms := self.analyze(query):
+            return f"no document has any of its terms ({', '.join(dict.fromkeys(terms))})"
+        if any(map(is_word, tokens(query))):
+            return "it has only stop words; an index built with --no-stop-words keeps them"
+        return "it has no words"
+
+    def _excerpt(self, d: int, start: int, stop: int) -> str:
+        """The document's own text for a range of positions, on one line."""
+        text = self.documents[self._ids[d]]
+        spans = list(islice(self._analyzer.spans(text), start, stop + 1))
+        left = spans[0][0] if spans and start else 0
+        right = spans[-2][1] if len(spans) > stop - start else len(text)
+        shown = " ".join(text[left:right].split())
+        return ("… " if left else "") + shown + (" …" if right < len(text) else "")
+
+    def describe(self) -> dict[str, Any]:
+        description = {
+            "kind": "index",
+            "documents": len(self),
+            "terms": len(self._words.words),
+            "tokens": len(self._words.terms),
+            "stem": self._analyzer.stem,
+            "stop_words": len(self._analyzer.stop_words),
+        }
+        if self.lexicon is not None and self._concepts is not None:
+            commonest = np.argsort(-self._concepts.cf(), kind="stable")[:10]
+            description["concepts"] = len(self.lexicon.concepts)
+            description["commonest_concepts"] = [self._concepts.words[c] for c in commonest]
+        return description
+
+    def to_record(self) -> Record:
+        # JSON can spell half a surrogate pair, which strict UTF-8 cannot hold.
+        texts = [text.encode(errors="surrogatepass") for text in self.documents.values()]
+        header: dict[str, Any] = {
+            "ids": self._ids,
+            "stem": self._analyzer.stem,
+            "stop_words": sorted(self._analyzer.stop_words),
+        }
+        arrays = {
+            "text.bytes": np.frombuffer(b"".join(texts), np.uint8),
+            "text.offsets": np.cumsum([0, *map(len, texts)], dtype=np.int64),
+        }
+        record = Record("index", header, arrays)
+        self._words.add_to(record, "words")
+        if self.lexicon is not None and self._concepts is not None:
+            header |= {"lexicon": list(self.lexicon.concepts), "max_gap": self.lexicon.max_gap}
+            self._concepts.add_to(record, "concepts")
+        return record
+
+    @classmethod
+    def from_record(cls, record: Record, **_: Any) -> "Index":
+        """The inverse of `to_record`. It needs no extra until a query is analysed."""
+        ids, text = saved_names(record, "ids"), record.array("text.bytes", np.uint8, None).data
+        cuts = pairwise(saved_offsets(record, "text", len(ids), len(text)).tolist())
+        texts = (str(text[start:stop], "utf-8", "surrogatepass") for start, stop in cuts)
+        if not isinstance(record.header["stem"], str | None):
+            raise ValueError("stem is not a language")
+        analyzer = Analyzer(record.header["stem"])
+        analyzer.stop_words = frozenset(saved_names(record, "stop_words"))  # Already analysed.
+        lexicon = concepts = None
+        if "lexicon" in record.header:
+            lexicon = Lexicon(saved_names(record, "lexicon"), max_gap=record.header["max_gap"])
+            concepts = Field.from_record(record, "concepts", len(ids))
+        words = Field.from_record(record, "words", len(ids))
+        index = cls.__new__(cls)
+        index._set(dict(zip(ids, texts, strict=True)), analyzer, words, lexicon, concepts)
+        return index
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, ScratchlmWarning, stacklevel=3)

@@ -1,0 +1,152 @@
+"""Query likelihood: score(q, d) = Σ_w c(w, q) log p(w | d), under each document's unigram model.
+
+tf counts w in d, and |d| is d's length. The background p_C(w) is w's share of all the tokens
+(cf), or of all the postings (df). The second is not inflated by one document that repeats w.
+"""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+
+import numpy as np
+
+from scratchlm._arrays import Floats, Ids
+from scratchlm.retrieval.field import Field, Query
+
+
+class DocumentModels(ABC):
+    """A unigram model for every document of a field."""
+
+    def __init__(self, field: Field) -> None:
+        self.field = field
+
+    @abstractmethod
+    def probability(self, w: int, tf: Floats, length: Floats) -> Floats:
+        """p(w | d), from w's count in each document and that document's length."""
+
+    @abstractmethod
+    def best(self, query: Query, top: int) -> tuple[Ids, Floats]:
+        """The best documents, and their scores. Of two that tie, the earlier comes first."""
+
+    def shares(self, query: Query, documents: Ids) -> Floats:
+        """c(w, q) log p(w | d), which sums over the terms to the score. Shape: (terms, n)."""
+        length = self.field.lengths[documents]
+        p = [self.probability(w, self.field.counts(w, documents), length) for w in query]
+        with np.errstate(divide="ignore"):
+            return np.array([*query.values()])[:, None] * np.log(p)
+
+
+class Unsmoothed(DocumentModels):
+    """p(w | d) = tf / |d|. One missing word makes the whole query impossible."""
+
+    def probability(self, w: int, tf: Floats, length: Floats) -> Floats:
+        return tf / length
+
+    def best(self, query: Query, top: int) -> tuple[Ids, Floats]:
+        rarest = min(query, key=lambda w: self.field.df[w])
+        documents = self.field.documents[self.field.postings(rarest)]
+        return ranked(documents, self.shares(query, documents).sum(axis=0), top)
+
+
+class Smoothed(DocumentModels):
+    """Models in which a word that d lacks has p(w | d) = α_d p_C(w). Then, exactly,
+
+        score = Σ_{w in d} c(w, q) gain(w, d) + |q| log α_d + Σ_w c(w, q) log p_C(w),
+        gain(w, d) = log(p(w | d) / (α_d p_C(w))),
+
+    so a search reads only the postings of the query's terms.
+    """
+
+    def __init__(self, field: Field, background: str) -> None:
+        super().__init__(field)
+        frequency = field.df if background == "df" else field.cf()
+        self.p_c: Floats = frequency / frequency.sum()
+        self.log_p_c = np.log(self.p_c)
+
+    @abstractmethod
+    def alpha(self, length: Floats) -> Floats:
+        """α_d, the background's share in a document of each length."""
+
+    @abstractmethod
+    def odds(self) -> Floats:
+        """p(w | d) / (α_d p_C(w)) − 1 for every posting."""
+
+    @cached_property
+    def gains(self) -> Floats:
+        """gain(w, d) for every posting."""
+        return np.log1p(self.odds())
+
+    @cached_property
+    def log_alpha(self) -> Floats:
+        """Shape: (D,)."""
+        return np.log(self.alpha(self.field.lengths))
+
+    def scores(self, query: Query) -> Floats:
+        """The score of every document. Shape: (D,)."""
+        scores = sum(query.values()) * self.log_alpha
+        for w, c in query.items():
+            postings = self.field.postings(w)
+            scores[self.field.documents[postings]] += c * self.gains[postings]
+        return scores + sum(c * self.log_p_c[w] for w, c in query.items())
+
+    def best(self, query: Query, top: int) -> tuple[Ids, Floats]:
+        """The top of `scores` among documents with a query term, without scoring most of them."""
+        from scratchlm.retrieval.kernels import max_score
+
+        field, terms, c = self.field, np.array([*query], np.int64), np.array([*query.values()])
+        lists = field.starts, field.documents, self.gains
+        top = min(top, len(field.lengths))
+        documents, scores = max_score(terms, c, lists, self.log_alpha, *self._ceilings, top)
+        return documents, scores + c @ self.log_p_c[terms]
+
+    @cached_property
+    def _ceilings(self) -> tuple[Floats, float]:
+        """The greatest gain of each term, and the greatest log α of a document with any term."""
+        gains = np.maximum.reduceat(self.gains, self.field.starts[:-1])
+        return gains, self.log_alpha[self.field.lengths > 0].max()
+
+
+class JelinekMercer(Smoothed):
+    """p(w | d) = (1 − λ) tf / |d| + λ p_C(w), so α_d = λ."""
+
+    def __init__(self, field: Field, background: str, lam: float) -> None:
+        super().__init__(field, background)
+        self.lam = lam
+
+    def probability(self, w: int, tf: Floats, length: Floats) -> Floats:
+        return (1 - self.lam) * tf / np.maximum(length, 1) + self.lam * self.p_c[w]
+
+    def alpha(self, length: Floats) -> Floats:
+        return np.full(len(length), self.lam)
+
+    def odds(self) -> Floats:
+        field = self.field
+        own = (1 - self.lam) * field.tf / field.lengths[field.documents]
+        return own / np.repeat(self.lam * self.p_c, field.df)
+
+
+class Dirichlet(Smoothed):
+    """p(w | d) = (tf + μ p_C(w)) / (|d| + μ), so α_d = μ / (|d| + μ).
+
+    It is as if μ words drawn from the background were added to each document.
+    """
+
+    def __init__(self, field: Field, background: str, mu: float) -> None:
+        super().__init__(field, background)
+        self.mu = mu
+
+    def probability(self, w: int, tf: Floats, length: Floats) -> Floats:
+        return (tf + self.mu * self.p_c[w]) / (length + self.mu)
+
+    def alpha(self, length: Floats) -> Floats:
+        return self.mu / (length + self.mu)
+
+    def odds(self) -> Floats:
+        return self.field.tf / np.repeat(self.mu * self.p_c, self.field.df)
+
+
+def ranked(documents: Ids, scores: Floats, top: int) -> tuple[Ids, Floats]:
+    """The best of some documents, less any that cannot produce the query."""
+    least = np.partition(scores, -top)[-top] if len(scores) > top else -np.inf
+    kept = np.flatnonzero((scores >= least) & (scores > -np.inf))
+    order = kept[np.lexsort((documents[kept], -scores[kept]))[:top]]
+    return documents[order], scores[order]
