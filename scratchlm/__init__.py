@@ -19,8 +19,14 @@ if TYPE_CHECKING:
         score_tokens as score_tokens,
     )
     from scratchlm.loading import load as load
+    from scratchlm.models.recurrent import (
+        LSTMModel as LSTMModel,
+        RecurrentModel as RecurrentModel,
+        RNNModel as RNNModel,
+    )
     from scratchlm.text.corpus import Corpus as Corpus
     from scratchlm.text.tokenizer import Tokenizer as Tokenizer
     from scratchlm.text.vocabulary import Vocabulary as Vocabulary
+    from scratchlm.training.trainer import train as train
 
 __getattr__, __dir__, __all__ = lazy_exports(__name__)

@@ -4,7 +4,7 @@ import numpy as np
 
 from scratchlm._arrays import Floats, State
 from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.layer import Layer, Parameter
+from scratchlm.nn.layer import Layer, Parameter, require_room
 
 
 class Cell(Layer):
@@ -23,6 +23,7 @@ class Cell(Layer):
     def __init__(self, inputs: int, hidden: int, rng: np.random.Generator | None = None) -> None:
         self.hidden = hidden
         width, bound = self.gates * hidden, hidden**-0.5
+        require_room(width * (inputs + hidden))
         self.weight_ih = Parameter.uniform((width, inputs), bound, rng)
         self.weight_hh = Parameter.uniform((width, hidden), bound, rng)
         self.bias_ih = Parameter.uniform((width,), bound, rng)

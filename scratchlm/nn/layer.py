@@ -1,6 +1,7 @@
 """The layer protocol, and the parameters that layers learn."""
 
 import copy
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -14,6 +15,16 @@ from scratchlm.errors import InputError
 AnyLayer = TypeVar("AnyLayer", bound="Layer")
 
 
+def require_room(weights: int) -> None:
+    """Refuse, before making them, more weights than could be trained in this machine's memory."""
+    copies = 4  # The weights, their gradient, its sum over threads, and the best so far.
+    require_memory(
+        4 * copies * min(weights, 10**30),
+        f"a model of {weights:,} weights or more",
+        "lower --hidden, --embedding, --layers or --vocab-size",
+    )
+
+
 class Parameter:
     """An array that training changes. Tied weights are one Parameter in two layers."""
 
@@ -25,9 +36,7 @@ class Parameter:
         cls, shape: tuple[int, ...], bound: float, rng: np.random.Generator | None = None
     ) -> "Parameter":
         """Float32 values drawn evenly from [−bound, bound]."""
-        require_memory(
-            4 * np.prod(shape, dtype=float), f"a weight of shape {shape}", "choose smaller sizes"
-        )
+        require_room(math.prod(shape))
         value = np.random.default_rng(rng).random(shape, dtype=np.float32)
         value -= 0.5
         value *= 2 * bound
@@ -69,6 +78,10 @@ class Layer:
         for name, parameter in self.parameters().items():
             names.setdefault(parameter, name)
         return {name: parameter for parameter, name in names.items()}
+
+    def count_weights(self) -> int:
+        """The number of weights. Tied ones count once."""
+        return sum(parameter.value.size for parameter in self.distinct_parameters().values())
 
     def state_dict(self) -> dict[str, Floats]:
         """A copy of every parameter's value, by name."""

@@ -17,8 +17,9 @@ from scratchlm._jit import OPTIONS, inline
 # eʳ for |r| ≤ ln 2 / 2, highest power first: a fit at Chebyshev's nodes.
 _NODES = np.cos(np.pi * (np.arange(64) + 0.5) / 64) * math.log(2) / 2
 _C6, _C5, _C4, _C3, _C2, _C1, _C0 = np.polyfit(_NODES, np.exp(_NODES), 6).astype(np.float32)
-# Past this, results would soon be subnormal numbers, which slow a CPU down a hundredfold.
-_LIMIT = np.float32(69)
+# Not far below this are the subnormal numbers, which slow a CPU down a hundredfold.
+_TINY = np.float32(1e-30)
+_LIMIT = -np.log(_TINY)
 
 ZERO, ONE, TWO = np.float32(0), np.float32(1), np.float32(2)
 """In a kernel, `1 - x` would silently turn a float32 into a float64. `ONE - x` does not."""
@@ -30,6 +31,20 @@ def _float_from_bits(typing_context: Any, bits: Any) -> Any:
         return builder.bitcast(args[0], context.get_value_type(float32))
 
     return float32(int32), emit
+
+
+@intrinsic
+def maximum(typing_context: Any, a: Any, b: Any) -> Any:
+    """max(a, b), as an instruction that a loop over a row can vectorise.
+
+    It may lose a NaN. Softmax does not mind: the NaN still reaches the row's sum.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        flags = ("nnan", "nsz")
+        return builder.select(builder.fcmp_ordered(">", *args, flags=flags), *args, flags=flags)
+
+    return a(a, b), emit
 
 
 def _exp32(x: Any) -> Any:
@@ -62,3 +77,9 @@ def sigmoid(x: Any) -> Any:
 def tanh(x: Any) -> Any:
     """2 σ(2x) − 1."""
     return TWO / (ONE + exp(-TWO * x)) - ONE
+
+
+@inline
+def flushed(x: Any) -> Any:
+    """x, or 0 if x is about to be subnormal, as a running mean of zeros soon would be."""
+    return ZERO if abs(x) < _TINY else x

@@ -1,0 +1,90 @@
+"""`train` for the models that learn by gradient descent."""
+
+from argparse import Namespace
+from collections.abc import Collection
+from functools import partial
+from typing import Any
+
+import scratchlm
+from scratchlm._settings import Settings
+from scratchlm.cli.options import add_training_text, read_training_text, read_valid_text
+from scratchlm.cli.parser import Parser, given
+from scratchlm.cli.printing import print_result
+from scratchlm.models.settings import RecurrentSettings
+from scratchlm.text.corpus import Corpus
+from scratchlm.text.vocabulary import UNK, VocabularyLimits
+from scratchlm.training.recipes import DEFAULTS, RECIPES
+from scratchlm.training.settings import Training
+
+
+def add_rnn(parser: Parser) -> None:
+    add_trained(parser, "rnn", RecurrentSettings)
+    parser.set_defaults(run=partial(_train, "RNNModel"))
+
+
+def add_lstm(parser: Parser) -> None:
+    add_trained(parser, "lstm", RecurrentSettings)
+    parser.set_defaults(run=partial(_train, "LSTMModel"))
+
+
+def add_trained(
+    parser: Parser, kind: str, sizes: type[Settings], *, leave_out: Collection[str] = ()
+) -> None:
+    """The arguments of every kind that the trainer trains."""
+    add_training_text(parser)
+    recipes = [name for name, recipe in RECIPES.items() if recipe.kind == kind]
+    if recipes:
+        parser.add_argument("--recipe", choices=recipes, help="a set of flags; yours override it")
+    parser.add_argument("--resume", action="store_true", help="go on from MODEL.checkpoint")
+    if hasattr(sizes, "embedding"):
+        parser.add_argument(
+            "--init-vectors", metavar="FILE", help="start the embeddings from these word vectors"
+        )
+    parser.add_settings(sizes(), "model")
+    parser.add_settings(Training(**DEFAULTS.get(kind, {})), "training", leave_out=leave_out)
+    parser.set_defaults(sizes=sizes, recipe=None, init_vectors=None)
+
+
+def read_settings(args: Namespace) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Fill in the recipe under the user's flags. Return the model's and the trainer's keywords."""
+    if args.recipe:
+        recipe = RECIPES[args.recipe]
+        for name, value in {**recipe.text, **recipe.model, **recipe.training}.items():
+            if getattr(args, name) is None:
+                setattr(args, name, value)
+    sizes, training = given(args, args.sizes), given(args, Training)
+    args.sizes(**sizes)  # A mistake is reported before a long text is read.
+    return {**sizes, "seed": Training(**training).seed}, training
+
+
+def with_unknown_word(corpus: Corpus, args: Namespace) -> Corpus:
+    """Unless told otherwise, make words seen once `<unk>`, so that the model learns its odds.
+
+    Characters are all kept, and so are the words of a text that has `<unk>` already.
+    """
+    if given(args, VocabularyLimits) or args.vocab_from:
+        return corpus
+    if corpus.vocabulary.tokenizer.kind == "char" or UNK in corpus.ids:
+        return corpus
+    return corpus.limited(min_count=2)
+
+
+def train_and_report(model: Any, data: Any, valid: Any, args: Namespace, **training: Any) -> None:
+    """Train, save to -o, and print how the best epoch did."""
+    if args.init_vectors:
+        from scratchlm.cli.vectors import open_vectors
+
+        open_vectors(args.init_vectors, args.encoding).initialize(model)
+    history = scratchlm.train(
+        model, data, valid, output=args.output, resume=args.resume, **training
+    )
+    best = min(reversed(history), key=lambda row: row["valid_loss"] or 0)
+    print_result({"model": args.output, **best}, args.json)
+
+
+def _train(class_name: str, args: Namespace) -> None:
+    sizes, training = read_settings(args)
+    corpus = with_unknown_word(read_training_text(args), args)
+    valid = read_valid_text(args, corpus.vocabulary)
+    model = getattr(scratchlm, class_name)(corpus.vocabulary, **sizes)
+    train_and_report(model, corpus, valid, args, **training)

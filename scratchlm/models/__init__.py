@@ -1,0 +1,1 @@
+"""Models built from layers, one family to a file."""

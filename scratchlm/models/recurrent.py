@@ -1,0 +1,118 @@
+"""Recurrent language models. The cells' equations are in `nn/rnn_cell.py` and `nn/lstm_cell.py`."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from scratchlm._arrays import Floats, Ids, State
+from scratchlm.errors import ModelFileError, SettingsError
+from scratchlm.models.base import Rng, TrainableModel
+from scratchlm.models.batches import Batch
+from scratchlm.models.settings import RecurrentSettings
+from scratchlm.models.stream import StreamModel
+from scratchlm.nn.cell import Cell
+from scratchlm.nn.dropout import Dropout
+from scratchlm.nn.fused_recurrent import LSTM, RNN, FusedRecurrent
+from scratchlm.nn.gradients import Gradients
+from scratchlm.nn.linear import Linear
+from scratchlm.nn.recurrent import Recurrent
+from scratchlm.nn.stack import Stack
+from scratchlm.storage import Record
+from scratchlm.text.vocabulary import Vocabulary
+
+
+class RecurrentModelCache(NamedTuple):
+    ids: Ids
+    input_dropout: Floats | None
+    rnn: Any
+    output_dropout: Floats | None
+    projected: Floats | None
+
+
+class RecurrentModel(StreamModel):
+    """hₜ = cell(E[wₜ], hₜ₋₁), and p(wₜ₊₁ | w₁ … wₜ) = softmax(hₜ Wᵀ + b).
+
+    Dropout falls on the embeddings, between layers and on h. If tied, W is E. Where h is not of
+    E's size, a linear layer then projects it. The keywords are the fields of `RecurrentSettings`.
+
+    This class takes a `cell` of your own, which is called as `cell(inputs, hidden, rng)`.
+    """
+
+    kind = "recurrent"
+    fused: ClassVar[type[FusedRecurrent] | None] = None
+
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        *,
+        cell: Callable[[int, int, Rng], Cell] | None = None,
+        seed: int = 0,
+        **settings: Any,
+    ) -> None:
+        if (cell is None) == (self.fused is None):
+            raise SettingsError("RecurrentModel needs cell=, and RNNModel and LSTMModel take none")
+        sizes, rng = RecurrentSettings(**settings), np.random.default_rng(seed)
+        size, hidden = sizes.embedding or sizes.hidden, sizes.hidden
+        super().__init__(vocabulary, sizes, size, rng)
+        make_layer = self.fused or (lambda *arguments: Recurrent(cell(*arguments)))  # type: ignore[misc]
+        self.dropout = Dropout(sizes.dropout)
+        self.rnn = Stack(make_layer, size, hidden, sizes.layers, sizes.dropout, rng)
+        self.projection = Linear(hidden, size, rng) if sizes.tied and size != hidden else None
+        self._add_output(size if sizes.tied else hidden, sizes.tied, rng)
+
+    def initial_state(self, batch: int) -> State:
+        return self.rnn.initial_state(batch)
+
+    def features(self, batch: Batch, state: State, rng: Rng) -> tuple[tuple[Floats, State], Any]:
+        xs, ids = self.embedding.forward(batch.inputs)
+        xs, input_dropout = self.dropout.forward(xs, rng)
+        (hs, state), rnn = self.rnn.forward(xs, state, None, rng)
+        hs, output_dropout = self.dropout.forward(hs, rng)
+        hs, projected = self.projection.forward(hs) if self.projection else (hs, None)
+        return (hs, state), RecurrentModelCache(ids, input_dropout, rnn, output_dropout, projected)
+
+    def features_backward(
+        self, d_features: Floats, d_state: State, cache: Any, grads: Gradients
+    ) -> State:
+        if self.projection:
+            d_features = self.projection.backward(d_features, cache.projected, grads)
+        d_hs = self.dropout.backward(d_features, cache.output_dropout, grads)
+        d_xs, d_state = self.rnn.backward((d_hs, d_state), cache.rnn, grads)
+        d_xs = self.dropout.backward(d_xs, cache.input_dropout, grads)
+        self.embedding.backward(d_xs, cache.ids, grads)
+        return d_state
+
+    def to_record(self) -> Record:
+        record = super().to_record()
+        if self.fused is None:
+            record.header["cell"] = type(self.rnn.layers[0].cell).__name__
+        return record
+
+    @classmethod
+    def _untrained(cls, vocabulary: Vocabulary, record: Record, user_code: Any) -> TrainableModel:
+        if cls.fused is not None:
+            return cls(vocabulary, **record.header["settings"])
+        name = record.header["cell"]
+        if "cell" in user_code:
+            model = cls(vocabulary, cell=user_code["cell"], **record.header["settings"])
+            if type(model.rnn.layers[0].cell).__name__ == name:
+                return model
+        raise ModelFileError(
+            f"this model is built on a cell of your own, {name}, and a file holds no code: "
+            f"open it from Python with scratchlm.load(path, cell={name})"
+        )
+
+
+class RNNModel(RecurrentModel):
+    """A recurrent language model of plain RNN cells."""
+
+    kind = "rnn"
+    fused = RNN
+
+
+class LSTMModel(RecurrentModel):
+    """A recurrent language model of LSTM cells."""
+
+    kind = "lstm"
+    fused = LSTM

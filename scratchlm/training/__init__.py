@@ -1,0 +1,1 @@
+"""The one trainer, with its schedules, checkpoints and recipes."""

@@ -1,0 +1,118 @@
+"""Everything that a run has reached, and the file from which it can go on."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from scratchlm._arrays import Floats, leaves, map_leaves
+from scratchlm._settings import flag
+from scratchlm.errors import SettingsError
+from scratchlm.storage import PathLike, Record, read_record, reading_model, write_record
+from scratchlm.training.stepper import Stepper
+
+
+@dataclass
+class Position:
+    """How far a run has come. Its randomness needs no saving: it follows from the step."""
+
+    step: int = 0
+    epoch: int = 0
+    """The number of finished epochs."""
+    batch: int = 0
+    """The number of finished steps in the current epoch."""
+    epoch_nats: float = 0.0
+    epoch_tokens: int = 0
+    seconds: float = 0.0
+    setbacks: int = 0
+    """The number of epochs that did not improve the validation loss."""
+    setbacks_in_a_row: int = 0
+    best_loss: float | None = None
+
+
+@dataclass
+class Run:
+    """The changing state of a run. `identity` is all that must be the same to resume it."""
+
+    stepper: Stepper
+    identity: dict[str, Any]
+    at: Position = field(default_factory=Position)
+    losses: list[float] = field(default_factory=list)
+    best: dict[str, Floats] = field(default_factory=dict)
+    """The weights at the best epoch so far."""
+
+    def best_record(self) -> Record:
+        """The model at its best epoch, or as it is if there has been none, with all its history."""
+        record = self.stepper.model.to_record()
+        losses = {"step_losses": np.array(self.losses, np.float32)}
+        return replace(record, arrays={**record.arrays, **self.best, **losses})
+
+    def save(self, path: PathLike) -> None:
+        """Write a checkpoint. `scratchlm.load` opens it as the best model so far."""
+        header = {"identity": self.identity, "position": asdict(self.at)}
+        write_record(path, Record("checkpoint", header, self._arrays(), [self.best_record()]))
+
+    def resume(self, path: PathLike) -> None:
+        """Go back to a checkpoint of this same run."""
+        record, model = read_record(path), self.stepper.model
+        with reading_model(path):
+            _require_same(record.header["identity"], self.identity, path)
+            self.at = Position(**record.header["position"])
+            self.stepper.optimizer.steps = self.at.step
+            self.stepper.states = [map_leaves(np.copy, state) for state in self.stepper.states]
+            model.restore(record.parts[0])
+            self.losses = model.step_losses.tolist()
+            if self.at.best_loss is not None:
+                self.keep_as_best()
+            for name, array in self._arrays().items():
+                array[...] = record.array(name, array.dtype, *array.shape)
+
+    def keep_as_best(self) -> None:
+        """Remember the weights as they are now."""
+        parameters = self.stepper.model.distinct_parameters()
+        self.best = {name: parameter.value.copy() for name, parameter in parameters.items()}
+
+    def _arrays(self) -> dict[str, Floats]:
+        optimizer = self.stepper.optimizer
+        arrays = {f"state.{i}": x for i, x in enumerate(leaves(tuple(self.stepper.states)))}
+        for name, parameter in optimizer.parameters.items():
+            arrays[f"weights.{name}"] = parameter.value
+            arrays |= {f"slot{i}.{name}": x for i, x in enumerate(optimizer.slots[name])}
+        return arrays
+
+
+def checkpoint_path(output: PathLike) -> Path:
+    """Where the run that will write `output` keeps its checkpoint."""
+    return Path(f"{output}.checkpoint")
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Hold Ctrl-C back until the block ends, so that no step is ever half taken."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    pressed: list[int] = []
+    usual = signal.signal(signal.SIGINT, lambda number, frame: pressed.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    if pressed:
+        signal.raise_signal(signal.SIGINT)
+
+
+def _require_same(saved: dict[str, Any], wanted: dict[str, Any], path: PathLike) -> None:
+    for name, value in saved.items():
+        if wanted.get(name) != value:
+            was = f"{flag(name)} {value}" if value is not None else f"no {flag(name)}"
+            was = {"text": "other text or vocabulary", "kind": f"train {value}"}.get(name, was)
+            raise SettingsError(
+                f"{path} is from a run with {was}: repeat that run's command to resume it, "
+                "or leave out --resume to start again"
+            )

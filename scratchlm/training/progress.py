@@ -1,0 +1,72 @@
+"""What a person sees of training, on standard error."""
+
+import math
+import sys
+import time
+from typing import Any
+
+from tqdm import tqdm
+
+_SECONDS_BETWEEN_LOG_LINES = 15
+
+
+class Progress:
+    """A bar with the loss, tokens a second and the time left, and a line for each epoch.
+
+    In a log file or a notebook, the bar is a line now and then.
+    """
+
+    def __init__(self, done: float, shown: bool) -> None:
+        self._shown, self._done_at_start, self._loss = shown, done, math.nan
+        self._started = self._logged = time.perf_counter()
+        self._bar = tqdm(
+            total=1.0,
+            disable=not (shown and sys.stderr.isatty()),
+            leave=False,
+            miniters=0,
+            bar_format="{percentage:3.0f}% |{bar}| {desc}",
+        )
+        self._restart_rate()
+
+    def step(self, epoch: int, loss: float, tokens: int, done: float) -> None:
+        """Note one step, after which this share of the run is done."""
+        now = time.perf_counter()
+        if math.isnan(self._loss):  # The first step may have had to compile.
+            self._loss, self._rate, self._since = loss, tokens / (now - self._since), now
+            self._started, self._done_at_start = now, done
+            return
+        self._loss += 0.02 * (loss - self._loss)
+        self._tokens += tokens
+        self._rate = self._tokens / max(now - self._since, 1e-9)
+        left = (now - self._started) * (1 - done) / max(done - self._done_at_start, 1e-9)
+        text = (
+            f"epoch {epoch}, loss {self._loss:.3f}, {self._rate:,.0f} tokens/s, "
+            f"{tqdm.format_interval(left)} left"
+        )
+        if not self._bar.disable:
+            self._bar.set_description_str(text, refresh=False)
+            self._bar.update(min(done, 0.999) - self._bar.n)
+        elif now - self._logged >= _SECONDS_BETWEEN_LOG_LINES:
+            self.note(f"{done:4.0%} {text}")
+
+    def epoch(self, row: dict[str, Any], is_best: bool) -> None:
+        """Report a row of the history."""
+        line = f"epoch {row['epoch']}: training loss {row['train_loss']:.3f}"
+        if row["valid_loss"] is not None:
+            line += f", validation loss {row['valid_loss']:.3f}"
+            line += f" (perplexity {row['valid_perplexity']:.2f}{', best' if is_best else ''})"
+        self.note(f"{line}, {self._rate:,.0f} tokens/s")
+        self._restart_rate()
+
+    def note(self, line: str) -> None:
+        """Print a line above the bar."""
+        self._logged = time.perf_counter()
+        if self._shown:
+            tqdm.write(line, file=sys.stderr)
+
+    def close(self) -> None:
+        """Take the bar away."""
+        self._bar.close()
+
+    def _restart_rate(self) -> None:
+        self._tokens, self._since, self._rate = 0, time.perf_counter(), 0.0

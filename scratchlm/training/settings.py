@@ -1,0 +1,69 @@
+"""How to train. Nothing here imports Numba, so that `--help` is quick."""
+
+from dataclasses import dataclass, replace
+
+from scratchlm._settings import Settings, setting
+from scratchlm.errors import SettingsError
+from scratchlm.training.schedules import SCHEDULES
+
+_EPOCHS = 8
+_RATES = {"adam": 0.004, "sgd": 5.0}
+_SCHEDULES = {"adam": "one-cycle", "sgd": "plateau"}
+
+
+@dataclass(frozen=True)
+class Training(Settings):
+    """The settings of `train`."""
+
+    batch_size: int = setting(20, "how many rows a step reads side by side", at_least=1)
+    bptt: int = setting(35, "how many time steps the gradient flows back through", at_least=1)
+    optimizer: str = setting("adam", "the update rule", choices=tuple(_RATES))
+    lr: float | None = setting(
+        None,
+        f"the highest learning rate (default: {_RATES['adam']} for adam, {_RATES['sgd']} for sgd)",
+        above=0,
+    )
+    schedule: str | None = setting(
+        None,
+        f"how the rate changes (default: {_SCHEDULES['adam']} for adam, "
+        f"{_SCHEDULES['sgd']} for sgd)",
+        choices=tuple(SCHEDULES),
+    )
+    momentum: float = setting(0.0, "for sgd", at_least=0, below=1)
+    weight_decay: float = setting(0.0, "shrinks the weights at each step", at_least=0)
+    clip: float = setting(0.25, "the largest norm of the gradient; 0 for no limit", at_least=0)
+    softmax: str = setting(
+        "full",
+        "sampled trains on a sample of the vocabulary; perplexity is exact either way",
+        choices=("full", "sampled"),
+    )
+    samples: int = setting(1024, "how many words a sampled softmax draws", at_least=1)
+    epochs: int | None = setting(
+        None,
+        f"passes over the text (default: {_EPOCHS}, or what --max-steps or --max-minutes allows)",
+        at_least=1,
+    )
+    max_steps: int | None = setting(None, "stop after this many steps", at_least=1)
+    max_minutes: float | None = setting(None, "fit the schedule into this time", above=0)
+    patience: int = setting(
+        3, "stop after this many epochs in a row without improvement; 0 for never", at_least=0
+    )
+    valid_fraction: float = setting(
+        0.05, "without --valid, hold out this much of the text's end", at_least=0, below=1
+    )
+    seed: int = setting(0, "for the first weights, the order of batches and dropout", at_least=0)
+    threads: int | None = setting(None, "default: as many as pay", at_least=1, at_most=1024)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.momentum and self.optimizer != "sgd":
+            raise SettingsError("--momentum is for --optimizer sgd: adam has its own")
+
+    def completed(self) -> "Training":
+        """These settings, with the defaults filled in that depend on other settings."""
+        return replace(
+            self,
+            lr=self.lr or _RATES[self.optimizer],
+            schedule=self.schedule or _SCHEDULES[self.optimizer],
+            epochs=self.epochs or (None if self.max_steps or self.max_minutes else _EPOCHS),
+        )
