@@ -1,0 +1,56 @@
+"""`train ngram`."""
+
+from argparse import Namespace
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+from scratchlm._settings import Settings, flag, setting
+from scratchlm.cli.options import add_training_text, read_training_text, read_valid_text
+from scratchlm.cli.parser import Parser, given
+from scratchlm.cli.printing import print_result
+from scratchlm.inference.scoring import evaluate
+from scratchlm.ngram.settings import NgramSettings, require_room
+
+_LISTS = {"lambdas": (float, "X"), "cutoffs": (int, "N")}
+_BYTES_PER_TOKEN = 8
+"""Generous, so that a file is refused unread only if it is sure not to fit."""
+
+
+@dataclass(frozen=True)
+class _Shared(Settings):
+    seed: int | None = setting(None, "changes nothing: counting is not random", at_least=0)
+    threads: int | None = setting(None, "the most to use; counting needs only one", at_least=1)
+
+
+def add_train(parser: Parser) -> None:
+    add_training_text(parser)
+    parser.add_settings(NgramSettings(), "model", leave_out=_LISTS)
+    group = parser.add_argument_group("one value for each order; the last is repeated")
+    for declared in fields(NgramSettings):
+        if declared.name in _LISTS:
+            kind, metavar = _LISTS[declared.name]
+            described = declared.metadata["help"]
+            group.add_argument(
+                flag(declared.name), nargs="+", type=kind, metavar=metavar, help=described
+            )
+    parser.add_settings(_Shared(), "as for every kind")
+    parser.set_defaults(run=_train)
+
+
+def _train(args: Namespace) -> None:
+    settings = given(args, NgramSettings)
+    NgramSettings(**settings)  # Mistakes are refused before any text is read.
+    _Shared(**given(args, _Shared))
+    size = sum(path.stat().st_size for path in map(Path, args.text) if path.is_file())
+    require_room(size / _BYTES_PER_TOKEN)
+    corpus = read_training_text(args)
+    valid = read_valid_text(args, corpus.vocabulary)
+
+    from scratchlm.ngram.estimation import train_ngram
+
+    model = train_ngram(corpus, valid=valid, **settings)
+    model.save(args.output)
+    result = {"output": args.output, **model.describe(), "tokens": len(corpus.ids)}
+    if valid is not None and model.normalized:
+        result["valid_perplexity"] = evaluate(model, valid).perplexity
+    print_result(result, args.json)

@@ -1,0 +1,13 @@
+"""N-gram models: counting, smoothing, pruning, and ARPA files."""
+
+from typing import TYPE_CHECKING
+
+from scratchlm._lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from scratchlm.ngram.arpa import read_arpa as read_arpa, write_arpa as write_arpa
+    from scratchlm.ngram.counts import NgramCounts as NgramCounts
+    from scratchlm.ngram.estimation import train_ngram as train_ngram
+    from scratchlm.ngram.model import NgramModel as NgramModel
+
+__getattr__, __dir__, __all__ = lazy_exports(__name__)

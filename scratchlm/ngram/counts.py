@@ -1,0 +1,139 @@
+"""How often each n-gram occurs."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from scratchlm._arrays import Ids
+from scratchlm.errors import InputError
+from scratchlm.ngram import kernels
+from scratchlm.ngram.kernels import ROOT, UNSEEN
+from scratchlm.ngram.phrases import Phrase, phrase_tokens
+from scratchlm.ngram.settings import NgramSettings, require_room
+from scratchlm.ngram.trie import Trie
+from scratchlm.text.corpus import Corpus, Text
+from scratchlm.text.vocabulary import BOS, Vocabulary
+
+
+class NgramCounts:
+    """The n-grams of a text, of every length up to `order`.
+
+    Each sentence is padded with one `<s>` and one `</s>`, and no n-gram spans two sentences.
+    `counts["the cat"]` looks one up, `items` and `most_common` list them, and `a + b` merges.
+    """
+
+    def __init__(self, text: Corpus | Text, order: int = NgramSettings.order) -> None:
+        self.order = NgramSettings(order).order
+        corpus = text if isinstance(text, Corpus) else Corpus.from_text(text)
+        self.vocabulary = corpus.vocabulary
+        # For each node hw: c(hw), and the node of hw less its first word.
+        self._trie, self._count, self._suffix = _count(corpus, self.order)
+
+    def __repr__(self) -> str:
+        return f"<NgramCounts of order {self.order}, {np.count_nonzero(self._count):,} n-grams>"
+
+    def __getitem__(self, ngram: Phrase) -> int:
+        tokens = phrase_tokens(ngram, self.vocabulary.tokenizer)
+        self._check_length(len(tokens))
+        if not all(token in self.vocabulary for token in tokens):
+            return 0
+        node = self._trie.find(self.vocabulary.encode(tokens).tolist())
+        return 0 if node == UNSEEN else int(self._count[node])
+
+    def __contains__(self, ngram: Phrase) -> bool:
+        return self[ngram] > 0
+
+    def __iter__(self) -> Iterator[tuple[str, ...]]:
+        return (ngram for ngram, _ in self.items())
+
+    def items(self, n: int | None = None) -> Iterator[tuple[tuple[str, ...], int]]:
+        """Yield each n-gram of length n, or of every length, with its count."""
+        for length in range(1, self.order + 1) if n is None else [self._check_length(n)]:
+            for nodes in self._trie.blocks(length):
+                yield from self._listed(nodes, length)
+
+    def most_common(self, n: int, top: int | None = None) -> list[tuple[tuple[str, ...], int]]:
+        """The n-grams of length n with their counts, most frequent first."""
+        level = self._trie.level(self._check_length(n))
+        return self._listed(level.start + np.argsort(-self._count[level], kind="stable")[:top], n)
+
+    def __add__(self, other: "NgramCounts") -> "NgramCounts":
+        """The counts of both texts together."""
+        if not isinstance(other, NgramCounts):
+            return NotImplemented
+        tokenizer = self.vocabulary.tokenizer
+        if (self.order, tokenizer) != (other.order, other.vocabulary.tokenizer):
+            raise InputError("these counts differ in order or tokenizer: count both the same way")
+        require_room(0, np.add(self._trie.sizes(), other._trie.sizes()).tolist())
+        merged = object.__new__(NgramCounts)
+        merged.order, merged.vocabulary = self.order, self.vocabulary
+        if self.vocabulary != other.vocabulary:
+            words = Counter({word: count for (word,), count in self.items(1)})
+            words.update({word: count for (word,), count in other.items(1)})
+            ranked = Vocabulary.from_counts(words)
+            merged.vocabulary = Vocabulary(
+                [*ranked, *self.vocabulary, *other.vocabulary], tokenizer
+            )
+
+        ngrams, counts = [], []
+        for part in (self, other):
+            ids = merged.vocabulary.encode(part.vocabulary.words)
+            for n in range(1, self.order + 1):
+                level = part._trie.level(n)
+                ngrams.append(ids[part._trie.ngrams(np.arange(level.start, level.stop), n)])
+                counts.append(part._count[level])
+        trie, nodes = Trie.from_ngrams(ngrams, len(merged.vocabulary))
+        merged._trie, merged._count = trie, np.zeros(len(trie), np.int64)
+        for found, count in zip(nodes, counts, strict=True):
+            merged._count[found] += count
+        merged._suffix = suffix = np.full(len(trie), ROOT, np.int32)
+        for n in range(2, self.order + 1):
+            shorter = suffix[trie.level(n - 1)][trie.context_of(n)]
+            suffix[trie.level(n)] = trie.children(shorter, trie.word[trie.level(n)])
+        return merged
+
+    def _listed(self, nodes: Ids, n: int) -> list[tuple[tuple[str, ...], int]]:
+        nodes, words = nodes[self._count[nodes] > 0], self.vocabulary.words
+        pairs = zip(self._trie.ngrams(nodes, n).tolist(), self._count[nodes].tolist(), strict=True)
+        return [(tuple(words[i] for i in ngram), count) for ngram, count in pairs]
+
+    def _check_length(self, n: int) -> int:
+        if not 1 <= n <= self.order:
+            raise InputError(f"these counts are of 1 to {self.order} tokens, not of {n}")
+        return n
+
+
+def _count(corpus: Corpus, order: int) -> tuple[Trie, Ids, Ids]:
+    """Sort the text's positions by the n-gram that begins at each, for n = 1, 2, ….
+
+    If positions are sorted by their (n − 1)-grams, then stepping each one word to the left and
+    sorting by that word alone sorts them by their n-grams. So each order takes linear time.
+    """
+    size = len(corpus.vocabulary)
+    require_room(len(corpus.ids) + len(corpus))
+    tokens = np.insert(corpus.ids, corpus.offsets[:-1], BOS)
+    positions, edges = kernels.sort_by_word(np.arange(len(tokens), dtype=np.int32), tokens, size)
+    node_at = tokens + 1
+    words: list[Ids] = [np.arange(size, dtype=np.int32)]
+    children: list[Ids] = [np.array([size])]
+    counts, suffixes = [np.diff(edges)], [np.full(size, ROOT, np.int32)]
+    low, high = 1, 1 + size  # The nodes of the order below.
+    for n in range(2, order + 1):
+        positions = np.delete(positions, slice(edges[BOS], edges[BOS + 1]))  # Nothing precedes <s>.
+        positions, edges = kernels.sort_by_word(positions - 1, tokens, size)
+        prefix, suffix, count = kernels.number_ngrams(positions, node_at, high)
+        words.append(words[-1][suffix - low])
+        children.append(np.bincount(prefix - low, minlength=high - low).astype(np.int32))
+        counts.append(count)
+        suffixes.append(suffix)
+        low, high = high, high + len(count)
+        # Every n-gram that does not end a sentence begins a longer one, which bounds the rest.
+        at_least = [max(len(count) - ahead * len(corpus), 0) for ahead in range(1, order - n + 1)]
+        require_room(len(tokens), [*map(len, counts), *at_least])
+    del tokens, positions, node_at
+    return (
+        Trie.from_orders(words, children),
+        np.concatenate([[0], *counts], dtype=np.int32),
+        np.concatenate([[ROOT], *suffixes], dtype=np.int32),
+    )

@@ -1,0 +1,82 @@
+"""Making a model smaller: drop n-grams, and let back-off take over their probability."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from scratchlm._arrays import Floats, Ids, Mask
+from scratchlm.ngram.table import BackoffTable
+from scratchlm.ngram.trie import Trie
+from scratchlm.text.vocabulary import BOS, EOS
+
+_TINY = 1e-9
+"""Stands in for a remainder that rounding has pushed to 0 or below."""
+
+
+def apply_cutoffs(
+    table: BackoffTable, count: Ids, cutoffs: Sequence[int], normalized: bool
+) -> BackoffTable:
+    """Drop the n-grams seen at most cutoffs[n − 1] times.
+
+    Cut-offs never fall with n, so what is kept keeps its prefix and its suffix.
+    """
+    keep = np.ones(len(table.trie), bool)
+    for n in range(2, table.trie.order + 1):
+        keep[table.trie.level(n)] = count[table.trie.level(n)] > cutoffs[n - 1]
+    return _renormalize(_subset(table, keep)) if normalized else _subset(table, keep)
+
+
+def prune_by_entropy(table: BackoffTable, threshold: float) -> BackoffTable:
+    """Drop each n-gram whose loss alone would raise the model's own perplexity by under this share.
+
+    That share is eᴰ − 1, where D is the relative entropy between the two models (Stolcke, 1998).
+    Without hw, the context's weight α becomes α′, so w changes, and so does all that backs off:
+
+        D = p(h) [p(w | h) log(p(w | h) / (α′ p(w | h′))) + left(h) log(α / α′)]
+        α = left(h) / room(h)        α′ = (left(h) + p(w | h)) / (room(h) + p(w | h′))
+    """
+    trie = table.trie
+    keep = np.ones(len(trie), bool)
+    p_context = np.exp(table.log_prob[trie.level(1)], dtype=np.float64)
+    p_context[BOS] = p_context[EOS]  # As many sentences start as end.
+    suffixes = {}
+    for n, suffix, log_lower in table.lower_orders():
+        p, lower = np.exp(table.log_prob[trie.level(n)], dtype=np.float64), np.exp(log_lower)
+        h = trie.context_of(n)
+        left, room = _remainder(trie, n, p)[h], _remainder(trie, n, lower)[h]
+        alpha = (left + p) / (room + lower)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            own = np.where(p > 0, p * np.log(p / (alpha * lower)), 0)
+            entropy = p_context[h] * (own + left * np.log(left / room / alpha))
+        keep[trie.level(n)] = entropy >= np.log1p(threshold)
+        p_context = p_context[h] * p
+        suffixes[n] = suffix
+    # Other toolkits reach an n-gram through its prefix or its suffix, so both stay with it.
+    for n in range(trie.order, 2, -1):
+        kept = keep[trie.level(n)]
+        keep[trie.level(n - 1)][trie.context_of(n)[kept]] = True
+        keep[suffixes[n][kept]] = True
+    return _renormalize(_subset(table, keep))
+
+
+def _subset(table: BackoffTable, keep: Mask) -> BackoffTable:
+    log_backoff = table.log_backoff[keep[: len(table.log_backoff)]]
+    return BackoffTable(
+        table.trie.subset(keep), table.log_prob[keep], log_backoff, table.log_unseen
+    )
+
+
+def _renormalize(table: BackoffTable) -> BackoffTable:
+    """Set each α(h), in place, to left(h) / room(h), so that every context sums to 1."""
+    trie = table.trie
+    for n, _, log_lower in table.lower_orders():
+        left = _remainder(trie, n, np.exp(table.log_prob[trie.level(n)], dtype=np.float64))
+        room = _remainder(trie, n, np.exp(log_lower))
+        table.log_backoff[trie.level(n - 1)] = np.log(left / room)
+    return table
+
+
+def _remainder(trie: Trie, n: int, p: Floats) -> Floats:
+    """1 − Σ p over each context's n-grams: left(h) for p(w | h), and room(h) for p(w | h′)."""
+    total = np.bincount(trie.context_of(n), p, len(trie.followers(n - 1)))
+    return np.maximum(1 - total, _TINY)
