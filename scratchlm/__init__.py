@@ -10,7 +10,7 @@ from scratchlm._lazy import lazy_exports
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from scratchlm import errors as errors, nn as nn
+    from scratchlm import errors as errors, ngram as ngram, nn as nn
     from scratchlm.inference.decoding import generate as generate
     from scratchlm.inference.protocol import LanguageModel as LanguageModel
     from scratchlm.inference.scoring import (
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         score_sentences as score_sentences,
         score_tokens as score_tokens,
     )
+    from scratchlm.inference.mixture import Mixture as Mixture, mix as mix
     from scratchlm.loading import load as load
     from scratchlm.models.recurrent import (
         LSTMModel as LSTMModel,

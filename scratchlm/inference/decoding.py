@@ -1,5 +1,6 @@
 """Choosing what comes next: greedily, by sampling, or by beam search."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -88,11 +89,15 @@ def decode(
 def choose(log_probs: Floats, settings: Decoding, rng: np.random.Generator) -> int:
     """Draw one token from softmax(log_probs / temperature), cut to top-k and then to top-p."""
     best = int(log_probs.argmax())
-    if not np.isfinite(log_probs[best]):
+    if not math.isfinite(log_probs[best]):
         raise InputError("the model allows no token here: allow <unk>, or change the prompt")
     if settings.temperature < 1e-30:  # Less than float32 can divide by.
         return best
-    weights = np.exp((log_probs - log_probs[best]) / min(settings.temperature, 1e30))
+    weights = log_probs - log_probs[best]
+    if settings.temperature != 1:
+        with np.errstate(over="ignore"):
+            weights /= min(settings.temperature, 1e30)
+    np.exp(weights, out=weights)
     if settings.top_k is None and settings.top_p is None:
         return _draw(weights, rng)
     candidates = likeliest(log_probs, settings.top_k or len(weights))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from scratchlm._arrays import Floats, Ids, State
 from scratchlm.errors import ModelFileError, SettingsError
@@ -13,7 +14,7 @@ from scratchlm.models.settings import RecurrentSettings
 from scratchlm.models.stream import StreamModel
 from scratchlm.nn.cell import Cell
 from scratchlm.nn.dropout import Dropout
-from scratchlm.nn.fused_recurrent import LSTM, RNN, FusedRecurrent
+from scratchlm.nn.fused_recurrent import LSTM, RNN, FusedRecurrent, Lookup
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.linear import Linear
 from scratchlm.nn.recurrent import Recurrent
@@ -24,6 +25,7 @@ from scratchlm.text.vocabulary import Vocabulary
 
 class RecurrentModelCache(NamedTuple):
     ids: Ids
+    is_lookup: bool
     input_dropout: Floats | None
     rnn: Any
     output_dropout: Floats | None
@@ -64,13 +66,22 @@ class RecurrentModel(StreamModel):
     def initial_state(self, batch: int) -> State:
         return self.rnn.initial_state(batch)
 
+    def advance(self, state: State, ids: ArrayLike) -> State:
+        h, memory = self.rnn.step(self.embedding.forward(ids)[0], state[1])
+        return (self.projection.forward(h)[0] if self.projection else h), memory
+
     def features(self, batch: Batch, state: State, rng: Rng) -> tuple[tuple[Floats, State], Any]:
         xs, ids = self.embedding.forward(batch.inputs)
         xs, input_dropout = self.dropout.forward(xs, rng)
+        is_lookup = bool(self.fused) and input_dropout is None and len(self.vocabulary) < ids.size
+        if is_lookup:
+            xs = Lookup(self.embedding.weight.value, ids)  # type: ignore[assignment]
         (hs, state), rnn = self.rnn.forward(xs, state, None, rng)
         hs, output_dropout = self.dropout.forward(hs, rng)
         hs, projected = self.projection.forward(hs) if self.projection else (hs, None)
-        return (hs, state), RecurrentModelCache(ids, input_dropout, rnn, output_dropout, projected)
+        return (hs, state), RecurrentModelCache(
+            ids, is_lookup, input_dropout, rnn, output_dropout, projected
+        )
 
     def features_backward(
         self, d_features: Floats, d_state: State, cache: Any, grads: Gradients
@@ -79,8 +90,11 @@ class RecurrentModel(StreamModel):
             d_features = self.projection.backward(d_features, cache.projected, grads)
         d_hs = self.dropout.backward(d_features, cache.output_dropout, grads)
         d_xs, d_state = self.rnn.backward((d_hs, d_state), cache.rnn, grads)
-        d_xs = self.dropout.backward(d_xs, cache.input_dropout, grads)
-        self.embedding.backward(d_xs, cache.ids, grads)
+        if cache.is_lookup:
+            grads.add(self.embedding.weight, d_xs)
+        else:
+            d_xs = self.dropout.backward(d_xs, cache.input_dropout, grads)
+            self.embedding.backward(d_xs, cache.ids, grads)
         return d_state
 
     def to_record(self) -> Record:

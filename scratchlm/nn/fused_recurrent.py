@@ -10,21 +10,34 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Mask, State, rows
+from scratchlm._arrays import Floats, Ids, Mask, State, checked_ids, rows
 from scratchlm.errors import InputError
 from scratchlm.nn.cell import Cell
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.kernels import lstm, rnn
 from scratchlm.nn.kernels.packed import pack, product_buffer
+from scratchlm.nn.kernels.updates import scatter_add
 from scratchlm.nn.lstm_cell import LSTMCell
 from scratchlm.nn.recurrent import Recurrent
 from scratchlm.nn.rnn_cell import RNNCell
+
+
+class Lookup(NamedTuple):
+    """Inputs xs = table[ids]. A layer that is given these returns the table's gradient.
+
+    table[ids] Wᵀ = (table Wᵀ)[ids], which is far less work when there are fewer rows in the table
+    than ids in the batch, as with characters.
+    """
+
+    table: Floats
+    ids: Ids
 
 
 class FusedCache(NamedTuple):
     """For an LSTM, `gates` (T, B, 4H) is i, f, g, o, and `states` (2, T + 1, B, H) is h, c."""
 
     xs: Floats
+    ids: Ids | None
     gates: Floats
     states: Floats
     mask: Mask
@@ -39,29 +52,34 @@ class FusedRecurrent(Recurrent):
     def __init__(self, inputs: int, hidden: int, rng: np.random.Generator | None = None) -> None:
         super().__init__(self.cell_type(inputs, hidden, rng))
 
+    def step(self, x: Floats, state: State) -> State:
+        cell = self.cell
+        z = x.astype(cell.weight_ih.value.dtype, copy=False) @ cell.weight_ih.value.T
+        states = self._room_for_states(state, 1, len(z))
+        product, mask = states[0, 0] @ cell.weight_hh.value.T, np.ones((1, len(z)), bool)
+        self.kernels.step(0, z[None], self._bias(), product, states, mask)
+        return tuple(states[:, 1])
+
     def forward(
-        self, xs: Floats, state: State, mask: Mask | None = None
+        self, xs: Floats | Lookup, state: State, mask: Mask | None = None
     ) -> tuple[tuple[Floats, State], FusedCache]:
-        cell, weight_hh = self.cell, self.cell.weight_hh.value
-        steps, batch, _ = xs.shape
-        xs = xs.astype(weight_hh.dtype, copy=False)
+        cell, ids = self.cell, None
+        if isinstance(xs, Lookup):
+            xs, ids = xs.table, checked_ids(xs.ids, len(xs.table))
+        xs = xs.astype(cell.weight_ih.value.dtype, copy=False)
+        z = rows(xs) @ cell.weight_ih.value.T
+        z = z.reshape(*xs.shape[:-1], -1) if ids is None else z[ids]
+        steps, batch, _ = z.shape
         mask = np.ones((steps, batch), bool) if mask is None else np.ascontiguousarray(mask, bool)
         _require_shape("the mask", mask, (steps, batch))
-        states = np.empty((cell.state_arrays, steps + 1, batch, cell.hidden), xs.dtype)
-        states[:, 0] = _require_shape("the state", np.asarray(state), states[:, 0].shape)
-        z = (rows(xs) @ cell.weight_ih.value.T).reshape(steps, batch, -1)
-        bias = cell.bias_ih.value + cell.bias_hh.value
-        if steps == 1:  # When generating, packing would cost more than it saves.
-            self.kernels.step(0, z, bias, states[0, 0] @ weight_hh.T, states, mask)
-        else:
-            panels = pack(weight_hh.T)
-            self.kernels.forward(z, bias, panels, product_buffer(batch, panels), states, mask)
-        return (states[0, 1:], tuple(states[:, -1])), FusedCache(xs, z, states, mask)
+        states, panels = self._room_for_states(state, steps, batch), pack(cell.weight_hh.value.T)
+        self.kernels.forward(z, self._bias(), panels, product_buffer(batch, panels), states, mask)
+        return (states[0, 1:], tuple(states[:, -1])), FusedCache(xs, ids, z, states, mask)
 
     def backward(
         self, d_output: tuple[Floats, State], cache: FusedCache, grads: Gradients
     ) -> tuple[Floats, State]:
-        cell, (xs, z, states, mask) = self.cell, cache
+        cell, (xs, ids, z, states, mask) = self.cell, cache
         d_hs = np.ascontiguousarray(d_output[0], z.dtype)
         d_state = np.array(d_output[1], z.dtype, order="C")
         _require_shape("the outputs' gradient", d_hs, states[0, 1:].shape)
@@ -69,12 +87,26 @@ class FusedRecurrent(Recurrent):
         dz, panels = np.empty_like(z), pack(cell.weight_hh.value)
         product = product_buffer(z.shape[1], panels)
         self.kernels.backward(d_hs, d_state, dz, z, panels, product, states, mask)
-        d_bias = rows(dz).sum(axis=0)
-        grads.add(cell.weight_ih, rows(dz).T @ rows(xs))
-        grads.add(cell.weight_hh, rows(dz).T @ rows(states[0, :-1]))
+        dz = rows(dz)
+        grads.add(cell.weight_hh, dz.T @ rows(states[0, :-1]))
+        if ids is not None:
+            dz, dz_of_positions = np.zeros((len(xs), dz.shape[1]), dz.dtype), dz
+            scatter_add(dz, ids.ravel(), dz_of_positions)
+        d_bias = dz.sum(axis=0)
+        grads.add(cell.weight_ih, dz.T @ rows(xs))
         grads.add(cell.bias_ih, d_bias)
         grads.add(cell.bias_hh, d_bias)
-        return (rows(dz) @ cell.weight_ih.value).reshape(xs.shape), tuple(d_state)
+        return (dz @ cell.weight_ih.value).reshape(xs.shape), tuple(d_state)
+
+    def _bias(self) -> Floats:
+        return self.cell.bias_ih.value + self.cell.bias_hh.value
+
+    def _room_for_states(self, first: State, steps: int, batch: int) -> Floats:
+        cell = self.cell
+        shape = (cell.state_arrays, steps + 1, batch, cell.hidden)
+        states = np.empty(shape, cell.weight_hh.value.dtype)
+        states[:, 0] = _require_shape("the state", np.array(first), states[:, 0].shape)
+        return states
 
 
 class RNN(FusedRecurrent):

@@ -35,6 +35,10 @@ class Recurrent(Layer):
         """The cell's state before any input."""
         return self.cell.initial_state(batch)
 
+    def step(self, x: Floats, state: State) -> State:
+        """One step with no cache, for generating text. Shape of x: (B, in)."""
+        return self.cell.forward(x, state)[0]
+
     def forward(
         self, xs: Floats, state: State, mask: Mask | None = None
     ) -> tuple[tuple[Floats, State], Any]:

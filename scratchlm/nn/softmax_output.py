@@ -8,9 +8,8 @@ from numpy.typing import ArrayLike
 from scratchlm._arrays import Floats, Ids, Mask
 from scratchlm.errors import InputError
 from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.kernels.softmax import softmax_loss
+from scratchlm.nn.kernels.softmax import log_softmax, softmax_loss
 from scratchlm.nn.layer import Layer, Parameter
-from scratchlm.nn.log_softmax import log_softmax
 from scratchlm.nn.nll import weigh_targets
 
 _LOGITS_AT_ONCE = 1 << 22
@@ -69,7 +68,9 @@ class SoftmaxOutput(Layer):
 
     def log_probs(self, x: Floats) -> Floats:
         """log p of every word. Shapes: x (B, in) -> (B, V)."""
-        return log_softmax(x @ self.weight.value.T + self._bias())
+        logits = x @ self.weight.value.T
+        log_softmax(logits, self._bias().reshape(logits.shape[1]))
+        return logits
 
     def score(self, x: Floats, targets: ArrayLike) -> Floats:
         """log p of each target, in bounded memory. Shapes: x (N, in), targets (N,) -> (N,)."""

@@ -48,6 +48,14 @@ class Stack(Layer):
         """Each layer's state before any input."""
         return tuple(layer.initial_state(batch) for layer in self.layers)
 
+    def step(self, x: Floats, state: State) -> tuple[Floats, State]:
+        """One step with no cache and no dropout. Shapes: x (B, in) -> (h (B, H), the states)."""
+        next_states = []
+        for layer, before in zip(self.layers, state, strict=True):
+            next_states.append(layer.step(x, before))
+            x = next_states[-1][0]
+        return x, tuple(next_states)
+
     def forward(
         self,
         xs: Floats,

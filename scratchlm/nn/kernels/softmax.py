@@ -11,12 +11,17 @@ from scratchlm.nn.kernels.scalar import ONE, ZERO, exp, maximum
 
 
 @inline
-def _exponentiate(row: Floats) -> tuple[Any, Any]:
-    """Replace x with exp(x − max x). Return max x, and the sum of the new row."""
+def _highest(row: Floats) -> Any:
     highest = row[0]
     for j in range(len(row)):
         highest = maximum(highest, row[j])
-    total = row.dtype.type(0)
+    return highest
+
+
+@inline
+def _exponentiate(row: Floats) -> tuple[Any, Any]:
+    """Replace x with exp(x − max x). Return max x, and the sum of the new row."""
+    highest, total = _highest(row), row.dtype.type(0)
     for j in range(len(row)):
         row[j] = exp(row[j] - highest)
         total += row[j]
@@ -44,6 +49,21 @@ def softmax_loss(
         for j in range(len(row)):
             row[j] *= share
             d_bias[j] += row[j]
+
+
+@kernel
+def log_softmax(logits: Floats, bias: Floats) -> None:
+    """Replace each row of logits (N, V) with log softmax(row + bias)."""
+    for i in range(len(logits)):
+        row = logits[i]
+        for j in range(len(row)):
+            row[j] += bias[j]
+        highest, total = _highest(row), row.dtype.type(0)
+        for j in range(len(row)):
+            total += exp(row[j] - highest)
+        log_total = highest + math.log(total)
+        for j in range(len(row)):
+            row[j] -= log_total
 
 
 @kernel
