@@ -1,0 +1,153 @@
+"""`train skipgram`, `train cbow`, and `vectors`: the questions that word vectors answer."""
+
+from argparse import Namespace
+from pathlib import Path
+
+import scratchlm
+from scratchlm import vectors
+from scratchlm.cli.options import (
+    add_encoding,
+    add_json,
+    add_training_text,
+    read_training_text,
+    read_valid_text,
+)
+from scratchlm.cli.parser import Parser, given
+from scratchlm.cli.printing import print_json, print_result, table
+from scratchlm.errors import InputError
+from scratchlm.storage import PathLike
+from scratchlm.text.files import DEFAULT_ENCODING
+from scratchlm.text.vocabulary import VocabularyLimits
+from scratchlm.vectors.evaluation import Scoring
+from scratchlm.vectors.settings import MIN_COUNT, VectorTraining
+from scratchlm.vectors.word_vectors import WordVectors
+
+
+def open_vectors(path: PathLike, encoding: str = DEFAULT_ENCODING) -> WordVectors:
+    """The vectors in a vector file, in a file from `train skipgram`, or in a neural model.
+
+    --encoding also describes the user's other files, so this one gets it only if it is not UTF-8.
+    """
+    if _is_model_file(path):
+        return WordVectors.from_model(scratchlm.load(path))
+    try:
+        return vectors.load_vectors(path)
+    except InputError as error:
+        if not isinstance(error.__cause__, UnicodeError):
+            raise
+        return vectors.load_vectors(path, encoding=encoding)
+
+
+def _is_model_file(path: PathLike) -> bool:
+    if not Path(path).is_file():  # A pipe can be read only once.
+        return False
+    with Path(path).open("rb") as file:
+        return file.read(4) == b"PK\x03\x04"
+
+
+def add_skipgram(parser: Parser) -> None:
+    _add_training(parser, "skipgram")
+
+
+def add_cbow(parser: Parser) -> None:
+    _add_training(parser, "cbow")
+
+
+def _add_training(parser: Parser, method: str) -> None:
+    add_training_text(parser)
+    parser.add_settings(VectorTraining(), "training", leave_out=["method"])
+    parser.epilog = (
+        f"With no limit on the vocabulary, --min-count is {MIN_COUNT}. "
+        "A MODEL that ends in .vec or .bin is written in word2vec's format."
+    )
+    parser.set_defaults(run=_train, method=method)
+
+
+def _train(args: Namespace) -> None:
+    settings = given(args, VectorTraining)
+    VectorTraining(**settings)  # Refuses a bad setting before the text is read.
+    if not (given(args, VocabularyLimits) or args.vocab_from):
+        args.min_count = MIN_COUNT
+    corpus = read_training_text(args)
+    trained = vectors.train_vectors(corpus, read_valid_text(args, corpus.vocabulary), **settings)
+    if Path(args.output).suffix.lower() in (".vec", ".bin"):
+        vectors.write_vectors(trained, args.output)
+    else:
+        trained.save(args.output)
+    if args.json:
+        print_json({"output": args.output, **trained.describe()})
+
+
+def add_vectors(parser: Parser) -> None:
+    parser.add_commands(
+        {
+            "similar": ("list the words nearest to a word", _add_similar),
+            "analogy": ("list the words nearest to WORD - MINUS + PLUS", _add_analogy),
+            "eval": ("score vectors on analogies or on rated pairs of words", _add_eval),
+        }
+    )
+
+
+def _add_source(parser: Parser) -> None:
+    parser.add_argument(
+        "model",
+        metavar="VECTORS",
+        help="trained vectors, a neural model, or a word2vec, fastText .vec or GloVe file",
+    )
+    add_encoding(parser)
+    add_json(parser)
+
+
+def _add_question(parser: Parser) -> None:
+    _add_source(parser)
+    parser.add_argument("word", metavar="WORD", help="such as king")
+    parser.add_argument("--top", type=int, default=10, metavar="N", help="answers (default: 10)")
+
+
+def _add_similar(parser: Parser) -> None:
+    _add_question(parser)
+    parser.set_defaults(run=_similar)
+
+
+def _similar(args: Namespace) -> None:
+    _print_words(open_vectors(args.model, args.encoding).similar(args.word, args.top), args.json)
+
+
+def _add_analogy(parser: Parser) -> None:
+    _add_question(parser)
+    parser.add_argument("minus", metavar="MINUS", help="such as male")
+    parser.add_argument("plus", metavar="PLUS", help="such as female")
+    parser.set_defaults(run=_analogy)
+
+
+def _analogy(args: Namespace) -> None:
+    source = open_vectors(args.model, args.encoding)
+    _print_words(source.analogy(args.word, args.minus, args.plus, args.top), args.json)
+
+
+def _print_words(answers: list[tuple[str, float]], as_json: bool) -> None:
+    rows = [{"word": word, "cosine": cosine} for word, cosine in answers]
+    if as_json:
+        print_json(rows)
+    else:
+        print(*table(rows), sep="\n")
+
+
+def _add_eval(parser: Parser) -> None:
+    _add_source(parser)
+    parser.add_argument(
+        "files", metavar="FILE", nargs="+", help="four words a line, or two words and a rating"
+    )
+    parser.add_settings(Scoring(), "scoring")
+    parser.set_defaults(run=_eval)
+
+
+def _eval(args: Namespace) -> None:
+    source = open_vectors(args.model, args.encoding)
+    for place, path in enumerate(args.files):
+        scores = vectors.evaluate_vectors(
+            source, path, encoding=args.encoding, **given(args, Scoring)
+        )
+        if place and not args.json:
+            print()
+        print_result({"file": path, **scores}, args.json)

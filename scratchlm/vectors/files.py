@@ -1,0 +1,197 @@
+"""The vector files of word2vec, fastText and GloVe.
+
+2 3                   a header: words, then dimensions. GloVe has none.
+the 0.1 -0.2 0.3      text: a word and its numbers on each line
+cat <12 bytes>        binary: a word, a space, and little-endian float32s
+"""
+
+import lzma
+import re
+import warnings
+import zlib
+from array import array
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from scratchlm._machine import require_memory
+from scratchlm.errors import InputError, ScratchlmWarning, SettingsError
+from scratchlm.storage import PathLike, replacing
+from scratchlm.text.files import DEFAULT_ENCODING, opener, read_lines
+from scratchlm.text.tokenizer import Tokenizer
+from scratchlm.text.vocabulary import SPECIAL_WORDS
+from scratchlm.vectors.word_vectors import WordVectors
+
+_HEADER = re.compile(r"\s*([0-9]{1,18})[ \t]+([1-9][0-9]{0,17})\s*")
+_SEPARATOR = re.compile(r"[ \t\n\r\f\v\0]")
+_FASTTEXT_MODEL = (793712314).to_bytes(4, "little")
+_LONGEST_WORD = 100_000
+_ROWS_AT_ONCE = 1 << 14
+
+
+def load_vectors(path: PathLike, *, encoding: str = DEFAULT_ENCODING) -> WordVectors:
+    """Read word2vec's binary format if the name ends in .bin, and otherwise any of the text ones.
+
+    Either may also end in .gz, .bz2 or .xz. Of a word that is listed twice, the first row counts.
+    """
+    name = Path(path).name if opener(path) is open else Path(path).stem
+    read = _read_binary if name.lower().endswith(".bin") else _read_text
+    normalize = Tokenizer().normalize
+    words: dict[str, None] = {}
+    numbers, repeated = array("f"), []
+    for row, (word, vector) in enumerate(read(path, encoding), 1):
+        if (word := normalize(word)) in words:
+            repeated.append(word)
+        else:
+            words[word] = None
+            numbers.extend(vector)
+        if row % _ROWS_AT_ONCE == 0:  # WordVectors makes a copy.
+            require_memory(8 * len(numbers), f"{path} so far", "use a file of fewer words")
+    if not words:
+        raise InputError(f"{path} is empty: it has no vectors")
+    if repeated:
+        _warn(
+            f"{path} repeats {len(repeated):,} of its words, such as {repeated[0]!r}: "
+            "the first row of each counts"
+        )
+    return WordVectors(words, np.frombuffer(numbers, np.float32).reshape(len(words), -1))
+
+
+def write_vectors(model: object, path: PathLike) -> None:
+    """Write word vectors or a neural model's embedding, as word2vec text (.vec) or binary (.bin).
+
+    Neither format can hold white space in a word, so it becomes `_`, as in word2vec's phrases.
+    """
+    suffix = Path(path).suffix.lower()
+    if suffix not in (".vec", ".bin"):
+        raise SettingsError(f"the name {path} picks no format: end it in .vec or .bin")
+    source = WordVectors.from_model(model)
+    words = [word for word in source.vocabulary if word not in SPECIAL_WORDS or word in source]
+    template = " ".join(["%.9g"] * source.size)  # Nine digits bring back the very same float32.
+    with replacing(path) as file:
+        file.write(f"{len(words)} {source.size}\n".encode())
+        for word, spelling in zip(words, _without_spaces(words), strict=True):
+            vector = source.vectors[source.vocabulary.id(word)]
+            if suffix == ".bin":
+                numbers = vector.astype("<f4").tobytes()
+            else:
+                numbers = (template % tuple(vector.tolist())).encode()
+            file.write(spelling.encode() + b" " + numbers + b"\n")
+
+
+def _without_spaces(words: list[str]) -> list[str]:
+    taken, renamed = set(words), {}
+    for word in words:
+        if not word or _SEPARATOR.search(word):
+            spelling = _SEPARATOR.sub("_", word)
+            while spelling in taken:
+                spelling += "_"
+            taken.add(spelling)
+            renamed[word] = spelling
+    if renamed:
+        word, spelling = next(iter(renamed.items()))
+        _warn(
+            f"this format cannot hold the white space in {len(renamed):,} of the words: "
+            f"{word!r} is written as {spelling!r}"
+        )
+    return [renamed.get(word, word) for word in words]
+
+
+def _read_text(path: PathLike, encoding: str) -> Iterator[tuple[str, "array[float]"]]:
+    lines: Iterator[tuple[int, str]] = enumerate(read_lines(path, encoding), 1)
+    lines = ((number, line) for number, line in lines if line.strip())
+    if (first := next(lines, None)) is None:
+        return
+    if header := _HEADER.fullmatch(first[1]):
+        size = int(header[2])
+    else:
+        size, lines = max(len(_fields(first[1])) - 1, 1), chain([first], lines)
+    rows = 0
+    for number, line in lines:
+        # Some of GloVe's words have spaces in them, so the numbers are counted from the right.
+        fields = _fields(line)
+        word = fields[:-size]
+        try:
+            if not word or (len(word) > 1 and _is_number(word[-1])):
+                raise ValueError(f"it has {len(fields) - 1}")
+            vector = array("f", map(float, fields[-size:]))
+        except ValueError as error:
+            raise InputError(
+                f"line {number} of {path} is not a word and {size} numbers ({error}): mend it, "
+                "or name a word2vec, fastText .vec or GloVe file"
+            ) from error
+        rows += 1
+        yield " ".join(word), vector
+    if header and rows != int(header[1]):
+        raise InputError(
+            f"{path} has {rows:,} vectors, but its first line says {int(header[1]):,}: "
+            "copy it again or, if you edited it, delete that line"
+        )
+
+
+def _fields(line: str) -> list[str]:
+    """`str.split` would also cut at a no-break space, which published words contain."""
+    return list(filter(None, line.replace("\t", " ").split(" ")))
+
+
+def _is_number(field: str) -> bool:
+    try:
+        return bool(np.isfinite(float(field)))
+    except ValueError:
+        return False
+
+
+def _read_binary(path: PathLike, encoding: str) -> Iterator[tuple[str, "array[float]"]]:
+    try:
+        with opener(path)(path, "rb") as file:
+            count, size = _binary_header(file.readline(100), path)
+            for _ in range(count):
+                word, numbers = _binary_word(file), file.read(4 * size)
+                if len(numbers) < 4 * size:
+                    raise EOFError(f"it ends before its {count:,} vectors do")
+                vector = np.frombuffer(numbers, "<f4").astype(np.float32)
+                yield word.decode(encoding), array("f", vector.tobytes())
+            if file.read(100).strip():
+                raise EOFError(f"it goes on after its {count:,} vectors")
+    except (UnicodeError, LookupError) as error:
+        raise InputError(
+            f"the words of {path} are not {encoding.removesuffix('-sig')}: pass --encoding, "
+            "such as latin-1, or if the file is text, end its name in .vec"
+        ) from error
+    except (EOFError, lzma.LZMAError, zlib.error) as error:
+        raise InputError(
+            f"{path} is truncated or corrupt ({error}): copy it again, "
+            "or if it is text, end its name in .vec"
+        ) from error
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}") from error
+
+
+def _binary_header(line: bytes, path: PathLike) -> tuple[int, int]:
+    if line.startswith(_FASTTEXT_MODEL):
+        raise InputError(f"{path} is a fastText model: use the .vec file that comes with it")
+    if not (header := _HEADER.fullmatch(line.decode("latin-1"))):
+        raise InputError(
+            f"{path} is not word2vec's binary format, which starts with two numbers: "
+            "if it is text, end its name in .vec"
+        )
+    count, size = map(int, header.groups())
+    require_memory(8 * count * size, str(path), "use a file of fewer words")
+    return count, size
+
+
+def _binary_word(file: IO[bytes]) -> bytes:
+    """The bytes up to a space. word2vec ends each vector with a newline, and gensim does not."""
+    word = bytearray()
+    while (byte := file.read(1)) not in (b" ", b""):
+        word += byte
+        if len(word) > _LONGEST_WORD:
+            raise EOFError("a word has no end")
+    return bytes(word.lstrip(b"\n"))
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, ScratchlmWarning, stacklevel=3)
