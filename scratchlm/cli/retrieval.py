@@ -1,5 +1,6 @@
 """`index` and `search`."""
 
+import re
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from scratchlm.retrieval.settings import Matching, Mining, Ranking
 from scratchlm.storage import reading_model
 
 _RUN_DEPTH = 1000
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")  # A document must not steer the terminal.
 
 
 def add_index(parser: Parser) -> None:
@@ -142,7 +144,7 @@ def _as_json(hits: list[Hit]) -> list[dict[str, Any]]:
 
 def _print_hits(hits: list[Hit]) -> None:
     for result in _as_json(hits):
-        print(f"{result['rank']}. {result['id']}  ({result['score']:.4f})")
         shares = table(result["shares"]) if "shares" in result else []
-        for line in (result["snippet"], *shares):
-            print(f"   {line}")
+        heading = f"{result['rank']}. {result['id']}  ({result['score']:.4f})"
+        for line in (heading, *(f"   {line}" for line in (result["snippet"], *shares))):
+            print(_CONTROL.sub("\ufffd", line))

@@ -9,6 +9,6 @@ if TYPE_CHECKING:
     from scratchlm.retrieval.files import read_documents as read_documents, trec_run as trec_run
     from scratchlm.retrieval.index import Index as Index
     from scratchlm.retrieval.mining import mine_concepts as mine_concepts
-    from scratchlm.retrieval.results import Hit as Hit
+    from scratchlm.retrieval.results import Hit as Hit, Share as Share
 
 __getattr__, __dir__, __all__ = lazy_exports(__name__)

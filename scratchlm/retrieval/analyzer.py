@@ -30,7 +30,7 @@ class Analyzer:
                 raise SettingsError(f'stop_words is "english" or a list, not {stop_words!r}')
             self.stop_words = FUNCTION_WORDS
         else:
-            self.stop_words = frozenset(filter(is_word, tokens(" ".join(stop_words))))
+            self.stop_words = frozenset(word for entry in stop_words for word in _listed(entry))
         self.stem = stem
 
     def terms(self, text: str) -> list[str]:
@@ -40,7 +40,10 @@ class Analyzer:
 
     def spans(self, text: str) -> Iterator[tuple[int, int]]:
         """Where each of `terms(text)` starts and ends in the text as given."""
-        return ((i, j) for i, j in _spans(text) if self._keeps(_fold(text[i:j])))
+        for piece in re.finditer(r"\S+", text):  # Piece by piece, so a reader can stop early.
+            for i, j in _spans(piece[0]):
+                if self._keeps(_fold(piece[0][i:j])):
+                    yield piece.start() + i, piece.start() + j
 
     def _keeps(self, token: str) -> bool:
         return token not in self.stop_words and is_word(token)
@@ -48,9 +51,13 @@ class Analyzer:
 
 def tokens(text: str) -> list[str]:
     """The words and the punctuation of a text, each in its one spelling."""
-    if text.isascii() and text.replace(" ", "").isalnum():  # The same, many times faster.
-        return text.lower().split()
-    return [_fold(text[i:j]) for i, j in _spans(text)]
+    found = []
+    for piece in text.split():
+        if piece.isascii() and piece.isalnum():  # The same, many times faster.
+            found.append(piece.lower())
+        else:
+            found += [_fold(piece[i:j]) for i, j in _spans(piece)]
+    return found
 
 
 def is_word(token: str) -> bool:
@@ -66,6 +73,13 @@ def stemmer(language: str) -> Callable[[list[str]], list[str]]:
         languages = ", ".join(snowball.algorithms())
         raise SettingsError(f"--stem must be one of {languages}, not {language!r}")
     return snowball.Stemmer(language, 0).stemWords  # Without its cache: callers keep their own.
+
+
+def _listed(entry: str) -> list[str]:
+    """The words of one entry of a stop list. Alone, the clitic 'd would be cut into ' and d."""
+    if entry.startswith(("'", "’")):
+        return [_fold(entry)]
+    return list(filter(is_word, tokens(entry)))
 
 
 def _spans(text: str) -> Iterator[tuple[int, int]]:

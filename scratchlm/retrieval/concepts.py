@@ -1,6 +1,7 @@
 """Bag of concepts: a text as the multi-word ideas in it, however it inflects and pads them."""
 
 import math
+import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -37,7 +38,11 @@ class Lexicon:
         names = [] if isinstance(concepts, str) else list(concepts)
         if isinstance(concepts, str) or not all(isinstance(name, str) for name in names):
             raise InputError("a lexicon takes a list of strings, such as ['ice_cream']")
-        self.concepts = tuple(dict.fromkeys("_".join(name.split()) for name in names))
+        usable = {"_".join(name.split()): _has_content(name) for name in names}
+        if unusable := [name for name in usable if not usable[name]]:
+            message = f"left out {len(unusable)} of the concepts, such as {unusable[0]!r}"
+            warnings.warn(f"{message}: they have no content word", ScratchlmWarning, stacklevel=2)
+        self.concepts = tuple(filter(usable.get, usable))
         self.max_gap = Matching(max_gap).max_gap
 
     def __repr__(self) -> str:
@@ -77,28 +82,19 @@ class Lexicon:
     @cached_property
     def _trie(self) -> _Node:
         """Concepts with the same normal forms are one concept, under the first one's name."""
-        root, unusable = _Node(), []
+        root = _Node()
         for concept in self.concepts:
-            words = normal_forms(concept)
-            if all(word in BARRIERS for word in words):
-                unusable.append(concept)
-                continue
             node = root
-            for word in words:
+            for word in normal_forms(concept.replace("_", " ")):
                 node = node.following.setdefault(word, _Node())
             node.concept = node.concept or concept
-        if unusable:
-            message = (
-                f"{len(unusable)} of the concepts, such as {unusable[0]!r}, can never be found"
-            )
-            warnings.warn(f"{message}: they have no content word", ScratchlmWarning, stacklevel=2)
         return root
 
 
 class ConceptModel:
     """A unigram model over concepts: p(c) = (count(c) + k) / (N + k V), where k is `add`.
 
-    N counts the concepts that the documents hold, and V those that the lexicon has.
+    N counts the concepts that the documents hold, and V the lexicon's distinct ones.
     """
 
     def __init__(self, lexicon: Lexicon, documents: Documents, *, add: float = 1.0) -> None:
@@ -109,8 +105,9 @@ class ConceptModel:
         self.counts = Counter(concept for text in texts for concept in lexicon.find(text))
         if not self.counts:
             raise InputError("no concept of the lexicon is in the documents: add text or concepts")
-        total = self.counts.total() + add * len(lexicon.concepts)
-        self.probabilities = {c: (self.counts[c] + add) / total for c in lexicon.concepts}
+        distinct = [concept for concept in lexicon.concepts if concept in lexicon.find(concept)]
+        total = self.counts.total() + add * len(distinct)
+        self.probabilities = {c: (self.counts[c] + add) / total for c in distinct}
 
     def log_prob(self, text: str) -> float:
         """Σ log p(c) over the concepts of a text. A text with none has 0."""
@@ -120,7 +117,12 @@ class ConceptModel:
 
 def normal_forms(text: str) -> list[str]:
     """A text's content words as stem(lemma(word)), and its barriers."""
-    return [form for piece in text.split() for _, form in content_words(piece)]
+    return [form for piece in pieces(text) for _, form in content_words(piece)]
+
+
+def pieces(text: str) -> list[str]:
+    """What white space parts. A blank line, as after a heading, is as good as a full stop."""
+    return re.sub(r"\n\s*\n", " . ", text).split()
 
 
 @lru_cache(maxsize=1 << 18)
@@ -140,3 +142,8 @@ def content_words(piece: str) -> tuple[tuple[str, str], ...]:
 def lemma(word: str) -> str:
     """The dictionary's form, which no stemmer finds for "bought" or "mice"."""
     return import_extra("simplemma", "text").lemmatize(word, lang="en").lower()
+
+
+def _has_content(concept: str) -> bool:
+    words = tokens(concept.replace("_", " "))
+    return any(is_word(word) and word not in FUNCTION_WORDS for word in words)

@@ -156,7 +156,7 @@ def _parse_json(line: str) -> tuple[str, str]:
     parts = [part for part in (entry.get("title"), entry["text"]) if part not in (None, "")]
     if not all(isinstance(part, str) for part in parts):
         raise InputError(f'"title" or "text" is not a string: {cure}')
-    return key.strip(), "\n".join(parts)
+    return key.strip(), "\n\n".join(parts)
 
 
 def _parse_tsv(line: str) -> tuple[str, str]:

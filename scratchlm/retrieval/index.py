@@ -15,11 +15,12 @@ from scratchlm.retrieval.concepts import Lexicon
 from scratchlm.retrieval.field import Field, saved_names, saved_offsets
 from scratchlm.retrieval.files import Documents, as_documents
 from scratchlm.retrieval.results import Hit
-from scratchlm.retrieval.searcher import Searcher
+from scratchlm.retrieval.searcher import Recent, Searcher
 from scratchlm.retrieval.settings import METHODS, Ranking
 from scratchlm.storage import Record, Savable
 
 _BYTES_PER_CHARACTER = 8
+_LONGEST_SNIPPET = 600
 
 
 class Index(Savable):
@@ -55,7 +56,7 @@ class Index(Savable):
         if lexicon is not None:
             concepts = Field.build(map(lexicon.find, texts), lambda concept: [concept])
             if not concepts.words:
-                _warn("no concept of the lexicon is in any document")
+                _warn("no concept was found: give other concepts, or mine with a lower --min-count")
         self._set(documents, analyzer, words, lexicon, concepts)
 
     def _set(
@@ -70,6 +71,7 @@ class Index(Savable):
         self._ids, self._analyzer = list(documents), analyzer
         self._words, self._concepts = words, concepts
         self._latest: tuple[dict[str, Any], Searcher] | None = None
+        self._recent: Recent = {}
 
     def __len__(self) -> int:
         return len(self._ids)
@@ -115,7 +117,7 @@ class Index(Savable):
         ]
 
     def _searcher(self, settings: dict[str, Any]) -> Searcher:
-        """A searcher weighs every posting, so it is kept for as long as the settings stay."""
+        """Checking settings takes as long as a search, so it is done only when they change."""
         latest = self._latest
         if latest is None or latest[0] != settings:
             ranking = Ranking(**settings)
@@ -123,7 +125,8 @@ class Index(Savable):
                 _warn(f"{flag(name)} has no effect on --method {ranking.method}")
             if settings.get("concept_weight") and self.lexicon is None:
                 _warn("--concept-weight has no effect: this index was built without concepts")
-            self._latest = latest = settings, Searcher(self._words, self._concepts, ranking)
+            searcher = Searcher(self._words, self._concepts, ranking, self._recent)
+            self._latest = latest = settings, searcher
         return latest[1]
 
     def _why_unknown(self, query: str) -> str:
@@ -140,7 +143,8 @@ class Index(Savable):
         left = spans[0][0] if spans and start else 0
         right = spans[-2][1] if len(spans) > stop - start else len(text)
         shown = " ".join(text[left:right].split())
-        return ("… " if left else "") + shown + (" …" if right < len(text) else "")
+        goes_on = right < len(text) or len(shown) > _LONGEST_SNIPPET
+        return ("… " if left else "") + shown[:_LONGEST_SNIPPET] + (" …" if goes_on else "")
 
     def describe(self) -> dict[str, Any]:
         description = {
@@ -165,7 +169,7 @@ class Index(Savable):
             "stem": self._analyzer.stem,
             "stop_words": sorted(self._analyzer.stop_words),
         }
-        arrays = {
+        arrays: dict[str, Any] = {
             "text.bytes": np.frombuffer(b"".join(texts), np.uint8),
             "text.offsets": np.cumsum([0, *map(len, texts)], dtype=np.int64),
         }

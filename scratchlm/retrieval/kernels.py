@@ -6,121 +6,97 @@ import math
 import numpy as np
 
 from scratchlm._arrays import Floats, Ids
-from scratchlm._jit import inline, kernel
+from scratchlm._jit import kernel
 
-# Windows start small, so that there is a score to beat early, and grow to what a cache holds.
-_FIRST_WINDOW, _WIDEST_WINDOW = 128, 16384
-# A binary search costs about as much as adding this many postings in a row.
-_SEARCH_COST = 24
-# Rounding must never prune a document that belongs in the top.
-_SLACK = 1e-9
-
-
-@inline
-def _seek(documents: Ids, start: int, stop: int, d: int) -> int:
-    """The first place in `start : stop` whose document is at least d, or else `stop`."""
-    size = stop - start
-    while size > 1:  # A product, not a branch, which the CPU would guess wrong half the time.
-        half = size >> 1
-        start += half * (documents[np.uint64(start + half - 1)] < d)
-        size -= half
-    return start + (size == 1 and documents[start] < d)
+_WINDOW = 4096  # Documents whose sums fit in the fastest cache.
+_BLOCK = 256  # Documents that are ruled out together.
+_TINY = np.float32(1e-30)  # The least that a term adds, so that a sum above 0 marks a match.
+_ROUNDING = 2.0**-22
 
 
 @kernel
-def max_score(
+def shortlist(
     terms: Ids,
     c: Floats,
     lists: tuple[Ids, Ids, Floats],
+    sketch: tuple[Ids, Ids, Floats],
     log_alpha: Floats,
-    max_gain: Floats,
     max_log_alpha: float,
     top: int,
-) -> tuple[Ids, Floats]:
-    """The exact top of Σ c gain(w, d) + |q| log α_d, by MaxScore (Turtle and Flood, 1995).
+) -> Ids:
+    """A few documents, in order, that must include the top by Σ c gain(w, d) + |q| log α_d.
 
-    Terms are sorted by the most that they can add. Once the last few together cannot lift a
-    document into the top, only the others, the essential terms, propose candidates. The last
-    few are common words with long lists, and are looked up only for candidates that need them.
+    Common words hold nearly all the postings. Their gains are read from the sketch instead,
+    a byte for each document in a row, which the CPU adds up many at a time. Every sum is then
+    within a known error of the truth, and a document is dropped only if `top` others are
+    sure to beat it.
     """
     starts, documents, gains = lists
-    length, n = c.sum(), len(terms)
-    by_ceiling = [(-c[t] * max_gain[terms[t]], t) for t in range(n)]
-    heapq.heapify(by_ceiling)
-    cursors, stops = np.empty(n, np.int64), np.empty(n, np.int64)
-    weights, rest = np.empty(n), np.zeros(n + 1)  # rest[t] is the most that terms t… can add.
-    for t in range(n):
-        ceiling, i = heapq.heappop(by_ceiling)
-        cursors[t], stops[t] = starts[terms[i]], starts[terms[i] + 1]
-        weights[t], rest[t] = c[i], -ceiling
-    for t in range(n - 1, -1, -1):
-        rest[t] += rest[t + 1]
+    rows, levels, steps = sketch
+    length, error = 0.0, 0.0
+    cursors = np.empty(len(terms), np.uint64)  # An unsigned index needs no wrap-around test.
+    for t, w in enumerate(terms):
+        cursors[t] = starts[w]
+        length += c[t]
+        error += c[t] * steps[w] * ((rows[w] >= 0) + 255 * _ROUNDING * (len(terms) + 2))
+    error += length * 1e-12 + 256 * _TINY * len(terms)
 
-    widest = min(_WIDEST_WINDOW, len(log_alpha))
-    sums, seen = np.empty(widest), np.zeros(widest, np.bool_)
-    sums[:] = 0
-    candidates = np.empty(widest + 1, np.uint32)
-    heap = [(0.0, 0) for _ in range(0)]  # (score, −document), the worst first.
-    threshold, essential = -np.inf, n
-    low, width = 0, _FIRST_WINDOW
-    while low < len(log_alpha):
-        high = min(low + width, len(log_alpha))
-        while essential and rest[essential - 1] + length * max_log_alpha < threshold:
-            essential -= 1
-
-        count = 0
-        for t in range(essential):
-            end = _seek(documents, cursors[t], min(stops[t], cursors[t] + width), high)
-            weight = weights[t]
-            for p in range(np.uint64(cursors[t]), np.uint64(end)):  # Unsigned: no wrap-around test.
-                slot = np.uint32(documents[p] - low)
-                sums[slot] += weight * gains[p]
-                candidates[np.uint64(count)] = slot
-                count += not seen[slot]
-                seen[slot] = True
-            cursors[t] = end
-
-        alphas = log_alpha[low:high]
-        for t in range(essential, n + 1):
-            kept, needed = 0, threshold - rest[t]
-            for slot in candidates[:count]:
-                alive = sums[slot] + length * alphas[slot] >= needed
-                candidates[np.uint64(kept)] = slot
-                kept += alive
-                seen[slot] = alive
-                sums[slot] *= alive
-            count = kept
-            if t == n or not count:
-                break
-            start = _seek(documents, cursors[t], stops[t], low)
-            cursors[t] = end = _seek(documents, start, min(stops[t], start + width), high)
-            weight = weights[t]
-            if count * _SEARCH_COST < end - start:
-                for slot in candidates[:count]:
-                    at = _seek(documents, start, end, low + slot)
-                    if at < end and documents[at] == low + slot:
-                        sums[slot] += weight * gains[at]
+    sums = np.empty(_WINDOW, np.float32)
+    bits = sums.view(np.int32)  # Positive floats sort as their bits do, whose max vectorises.
+    heap = [-np.inf] * top  # The best rough scores so far, the least first.
+    kept = [(0, 0.0) for _ in range(0)]
+    for low in range(0, len(log_alpha), _WINDOW):
+        high = min(low + _WINDOW, len(log_alpha))
+        for i in range(_WINDOW):
+            sums[i] = 0
+        for t, w in enumerate(terms):
+            if rows[w] >= 0:
+                row, step = levels[rows[w], low:high], max(np.float32(c[t] * steps[w]), _TINY)
+                for i in range(len(row)):
+                    sums[i] += step * np.float32(row[i])
             else:
-                for p in range(np.uint64(start), np.uint64(end)):
-                    slot = np.uint32(documents[p] - low)
-                    sums[slot] += weight * (gains[p] * seen[slot])
+                p, stop, weight = cursors[t], np.uint64(starts[w + 1]), c[t]
+                while p < stop and documents[p] < high:
+                    sums[np.uint64(documents[p] - low)] += np.float32(weight * gains[p]) + _TINY
+                    p += np.uint64(1)
+                cursors[t] = p
 
-        for slot in candidates[:count]:
-            entry = (sums[slot] + length * alphas[slot], -(low + slot))
-            if len(heap) < top:
-                heapq.heappush(heap, entry)
-            elif entry > heap[0]:
-                heapq.heapreplace(heap, entry)
-            sums[slot], seen[slot] = 0, False
-        if len(heap) == top:
-            threshold = heap[0][0] - _SLACK * (length + abs(heap[0][0]))
-        low, width = high, min(2 * width, _WIDEST_WINDOW)
+        for first in range(0, high - low, _BLOCK):
+            needed = max(np.float32(heap[0] - 2 * error - length * max_log_alpha), _TINY)
+            greatest = np.int32(0)
+            for i in range(_BLOCK):
+                greatest = max(greatest, bits[np.uint64(first + i)])
+            if greatest < np.float32(needed).view(np.int32):
+                continue
+            for i in range(first, first + _BLOCK):
+                if sums[i] >= needed:
+                    rough = sums[i] + length * log_alpha[low + i]
+                    if rough > heap[0]:
+                        heapq.heapreplace(heap, rough)
+                    if rough >= heap[0] - 2 * error:
+                        kept.append((low + i, rough))
+    return np.array([d for d, rough in kept if rough >= heap[0] - 2 * error])
 
-    found, scores = np.empty(len(heap), np.int64), np.empty(len(heap))
-    for place in range(len(heap) - 1, -1, -1):
-        scores[place], negated = heapq.heappop(heap)
-        found[place] = -negated
-    return found, scores
+
+@kernel
+def exact_scores(
+    terms: Ids, c: Floats, lists: tuple[Ids, Ids, Floats], log_alpha: Floats, wanted: Ids
+) -> Floats:
+    """Σ c gain(w, d) + |q| log α_d for some documents, each found by binary search."""
+    starts, documents, gains = lists
+    scores, places = np.zeros(len(wanted)), np.empty(len(wanted), np.int64)
+    for t, w in enumerate(terms):
+        size = starts[w + 1] - starts[w]
+        places.fill(starts[w])
+        while size > 1:  # All the searches step together, so their waits for memory overlap.
+            half = size >> 1
+            for i, d in enumerate(wanted):
+                places[i] += half * (documents[np.uint64(places[i] + half)] <= d)
+            size -= half
+        for i, d in enumerate(wanted):
+            gain = gains[places[i]] * (documents[places[i]] == d)
+            scores[i] += c[t] * (log_alpha[d] + gain)
+    return scores
 
 
 @kernel

@@ -12,12 +12,18 @@ import numpy as np
 from scratchlm._arrays import Floats, Ids
 from scratchlm.retrieval.field import Field, Query
 
+_COMMON = 16  # A term is common if it is in more documents than this, and than one in this.
+
 
 class DocumentModels(ABC):
-    """A unigram model for every document of a field."""
+    """A unigram model for every document of a field.
 
-    def __init__(self, field: Field) -> None:
-        self.field = field
+    Concepts are measured against the words, their `host`: p(c | d) is the chance that a word
+    of d starts c. Against other concepts alone, a lexicon's only concept would tell nothing.
+    """
+
+    def __init__(self, field: Field, host: Field) -> None:
+        self.field, self.lengths = field, host.lengths
 
     @abstractmethod
     def probability(self, w: int, tf: Floats, length: Floats) -> Floats:
@@ -29,7 +35,7 @@ class DocumentModels(ABC):
 
     def shares(self, query: Query, documents: Ids) -> Floats:
         """c(w, q) log p(w | d), which sums over the terms to the score. Shape: (terms, n)."""
-        length = self.field.lengths[documents]
+        length = self.lengths[documents]
         p = [self.probability(w, self.field.counts(w, documents), length) for w in query]
         with np.errstate(divide="ignore"):
             return np.array([*query.values()])[:, None] * np.log(p)
@@ -56,10 +62,12 @@ class Smoothed(DocumentModels):
     so a search reads only the postings of the query's terms.
     """
 
-    def __init__(self, field: Field, background: str) -> None:
-        super().__init__(field)
-        frequency = field.df if background == "df" else field.cf()
-        self.p_c: Floats = frequency / frequency.sum()
+    def __init__(self, field: Field, host: Field, background: str) -> None:
+        super().__init__(field, host)
+        if background == "df":
+            self.p_c: Floats = field.df / host.df.sum()
+        else:
+            self.p_c = field.cf() / host.lengths.sum()
         self.log_p_c = np.log(self.p_c)
 
     @abstractmethod
@@ -78,7 +86,7 @@ class Smoothed(DocumentModels):
     @cached_property
     def log_alpha(self) -> Floats:
         """Shape: (D,)."""
-        return np.log(self.alpha(self.field.lengths))
+        return np.log(self.alpha(self.lengths))
 
     def scores(self, query: Query) -> Floats:
         """The score of every document. Shape: (D,)."""
@@ -89,27 +97,42 @@ class Smoothed(DocumentModels):
         return scores + sum(c * self.log_p_c[w] for w, c in query.items())
 
     def best(self, query: Query, top: int) -> tuple[Ids, Floats]:
-        """The top of `scores` among documents with a query term, without scoring most of them."""
-        from scratchlm.retrieval.kernels import max_score
+        """The top of `scores` among documents with a query term, found by the fused kernels."""
+        from scratchlm.retrieval.kernels import exact_scores, shortlist
 
         field, terms, c = self.field, np.array([*query], np.int64), np.array([*query.values()])
-        lists = field.starts, field.documents, self.gains
-        top = min(top, len(field.lengths))
-        documents, scores = max_score(terms, c, lists, self.log_alpha, *self._ceilings, top)
-        return documents, scores + c @ self.log_p_c[terms]
+        lists, top = (field.starts, field.documents, self.gains), min(top, len(field.lengths))
+        documents = shortlist(terms, c, lists, self._sketch, self.log_alpha, self._ceiling, top)
+        scores = exact_scores(terms, c, lists, self.log_alpha, documents)
+        order = (-scores).argsort(kind="stable")[:top]
+        return documents[order], scores[order] + c.dot(self.log_p_c[terms])
 
     @cached_property
-    def _ceilings(self) -> tuple[Floats, float]:
-        """The greatest gain of each term, and the greatest log α of a document with any term."""
-        gains = np.maximum.reduceat(self.gains, self.field.starts[:-1])
-        return gains, self.log_alpha[self.field.lengths > 0].max()
+    def _sketch(self) -> tuple[Ids, Ids, Floats]:
+        """The gains of common terms, rounded up to bytes: (rows, levels, steps).
+
+        gain(w, d) ≈ steps[w] levels[rows[w], d], to within a step. A rare term's row is −1.
+        """
+        field, size = self.field, len(self.field.lengths)
+        steps = np.maximum.reduceat(self.gains, field.starts[:-1]) / 254
+        common = np.flatnonzero(field.df > max(size // _COMMON, _COMMON))
+        rows, levels = np.full(len(steps), -1, np.int64), np.zeros((len(common), size), np.uint8)
+        for row, w in enumerate(common):
+            postings, rows[w] = field.postings(w), row
+            levels[row, field.documents[postings]] = np.ceil(self.gains[postings] / steps[w])
+        return rows, levels, steps
+
+    @cached_property
+    def _ceiling(self) -> float:
+        """The greatest log α of a document that has any term."""
+        return self.log_alpha[self.field.lengths > 0].max()
 
 
 class JelinekMercer(Smoothed):
     """p(w | d) = (1 − λ) tf / |d| + λ p_C(w), so α_d = λ."""
 
-    def __init__(self, field: Field, background: str, lam: float) -> None:
-        super().__init__(field, background)
+    def __init__(self, field: Field, host: Field, background: str, lam: float) -> None:
+        super().__init__(field, host, background)
         self.lam = lam
 
     def probability(self, w: int, tf: Floats, length: Floats) -> Floats:
@@ -120,7 +143,7 @@ class JelinekMercer(Smoothed):
 
     def odds(self) -> Floats:
         field = self.field
-        own = (1 - self.lam) * field.tf / field.lengths[field.documents]
+        own = (1 - self.lam) * field.tf / np.maximum(self.lengths, 1)[field.documents]
         return own / np.repeat(self.lam * self.p_c, field.df)
 
 
@@ -130,8 +153,8 @@ class Dirichlet(Smoothed):
     It is as if μ words drawn from the background were added to each document.
     """
 
-    def __init__(self, field: Field, background: str, mu: float) -> None:
-        super().__init__(field, background)
+    def __init__(self, field: Field, host: Field, background: str, mu: float) -> None:
+        super().__init__(field, host, background)
         self.mu = mu
 
     def probability(self, w: int, tf: Floats, length: Floats) -> Floats:

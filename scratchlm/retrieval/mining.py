@@ -11,7 +11,7 @@ from collections import Counter
 import numpy as np
 
 from scratchlm._arrays import Floats, Ids
-from scratchlm.retrieval.concepts import BARRIERS, content_words, lemma, normal_forms
+from scratchlm.retrieval.concepts import BARRIERS, content_words, lemma, normal_forms, pieces
 from scratchlm.retrieval.field import Field
 from scratchlm.retrieval.files import Documents, as_documents
 from scratchlm.retrieval.settings import Mining
@@ -34,7 +34,7 @@ def mine_concepts(
         return normal_forms(piece)
 
     # The full stop keeps a concept from running on into the next document.
-    field = Field.build(([*text.split(), "."] for text in texts), analyze)
+    field = Field.build(([*pieces(text), "."] for text in texts), analyze)
     is_barrier = np.isin(field.terms, [field.ids[b] for b in BARRIERS if b in field.ids])
     words = np.where(is_barrier, -1, field.terms).astype(np.int64)
 

@@ -51,7 +51,7 @@ class PositionalModels:
         shares = np.empty((len(query), n))
         for row, (w, c) in enumerate(query.items()):
             lent = np.zeros(n)
-            for j in np.flatnonzero(document == w):
+            for j in np.flatnonzero(document == w).tolist():
                 around, k = self.around(j, n)
                 lent[around] += k
             shares[row] = c * np.log(self.whole.probability(w, lent, z))
@@ -103,7 +103,10 @@ class PositionalModels:
         """The `width` positions in a row that lend the best position most of its score."""
         document = self.field.document(d)
         n = len(document)
-        centre = int(self.position_shares(query, d).sum(axis=0).argmax())
+        scores, is_wanted = self.position_shares(query, d).sum(axis=0), np.isin(document, [*query])
+        centre = int(scores.argmax())
+        if not is_wanted[self.around(centre, n)[0]].any():  # An edge won by its small Z alone.
+            centre = int(np.where(is_wanted, scores, -np.inf).argmax())
         around, k = self.around(centre, n)
         near, width = document[around], min(width, n)
         window = np.ones(min(width, len(near)))
@@ -113,7 +116,7 @@ class PositionalModels:
             gains += c * np.log1p(lent / (self.whole.mu * self.whole.p_c[w]))
         # Many windows hold the same query words. Take the one that has them in its middle.
         start = around.start + int(gains.argmax())
-        held = start + np.flatnonzero(np.isin(document[start : start + len(window)], [*query]))
+        held = start + np.flatnonzero(is_wanted[start : start + len(window)])
         middle = int(held[0] + held[-1] + 1) if held.size else 2 * centre + 1
         start = min(max((middle - width) // 2, 0), n - width)
         return start, start + width

@@ -6,13 +6,13 @@ from typing import NamedTuple
 class Share(NamedTuple):
     """One term's part of a score: `score` = `weight` × log p(term | document).
 
-    `field` is "words" or "concepts". `count` is how often the document has the term.
+    `field` is "words" or "concepts". `tf` is how often the document has the term.
     """
 
     term: str
     field: str
     weight: float
-    count: int
+    tf: int
     score: float
 
 

@@ -1,6 +1,7 @@
 """From a query to its best documents, by whichever method, over both fields."""
 
 from collections.abc import Iterator
+from typing import TypeAlias
 
 import numpy as np
 
@@ -20,6 +21,10 @@ from scratchlm.retrieval.results import Share
 from scratchlm.retrieval.settings import Ranking
 
 SNIPPET_TERMS = 20
+_MODELS_KEPT = 4
+
+Recent: TypeAlias = dict[tuple[type, Field, str, float], Smoothed]
+"""The models last used, the oldest first. Each has weighed every posting, which takes time."""
 
 
 class Searcher:
@@ -28,16 +33,18 @@ class Searcher:
     A concept's weight is already in its count, so both scores are plain query likelihoods.
     """
 
-    def __init__(self, words: Field, concepts: Field | None, ranking: Ranking) -> None:
+    def __init__(
+        self, words: Field, concepts: Field | None, ranking: Ranking, recent: Recent
+    ) -> None:
         self.ranking = ranking
-        self.words: DocumentModels = Unsmoothed(words)
+        self.words: DocumentModels = Unsmoothed(words, words)
         self.concepts: Smoothed | None = None
         self.positional: PositionalModels | None = None
         if ranking.method == "mle":  # Unsmoothed, one missing concept would rule a document out.
             return
-        self.words = _smoothed(words, ranking)
+        self.words = _smoothed(words, words, ranking, recent)
         if concepts is not None and ranking.concept_weight:
-            self.concepts = _smoothed(concepts, ranking)
+            self.concepts = _smoothed(concepts, words, ranking, recent)
         if ranking.method == "positional" and isinstance(self.words, Dirichlet):
             self.positional = PositionalModels(self.words, ranking)
 
@@ -83,7 +90,12 @@ class Searcher:
         return 0, SNIPPET_TERMS
 
 
-def _smoothed(field: Field, ranking: Ranking) -> Smoothed:
-    if ranking.method == "jm":
-        return JelinekMercer(field, ranking.background, ranking.background_weight)
-    return Dirichlet(field, ranking.background, ranking.prior)
+def _smoothed(field: Field, host: Field, ranking: Ranking, recent: Recent) -> Smoothed:
+    kind = JelinekMercer if ranking.method == "jm" else Dirichlet
+    weight = ranking.background_weight if kind is JelinekMercer else ranking.prior
+    key = kind, field, ranking.frequencies, weight
+    models = recent.pop(key, None) or kind(field, host, ranking.frequencies, weight)
+    recent[key] = models
+    for oldest in list(recent)[:-_MODELS_KEPT]:
+        recent.pop(oldest, None)
+    return models

@@ -30,8 +30,10 @@ class Ranking(Settings):
         "unsmoothed, Jelinek-Mercer, Dirichlet, Dirichlet with feedback, or by the best passage",
         choices=tuple(METHODS),
     )
-    background: str = setting(
-        "df", "smooth with document frequencies or collection frequencies", choices=("df", "cf")
+    background: str | None = setting(
+        None,
+        "smooth with document or collection frequencies (default: df, and cf for positional)",
+        choices=("df", "cf"),
     )
     mu: float | None = setting(
         None,
@@ -58,6 +60,13 @@ class Ranking(Settings):
     concept_weight: float = setting(
         0.15, "what a concept counts for, where a word counts 1", at_least=0, at_most=1e9
     )
+
+    @property
+    def frequencies(self) -> str:
+        """The background. The positional model is for long documents, in which df overrates a
+        rare word until a position at an empty edge beats the passage that has it.
+        """
+        return self.background or ("cf" if self.method == "positional" else "df")
 
     @property
     def prior(self) -> float:

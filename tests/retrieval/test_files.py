@@ -1,0 +1,105 @@
+import gzip
+
+import pytest
+
+from scratchlm.errors import InputError, ScratchlmWarning
+from scratchlm.retrieval import Hit, read_documents, trec_run
+from scratchlm.retrieval.files import read_list
+
+GOOD = '{"_id": "a", "text": "one"}\n'
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    data = text.encode()
+    path.write_bytes(gzip.compress(data) if path.suffix == ".gz" else data)
+    return path
+
+
+def test_a_line_is_a_document_whose_id_is_its_number(tmp_path):
+    path = write(tmp_path / "d.txt", "\ufeff{one}\r\n\r\ntwo\tparts\u2028here")
+    assert read_documents(path) == {"1": "{one}", "3": "two\tparts\u2028here"}
+
+
+@pytest.mark.parametrize("name", ["c.jsonl", "c.JSONL.gz", "c.txt"])
+def test_json_lines(tmp_path, name):
+    text = (
+        '\ufeff\n{"_id": "a", "title": "T", "text": "one", "metadata": {}}\r\n'
+        '{"id": 7, "title": null, "text": 12}\n{"_id": "empty", "text": null}'
+    )
+    expected = {"a": "T\n\none", "7": "12", "empty": ""}
+    assert read_documents(write(tmp_path / name, text)) == expected
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ('{"_id": "b", "text": "two"', "malformed JSON"),
+        pytest.param("[" * 200_000, "malformed JSON", id="deep"),
+        ('["b", "two"]', "not an object"),
+        ('{"text": "two"}', 'no "_id"'),
+        ('{"_id": true, "text": "two"}', 'no "_id"'),
+        ('{"_id": " ", "text": "two"}', "the id is empty"),
+        ('{"_id": "b", "body": "two"}', 'no "text"'),
+        ('{"_id": "b", "text": ["two"]}', '"title" or "text" is not a string'),
+        (GOOD, "the id 'a' is also on line 1"),
+    ],
+)
+def test_a_bad_line_is_named_by_its_number(tmp_path, line, cause):
+    with pytest.raises(InputError, match=f"c.jsonl, line 3: {cause}"):
+        read_documents(write(tmp_path / "c.jsonl", f"{GOOD}\n{line}"))
+
+
+def test_tab_separated_ids(tmp_path):
+    assert read_documents(write(tmp_path / "q.tsv.gz", "q9\tone\ttwo\n")) == {"q9": "one\ttwo"}
+    with pytest.raises(InputError, match="line 2: no tab"):
+        read_documents(write(tmp_path / "q.tsv", "1\tone\n2 two\n"))
+
+
+def test_a_folder(tmp_path):
+    files = {
+        "b c.txt": "one\r\ntwo\n",
+        "a/x.md.gz": "deep",
+        "empty": "",
+        ".git/x": "\0",
+        "p.PDF": "\0",
+    }
+    for name, text in files.items():
+        write(tmp_path / name, text)
+    with pytest.warns(ScratchlmWarning, match="1 of the files as not text, such as p.PDF"):
+        documents = read_documents(tmp_path)
+    assert list(documents.items()) == [
+        ("a/x.md.gz", "deep"),
+        ("b c.txt", "one\ntwo"),
+        ("empty", ""),
+    ]
+
+
+def test_what_holds_no_documents_is_refused(tmp_path):
+    with pytest.raises(InputError, match="has no text files"):
+        read_documents(tmp_path)
+    with pytest.raises(InputError, match="is empty"):
+        read_documents(write(tmp_path / "blank.txt", " \n\n"))
+    (tmp_path / "old.txt").write_bytes("café".encode("cp1252"))
+    with pytest.raises(InputError, match=r"old\.txt is not utf-8"):
+        read_documents(tmp_path)
+    assert read_documents(tmp_path, encoding="cp1252")["old.txt"] == "café"
+    with pytest.raises(InputError, match="BEIR data set: name the file"):
+        read_documents(write(tmp_path / "corpus.jsonl", GOOD).parent)
+
+
+def test_a_list(tmp_path):
+    path = write(tmp_path / "l.txt", '# food\n ice cream \r\n\n"pie", c# # why\n')
+    assert read_list(path) == ["ice cream", "pie", "c#"]
+    with pytest.raises(InputError, match="is empty"):
+        read_list(write(path, "# nothing\n"))
+
+
+def test_a_run_has_six_columns_whatever_the_ids():
+    hits = [Hit("my notes\u00a0\n.txt", -1 / 3), Hit("100%25", -2.0)]
+    assert list(trec_run([("q 1", hits), ("q2", [])], "a b")) == [
+        "q%201 Q0 my%20notes%C2%A0%0A.txt 1 -0.3333333333333333 a%20b",
+        "q%201 Q0 100%25 2 -2.0 a%20b",
+    ]
+    with pytest.raises(InputError, match="rename one"):
+        list(trec_run([("1", [Hit("a b", 0), Hit("a%20b", 0)])]))
