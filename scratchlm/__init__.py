@@ -10,22 +10,41 @@ from scratchlm._lazy import lazy_exports
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from scratchlm import errors as errors, ngram as ngram, nn as nn
+    from scratchlm import (
+        errors as errors,
+        ngram as ngram,
+        nn as nn,
+        retrieval as retrieval,
+        vectors as vectors,
+    )
     from scratchlm.inference.decoding import generate as generate
+    from scratchlm.inference.mixture import Mixture as Mixture, mix as mix
     from scratchlm.inference.protocol import LanguageModel as LanguageModel
     from scratchlm.inference.scoring import (
         evaluate as evaluate,
         score_sentences as score_sentences,
         score_tokens as score_tokens,
     )
-    from scratchlm.inference.mixture import Mixture as Mixture, mix as mix
     from scratchlm.loading import load as load
+    from scratchlm.models.attention import AttentionModel as AttentionModel
+    from scratchlm.models.autoencoder import Autoencoder as Autoencoder
+    from scratchlm.models.logbilinear import LogBilinearModel as LogBilinearModel
+    from scratchlm.models.maxent import MaxentModel as MaxentModel
     from scratchlm.models.recurrent import (
         LSTMModel as LSTMModel,
         RecurrentModel as RecurrentModel,
         RNNModel as RNNModel,
     )
+    from scratchlm.models.seq2seq import Seq2SeqModel as Seq2SeqModel
+    from scratchlm.models.translation import (
+        evaluate_translation as evaluate_translation,
+        translate as translate,
+    )
+    from scratchlm.models.window import WindowModel as WindowModel
+    from scratchlm.ngram.estimation import train_ngram as train_ngram
+    from scratchlm.ngram.model import NgramModel as NgramModel
     from scratchlm.text.corpus import Corpus as Corpus
+    from scratchlm.text.parallel import ParallelCorpus as ParallelCorpus
     from scratchlm.text.tokenizer import Tokenizer as Tokenizer
     from scratchlm.text.vocabulary import Vocabulary as Vocabulary
     from scratchlm.training.trainer import train as train

@@ -1,7 +1,7 @@
 """`train` for the models that learn by gradient descent."""
 
 from argparse import Namespace
-from collections.abc import Collection
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -10,26 +10,31 @@ from scratchlm._settings import Settings
 from scratchlm.cli.options import add_training_text, read_training_text, read_valid_text
 from scratchlm.cli.parser import Parser, given
 from scratchlm.cli.printing import print_result
-from scratchlm.models.settings import RecurrentSettings
+from scratchlm.models import settings
 from scratchlm.text.corpus import Corpus
 from scratchlm.text.vocabulary import UNK, VocabularyLimits
 from scratchlm.training.recipes import DEFAULTS, RECIPES
 from scratchlm.training.settings import Training
 
 
-def add_rnn(parser: Parser) -> None:
-    add_trained(parser, "rnn", RecurrentSettings)
-    parser.set_defaults(run=partial(_train, "RNNModel"))
+def _command(kind: str, class_name: str, sizes: type[Settings]) -> Callable[[Parser], None]:
+    def add(parser: Parser) -> None:
+        add_trained(parser, kind, sizes, is_stream=issubclass(sizes, settings.RecurrentSettings))
+        parser.set_defaults(run=partial(_train, class_name))
+
+    return add
 
 
-def add_lstm(parser: Parser) -> None:
-    add_trained(parser, "lstm", RecurrentSettings)
-    parser.set_defaults(run=partial(_train, "LSTMModel"))
+add_maxent = _command("maxent", "MaxentModel", settings.MaxentSettings)
+add_logbilinear = _command("logbilinear", "LogBilinearModel", settings.LogBilinearSettings)
+add_window = _command("window", "WindowModel", settings.WindowSettings)
+add_autoencoder = _command("autoencoder", "Autoencoder", settings.AutoencoderSettings)
+add_rnn = _command("rnn", "RNNModel", settings.RecurrentSettings)
+add_lstm = _command("lstm", "LSTMModel", settings.RecurrentSettings)
+add_attention = _command("attention", "AttentionModel", settings.AttentionSettings)
 
 
-def add_trained(
-    parser: Parser, kind: str, sizes: type[Settings], *, leave_out: Collection[str] = ()
-) -> None:
+def add_trained(parser: Parser, kind: str, sizes: type[Settings], *, is_stream: bool) -> None:
     """The arguments of every kind that the trainer trains."""
     add_training_text(parser)
     recipes = [name for name, recipe in RECIPES.items() if recipe.kind == kind]
@@ -41,7 +46,9 @@ def add_trained(
             "--init-vectors", metavar="FILE", help="start the embeddings from these word vectors"
         )
     parser.add_settings(sizes(), "model")
-    parser.add_settings(Training(**DEFAULTS.get(kind, {})), "training", leave_out=leave_out)
+    parser.add_settings(
+        Training(**DEFAULTS.get(kind, {})), "training", leave_out=() if is_stream else ["bptt"]
+    )
     parser.set_defaults(sizes=sizes, recipe=None, init_vectors=None)
 
 
@@ -50,7 +57,7 @@ def read_settings(args: Namespace) -> tuple[dict[str, Any], dict[str, Any]]:
     if args.recipe:
         recipe = RECIPES[args.recipe]
         for name, value in {**recipe.text, **recipe.model, **recipe.training}.items():
-            if getattr(args, name) is None:
+            if getattr(args, name, None) is None:
                 setattr(args, name, value)
     sizes, training = given(args, args.sizes), given(args, Training)
     args.sizes(**sizes)  # A mistake is reported before a long text is read.
@@ -79,7 +86,10 @@ def train_and_report(model: Any, data: Any, valid: Any, args: Namespace, **train
         model, data, valid, output=args.output, resume=args.resume, **training
     )
     best = min(reversed(history), key=lambda row: row["valid_loss"] or 0)
-    print_result({"model": args.output, **best}, args.json)
+    result = {"model": args.output, **best}
+    if model.kind == "autoencoder":
+        result["reconstruction_accuracy"] = model.reconstruction_accuracy(valid or data)
+    print_result(result, args.json)
 
 
 def _train(class_name: str, args: Namespace) -> None:

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from dataclasses import asdict
 from itertools import islice
+from typing import Any
 
 import scratchlm
 from scratchlm.cli.options import add_model, load_model
@@ -13,6 +14,7 @@ from scratchlm.inference.decoding import Decoding
 from scratchlm.inference.protocol import require_language_model
 from scratchlm.text.corpus import Corpus
 from scratchlm.text.files import read_lines
+from scratchlm.text.parallel import read_pairs
 
 _SENTENCES_AT_ONCE = 4096
 
@@ -20,13 +22,23 @@ _SENTENCES_AT_ONCE = 4096
 def add_eval(parser: Parser) -> None:
     add_model(parser)
     parser.add_argument("text", metavar="TEXT", help="held-out text; - is standard input")
+    parser.add_argument("--target", metavar="TEXT", help="for seq2seq: TEXT's translations")
+    parser.add_argument(
+        "--beam", type=int, metavar="N", help="for seq2seq's BLEU (default: greedy)"
+    )
     parser.set_defaults(run=_eval)
 
 
 def _eval(args: Namespace) -> None:
-    model = require_language_model(load_model(args))
-    corpus = Corpus.from_files(args.text, vocabulary=model.vocabulary, encoding=args.encoding)
-    print_result(asdict(scratchlm.evaluate(model, corpus)), args.json)
+    model = load_model(args)
+    if args.target or args.beam or hasattr(model, "source_vocabulary"):
+        pairs = read_pairs(args.text, args.target, args.encoding)
+        result = asdict(scratchlm.evaluate_translation(model, pairs, beam=args.beam))
+    else:
+        vocabulary = require_language_model(model).vocabulary
+        corpus = Corpus.from_files(args.text, vocabulary=vocabulary, encoding=args.encoding)
+        result = asdict(scratchlm.evaluate(model, corpus))
+    print_result(result, args.json)
 
 
 def add_score(parser: Parser) -> None:
@@ -53,9 +65,17 @@ def _score(args: Namespace) -> None:
         for (line, text), log_prob, ids in zip(block, log_probs, corpus, strict=True):
             result = {"line": line, "text": text, "log_prob": log_prob, "tokens": len(ids)}
             if args.per_token:
-                result["per_token"] = list(map(asdict, scratchlm.score_tokens(model, text)))
+                result["per_token"] = _per_token(model, text)
             print_json(result)
         block = list(islice(sentences, _SENTENCES_AT_ONCE))
+
+
+def _per_token(model: Any, text: str) -> list[dict[str, Any]]:
+    tokens = list(map(asdict, scratchlm.score_tokens(model, text)))
+    if hasattr(model, "trace"):  # An n-gram model also says which order answered.
+        for token, path in zip(tokens, model.trace(text), strict=True):
+            token["order"] = path.order
+    return tokens
 
 
 def add_generate(parser: Parser) -> None:

@@ -76,8 +76,8 @@ def select(state: State, rows: ArrayLike) -> State:
 def require_language_model(model: object) -> LanguageModel:
     """Return the model, or say that it does not predict next tokens."""
     if not isinstance(model, LanguageModel):
-        raise InputError(
-            f"this {type(model).__name__} is not a next-word model, and this needs one: "
-            "use a model from scratchlm train ngram or scratchlm train lstm, for example"
-        )
+        cure = "use a model from scratchlm train ngram or scratchlm train lstm, for example"
+        if hasattr(model, "given"):
+            cure = "it needs a source, so use scratchlm translate, or model.given(source)"
+        raise InputError(f"this {type(model).__name__} is not a next-word model: {cure}")
     return model

@@ -1,4 +1,4 @@
-"""What the trainer needs from a model, and what the neural models share."""
+"""What the trainer needs from a model, and what the models share."""
 
 from abc import abstractmethod
 from dataclasses import asdict
@@ -10,10 +10,15 @@ from scratchlm._arrays import Floats, State
 from scratchlm._settings import Settings
 from scratchlm.errors import InputError
 from scratchlm.models.batches import Batch, Epoch
+from scratchlm.nn.dropout import Dropout
 from scratchlm.nn.embedding import Embedding
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
+from scratchlm.nn.linear import Linear
 from scratchlm.nn.sampled_softmax import SampledSoftmaxOutput
+from scratchlm.nn.sequential import Sequential
+from scratchlm.nn.softmax_loss import SoftmaxLoss
+from scratchlm.nn.tanh import Tanh
 from scratchlm.storage import Record, Savable
 from scratchlm.text.corpus import as_corpus
 from scratchlm.text.vocabulary import BOS, Vocabulary
@@ -39,6 +44,11 @@ class TrainableModel(Layer, Savable):
         self.training: dict[str, Any] = {}
         self.history: list[dict[str, Any]] = []
         self.step_losses: Floats = np.zeros(0, np.float32)
+
+    @property
+    def can_sample(self) -> bool:
+        """Whether `forward` can use a batch's candidates, for a sampled softmax."""
+        return False
 
     def dataset(self, text: Any) -> Any:
         """A user's text, in the form that `prepare`, `epoch` and `mean_loss` take."""
@@ -104,18 +114,14 @@ class TrainableModel(Layer, Savable):
         self.step_losses = record.array("step_losses", np.float32, None)
 
 
-class NeuralModel(TrainableModel):
-    """Word embeddings, then the model's own `features`, then a softmax over the vocabulary."""
+class FeatureModel(TrainableModel):
+    """The model's own `features`, then `output`: a softmax over the vocabulary, and the loss."""
 
-    def __init__(self, vocabulary: Vocabulary, settings: Settings, size: int, rng: Rng) -> None:
-        super().__init__(vocabulary, settings)
-        self.embedding = Embedding(len(vocabulary), size, rng)
+    output: SoftmaxLoss
 
-    def _add_output(self, inputs: int, tied: bool, rng: Rng) -> None:
-        weight = self.embedding.weight if tied else None
-        self.output = SampledSoftmaxOutput(
-            inputs, len(self.vocabulary), rng, weight=weight, never=BOS
-        )
+    @property
+    def can_sample(self) -> bool:
+        return isinstance(self.output, SampledSoftmaxOutput)
 
     @abstractmethod
     def features(self, batch: Batch, state: State, rng: Rng) -> tuple[tuple[Floats, State], Any]:
@@ -129,9 +135,8 @@ class NeuralModel(TrainableModel):
 
     def forward(self, batch: Batch, state: State, rng: Rng = None) -> tuple[Any, Any]:
         (features, state), features_cache = self.features(batch, state, rng)
-        loss, loss_cache = self.output.forward(
-            features, batch.targets, batch.mask, batch.candidates
-        )
+        sampled = [] if batch.candidates is None else [batch.candidates]
+        loss, loss_cache = self.output.forward(features, batch.targets, batch.mask, *sampled)
         return (loss, state), (features_cache, loss_cache)
 
     def backward(self, d_output: tuple[Floats, State], cache: Any, grads: Gradients) -> State:
@@ -144,3 +149,15 @@ class NeuralModel(TrainableModel):
         if not self.output.bias.value.any():
             log_counts = np.log(data.counts() + 1.0)
             self.output.bias.value[...] = log_counts - log_counts.mean()
+
+
+def word_output(embedding: Embedding, untied_inputs: int | None, rng: Rng) -> SampledSoftmaxOutput:
+    """The output layer: tied to the embedding, or with weights of its own for this many inputs."""
+    words, size = embedding.weight.value.shape
+    weight = None if untied_inputs else embedding.weight
+    return SampledSoftmaxOutput(untied_inputs or size, words, rng, weight=weight, never=BOS)
+
+
+def readout(inputs: int, outputs: int, dropout: float, rng: Rng) -> Sequential:
+    """tanh(x Uᵀ + d), and dropout: from vectors side by side to one of an embedding's size."""
+    return Sequential(compress=Linear(inputs, outputs, rng), tanh=Tanh(), dropout=Dropout(dropout))

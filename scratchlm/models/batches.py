@@ -82,3 +82,37 @@ def groups_by_length(lengths: Ids, tokens: int) -> Iterator[Ids]:
     while len(order):
         group, order = np.split(order, [max(tokens // lengths[order[0]], 1)])
         yield group
+
+
+def shuffled_epoch(
+    examples: int, batch_size: int, rng: np.random.Generator, make_batch: Callable[[Ids], Batch]
+) -> Epoch:
+    """Independent examples in a random order. `make_batch` takes their numbers."""
+    order = rng.permutation(examples)
+
+    def batch(i: int) -> Batch:
+        return make_batch(order[i * batch_size : (i + 1) * batch_size])
+
+    return Epoch(-(-examples // batch_size), batch)
+
+
+def bucketed_epoch(
+    sources: Sequence[Ids], targets: Sequence[Ids], batch_size: int, rng: np.random.Generator
+) -> Epoch:
+    """Pairs in batches of like length, which need little padding, in a random order."""
+    lengths = [np.fromiter(map(len, side), int) for side in (sources, targets)]
+    # The noise makes new batches each epoch. Without any, a batch would teach one length.
+    order = np.argsort(lengths[0] + lengths[1] + 4 * rng.random(len(sources)), kind="stable")
+    starts = rng.permutation(np.arange(0, len(order), batch_size))
+
+    def batch(i: int) -> Batch:
+        group = order[starts[i] : starts[i] + batch_size]
+        return pair_batch([sources[n] for n in group], [targets[n] for n in group])
+
+    return Epoch(len(starts), batch)
+
+
+def pair_batch(sources: Sequence[Ids], targets: Sequence[Ids]) -> Batch:
+    """Sentence pairs, with each true target token as the input for the next."""
+    columns = padded(targets)
+    return Batch(previous(columns), columns, padded(sources))

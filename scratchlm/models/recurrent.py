@@ -8,12 +8,13 @@ from numpy.typing import ArrayLike
 
 from scratchlm._arrays import Floats, Ids, State
 from scratchlm.errors import ModelFileError, SettingsError
-from scratchlm.models.base import Rng, TrainableModel
+from scratchlm.models.base import Rng, TrainableModel, word_output
 from scratchlm.models.batches import Batch
 from scratchlm.models.settings import RecurrentSettings
 from scratchlm.models.stream import StreamModel
 from scratchlm.nn.cell import Cell
 from scratchlm.nn.dropout import Dropout
+from scratchlm.nn.embedding import Embedding
 from scratchlm.nn.fused_recurrent import LSTM, RNN, FusedRecurrent, Lookup
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.linear import Linear
@@ -56,12 +57,13 @@ class RecurrentModel(StreamModel):
             raise SettingsError("RecurrentModel needs cell=, and RNNModel and LSTMModel take none")
         sizes, rng = RecurrentSettings(**settings), np.random.default_rng(seed)
         size, hidden = sizes.embedding or sizes.hidden, sizes.hidden
-        super().__init__(vocabulary, sizes, size, rng)
+        super().__init__(vocabulary, sizes)
         make_layer = self.fused or (lambda *arguments: Recurrent(cell(*arguments)))  # type: ignore[misc]
+        self.embedding = Embedding(len(vocabulary), size, rng)
         self.dropout = Dropout(sizes.dropout)
         self.rnn = Stack(make_layer, size, hidden, sizes.layers, sizes.dropout, rng)
         self.projection = Linear(hidden, size, rng) if sizes.tied and size != hidden else None
-        self._add_output(size if sizes.tied else hidden, sizes.tied, rng)
+        self.output = word_output(self.embedding, None if sizes.tied else hidden, rng)
 
     def initial_state(self, batch: int) -> State:
         return self.rnn.initial_state(batch)

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from scratchlm._arrays import Floats, Ids, State
 from scratchlm.inference.protocol import LanguageModel
-from scratchlm.models.base import NeuralModel
+from scratchlm.models.base import FeatureModel
 from scratchlm.models.batches import Batch, Epoch, groups_by_length, padded, previous, stream_epoch
 from scratchlm.text.corpus import Corpus
 from scratchlm.text.vocabulary import EOS
@@ -13,7 +13,7 @@ from scratchlm.text.vocabulary import EOS
 _TOKENS_AT_ONCE = 1024
 
 
-class StreamModel(NeuralModel, LanguageModel):
+class StreamModel(FeatureModel, LanguageModel):
     """A neural model whose memory carries on across sentences.
 
     Training is truncated backpropagation through time: the state flows from batch to batch, but

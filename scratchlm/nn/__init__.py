@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from scratchlm.nn.optimizers import SGD as SGD, Adam as Adam
     from scratchlm.nn.recurrent import Recurrent as Recurrent
     from scratchlm.nn.rnn_cell import RNNCell as RNNCell
+    from scratchlm.nn.sequential import Sequential as Sequential
     from scratchlm.nn.sigmoid import Sigmoid as Sigmoid
     from scratchlm.nn.softmax_output import SoftmaxOutput as SoftmaxOutput
     from scratchlm.nn.stack import Stack as Stack

@@ -47,7 +47,7 @@ class FusedRecurrent(Recurrent):
     """What `RNN` and `LSTM` share. `Recurrent(layer.cell)` is the readable twin of either."""
 
     cell_type: ClassVar[type[Cell]]
-    kernels: ClassVar[ModuleType]
+    kernels: ModuleType
 
     def __init__(self, inputs: int, hidden: int, rng: np.random.Generator | None = None) -> None:
         super().__init__(self.cell_type(inputs, hidden, rng))
@@ -65,7 +65,8 @@ class FusedRecurrent(Recurrent):
     ) -> tuple[tuple[Floats, State], FusedCache]:
         cell, ids = self.cell, None
         if isinstance(xs, Lookup):
-            xs, ids = xs.table, checked_ids(xs.ids, len(xs.table))
+            ids = checked_ids(xs.ids, len(xs.table))
+            xs = xs.table
         xs = xs.astype(cell.weight_ih.value.dtype, copy=False)
         z = rows(xs) @ cell.weight_ih.value.T
         z = z.reshape(*xs.shape[:-1], -1) if ids is None else z[ids]
@@ -121,6 +122,9 @@ class LSTM(FusedRecurrent):
 
     cell_type = LSTMCell
     kernels = lstm
+
+
+FUSED_LAYERS = {"rnn": RNN, "lstm": LSTM}
 
 
 def _require_shape(name: str, array: Floats, shape: tuple[int, ...]) -> Floats:

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from scratchlm._arrays import Floats, Ids, Mask
 from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.softmax_output import SoftmaxOutput, fused_loss, unpack_rows
+from scratchlm.nn.softmax_loss import fused_loss, unpack_rows
+from scratchlm.nn.softmax_output import SoftmaxOutput
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from scratchlm._machine import require_memory
-from scratchlm.errors import InputError
+from scratchlm.errors import InputError, SettingsError
 from scratchlm.models.base import TrainableModel
 from scratchlm.models.batches import Batch, Epoch
 from scratchlm.nn.optimizers import SGD, Adam, Optimizer
@@ -57,9 +57,8 @@ class Plan:
         return batch._replace(candidates=self.sampler.draw(rng))
 
     def new_run(self) -> Run:
-        """Get the model ready, and return a run that has not taken a step."""
+        """A run that has not taken a step."""
         model = self.model
-        model.prepare(self.data)
         model.training = asdict(replace(self.settings, threads=self.threads))
         checksum = zlib.crc32(json.dumps(model.vocabulary.to_json()).encode())
         for data in (self.data, self.valid):
@@ -96,6 +95,8 @@ def make_plan(model: TrainableModel, text: Any, valid: Any, given: dict[str, Any
     if not isinstance(model, TrainableModel):
         raise InputError(f"train takes a model such as LSTMModel, not {type(model).__name__}")
     settings = Training(**{**DEFAULTS.get(model.kind, {}), **given}).completed()
+    if settings.softmax == "sampled" and not model.can_sample:
+        raise SettingsError("this model has no output embeddings to sample: use --softmax full")
     data = model.dataset(text)
     if valid is not None:
         valid = model.dataset(valid)
@@ -103,6 +104,7 @@ def make_plan(model: TrainableModel, text: Any, valid: Any, given: dict[str, Any
         most = 1.0 if "valid_fraction" in given else _MOST_HELD_OUT / data.counts().sum()
         data, valid = data.split(min(settings.valid_fraction, most))
     epoch = _epoch(model, data, settings, 0)
+    model.prepare(data)
     batch = epoch.batch(0)
     threads = min(settings.threads or threads_that_pay(model, batch), settings.batch_size)
     is_sampled = settings.softmax == "sampled" and settings.samples < len(model.vocabulary)

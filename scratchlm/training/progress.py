@@ -26,7 +26,7 @@ class Progress:
             miniters=0,
             bar_format="{percentage:3.0f}% |{bar}| {desc}",
         )
-        self._restart_rate()
+        self._tokens, self._since, self._rate = 0, self._started, 0.0
 
     def step(self, epoch: int, loss: float, tokens: int, done: float) -> None:
         """Note one step, after which this share of the run is done."""
@@ -56,7 +56,7 @@ class Progress:
             line += f", validation loss {row['valid_loss']:.3f}"
             line += f" (perplexity {row['valid_perplexity']:.2f}{', best' if is_best else ''})"
         self.note(f"{line}, {self._rate:,.0f} tokens/s")
-        self._restart_rate()
+        self._tokens, self._since = 0, time.perf_counter()
 
     def note(self, line: str) -> None:
         """Print a line above the bar."""
@@ -67,6 +67,3 @@ class Progress:
     def close(self) -> None:
         """Take the bar away."""
         self._bar.close()
-
-    def _restart_rate(self) -> None:
-        self._tokens, self._since, self._rate = 0, time.perf_counter(), 0.0

@@ -12,7 +12,13 @@ class Recipe(NamedTuple):
     training: dict[str, Any]
 
 
-DEFAULTS: dict[str, dict[str, Any]] = {}
+DEFAULTS: dict[str, dict[str, Any]] = {
+    "maxent": {"batch_size": 512, "lr": 0.03, "clip": 0},
+    "logbilinear": {"batch_size": 512},
+    "window": {"batch_size": 512},
+    "autoencoder": {"batch_size": 512, "lr": 0.05, "clip": 0},
+    "seq2seq": {"batch_size": 64, "clip": 1},
+}
 """Where a kind of model needs other defaults than `Training`'s own."""
 
 _TOKENISED = {"kind": "whitespace"}
@@ -24,4 +30,33 @@ RECIPES = {
         {"hidden": 200, "layers": 2, "dropout": 0.2},
         {"optimizer": "sgd", "lr": 20, "epochs": 6},
     ),
+    "ptb-maxent": Recipe("maxent", _TOKENISED, {"order": 4}, {"batch_size": 1024, "epochs": 3}),
+    "ptb-logbilinear": Recipe(
+        "logbilinear",
+        _TOKENISED,
+        {"window": 5, "dropout": 0.2},
+        {"softmax": "sampled", "epochs": 3},
+    ),
+    "ptb-window": Recipe(
+        "window",
+        _TOKENISED,
+        {"window": 4, "embedding": 160, "hidden": 400, "dropout": 0.15},
+        {"softmax": "sampled", "epochs": 4},
+    ),
+    "ptb-rnn": Recipe(
+        "rnn", _TOKENISED, {"hidden": 256, "dropout": 0.15}, {"softmax": "sampled", "epochs": 4}
+    ),
+    "ptb-attention": Recipe(
+        "attention",
+        _TOKENISED,
+        {"hidden": 256, "dropout": 0.2},
+        {"softmax": "sampled", "epochs": 3},
+    ),
+    "shakespeare-char": Recipe(
+        "lstm",
+        {"kind": "char"},
+        {"embedding": 64, "hidden": 256, "dropout": 0.0, "tied": False},
+        {"lr": 0.008, "bptt": 50, "epochs": 3},
+    ),
+    "multi30k": Recipe("seq2seq", _TOKENISED, {}, {"epochs": 5}),
 }

@@ -1,0 +1,179 @@
+"""Pairs of sentences: a source, and the target that translates, answers or sums it up."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress, zip_longest
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from scratchlm._arrays import Ids, Mask
+from scratchlm.errors import InputError, ScratchlmWarning, SettingsError
+from scratchlm.storage import PathLike
+from scratchlm.text.corpus import Corpus
+from scratchlm.text.files import DEFAULT_ENCODING, read_lines
+from scratchlm.text.tokenizer import Tokenizer
+from scratchlm.text.vocabulary import Vocabulary
+
+
+class Pair(NamedTuple):
+    """Two sentences, and the number of the line that they came from."""
+
+    source: str
+    target: str
+    line: int
+
+
+class ParallelCorpus:
+    """Two corpora, `source` and `target`, whose sentences correspond. `pairs` keeps their text.
+
+    A pair with a blank side is dropped whole, with a warning, and counted in `dropped`.
+    """
+
+    def __init__(
+        self, pairs: Sequence[Pair], source: Corpus, target: Corpus, dropped: int = 0
+    ) -> None:
+        self.pairs, self.source, self.target, self.dropped = pairs, source, target, dropped
+
+    @classmethod
+    def from_files(
+        cls,
+        source: PathLike,
+        target: PathLike | None = None,
+        tokenizer: Tokenizer | None = None,
+        *,
+        vocab_size: int | None = None,
+        min_count: int | None = None,
+        encoding: str = DEFAULT_ENCODING,
+    ) -> "ParallelCorpus":
+        """Read two files that correspond line by line, or one with a tab between the sides."""
+        pairs = read_pairs(source, target, encoding)
+        return cls.from_pairs(pairs, tokenizer, vocab_size=vocab_size, min_count=min_count)
+
+    @classmethod
+    def from_pairs(
+        cls,
+        pairs: Iterable[Sequence[Any]],
+        tokenizer: Tokenizer | None = None,
+        *,
+        vocab_size: int | None = None,
+        min_count: int | None = None,
+    ) -> "ParallelCorpus":
+        """Take (source, target) strings. Each side gets a vocabulary of its own."""
+        tokenizer = tokenizer or Tokenizer()
+        if tokenizer.unit != "line" or tokenizer.keep_blank_lines:
+            raise SettingsError("pairs go line by line: leave out --unit and --keep-blank-lines")
+        numbered = [_numbered(pair, line) for line, pair in enumerate(pairs, 1)]
+        kept: list[Pair] = []
+        blank: list[Pair] = []
+        for pair in numbered:
+            has_both = all(side.strip() and tokenizer.tokenize(side) for side in pair[:2])
+            (kept if has_both else blank).append(pair)
+        if not kept:
+            raise InputError("the text is empty: no pair has text on both sides")
+        _warn_dropped(blank, "a blank side")
+        source, target = (
+            Corpus.from_text(
+                (tokenizer.tokenize(pair[side]) for pair in kept),
+                tokenizer,
+                vocab_size=vocab_size,
+                min_count=min_count,
+            )
+            for side in (0, 1)
+        )
+        return cls(kept, source, target, len(blank))
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def __repr__(self) -> str:
+        return f"<ParallelCorpus of {len(self):,} pairs>"
+
+    @property
+    def ids(self) -> Ids:
+        """Every id of both sides."""
+        return np.concatenate([self.source.ids, self.target.ids])
+
+    def counts(self) -> Ids:
+        """How often each word of the target's vocabulary occurs."""
+        return self.target.counts()
+
+    def lengths(self) -> Ids:
+        """The number of tokens, with `</s>`, on each pair's longer side."""
+        return np.maximum(np.diff(self.source.offsets), np.diff(self.target.offsets))
+
+    def split(self, fraction: float) -> tuple["ParallelCorpus", "ParallelCorpus"]:
+        """Cut off this fraction of the pairs, from the end: (the rest, the end)."""
+        is_held = np.arange(len(self)) >= len(self) - max(round(len(self) * fraction), 1)
+        if is_held.all():
+            raise InputError("there are too few pairs to hold some out: add text, or pass --valid")
+        return self._only(~is_held), self._only(is_held)
+
+    def without_longer_than(self, tokens: int) -> "ParallelCorpus":
+        """Drop, with a warning, the pairs that have more tokens than this on either side."""
+        is_long = self.lengths() > tokens + 1
+        if is_long.all():
+            raise InputError(f"every pair is longer than {tokens} tokens: raise --max-length")
+        long = list(compress(self.pairs, is_long))
+        _warn_dropped(long, f"a side longer than --max-length, {tokens} tokens")
+        return self._only(~is_long) if long else self
+
+    def _only(self, kept: Mask) -> "ParallelCorpus":
+        source, target = (
+            Corpus(side.ids[np.repeat(kept, np.diff(side.offsets))], side.vocabulary)
+            for side in (self.source, self.target)
+        )
+        pairs = list(compress(self.pairs, kept))
+        return ParallelCorpus(pairs, source, target, self.dropped)
+
+
+def as_parallel(text: Any, source: Vocabulary, target: Vocabulary) -> ParallelCorpus:
+    """A parallel corpus, or (source, target) strings, under a model's own ids."""
+    if not isinstance(text, ParallelCorpus):
+        text = ParallelCorpus.from_pairs(text, target.tokenizer)
+    if text.target.vocabulary.tokenizer != target.tokenizer:
+        raise InputError("these pairs were tokenised differently: pass model.vocabulary.tokenizer")
+    sides = text.source.renumbered(source), text.target.renumbered(target)
+    return ParallelCorpus(text.pairs, *sides, text.dropped)
+
+
+def read_pairs(source: PathLike, target: PathLike | None, encoding: str) -> Iterator[Pair]:
+    """The pairs of two aligned files or, with no `target`, of one tab-separated file."""
+    if target is None:
+        for number, line in enumerate(read_lines(source, encoding), 1):
+            sides = line.split("\t") if line.strip() else ["", ""]
+            if len(sides) < 2 or any(map(str.strip, sides[2:])):
+                raise InputError(
+                    f"line {number} of {source} has {len(sides) - 1} tabs, but needs one, between "
+                    "source and target: keep two columns, or name the other side's file with "
+                    "--target or --valid-target"
+                )
+            yield Pair(sides[0], sides[1], number)
+        return
+    left, right = (list(read_lines(path, encoding)) for path in (source, target))
+    # Blank lines at the end of one file cannot put the two out of step.
+    if any(map(str.strip, left[len(right) :] + right[len(left) :])):
+        raise InputError(
+            f"{source} has {len(left)} lines and {target} has {len(right)}: "
+            "the two must correspond line by line"
+        )
+    for number, (first, second) in enumerate(zip_longest(left, right, fillvalue=""), 1):
+        yield Pair(first, second, number)
+
+
+def _numbered(pair: Any, line: int) -> Pair:
+    if isinstance(pair, Pair):
+        return pair
+    if not (isinstance(pair, list | tuple) and list(map(type, pair)) == [str, str]):
+        raise InputError(f"pair {line} must be two strings, the source and the target")
+    return Pair(pair[0], pair[1], line)
+
+
+def _warn_dropped(pairs: Sequence[Pair], reason: str) -> None:
+    if pairs:
+        warnings.warn(
+            f"dropped {len(pairs)} pair{'s' * (len(pairs) > 1)} with {reason}; "
+            f"the first is on line {pairs[0].line}",
+            ScratchlmWarning,
+            stacklevel=3,
+        )
