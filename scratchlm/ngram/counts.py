@@ -113,16 +113,21 @@ def _count(corpus: Corpus, order: int) -> tuple[Trie, Ids, Ids]:
     size = len(corpus.vocabulary)
     require_room(len(corpus.ids) + len(corpus))
     tokens = np.insert(corpus.ids, corpus.offsets[:-1], BOS)
-    positions, edges = kernels.sort_by_word(np.arange(len(tokens), dtype=np.int32), tokens, size)
-    node_at = tokens + 1
+    positions, node_at, scratch = np.empty_like(tokens), tokens + 1, np.empty_like(tokens)
+    unsorted = np.arange(len(tokens), dtype=np.int32)
+    edges = kernels.sort_by_word(unsorted, tokens, size, positions, scratch)
     words: list[Ids] = [np.arange(size, dtype=np.int32)]
     children: list[Ids] = [np.array([size])]
     counts, suffixes = [np.diff(edges)], [np.full(size, ROOT, np.int32)]
     low, high = 1, 1 + size  # The nodes of the order below.
     for n in range(2, order + 1):
-        positions = np.delete(positions, slice(edges[BOS], edges[BOS + 1]))  # Nothing precedes <s>.
-        positions, edges = kernels.sort_by_word(positions - 1, tokens, size)
-        prefix, suffix, count = kernels.number_ngrams(positions, node_at, high)
+        unsorted = np.delete(positions, slice(edges[BOS], edges[BOS + 1]))  # Nothing precedes <s>.
+        unsorted -= 1
+        positions = positions[: len(unsorted)]
+        edges = kernels.sort_by_word(unsorted, tokens, size, positions, scratch)
+        count = np.zeros(len(positions), np.int32)
+        distinct = kernels.number_ngrams(positions, node_at, high, scratch, unsorted, count)
+        prefix, suffix, count = (a[:distinct].copy() for a in (scratch, unsorted, count))
         words.append(words[-1][suffix - low])
         children.append(np.bincount(prefix - low, minlength=high - low).astype(np.int32))
         counts.append(count)
@@ -131,7 +136,7 @@ def _count(corpus: Corpus, order: int) -> tuple[Trie, Ids, Ids]:
         # Every n-gram that does not end a sentence begins a longer one, which bounds the rest.
         at_least = [max(len(count) - ahead * len(corpus), 0) for ahead in range(1, order - n + 1)]
         require_room(len(tokens), [*map(len, counts), *at_least])
-    del tokens, positions, node_at
+    del tokens, positions, node_at, scratch, unsorted
     return (
         Trie.from_orders(words, children),
         np.concatenate([[0], *counts], dtype=np.int32),

@@ -10,8 +10,9 @@ import numpy as np
 
 from scratchlm._arrays import Floats
 from scratchlm.errors import ScratchlmWarning, SettingsError
-from scratchlm.ngram import kernels, smoothing
+from scratchlm.ngram import smoothing
 from scratchlm.ngram.counts import NgramCounts
+from scratchlm.ngram.kernels import UNSEEN
 from scratchlm.ngram.model import NgramModel
 from scratchlm.ngram.pruning import apply_cutoffs
 from scratchlm.ngram.settings import NgramSettings
@@ -52,6 +53,7 @@ def train_ngram(
     table, discounts = estimate(counts, uniform, lambda level, n: _smooth(level, n, chosen))
     if smoothing == "stupid-backoff":  # The one method that also charges for an unseen context.
         table = replace(table, log_unseen=math.log(STUPID_WEIGHT))
+        table.log_backoff[1:] = table.log_unseen
     if chosen.cutoffs:
         table = apply_cutoffs(table, counts._count, chosen.cutoffs, smoothing != "stupid-backoff")
     used = asdict(replace(chosen, prune=None)) | {"discounts": discounts}
@@ -144,10 +146,12 @@ def fit_lambdas(counts: NgramCounts, valid: Corpus, uniform: Floats) -> list[flo
     nodes = ids + 1
     own[0] = count[nodes] / (count[trie.level(1)].sum() - count[1 + BOS])
     for n in range(1, trie.order):
-        contexts = kernels.contexts_after(nodes, ids, n)
-        nodes = trie.children(contexts, ids)
-        seen[n] = (contexts >= 0) & (count[contexts] > 0)
-        np.divide(count[nodes], count[contexts], out=own[n], where=nodes >= 0)
+        contexts = np.roll(nodes, 1)  # The n-gram that ends just before each token.
+        contexts[valid.offsets[:-1]] = 1 + BOS if n == 1 else UNSEEN
+        seen[n] = (contexts != UNSEEN) & (count[contexts] > 0)
+        nodes = np.full_like(ids, UNSEEN)
+        nodes[seen[n]] = trie.children(contexts[seen[n]], ids[seen[n]])
+        np.divide(count[nodes], count[contexts], out=own[n], where=nodes != UNSEEN)
     possible = uniform[ids] > 0
     own, seen = own[:, possible], seen[:, possible]
 

@@ -1,6 +1,7 @@
 """The hot loops of counting and scoring. `trie.py` explains the arrays.
 
-Kernels check no bounds. The classes that call them do.
+Kernels check no bounds. The classes that call them do. Those also allocate the largest arrays,
+because NumPy asks the system for huge pages, which makes random access far cheaper.
 """
 
 import numpy as np
@@ -13,100 +14,92 @@ ROOT = 0
 """The node of the empty n-gram. Word w's unigram is node 1 + w."""
 UNSEEN = -1
 """In place of a node: the trie has no such n-gram."""
-TOO_LONG = -2
-"""In place of a node: the n-gram would begin before its sentence does."""
 
 _LANES = 256
 
+index = np.uint32
+"""An unsigned index spares Numba its test for a negative one."""
+
 
 @kernel
-def sort_by_word(positions: Ids, tokens: Ids, size: int) -> tuple[Ids, Ids]:
-    """Sort positions by the token at each, keeping the order of ties: a counting sort.
+def sort_by_word(positions: Ids, tokens: Ids, size: int, ordered: Ids, words: Ids) -> Ids:
+    """Sort positions into `ordered` by the token at each, keeping ties in order: a counting sort.
 
-    Also returns `edges` (size + 1,): word w's positions are those from edges[w] to edges[w + 1].
+    `words` is scratch. Returns `edges` (size + 1,): word w has ordered[edges[w] : edges[w + 1]].
     """
-    words = np.empty_like(positions)
     edges = np.zeros(size + 1, np.int32)
     for i in range(len(positions)):
-        words[i] = tokens[positions[i]]
-    for word in words:
-        edges[word + 1] += 1
+        words[i] = tokens[index(positions[i])]
+    for i in range(len(positions)):
+        edges[index(words[i] + 1)] += 1
     for word in range(size):
         edges[word + 1] += edges[word]
     free = edges.copy()
-    ordered = np.empty_like(positions)
     for i in range(len(positions)):
-        ordered[free[words[i]]] = positions[i]
-        free[words[i]] += 1
-    return ordered, edges
+        ordered[index(free[index(words[i])])] = positions[i]
+        free[index(words[i])] += 1
+    return edges
 
 
 @kernel
-def number_ngrams(positions: Ids, node_at: Ids, first: int) -> tuple[Ids, Ids, Ids]:
-    """Give each distinct n-gram a node, from `first` up. Return its prefix, suffix and count.
+def number_ngrams(
+    positions: Ids, node_at: Ids, first: int, prefix: Ids, suffix: Ids, count: Ids
+) -> int:
+    """Give each distinct n-gram a node, from `first` up, and return how many there are.
 
     `positions` are where n-grams begin, with equal n-grams side by side. `node_at[i]` is the
     (n − 1)-gram that begins at i, and becomes the n-gram. Two n-grams are equal if the
-    (n − 1)-grams at i and at i + 1 are, so no words need comparing.
+    (n − 1)-grams at i and at i + 1 are, so no words need comparing. Those two nodes go to
+    `prefix` and `suffix`. `count` starts as zeros.
     """
-    prefix, suffix = np.empty_like(positions), np.empty_like(positions)
     for i in range(len(positions)):
-        prefix[i], suffix[i] = node_at[positions[i]], node_at[positions[i] + 1]
-    count = np.zeros_like(positions)
+        prefix[i], suffix[i] = node_at[index(positions[i])], node_at[index(positions[i] + 1)]
     last, previous = -1, (np.int32(UNSEEN), np.int32(UNSEEN))
     for i in range(len(positions)):
         last += (prefix[i] != previous[0]) | (suffix[i] != previous[1])
         previous = prefix[i], suffix[i]
-        prefix[last], suffix[last] = previous
-        count[last] += 1
-        node_at[positions[i]] = first + last
-    return prefix[: last + 1], suffix[: last + 1].copy(), count[: last + 1].copy()
+        prefix[index(last)], suffix[index(last)] = previous
+        count[index(last)] += 1
+        node_at[index(positions[i])] = first + last
+    return last + 1
 
 
 @kernel
 def find_children(word: Ids, first_child: Ids, parents: Ids, words: Ids) -> Ids:
-    """The node of each parent followed by its word. A negative parent is passed on.
+    """The node of each parent followed by its word, or UNSEEN.
 
     One binary search waits for memory at every step. So many take their steps in turn, without
-    branching, and the processor waits for them all at once.
+    branching, and the processor waits for them all at once. A list that keeps some items is
+    built without a branch too: write each item, and move on only if it is to be kept.
+    That has a loop of its own, because a write to an address not yet known holds up later reads.
     """
-    nodes = parents.copy()
-    width = np.empty(_LANES, np.int32)
-    searching, started = np.empty(_LANES, np.uint32), np.empty(_LANES, np.uint32)
+    nodes = np.empty_like(parents)
+    width, searching = np.empty(_LANES, np.int32), np.empty(_LANES, np.uint32)
     for block in range(0, len(nodes), _LANES):
         low, wanted = nodes[block : block + _LANES], words[block : block + _LANES]
-        lanes = 0
         for i in range(len(low)):
-            started[lanes] = i
-            lanes += low[i] >= 0
+            parent = index(parents[index(block + i)])
+            low[i] = first_child[parent]
+            # Children are distinct and sorted, so word w is among the first w + 1.
+            width[i] = min(first_child[index(parent + 1)] - low[i], wanted[i] + 1)
         active = 0
-        for i in started[:lanes]:
-            parent = low[i]
-            low[i], width[i] = first_child[parent], first_child[parent + 1] - first_child[parent]
-            searching[active] = i
+        for i in range(len(low)):
+            searching[index(active)] = i
             active += width[i] > 1
         while active:
             remaining, active = active, 0
-            for i in searching[:remaining]:
-                half = width[i] >> 1
-                low[i] += half * (word[np.uint32(low[i] + half)] <= wanted[i])
-                width[i] -= half
-                searching[active] = i
-                active += width[i] > 1
-        for i in started[:lanes]:
-            found = (width[i] > 0) & (word[min(low[i], len(word) - 1)] == wanted[i])
-            low[i] = low[i] if found else UNSEEN
+            for k in range(remaining):
+                lane = searching[k]
+                half, rest = width[lane] >> 1, (width[lane] + 1) >> 1
+                # The shift gives all ones if the word in the middle is not past the wanted one.
+                low[lane] += half & (word[index(low[lane] + half)] - wanted[lane] - 1) >> 32
+                width[lane] = rest
+                searching[index(active)] = lane
+                active += rest > 1
+        for i in range(len(low)):
+            found = (width[i] > 0) & (word[index(min(low[i], len(word) - 1))] == wanted[i])
+            low[i] |= found - 1  # UNSEEN is all ones.
     return nodes
-
-
-@kernel
-def contexts_after(nodes: Ids, ids: Ids, n: int) -> Ids:
-    """From the n-gram that ends at each token, the n-gram that comes just before each token."""
-    before_sentence = 1 + BOS if n == 1 else TOO_LONG
-    contexts = np.full_like(nodes, before_sentence)
-    for t in range(1, len(ids)):
-        contexts[t] = before_sentence if ids[t - 1] == EOS else nodes[t - 1]
-    return contexts
 
 
 @kernel
@@ -119,20 +112,43 @@ def score(
     order: int,
     ids: Ids,
 ) -> Floats:
-    """log p of each token of whole sentences: the back-off rule, from unigrams up."""
-    nodes = np.empty_like(ids)
-    scores = np.empty(len(ids))
+    """log p of each token of whole sentences: the back-off rule, from unigrams up.
+
+    Round n visits the `live` tokens whose context of n words is in the trie. The n-grams that it
+    finds are the next round's contexts, for the tokens that follow them.
+    """
+    scores, deepest = np.empty(len(ids)), np.zeros(len(ids), np.uint8)
+    at, contexts, words = np.arange(len(ids), dtype=np.uint32), np.empty_like(ids), ids.copy()
+    previous = EOS
     for t in range(len(ids)):
-        nodes[t] = 1 + ids[t]
-        scores[t] = log_prob[nodes[t]]
+        scores[t] = log_prob[index(1 + ids[t])]
+        contexts[t] = 1 + (BOS if previous == EOS else previous)
+        previous = ids[t]
+    live = len(ids)
     for n in range(1, order):
-        contexts = contexts_after(nodes, ids, n)
-        nodes = find_children(word, first_child, contexts, ids)
+        nodes = find_children(word, first_child, contexts[:live], words[:live])
+        for i in range(live):
+            scores[at[i]] += log_backoff[index(contexts[i])]
+            deepest[at[i]] = n
+        found = 0
+        for i in range(live):
+            node = nodes[i]
+            at[index(found)], nodes[index(found)] = at[i], node
+            found += node != UNSEEN
+        for i in range(found):
+            scores[at[i]] = log_prob[index(nodes[i])]
+        live = 0
+        for i in range(found):
+            token = at[i]
+            at[index(live)], contexts[index(live)] = token + 1, nodes[i]
+            live += ids[token] != EOS
+        for i in range(live):
+            words[i] = ids[at[i]]
+    if log_unseen:
+        before = 1
         for t in range(len(ids)):
-            # Both cases are read, so that the choice needs no branch.
-            stored, weight = log_prob[max(nodes[t], ROOT)], log_backoff[max(contexts[t], ROOT)]
-            backed_off = scores[t] + weight + log_unseen * (contexts[t] == UNSEEN)
-            scores[t] = stored if nodes[t] >= 0 else backed_off
+            scores[t] += log_unseen * (min(before, order - 1) - deepest[t])
+            before = 1 if ids[t] == EOS else before + 1
     return scores
 
 

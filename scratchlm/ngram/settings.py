@@ -93,7 +93,7 @@ def require_room(tokens: float, sizes: Sequence[int] = (0,)) -> None:
     The bytes for each token and n-gram are measured. benchmarks/ngram.py shows the real peaks.
     """
     advice = "lower --order or --vocab-size, or train on part of the text"
-    counting = 32 * tokens + 16 * sum(sizes)
+    counting = 40 * tokens + 16 * sum(sizes)
     smoothing = 4 * tokens + 22 * sum(sizes) + 70 * max(sizes)
     require_memory(2e8 + max(counting, smoothing), "counting this text's n-grams", advice)
     if max(tokens, sum(sizes)) >= 2**31 - 1:

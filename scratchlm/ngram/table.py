@@ -7,7 +7,7 @@ import numpy as np
 
 from scratchlm._arrays import Floats, Ids
 from scratchlm.ngram import kernels
-from scratchlm.ngram.kernels import ROOT
+from scratchlm.ngram.kernels import ROOT, UNSEEN
 from scratchlm.ngram.trie import Trie
 
 
@@ -55,7 +55,7 @@ class BackoffTable:
             missing: Ids = np.arange(len(words))
             while len(missing):
                 found[missing] = trie.children(contexts[missing], words[missing])
-                missing = missing[found[missing] < 0]
+                missing = missing[found[missing] == UNSEEN]
                 lower[missing] += self.log_backoff[contexts[missing]]
                 contexts[missing] = suffix[contexts[missing]]
             yield n, found, lower + self.log_prob[found]

@@ -88,7 +88,7 @@ class Trie:
         return np.repeat(np.arange(len(followers)), followers)
 
     def children(self, contexts: Ids, words: Ids) -> Ids:
-        """The node of each context followed by its word, or a negative number."""
+        """The node of each context followed by its word, or UNSEEN."""
         contexts, words = (np.ascontiguousarray(a, np.int32) for a in (contexts, words))
         return kernels.find_children(self.word, self.first_child, contexts, words)
 

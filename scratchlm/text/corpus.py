@@ -1,24 +1,32 @@
 """A text, tokenised once into one array of ids."""
 
 import os
-from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import count, pairwise
-from typing import TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
+from itertools import chain, count, islice, pairwise, repeat
+from operator import itemgetter
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from scratchlm._arrays import Ids, checked_ids
+from scratchlm._machine import require_memory
 from scratchlm.errors import InputError, SettingsError
 from scratchlm.storage import PathLike
 from scratchlm.text.files import DEFAULT_ENCODING, read_lines, split_lines
-from scratchlm.text.tokenizer import Tokenizer, without_markers
-from scratchlm.text.vocabulary import BOS, EOS, SPECIAL_WORDS, Vocabulary, VocabularyLimits
+from scratchlm.text.tokenizer import END, Tokenizer, without_markers
+from scratchlm.text.vocabulary import BOS, EOS, SPECIAL_WORDS, UNK, Vocabulary, VocabularyLimits
 
 Text: TypeAlias = str | Iterable[str] | Iterable[Sequence[str]]
 """A whole text, its lines, or its sentences as lists of tokens."""
+
+_SENTENCES_AT_ONCE = 1 << 16
+_WORTH_COMPILING = 100_000
+"""Characters."""
+_BYTES_PER_TOKEN = 16
+"""At the peak of reading, when the ids are counted."""
 
 
 class Corpus:
@@ -54,7 +62,7 @@ class Corpus:
         limits = VocabularyLimits(vocab_size, min_count)
         tokenizer = _choose_tokenizer(tokenizer, vocabulary, limits)
         paths = [paths] if isinstance(paths, str | os.PathLike) else paths
-        sentences = (tokens for path in paths for tokens in _read(path, tokenizer, encoding))
+        sentences = chain.from_iterable(_read(path, tokenizer, encoding) for path in paths)
         return _number(sentences, tokenizer, vocabulary, limits)
 
     @classmethod
@@ -70,15 +78,12 @@ class Corpus:
         """Like `from_files`, for a string, an iterable of lines, or one of token lists."""
         limits = VocabularyLimits(vocab_size, min_count)
         tokenizer = _choose_tokenizer(tokenizer, vocabulary, limits)
-        return _number(_tokenize(text, tokenizer), tokenizer, vocabulary, limits)
+        return _number(_sentences(text, tokenizer), tokenizer, vocabulary, limits)
 
     @classmethod
     def from_sentences(cls, sentences: Iterable[str], vocabulary: Vocabulary) -> "Corpus":
         """Exactly one sentence for each string, blank or not, so that results line up."""
-        tokenizer = vocabulary.tokenizer
-        return _number(
-            map(tokenizer.tokenize, sentences), tokenizer, vocabulary, VocabularyLimits()
-        )
+        return _number(sentences, vocabulary.tokenizer, vocabulary, VocabularyLimits())
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -150,47 +155,142 @@ def _choose_tokenizer(
     return vocabulary.tokenizer
 
 
-def _read(path: PathLike, tokenizer: Tokenizer, encoding: str) -> Iterator[list[str]]:
+def _read(path: PathLike, tokenizer: Tokenizer, encoding: str) -> Iterator[str]:
     has_text = False
     for _, sentence in tokenizer.sentences(read_lines(path, encoding)):
         has_text = has_text or bool(sentence.strip())
-        yield tokenizer.tokenize(sentence)
+        yield sentence
     if not has_text:
         raise InputError(f"{'standard input' if path == '-' else path} is empty: it has no text")
 
 
-def _tokenize(text: Text, tokenizer: Tokenizer) -> Iterator[list[str]]:
+def _sentences(text: Text, tokenizer: Tokenizer) -> Iterable[str] | Iterable[list[str]]:
     if isinstance(text, os.PathLike):
         raise InputError(f"{text} is a path, not text: read it with Corpus.from_files")
     items = [text] if isinstance(text, str) else list(text)
-    strings = [item for item in items if isinstance(item, str)]
-    if len(strings) == len(items):
-        lines = (line for string in strings for line in split_lines(string) or [""])
-        yield from (tokenizer.tokenize(sentence) for _, sentence in tokenizer.sentences(lines))
-        return
+    lines = [item for item in items if isinstance(item, str)]
+    if len(lines) == len(items):
+        if any("\n" in line or "\r" in line for line in lines):
+            lines = [line for string in lines for line in split_lines(string) or [""]]
+        return map(itemgetter(1), tokenizer.sentences(lines))
+    sentences = []
     for item in items:
         tokens = list(item) if isinstance(item, Iterable) else [item]
-        if strings or not all(isinstance(token, str) for token in tokens):
+        if lines or not all(isinstance(token, str) for token in tokens):
             raise InputError("text must be a string, a list of lines, or a list of token lists")
         if tokens or tokenizer.keep_blank_lines or tokenizer.kind == "char":
-            yield without_markers([tokenizer.normalize(token) for token in tokens])
+            sentences.append(without_markers([tokenizer.normalize(token) for token in tokens]))
+    return sentences
 
 
 def _number(
-    sentences: Iterable[list[str]],
+    sentences: Iterable[str] | Iterable[list[str]],
     tokenizer: Tokenizer,
     vocabulary: Vocabulary | None,
     limits: VocabularyLimits,
 ) -> Corpus:
-    """Number the words as they first appear, in one pass, and then give them their final ids."""
+    """Give each token its id. New words are numbered as they first appear, and then ranked."""
     numbers = defaultdict(count(len(SPECIAL_WORDS)).__next__, zip(SPECIAL_WORDS, count()))
-    ids = array("i")
-    for tokens in sentences:
-        ids.extend(map(numbers.__getitem__, tokens))
-        ids.append(EOS)
-    if not ids:
+
+    def encode(tokens: Iterable[str]) -> Ids:
+        if vocabulary is None:
+            return np.fromiter(map(numbers.__getitem__, tokens), np.int32)
+        return np.fromiter(map(vocabulary._ids.get, tokens, repeat(UNK)), np.int32)
+
+    blocks: list[Ids] = []
+    remaining: Iterator[Any] = iter(sentences)
+    while block := list(islice(remaining, _SENTENCES_AT_ONCE)):
+        if blocks:  # Stop before a huge text has filled the memory.
+            needed = _BYTES_PER_TOKEN * sum(map(len, blocks))
+            require_memory(needed, "the text so far", "use part of it")
+        is_text = isinstance(block[0], str)
+        ids = _encode_by_pieces(block, tokenizer, encode) if is_text else None
+        if ids is None:
+            token_lists = map(tokenizer.tokenize, block) if is_text else block
+            ids = encode(chain.from_iterable([*tokens, END] for tokens in token_lists))
+        blocks.append(ids)
+    if not blocks:
         raise InputError("the text is empty (an iterator can be read only once)")
-    corpus = Corpus(np.frombuffer(ids, np.int32), Vocabulary(numbers, tokenizer))
     if vocabulary is not None:
-        return corpus.renumbered(vocabulary)
+        return Corpus(np.concatenate(blocks), vocabulary)
+    corpus = Corpus(np.concatenate(blocks), Vocabulary(numbers, tokenizer))
     return corpus.limited(vocab_size=limits.vocab_size, min_count=limits.min_count)
+
+
+def _encode_by_pieces(
+    sentences: list[str], tokenizer: Tokenizer, encode: Callable[[Iterable[str]], Ids]
+) -> Ids | None:
+    """The fast twin of tokenising each sentence, or None where it would not pay or not agree.
+
+    No word spans a space, and most of the pieces between spaces are repeats. So a compiled loop
+    finds the distinct pieces, and only those are tokenised and looked up.
+    """
+    text = "\n".join([*sentences, ""])
+    if tokenizer.kind == "char" or len(text) < _WORTH_COMPILING:
+        return None
+    data = np.frombuffer(text.encode("utf-8", "surrogatepass"), np.uint8)
+    occurrences, spellings = _compiled(_distinct_pieces)(data)
+    joined = spellings.tobytes().decode("utf-8", "surrogatepass")
+    # `<s>` and `</s>` mean one thing at a sentence's edge and another inside it, as does a newline.
+    if "s>" in joined.lower() or np.count_nonzero(occurrences < 0) != len(sentences):
+        return None
+    pieces = joined.split(" ")[:-1]
+    if tokenizer.tokenize(joined) == pieces:
+        return encode([*pieces, END])[occurrences]
+    tokens = [*map(tokenizer.tokenize, pieces), [END]]
+    lengths = np.fromiter(map(len, tokens), np.intp)
+    # Copy each occurrence's run of ids, from where it ends among the pieces to where it ends here.
+    repeats = lengths[occurrences]
+    shifts = np.repeat(lengths.cumsum()[occurrences] - repeats.cumsum(), repeats)
+    return encode(chain.from_iterable(tokens))[shifts + np.arange(len(shifts))]
+
+
+@cache
+def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    from scratchlm._jit import kernel  # Late, so that `--help` and short texts never wait for it.
+
+    return kernel(function)
+
+
+def _distinct_pieces(data: Ids) -> tuple[Ids, Ids]:
+    """Cut UTF-8 that ends in a newline at its spaces, and number the pieces in a hash table.
+
+    Returns each piece's number, with −1 for a newline, and the distinct pieces, each with a space.
+    """
+    space, newline, index = 32, 10, np.uint64  # Numba tests a signed index for being negative.
+    gaps = 0
+    for byte in data:
+        gaps += byte <= space
+    bits = int(np.log2(1.25 * gaps)) + 1
+    table = np.full(1 << bits, -1, np.int32)
+    occurrences, starts = np.empty(2 * gaps + 1, np.int32), np.empty(gaps + 1, np.int64)
+    spellings = np.empty(len(data), np.uint8)
+    starts[0] = found = distinct = i = 0
+    while i < len(data):
+        # Each piece is copied as if it were new. If it is not, the next overwrites it.
+        start = stop = starts[distinct]
+        digest, byte = index(0), data[index(i)]
+        while byte != space and byte != newline:
+            digest = (digest + byte) * index(0x9E3779B97F4A7C15)
+            spellings[index(stop)] = byte
+            stop, i = stop + 1, i + 1
+            byte = data[index(i)]
+        i += 1
+        if stop > start:
+            spellings[stop] = space
+            slot = np.int64(digest >> index(64 - bits))
+            while table[slot] >= 0:
+                ours, theirs = start, starts[table[slot]]
+                while ours <= stop and spellings[index(ours)] == spellings[index(theirs)]:
+                    ours, theirs = ours + 1, theirs + 1
+                if ours > stop:
+                    break
+                slot = (slot + 1) & (len(table) - 1)
+            if table[slot] < 0:
+                table[slot], starts[distinct + 1] = distinct, stop + 1
+                distinct += 1
+            occurrences[found] = table[slot]
+            found += 1
+        occurrences[found] = -1
+        found += byte == newline
+    return occurrences[:found], spellings[: starts[distinct]]

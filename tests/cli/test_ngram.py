@@ -1,0 +1,95 @@
+import json
+import math
+import subprocess
+import sys
+
+import pytest
+
+import scratchlm
+from scratchlm import _machine
+from scratchlm.cli import ngram
+from scratchlm.ngram.settings import SMOOTHINGS
+from tests.contract import HELD_OUT, TEXT
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "train.txt").write_text(TEXT)
+    (tmp_path / "valid.txt").write_text(HELD_OUT)
+
+
+@pytest.fixture
+def train(cli):
+    return lambda *options: cli("train", "ngram", "train.txt", "-o", "lm.npz", "--json", *options)
+
+
+@pytest.mark.parametrize("smoothing", SMOOTHINGS[:-2])
+def test_train_evaluate_and_export(smoothing, train, cli):
+    trained = train("--smoothing", smoothing, "--valid", "valid.txt", "--seed", 1, "--threads", 2)
+    assert (trained.json()["order"], trained.json()["smoothing"]) == (3, smoothing)
+    assert cli("export", "lm.npz", "lm.arpa.gz").status == 0
+    for model in ("lm.npz", "lm.arpa.gz"):
+        result = cli("eval", model, "valid.txt", "--json").json()
+        assert result["perplexity"] == pytest.approx(trained.json()["valid_perplexity"], rel=1e-5)
+        assert result["oov"] == 1
+
+
+def test_score_generate_and_info(train, cli):
+    train("--order", 2, "--smoothing", "mle")
+    last = json.loads(cli("score", "lm.npz", "train.txt").out.splitlines()[-1])
+    assert last["log_prob"] == pytest.approx(math.log(3 / 4 * 1 / 5))
+    written = cli("generate", "lm.npz", "--prompt", "ran", "--max-tokens", 3, "--temperature", 0)
+    assert written.out == "ran to the mat\n"
+    assert "smoothing: mle" in cli("info", "lm.npz").out
+
+
+def test_every_setting_arrives(train):
+    options = ["--smoothing", "jelinek-mercer", "--lambdas", 0.9, 0.4, "--cutoffs", 0, 0, 1]
+    result = train(*options, "--order", 4, "--prune", 1e-9, "--closed-vocabulary").json()
+    assert (result["lambdas"], result["cutoffs"]) == ([0.9, 0.4, 0.4, 0.4], [0, 0, 1, 1])
+    assert (result["prune"], result["closed_vocabulary"]) == (1e-9, True)
+    train("--smoothing", "add-k", "--k", 0.5, "--order", 1, "--vocab-size", 1)
+    assert scratchlm.load("lm.npz").prob("the") == pytest.approx((5 + 0.5) / (24 + 0.5 * 3))
+
+
+def test_the_same_text_gives_the_same_bytes(train, tmp_path):
+    train()
+    first = (tmp_path / "lm.npz").read_bytes()
+    (tmp_path / "train.txt").write_bytes(TEXT.replace("\n", "\r\n").encode("utf-8-sig").strip())
+    assert "warning: the counts of order" in train().err
+    assert (tmp_path / "lm.npz").read_bytes() == first
+
+
+def test_an_infinite_perplexity_is_explained(train, cli):
+    train("--smoothing", "mle")
+    outcome = cli("eval", "lm.npz", "valid.txt", "--json")
+    assert outcome.json()["perplexity"] is None
+    assert '"dog sat on" in sentence 1 has probability 0' in outcome.err
+
+
+def test_stupid_backoff_has_no_perplexity_and_no_arpa(train, cli):
+    trained = train("--smoothing", "stupid-backoff", "--valid", "valid.txt")
+    assert "valid_perplexity" not in trained.json()
+    assert "no perplexity" in cli("eval", "lm.npz", "valid.txt").error()
+    assert "ARPA cannot express" in cli("export", "lm.npz", "lm.arpa").error()
+
+
+@pytest.mark.parametrize(
+    "options", [["--order", 0], ["--k", 2], ["--threads", 0], ["--cutoffs", 1]]
+)
+def test_a_bad_setting_is_named_and_nothing_is_written(options, train, tmp_path):
+    assert options[0] in train(*options).error()
+    assert not (tmp_path / "lm.npz").exists()
+
+
+def test_a_text_too_large_for_memory_is_refused_unread(train, tmp_path, monkeypatch):
+    (tmp_path / "train.txt").write_text(TEXT * 20_000)
+    monkeypatch.setattr(_machine, "memory_limit", lambda: 2.01e8)
+    monkeypatch.delattr(ngram, "read_training_text")
+    assert "train on part of the text" in train().error()
+
+
+def test_help_waits_for_nothing_heavy():
+    check = "import sys, scratchlm.cli.ngram, scratchlm.cli.mix; sys.exit('numba' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", check]).returncode == 0
