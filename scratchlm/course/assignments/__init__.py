@@ -1,0 +1,1 @@
+"""The built-in assignments. Each module ends with its list, `EXERCISES`."""

@@ -1,0 +1,88 @@
+"""A Gradescope autograder: writing its zip file, and what that runs.
+
+setup.sh, run_autograder, requirements.txt
+scratchlm/      this package, which is on no index
+assignment/     settings.ini, and the files that it names
+"""
+
+import io
+import json
+import os
+import sys
+import zipfile
+from pathlib import Path
+
+from scratchlm.course.assignment import BUILT_IN, load_assignment, read_settings
+from scratchlm.course.checking import Checking
+from scratchlm.course.submission import files_in
+from scratchlm.storage import PathLike, replacing
+from scratchlm.text.files import DEFAULT_ENCODING, read_lines
+
+_PACKAGE = Path(__file__).parents[1]
+_SCRIPTS = {"setup.sh": "setup.sh", "run_autograder": "run_autograder.sh"}
+_SETTINGS = "assignment/settings.ini"
+_STUDENT = "nobody"
+
+
+def write_bundle(
+    assignment: PathLike, output: PathLike, *, encoding: str = DEFAULT_ENCODING
+) -> None:
+    """Write the zip file to upload to Gradescope. It holds the answers: keep it from students."""
+    loaded = load_assignment(assignment, encoding)
+    members = {
+        name: (_PACKAGE / "course" / "bundle" / source).read_text("utf-8").encode()
+        for name, source in _SCRIPTS.items()
+    }
+    # The built-in exercises need only NumPy, and a small image is quicker to build.
+    requirements = ["numpy>=1.26"]
+    if loaded.model or loaded.rules.exercises:
+        requirements += ["numba>=0.61", "scipy>=1.11", "threadpoolctl>=3.1", "tqdm>=4.60"]
+    members["requirements.txt"] = "".join(f"{line}\n" for line in requirements).encode()
+    members |= _assignment_files(assignment, encoding)
+    for file in sorted(_PACKAGE.rglob("*")):
+        if file.is_file() and "__pycache__" not in file.parts:
+            members[file.relative_to(_PACKAGE.parent).as_posix()] = file.read_bytes()
+    with replacing(output) as stream, zipfile.ZipFile(stream, "w") as archive:
+        for name, content in members.items():
+            entry = zipfile.ZipInfo(name)
+            entry.create_system = 3  # Unix, or unzip would ignore the permissions.
+            entry.external_attr = (0o100755 if name in _SCRIPTS else 0o100644) << 16
+            archive.writestr(entry, content, zipfile.ZIP_DEFLATED)
+
+
+def _assignment_files(assignment: PathLike, encoding: str) -> dict[str, bytes]:
+    """The settings, rewritten to name copies of their files that lie beside them."""
+    if assignment in BUILT_IN:
+        return {_SETTINGS: f"[points]\n{assignment}\n".encode()}
+    settings, files = read_settings(assignment, encoding), {}
+    for section, key, name in (
+        ("assignment", "exercises", "exercises.py"),
+        ("model", "vocabulary", "vocabulary"),
+        ("model", "text", "text.txt"),
+    ):
+        if written := settings[section].get(key):
+            source = Path(assignment).parent / written.strip("\"'")
+            if key == "text":
+                content = "".join(f"{line}\n" for line in read_lines(source, encoding)).encode()
+            else:
+                name += source.suffix if key == "vocabulary" else ""
+                content = source.read_bytes()
+            settings[section][key], files[f"assignment/{name}"] = name, content
+    text = io.StringIO()
+    settings.write(text)
+    return {_SETTINGS: text.getvalue().encode(), **files}
+
+
+def run_autograder(root: Path) -> None:
+    """Grade `root/submission`. A run that is killed keeps the marks that it had reached."""
+    user = _STUDENT if sys.platform != "win32" and os.geteuid() == 0 else None
+    if user is None:
+        print("warning: not root, so the student's code runs as you", file=sys.stderr)
+    assignment = load_assignment(root / "source" / _SETTINGS)
+    for report in Checking(assignment, files_in(root / "submission"), user).run():
+        with replacing(root / "results" / "results.json") as file:
+            file.write(json.dumps(report.to_json(), allow_nan=False, indent=1).encode())
+
+
+if __name__ == "__main__":
+    run_autograder(Path(sys.argv[1]))

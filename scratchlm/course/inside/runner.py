@@ -1,0 +1,174 @@
+"""The child's main loop: read a submission, run its statements, and call its functions."""
+
+import copy
+import io
+import sys
+import threading
+import time
+import traceback
+import warnings
+from collections.abc import Iterable
+from types import FrameType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from . import wire
+from .differences import counting_nudges, divides_by_a_step
+from .guards import BannedImport, Guards, KeyboardUsed, become
+from .limits import Channel, Watchdog
+from .program import Program
+
+_MOST_PRINTED = 2_000_000
+_PRINTED_KEPT = 400
+
+
+class Printed(io.TextIOBase):
+    """Standard output: keeps its start, drops the rest, and stops a flood."""
+
+    def __init__(self, runner: "Runner") -> None:
+        self.runner, self.start, self.count = runner, "", 0
+
+    def write(self, text: str) -> int:
+        self.start += text[: _PRINTED_KEPT - len(self.start)]
+        self.count += len(text)
+        if self.count > _MOST_PRINTED:
+            self.runner.channel.stop("output", self.runner.locate())
+        return len(text)
+
+
+class Runner:
+    """The methods `read`, `run`, `skip` and `call` are the requests that the parent may make."""
+
+    def __init__(self, channel: Channel, megabytes: int, banned: list[str], user: str) -> None:
+        self.channel = channel
+        self.program = Program({})
+        self.undefined: dict[str, str] = {}  # Why each name that should exist does not.
+        self.kept: dict[str, tuple[Any, list[Any], list[Any]]] = {}
+        self.watchdog = Watchdog(channel, megabytes, self.locate)
+        if user:
+            become(user)
+        self.guards = Guards(banned)
+        sys.modules["submission"] = ModuleType("submission")
+        self.namespace = vars(sys.modules["submission"])
+        self.namespace.update(__builtins__=self.guards.builtins, __file__="submission.py")
+
+    def serve(self, do: str, seconds: float, **request: Any) -> bytes:
+        """Carry out one request within its limits."""
+        started = time.process_time()
+        sys.stdout = sys.stderr = printed = Printed(self)
+        with self.watchdog.allowing(seconds), np.errstate(all="ignore"):
+            try:
+                reply = getattr(self, do)(**request)
+            except MemoryError as error:
+                # Let go of what the hog holds, or there may be no room to say so.
+                self.namespace.clear()
+                traceback.clear_frames(error.__traceback__)
+                self.channel.stop("memory", self._place(traceback.walk_tb(error.__traceback__)))
+            except BaseException as error:
+                reply = {"error": self._explain(error)}
+            spent = time.process_time() - started
+            return wire.dumps({**reply, "printed": printed.start, "seconds": spent})
+
+    def read(self, cells: dict[str, str], functions: list[str]) -> dict[str, Any]:
+        """Parse the code. Reply with its faults, and with the statements to run."""
+        self.program = program = Program(cells)
+        notes = []
+        for label, (error, names) in program.broken:
+            notes.append(f"Syntax error ({error.msg}) in {program.place(label, error.lineno)}")
+            self.undefined.update(dict.fromkeys(names, notes[-1]))
+        for statement in program.statements:
+            try:
+                for module in statement.imports:
+                    self.guards.check_import(module)
+            except BannedImport as refusal:
+                place = program.place(statement.label, statement.node.lineno)
+                notes.append(f"Skipped {place}\n  because {refusal}")
+        self.needed = program.needed_by(functions)
+        plan = [(program.place(s.label, s.node.lineno), s.is_quick) for s in self.needed]
+        return {"value": (notes, plan)}
+
+    def run(self, index: int) -> dict[str, Any]:
+        """Run one top-level statement."""
+        try:
+            exec(self.needed[index].code, self.namespace)
+        except MemoryError:
+            raise
+        except BaseException as error:
+            self.skip(index, self._explain(error))
+            if not isinstance(error, BannedImport):  # `read` has told of those.
+                raise
+        return {}
+
+    def skip(self, index: int, reason: str) -> dict[str, Any]:
+        """Remember why a statement's names are missing."""
+        self.undefined.update(dict.fromkeys(self.needed[index].binds, reason))
+        return {}
+
+    def call(
+        self,
+        name: str,
+        arguments: list[Any],
+        keep_as: str = "",
+        cache_from: str = "",
+        watch: bool = False,
+    ) -> dict[str, Any]:
+        """Call a function. A cache may hold anything, so it stays here, under a name."""
+        if not callable(self.namespace.get(name)):
+            return {"error": self.undefined.get(name, f"there is no function named {name}")}
+        function, given = self.namespace[name], list(arguments)
+        originals = copy.deepcopy(arguments)
+        if cache_from:  # The forward pass's inputs must not change now either.
+            cache, inputs, inputs_before = self.kept[cache_from]
+            given.append(cache)
+            arguments, originals = arguments + inputs, originals + inputs_before
+        with counting_nudges(originals if watch else [], self.program.lines) as nudges:
+            value = function(*given)
+        pairs = enumerate(zip(arguments, originals, strict=True))
+        changed = [i for i, (now, before) in pairs if wire.dumps(now) != wire.dumps(before)]
+        reply: dict[str, Any] = {"changed": changed, "nudges": len(nudges)}
+        if watch:
+            reply["quotient"] = divides_by_a_step(s.node for s in self.program.needed_by([name]))
+        if keep_as and isinstance(value, tuple | list) and value:
+            self.kept[keep_as] = (value[-1], arguments, copy.deepcopy(arguments))
+            value = (*value[:-1], None)
+        line = wire.dumps(value)  # A generator runs here, where its errors are still the student's.
+        if len(line) > wire.MAX_BYTES // 2:
+            return {"error": "it returned far more data than the answer holds"}
+        return {**reply, "value": wire.loads(line)}
+
+    def locate(self) -> str:
+        """The line of the student's code that is running now."""
+        frame = sys._current_frames()[threading.main_thread().ident or 0]
+        return self._place(reversed(list(traceback.walk_stack(frame))))
+
+    def _place(self, frames: Iterable[tuple[FrameType, int]]) -> str:
+        places = [(frame.f_code.co_filename, line) for frame, line in frames]
+        own = [place for place in places if place[0] in self.program.lines]
+        return self.program.place(*own[-1]) if own else ""
+
+    def _explain(self, error: BaseException) -> str:
+        if isinstance(error, NotImplementedError):
+            return "not written yet"
+        said = traceback.format_exception_only(error)[-1].strip()[:300]
+        if isinstance(error, SystemExit):
+            said = "it calls sys.exit(): return a value instead"
+        elif isinstance(error, BannedImport | KeyboardUsed):
+            said = str(error)
+        elif isinstance(error, ModuleNotFoundError):
+            said += " (hand in one file, which needs only NumPy)"
+        elif isinstance(error, NameError) and error.name in self.undefined:
+            said = f"{error.name} is missing: {self.undefined[error.name][:600]}"
+        place = self._place(traceback.walk_tb(error.__traceback__))
+        return f"{said}\n  in {place}" if place else said
+
+
+def main() -> None:
+    """Serve the parent until it closes the pipe. Its first line holds the settings."""
+    warnings.simplefilter("ignore")
+    channel = Channel()
+    requests = iter(channel)
+    runner = Runner(channel, **next(requests))
+    channel.open()
+    for request in requests:
+        channel.send(runner.serve(**request))

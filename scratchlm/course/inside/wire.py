@@ -1,0 +1,85 @@
+"""Values as lines of JSON. Unlike unpickling, decoding can only ever build plain data."""
+
+import base64
+import json
+import numbers
+from collections import Counter
+from collections.abc import Iterable, Mapping, Set
+from typing import Any
+
+import numpy as np
+
+MAX_BYTES = 4_000_000
+"""The longest line that the parent reads."""
+
+_MAX_NUMBERS = 100_000
+_DTYPES = {np.dtype(code).name for code in "?bhiqBHIQefd"}
+
+
+class Opaque:
+    """Stands for an object that is not plain data. It equals nothing."""
+
+    def __init__(self, description: str) -> None:
+        self.description = description
+
+    def __repr__(self) -> str:
+        return f"<{self.description}>"
+
+
+def dumps(value: Any) -> bytes:
+    """One line, with its end."""
+    return json.dumps(_encode(value)).encode() + b"\n"
+
+
+def loads(line: bytes) -> Any:
+    """The inverse of `dumps`. Raises ValueError for any line that it could not have written."""
+    try:
+        return json.loads(line, object_hook=_decode)
+    except (TypeError, RecursionError, OverflowError) as error:
+        raise ValueError("not a message") from error
+
+
+def _encode(value: Any) -> Any:
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, np.ndarray | np.generic):
+        return _encode_array(np.asarray(value))
+    if isinstance(value, numbers.Number) and hasattr(value, "__float__"):  # Fraction, Decimal.
+        return float(value)
+    if isinstance(value, Mapping):
+        pairs = [[_encode(key), _encode(item)] for key, item in value.items()]
+        return {"counter" if isinstance(value, Counter) else "dict": pairs}
+    if isinstance(value, Iterable):
+        items = [_encode(item) for item in value]
+        if isinstance(value, tuple):
+            return {"tuple": items}
+        return {"set": items} if isinstance(value, Set) else items
+    known = isinstance(value, Opaque)
+    return {"opaque": value.description if known else f"{type(value).__name__} object"}
+
+
+def _encode_array(array: np.ndarray) -> Any:
+    if array.size > _MAX_NUMBERS:
+        return {"opaque": f"array of shape {array.shape}"}
+    if array.dtype == np.longdouble:
+        array = array.astype(np.float64)
+    if array.dtype.name not in _DTYPES:
+        return _encode(array.tolist())
+    data = base64.b64encode(array.astype(array.dtype.name).tobytes()).decode()
+    return {"array": [array.dtype.name, array.shape, data]}
+
+
+def _decode(tagged: dict[str, Any]) -> Any:
+    ((tag, content),) = tagged.items()
+    if tag == "array":
+        dtype, shape, data = content
+        if dtype not in _DTYPES or max(shape, default=0) > _MAX_NUMBERS:
+            raise ValueError("not an array of numbers")
+        return np.frombuffer(base64.b64decode(data), dtype).reshape(shape).copy()[()]
+    if tag == "counter":
+        return Counter(dict(content))
+    if tag == "opaque":
+        return Opaque(str(content))
+    if tag not in ("dict", "tuple", "set"):
+        raise ValueError("an unknown tag")
+    return {"dict": dict, "tuple": tuple, "set": set}[tag](content)

@@ -1,0 +1,155 @@
+"""Putting one exercise to a submission. The expected values stay in this process."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from scratchlm.course.comparing import as_numbers, equal, is_finite, is_narrow
+from scratchlm.course.exercise import Case, Exercise, Function, Outputs, draw_cases, signatures
+from scratchlm.course.marking import Trial, Verdict, attempt, failure, mark, named
+from scratchlm.course.own_gradients import OwnGradients, is_usable
+from scratchlm.course.sandbox import Disqualified, Sandbox
+
+GLOBAL_CACHE = (
+    "cache kept in a global: the answer changes if the forward pass is called again before the "
+    "backward pass, as it is at every time step. Return all that the backward pass needs."
+)
+FINITE_DIFFERENCES = (
+    "finite differences: they are for checking a gradient, and are far too slow for training. "
+    "Derive the gradient with the chain rule."
+)
+_EXACT = 1e-13
+"""A formula is this near the answer. An estimate by finite differences is not."""
+
+_WATCHED_CASE = 6
+
+
+class Judge:
+    """One exercise's cases, put to one submission."""
+
+    def __init__(self, exercise: Exercise, seed: int, sandbox: Sandbox) -> None:
+        self._exercise, self._sandbox = exercise, sandbox
+        self._cases = draw_cases(exercise, seed)
+        self._forward, *second = signatures(exercise)
+        self._backward = second[0] if second else None
+        self._returned = self._forward.returns + (["cache"] if exercise.backward else [])
+
+    def verdicts(self) -> list[Verdict]:
+        """One for each result of the function, and then one for each gradient."""
+        trials: list[Trial] = []
+        try:
+            trials = [self._call_forward(case) for case in self._cases]
+            variants = {
+                mistake: partial(self._wrong_forward, wrong)
+                for mistake, wrong in self._exercise.mistakes.items()
+                if callable(wrong)
+            }
+            verdicts = mark(self._forward, trials, variants)
+        except Disqualified as reason:
+            verdicts = [failure(str(reason))] * len(self._forward.returns)
+        if self._backward is None:
+            return verdicts
+        try:
+            return verdicts + self._judge_backward(trials, verdicts)
+        except Disqualified as reason:
+            return verdicts + [failure(str(reason))] * len(self._backward.returns)
+
+    def _judge_backward(self, forwards: list[Trial], earlier: list[Verdict]) -> list[Verdict]:
+        assert self._backward
+        # Where the forward pass raised or overflowed, it has been punished already.
+        forwards = [trial for trial in forwards if not trial.error]
+        finite = [trial for trial in forwards if all(map(is_finite, trial.actual[:-1]))]
+        cases = [trial.case for trial in finite or forwards]
+        results = range(len(self._backward.returns))
+        if not all(any(np.any(case.gradients[i]) for case in cases) for i in results):
+            said = f"Not tested: it needs the cache of a {self._forward.name} that runs."
+            return [Verdict(0, said)] * len(results)
+
+        trials, stale = self._backward_trials(cases)
+        if self._estimates(trials):
+            return [named(FINITE_DIFFERENCES)] * len(results)
+        usable = [trial for trial in forwards if is_usable(trial)]
+        own = OwnGradients(self._sandbox, self._forward, self._backward, usable)
+        is_wrong = any(verdict.credit == 0 for verdict in earlier)
+        verdicts = mark(
+            self._backward,
+            trials,
+            self._backward_variants(earlier),
+            excused=own.agree if is_wrong else lambda *_: False,
+            allow_narrow=any(is_narrow(trial.actual) for trial in forwards),
+        )
+        return [named(GLOBAL_CACHE) if i in stale else verdicts[i] for i in results]
+
+    def _backward_trials(self, cases: list[Case]) -> tuple[list[Trial], set[int]]:
+        """The trials, and the gradients that another forward call in between changes."""
+        trials, stale, raised = [], set(), False
+        for at, case in enumerate(cases):
+            trial = self._call_backward(case, between=cases[min(at ^ 1, len(cases) - 1)])
+            if trial.error or not equal(trial.actual, trial.expected):
+                direct = self._call_backward(case)
+                differs = not direct.error and not equal(trial.actual, direct.actual)
+                # It is the call in between that matters only if all else repeats.
+                if differs and equal(self._call_backward(case).actual, direct.actual):
+                    raised |= bool(trial.error)
+                    pairs = zip(trial.actual or (), direct.actual, strict=False)
+                    stale |= {i for i, pair in enumerate(pairs) if not equal(*pair)}
+                    trial = direct
+            trials.append(trial)
+        return trials, stale or set(range(len(cases[0].gradients) * raised))
+
+    def _estimates(self, trials: list[Trial]) -> bool:
+        """Whether the backward pass is finite differences. One hint alone is not proof."""
+        ran = [trial for trial in trials if not trial.error]
+        if not ran:
+            return False
+        reply = self._call_backward(ran[min(_WATCHED_CASE, len(ran) - 1)].case, watch=True).reply
+        return reply.nudges >= 4 or (
+            (reply.nudges > 0 or reply.quotient) and not all(map(_is_exact, ran[:_WATCHED_CASE]))
+        )
+
+    def _backward_variants(
+        self, earlier: list[Verdict]
+    ) -> dict[str, Callable[[Case], Outputs | None]]:
+        """Each wrong backward pass, after the student's forward pass if that is a known one."""
+        mistakes = self._exercise.mistakes.items()
+        found = {verdict.mistake for verdict in earlier}
+        own = [wrong for key, wrong in mistakes if callable(wrong) and named(key).mistake in found]
+        return {
+            mistake: partial(self._wrong_backward, own[0] if own else pair[0], pair[1])
+            for mistake, pair in mistakes
+            if isinstance(pair, tuple)
+        }
+
+    def _wrong_forward(self, function: Function, case: Case) -> Outputs | None:
+        return attempt(function, case.arguments, self._returned)
+
+    def _wrong_backward(self, forward: Function, backward: Function, case: Case) -> Outputs | None:
+        assert self._backward
+        results = self._wrong_forward(forward, case)
+        return results and attempt(backward, [*case.upstream, results[-1]], self._backward.returns)
+
+    def _call_forward(self, case: Case, keep_as: str = "case") -> Trial:
+        options = {"keep_as": keep_as} if self._backward else {}
+        reply = self._sandbox.call(self._forward.name, case.arguments, **options)
+        inputs = dict(zip(self._forward.parameters, case.arguments, strict=False))
+        return Trial.of(case, inputs, case.results, reply, self._returned)
+
+    def _call_backward(self, case: Case, between: Case | None = None, **options: Any) -> Trial:
+        assert self._backward
+        forward = self._call_forward(case)
+        if between:
+            self._call_forward(between, keep_as="other")
+        name, parameters, gradients = self._backward
+        reply = self._sandbox.call(name, case.upstream, cache_from="case", **options)
+        inputs = dict(zip(parameters, case.upstream, strict=False)) | forward.inputs
+        return Trial.of(case, inputs, case.gradients, reply, gradients)
+
+
+def _is_exact(trial: Trial) -> bool:
+    pairs = zip(map(as_numbers, trial.actual), trial.expected, strict=True)
+    return all(
+        got is not None and got.shape == np.shape(want) and np.allclose(got, want, _EXACT, _EXACT)
+        for got, want in pairs
+    )

@@ -1,0 +1,82 @@
+"""Known-wrong variants of the model solutions. A text file beside each solution lists them:
+
+    linear_backward | missing transpose: what to tell the student
+    - dy @ W
+    + dy @ W.T
+
+The advice may go on over indented lines. There may be several pairs of - and + lines.
+"""
+
+import importlib
+import inspect
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from scratchlm.course.exercise import Exercise, Function
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A solution's function, with some of its text replaced. Call it as one would the original."""
+
+    solution: ModuleType
+    name: str
+    mistake: str
+    edits: tuple[tuple[str, str], ...]
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._function(*arguments)
+
+    @property
+    def source(self) -> str:
+        """The wrong function's definition."""
+        source = inspect.getsource(getattr(self.solution, self.name))
+        docstring, quotes, body = source.rpartition('"""')
+        for old, new in self.edits:
+            if old not in body:
+                raise ValueError(f"{self.name} no longer contains {old!r}")
+            body = body.replace(old, new)
+        return docstring + quotes + body
+
+    @cached_property
+    def _function(self) -> Function:
+        namespace = dict(vars(self.solution))
+        exec(self.source, namespace)  # Only ever this package's own text.
+        return namespace[self.name]
+
+
+@cache
+def variants(assignment: str) -> list[Variant]:
+    """Every known-wrong variant of an assignment's solution."""
+    solution = importlib.import_module(f"scratchlm.course.solutions.{assignment}")
+    text = Path(inspect.getfile(solution)).with_suffix(".txt").read_text("utf-8")
+    found = []
+    for entry in text.replace("\n  ", " ").strip().split("\n\n"):
+        heading, *lines = entry.split("\n")
+        name, mistake = heading.split(" | ", 1)
+        edits = zip((old[2:] for old in lines[::2]), (new[2:] for new in lines[1::2]), strict=True)
+        found.append(Variant(solution, name, mistake, tuple(edits)))
+    return found
+
+
+def exercise(
+    assignment: str,
+    function: Function,
+    inputs: Function,
+    returns: str,
+    backward: Function | None = None,
+    gradients: str = "",
+) -> Exercise:
+    """A built-in exercise, with the known mistakes of its functions."""
+    mistakes: dict[str, Any] = {}
+    for variant in variants(assignment):
+        if variant.name == function.__name__:
+            mistakes[variant.mistake] = variant
+        elif backward and variant.name == backward.__name__:
+            mistakes[variant.mistake] = (getattr(variant.solution, function.__name__), variant)
+    return Exercise(
+        function, inputs, returns=returns, backward=backward, gradients=gradients, mistakes=mistakes
+    )

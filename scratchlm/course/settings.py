@@ -1,0 +1,50 @@
+"""What an instructor's settings file may say. docs/instructors.md has examples."""
+
+from dataclasses import dataclass
+
+from scratchlm._settings import Settings, setting
+from scratchlm.errors import SettingsError
+
+
+@dataclass(frozen=True)
+class Rules(Settings):
+    """The section [assignment]."""
+
+    seed: int = setting(0, "draws the inputs of the visible tests", at_least=0)
+    hidden: float = setting(0.0, "the share of the points on hidden tests", at_least=0, at_most=1)
+    hidden_seed: int | None = setting(None, "draws the inputs of the hidden tests", at_least=0)
+    visibility: str = setting(
+        "after_published",
+        "when Gradescope shows the scores of hidden tests",
+        choices=("hidden", "after_due_date", "after_published"),
+    )
+    banned: str = setting("scratchlm, torch, jax, autograd", "modules that may not be imported")
+    seconds: float = setting(3.0, "CPU time for all the calls of a function", above=0, at_most=3600)
+    megabytes: int = setting(512, "memory, besides that of Python and NumPy", at_least=128)
+    exercises: str | None = setting(None, "a Python file of the instructor's own exercises")
+
+    @property
+    def banned_modules(self) -> list[str]:
+        """The names in `banned`."""
+        return self.banned.replace(",", " ").split()
+
+
+@dataclass(frozen=True)
+class ModelRules(Settings):
+    """The section [model]: how a trained model's file earns points."""
+
+    text: str = setting("", "the hidden text")
+    vocabulary: str = setting("", "a model whose words and tokenizer every entry must have")
+    full_marks: float = setting(0.0, "the perplexity that earns all the points")
+    no_marks: float = setting(0.0, "the perplexity that earns none")
+    points: float = setting(10.0, "what the model is worth", at_least=0)
+    seconds: float = setting(240.0, "CPU time to load and score it", above=0, at_most=86400)
+    megabytes: int = setting(2048, "memory, besides that of the libraries", at_least=256)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (self.text and self.vocabulary and 1 <= self.full_marks < self.no_marks):
+            raise SettingsError(
+                "[model] needs text, vocabulary, and two perplexities: "
+                "full_marks, and a higher no_marks"
+            )

@@ -1,0 +1,121 @@
+"""A solution to `backprop`. The handout's equations are in `assignments/backprop.py`."""
+
+from typing import Any
+
+import numpy as np
+from numpy import ndarray as Array
+
+
+def linear_forward(x: Array, W: Array, b: Array) -> Any:
+    return x @ W.T + b, (x, W)
+
+
+def linear_backward(dy: Array, cache: Any) -> Any:
+    x, W = cache
+    return dy @ W, dy.T @ x, dy.sum(axis=0)
+
+
+def embedding_forward(ids: Array, W: Array) -> Any:
+    return W[ids], (ids, W)
+
+
+def embedding_backward(dy: Array, cache: Any) -> Array:
+    ids, W = cache
+    dW = np.zeros_like(W)
+    np.add.at(dW, ids, dy)
+    return dW
+
+
+def tanh_forward(x: Array) -> Any:
+    y = np.tanh(x)
+    return y, (x, y)
+
+
+def tanh_backward(dy: Array, cache: Any) -> Array:
+    _, y = cache
+    return dy * (1 - y**2)
+
+
+def sigmoid(x: Array) -> Array:
+    return np.exp(-np.logaddexp(0, -x))
+
+
+def sigmoid_forward(x: Array) -> Any:
+    y = sigmoid(x)
+    return y, (x, y)
+
+
+def sigmoid_backward(dy: Array, cache: Any) -> Array:
+    _, y = cache
+    return dy * y * (1 - y)
+
+
+def log_softmax_forward(x: Array) -> Any:
+    shifted = x - x.max(axis=-1, keepdims=True)
+    total = np.exp(shifted).sum(axis=-1, keepdims=True)
+    y = shifted - np.log(total)
+    return y, y
+
+
+def log_softmax_backward(dy: Array, y: Array) -> Array:
+    return dy - np.exp(y) * dy.sum(axis=-1, keepdims=True)
+
+
+def nll_forward(log_probs: Array, targets: Array) -> Any:
+    picked = log_probs[np.arange(len(targets)), targets]
+    return -picked.mean(), (log_probs, targets)
+
+
+def nll_backward(d_loss: float, cache: Any) -> Array:
+    log_probs, targets = cache
+    dlog_probs = np.zeros_like(log_probs)
+    dlog_probs[np.arange(len(targets)), targets] = -d_loss / len(targets)
+    return dlog_probs
+
+
+def rnn_cell_forward(x: Array, h: Array, W_ih: Array, W_hh: Array, b: Array) -> Any:
+    h_next = np.tanh(x @ W_ih.T + h @ W_hh.T + b)
+    return h_next, (x, h, W_ih, W_hh, h_next)
+
+
+def rnn_cell_backward(dh_next: Array, cache: Any) -> Any:
+    x, h, W_ih, W_hh, h_next = cache
+    dz = dh_next * (1 - h_next**2)
+    return dz @ W_ih, dz @ W_hh, dz.T @ x, dz.T @ h, dz.sum(axis=0)
+
+
+def lstm_cell_forward(x: Array, h: Array, c: Array, W_ih: Array, W_hh: Array, b: Array) -> Any:
+    z_i, z_f, z_g, z_o = np.split(x @ W_ih.T + h @ W_hh.T + b, 4, axis=1)
+    i, f, g, o = sigmoid(z_i), sigmoid(z_f), np.tanh(z_g), sigmoid(z_o)
+    c_next = f * c + i * g
+    h_next = o * np.tanh(c_next)
+    return h_next, c_next, (x, h, c, W_ih, W_hh, i, f, g, o, c_next)
+
+
+def lstm_cell_backward(dh_next: Array, dc_next: Array, cache: Any) -> Any:
+    x, h, c, W_ih, W_hh, i, f, g, o, c_next = cache
+    squashed = np.tanh(c_next)
+    d_cell = dc_next + dh_next * o * (1 - squashed**2)
+    dz_i = d_cell * g * i * (1 - i)
+    dz_f = d_cell * c * f * (1 - f)
+    dz_g = d_cell * i * (1 - g**2)
+    dz_o = dh_next * squashed * o * (1 - o)
+    dz = np.hstack([dz_i, dz_f, dz_g, dz_o])
+    return dz @ W_ih, dz @ W_hh, d_cell * f, dz.T @ x, dz.T @ h, dz.sum(axis=0)
+
+
+def attention_forward(q: Array, k: Array, v: Array, mask: Array) -> Any:
+    scale = 1 / np.sqrt(q.shape[-1])
+    scores = np.where(mask[:, None, :], q @ k.swapaxes(1, 2) * scale, -np.inf)
+    exps = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    weights = exps / exps.sum(axis=-1, keepdims=True)
+    return weights @ v, (q, k, v, weights, scale)
+
+
+def attention_backward(d_context: Array, cache: Any) -> Any:
+    q, k, v, weights, scale = cache
+    d_weights = d_context @ v.swapaxes(1, 2)
+    d_scores = weights * (d_weights - (weights * d_weights).sum(axis=-1, keepdims=True))
+    dq = d_scores @ k * scale
+    dk = d_scores.swapaxes(1, 2) @ q * scale
+    return dq, dk, weights.swapaxes(1, 2) @ d_context

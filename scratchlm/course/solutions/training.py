@@ -1,0 +1,99 @@
+"""A solution to `training`. Where there is no docstring, `assignments/training.py` has it."""
+
+from typing import Any
+
+import numpy as np
+from numpy import ndarray as Array
+
+START, END = 1, 2
+
+
+def rnn_forward(xs: Array, h0: Array, W_ih: Array, W_hh: Array, b: Array) -> Any:
+    hs = [h0]
+    for x in xs:
+        hs.append(np.tanh(x @ W_ih.T + hs[-1] @ W_hh.T + b))
+    return np.stack(hs[1:]), (xs, hs, W_ih, W_hh)
+
+
+def rnn_backward(dhs: Array, cache: Any) -> Any:
+    xs, hs, W_ih, W_hh = cache
+    dxs, dW_ih, dW_hh = np.zeros_like(xs), np.zeros_like(W_ih), np.zeros_like(W_hh)
+    dh, db = np.zeros_like(hs[0]), np.zeros(len(W_hh))
+    for t in reversed(range(len(xs))):
+        dz = (dh + dhs[t]) * (1 - hs[t + 1] ** 2)
+        dxs[t] = dz @ W_ih
+        dW_ih += dz.T @ xs[t]
+        dW_hh += dz.T @ hs[t]
+        db += dz.sum(axis=0)
+        dh = dz @ W_hh
+    return dxs, dh, dW_ih, dW_hh, db
+
+
+def clip_gradients(grads: list[Array], max_norm: float) -> tuple[list[Array], float]:
+    """norm = √(the sum of the squares of every entry of every gradient)
+
+    If norm > max_norm, multiply every gradient by max_norm / norm. Otherwise leave them alone.
+    grads is a list of arrays of any shapes. Return a new list, and the norm before clipping.
+    """
+    norm = np.sqrt(sum((g**2).sum() for g in grads))
+    scale = max_norm / norm if norm > max_norm else 1
+    return [g * scale for g in grads], norm
+
+
+def sgd_step(
+    params: list[Array], grads: list[Array], lr: float, weight_decay: float
+) -> list[Array]:
+    """w_new = w − lr (g + weight_decay w), for each parameter w and its gradient g.
+
+    params and grads are lists of arrays of matching shapes. Return a list of new arrays.
+    """
+    return [w - lr * (g + weight_decay * w) for w, g in zip(params, grads, strict=True)]
+
+
+def log_softmax(x: Array) -> Array:
+    return x - np.logaddexp.reduce(x, axis=-1, keepdims=True)
+
+
+def sample_with_temperature(logits: Array, temperature: float, u: float) -> tuple[Array, int]:
+    probs = np.exp(log_softmax(logits / temperature))
+    return probs, int((np.cumsum(probs) > u).argmax())
+
+
+def decoder_loss(
+    targets: Array,
+    memory: Array,
+    mask: Array,
+    h0: Array,
+    E: Array,
+    W_ih: Array,
+    W_hh: Array,
+    b: Array,
+    W_out: Array,
+) -> tuple[Array, float]:
+    h, previous, steps = h0, np.full(len(h0), START), []
+    for target in targets:
+        h = np.tanh(E[previous] @ W_ih.T + h @ W_hh.T + b)
+        scores = np.einsum("bh,bsh->bs", h, memory) / np.sqrt(h.shape[1])
+        weights = np.exp(log_softmax(np.where(mask, scores, -np.inf)))
+        context = np.einsum("bs,bsh->bh", weights, memory)
+        steps.append(log_softmax(np.hstack([h, context]) @ W_out.T))
+        previous = target
+    log_probs = np.stack(steps)
+    return log_probs, -np.take_along_axis(log_probs, targets[..., None], axis=-1).mean()
+
+
+def beam_search(log_probs: Array, width: int, max_tokens: int) -> tuple[list[int], float]:
+    live: list[tuple[float, list[int]]] = [(0.0, [START])]
+    finished: list[tuple[float, list[int]]] = []
+    for _ in range(max_tokens):
+        grown = [
+            (score + log_prob, [*ids, token])
+            for score, ids in live
+            for token, log_prob in enumerate(log_probs[ids[-1]])
+            if log_prob > -np.inf
+        ]
+        kept = sorted(grown, reverse=True)[: width - len(finished)]
+        finished += [(score, ids) for score, ids in kept if ids[-1] == END]
+        live = [(score, ids) for score, ids in kept if ids[-1] != END]
+    score, ids = max(finished or live)
+    return ids[1:], score

@@ -1,0 +1,86 @@
+"""The bundle, unpacked and run under another root. `setup.sh` downloads, so is only parsed."""
+
+import configparser
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import scratchlm
+from scratchlm.course import gradescope, write_bundle
+from scratchlm.course.assignment import load_assignment
+from scratchlm.ngram import train_ngram
+from tests.course.helpers import settings, solution, write
+
+TOP_LEVEL = {
+    *("score", "execution_time", "output", "output_format", "test_output_format"),
+    *("test_name_format", "visibility", "stdout_visibility", "extra_data", "tests", "leaderboard"),
+}
+IN_A_TEST = {"name", "score", "max_score", "status", "output", "output_format", "visibility"}
+
+
+def unpack(assignment, root, **options):
+    write_bundle(assignment, root / "bundle.zip", **options)
+    with zipfile.ZipFile(root / "bundle.zip") as bundle:
+        bundle.extractall(root / "source")
+        return {entry.filename: entry.external_attr >> 16 for entry in bundle.infolist()}
+
+
+@pytest.mark.skipif(os.name != "posix" or not shutil.which("bash"), reason="needs Bash")
+def test_the_bundle_grades_a_submission(tmp_path):
+    homework = settings(tmp_path, "tanh sigmoid", "hidden = 0.5\nhidden_seed = 123")
+    modes = unpack(homework, tmp_path)
+    assert modes["setup.sh"] & modes["run_autograder"] & 0o111
+    subprocess.run(["bash", "-n", tmp_path / "source/setup.sh"], check=True)
+    python = write(tmp_path / "venv/bin/python", f'#!/bin/sh\n{shlex.quote(sys.executable)} "$@"')
+    python.chmod(0o755)
+    code = "import os\ndef tanh_backward(dy, cache):\n    raise ValueError(f'uid {os.getuid()}.')"
+    write(tmp_path / "submission/hw.py", solution("backprop", code))
+    environment = {**os.environ, "AUTOGRADER_ROOT": str(tmp_path)}
+    subprocess.run(["bash", tmp_path / "source/run_autograder"], env=environment, check=True)
+
+    results = json.loads((tmp_path / "results/results.json").read_text())
+    assert results.keys() <= TOP_LEVEL
+    assert all(test.keys() == IN_A_TEST for test in results["tests"])
+    assert results["score"] == sum(test["score"] for test in results["tests"]) == 3
+    assert "uid " in results["tests"][1]["output"]
+    assert "uid 0." not in results["tests"][1]["output"]
+    for folder in ("source", "results"):
+        assert (tmp_path / folder).stat().st_mode & 0o077 == 0
+
+
+def test_a_run_that_is_stopped_keeps_its_marks_so_far(tmp_path, monkeypatch):
+    unpack("backprop", tmp_path)
+    write(tmp_path / "submission/hw.py", solution("backprop"))
+    (tmp_path / "results").mkdir()
+    run = gradescope.Checking.run
+    monkeypatch.setattr(gradescope.Checking, "run", lambda self: map(next, [run(self)] * 2))
+    gradescope.run_autograder(tmp_path)
+    results = json.loads((tmp_path / "results/results.json").read_text())
+    assert (results["score"], len(results["tests"])) == (4, 32)
+    assert results["tests"][-1]["output"].startswith("Not run")
+
+
+def test_the_bundle_carries_the_files_that_the_settings_name(tmp_path):
+    model = train_ngram("café au lait", 1, "add-k")
+    (tmp_path / "private").mkdir()
+    model.save(tmp_path / "private/base.npz")
+    (tmp_path / "private/text.txt").write_text("café\n", encoding="cp1252")
+    text = "[model]\ntext = ../private/text.txt\nvocabulary = ../private/base.npz\n"
+    homework = write(tmp_path / "course/hw.ini", f"{text}full_marks = 2\nno_marks = 9")
+    unpack(homework, tmp_path, encoding="cp1252")
+    shutil.rmtree(tmp_path / "private")
+    bundled = load_assignment(tmp_path / "source/assignment/settings.ini")
+    assert model.vocabulary.decode(bundled.model.corpus.ids) == "café\n"
+
+    setup = configparser.ConfigParser()
+    setup.read(Path(scratchlm.__file__).parents[1] / "setup.cfg")
+    if setup.has_section("options"):
+        bundled = (tmp_path / "source/requirements.txt").read_text().split()
+        assert sorted(bundled) == sorted(setup["options"]["install_requires"].split())

@@ -1,0 +1,146 @@
+"""Whatever one function does, it costs only that function."""
+
+import os
+import sys
+from contextlib import closing
+
+import numpy as np
+import pytest
+from hypothesis import given, strategies as st
+
+from scratchlm.course.comparing import difference, equal, show
+from scratchlm.course.inside import wire
+from scratchlm.course.sandbox import Disqualified, Sandbox, check_user
+from scratchlm.course.settings import Rules
+from scratchlm.errors import SettingsError
+from tests.course.helpers import check, failures, feedback, solution, write
+
+linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces this")
+as_root = pytest.mark.skipif(sys.platform == "win32" or os.geteuid() != 0, reason="needs root")
+
+STUBBORN_LOOP = "while True:\n        try: sum(range(1000))\n        except BaseException: pass"
+FAULTS = [
+    (STUBBORN_LOOP, "time limit"),
+    pytest.param("9**9**9", "time limit", marks=linux),
+    pytest.param("import time; time.sleep(999)", "slept", marks=linux),
+    pytest.param("np.ones(10**9)", "memory limit", marks=linux),
+    pytest.param("global hog; hog = []\n    while 1: hog += [[0] * 9999]", "limit", marks=linux),
+    ("while True: print('x' * 10_000)", "too much output"),
+    ("import os; os._exit(0)", "ended the process"),
+    ("import ctypes; ctypes.string_at(0)" if os.name == "posix" else "exit()", "crash|exit"),
+    ("import sys; sys.exit(3)", "sys.exit()"),
+    ("input('x? ')", "input()"),
+    ("raise KeyboardInterrupt", "KeyboardInterrupt"),
+    ("return tanh_backward(dy, cache)", "RecursionError"),
+    ("import torch.nn", "importing torch is not allowed"),
+    ("import importlib; importlib.import_module('scratchlm')", "scratchlm is not allowed"),
+    ("a = []; a.append(a); return a", "RecursionError"),
+    ("return [0.123456] * 300_000", "far more data|time limit"),
+]
+
+
+@pytest.mark.parametrize(("body", "message"), FAULTS)
+def test_a_fault_costs_only_its_function(body, message, tmp_path):
+    code = solution("backprop", f"def tanh_backward(dy, cache):\n    {body}")
+    report = check(tmp_path, "tanh sigmoid", code, "seconds = 0.4\nmegabytes = 128")
+    assert list(failures(report)) == ["tanh_backward: dx"]
+    assert any(part in feedback(report, "tanh_backward") for part in message.split("|"))
+
+
+def sandbox(code, user=None, **rules):
+    return closing(Sandbox({"a.py": code}, ["f"], Rules(**rules), user))
+
+
+def test_a_loop_and_an_error_give_their_line():
+    with sandbox("def f(n):\n    1 / n\n    while True: n += 1", seconds=0.2) as box:
+        assert box.call("f", [0]).error.endswith("by zero\n  in a.py, line 2: 1 / n")
+        with pytest.raises(Disqualified, match=r"a\.py, line 3: while"):
+            box.call("f", [1])
+
+
+def test_stray_output_does_not_garble_a_reply():
+    code = "import os, sys\ndef f():\n    os.write(1, b'}' * 10**5)\n    sys.stdout = None\n    return 7"
+    with sandbox(code) as box:
+        assert [box.call("f", []).value for _ in range(2)] == [7, 7]
+
+
+def test_the_child_has_neither_the_library_nor_the_environment(monkeypatch):
+    monkeypatch.setenv("COURSE_SECRET", "1")
+    with sandbox("import os, sys\ndef f():\n    return [*sys.modules, *os.environ]") as box:
+        names = box.call("f", []).value
+    assert "numpy" in names
+    assert not [name for name in names if name.startswith(("scratchlm", "numba", "COURSE"))]
+
+
+def test_other_files_and_programs_are_refused(tmp_path):
+    other = write(tmp_path / "other.py", "kept")
+    attempts = ["open(path).read()", "open(path, 'w')", "os.remove(path)", "os.system('exit')"]
+    with sandbox(
+        "import os\ndef f(code, path):\n    return eval(code, dict(vars(), os=os))"
+    ) as box:
+        for attempt in attempts:
+            assert "may not use" in box.call("f", [attempt, str(other)]).error
+        assert box.call("f", ["open('log.txt', 'w').write('abc')", ""]).value == 3
+    assert other.read_text() == "kept"
+
+
+def test_the_instructor_chooses_what_is_banned():
+    with sandbox("def f(code):\n    exec(code)", banned="math, numpy.linalg") as box:
+        for line in ("import math", "from numpy import linalg", "import numpy.linalg as la"):
+            assert "not allowed" in box.call("f", [line]).error
+        assert box.call("f", ["import scratchlm.errors, mathematics"]).error.startswith("ModuleNot")
+        assert box.call("f", ["import scratchlm.errors"]).error == ""
+
+
+@as_root
+def test_root_can_run_students_as_another_user():
+    with sandbox(
+        "import os, heapq\ndef f():\n    return os.getuid(), os.getgroups()", "nobody"
+    ) as box:
+        uid, groups = box.call("f", []).value
+    assert uid != 0
+    assert groups == []
+
+
+@pytest.mark.parametrize("user", ["root", "no-such-user"])
+def test_a_user_who_would_protect_nothing_is_refused(user):
+    with pytest.raises(SettingsError, match="ordinary user"):
+        check_user(user)
+
+
+LEAVES = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3)
+ARRAYS = st.sampled_from([np.zeros((0, 2)), np.eye(2), np.float32(1), np.array([np.nan, np.inf])])
+VALUES = st.recursive(
+    LEAVES | ARRAYS,
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.tuples(inner, inner) | st.dictionaries(LEAVES, inner)
+    ),
+    max_leaves=6,
+)
+
+
+@given(VALUES)
+def test_any_value_survives_the_wire_and_can_be_judged(value):
+    received = wire.loads(wire.dumps(value))
+    assert wire.dumps(received) == wire.dumps(value)
+    for expected in (np.full((2, 2), 0.37), 0.37, {("a",): 37}, [np.ones(2) / 3], "word"):
+        assert not equal(received, expected)
+        assert difference(received, expected)
+        assert show(received)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        b"\x80\x04K\x01.",
+        b'{"array": ["object", [1], "AAAAAAAAAAA="]}',
+        b'{"array": ["float64", [99999, 99999], ""]}',
+        b'{"dict": [[[], 1]]}',
+        b'{"class": 1}',
+        b"[" * 100_000,
+    ],
+    ids=range(6),
+)
+def test_a_line_that_is_not_plain_data_is_refused(line):
+    with pytest.raises(ValueError):
+        wire.loads(line)
