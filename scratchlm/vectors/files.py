@@ -101,8 +101,7 @@ def _without_spaces(words: list[str]) -> list[str]:
 
 
 def _read_text(path: PathLike, encoding: str) -> Iterator[tuple[str, "array[float]"]]:
-    lines: Iterator[tuple[int, str]] = enumerate(read_lines(path, encoding), 1)
-    lines = ((number, line) for number, line in lines if line.strip())
+    lines = _numbered_lines(path, encoding)
     if (first := next(lines, None)) is None:
         return
     if header := _HEADER.fullmatch(first[1]):
@@ -130,6 +129,17 @@ def _read_text(path: PathLike, encoding: str) -> Iterator[tuple[str, "array[floa
             f"{path} has {rows:,} vectors, but its first line says {int(header[1]):,}: "
             "copy it again or, if you edited it, delete that line"
         )
+
+
+def _numbered_lines(path: PathLike, encoding: str) -> Iterator[tuple[int, str]]:
+    try:
+        yield from (
+            (n, line) for n, line in enumerate(read_lines(path, encoding), 1) if line.strip()
+        )
+    except InputError as error:
+        if not isinstance(error.__cause__, UnicodeError | None):  # None is a NUL byte.
+            raise
+        raise InputError(f"{error}; a binary vector file must end in .bin") from error.__cause__
 
 
 def _fields(line: str) -> list[str]:

@@ -57,7 +57,7 @@ def _pairs(rows: dict[int, list[str]], path: PathLike) -> list[Pair]:
     for place, (number, cells) in enumerate(rows.items()):
         if (rating := _rating(cells)) is not None:
             pairs.append(Pair(tuple(cells[:2]), rating))
-        elif place:  # Only the first row may name the columns.
+        elif place or len(cells) < 3:  # Only the first row may name the columns.
             raise InputError(
                 f"line {number} of {path} is not two words and a rating: "
                 "mend it, or start it with #"

@@ -34,7 +34,9 @@ class VectorTraining(Settings):
         at_most=1,
     )
     epochs: int = setting(5, "passes over the text", at_least=1)
-    lr: float = setting(0.05, "the first learning rate, which falls evenly to 0", above=0)
+    lr: float = setting(
+        0.05, "the first learning rate, which falls evenly to 0", above=0, at_most=100
+    )
     seed: int = setting(0, "for the first vectors and every random draw", at_least=0)
     threads: int | None = setting(
         None,
