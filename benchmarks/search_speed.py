@@ -3,36 +3,36 @@
     python benchmarks/search_speed.py [ROUNDS]
 
 Each side starts from strings in memory, uses one thread, and has compiled its kernels before
-the clock starts. Both drop the same stop words, or none. bm25s has its Numba back end and takes
-all the queries in one batch. We take one call a query, and our index's time includes weighing
-the postings, which the first search does. Every top 10 of ours is checked against the scores
-of all the documents, computed here straight from the equation.
+the clock starts. They take turns in one process, since a pass over the queries is too short to
+compare across processes. Both drop the same stop words, or none. bm25s has its Numba back end
+and takes all the queries in one batch. We take one call a query, and our index's time includes
+weighing the postings, which the first search does. Every top 10 of ours is checked against the
+scores of all the documents, computed here straight from the equation.
 """
 
-import json
 import math
 import random
 import re
 import sys
-import tempfile
 import time
 from collections import Counter
+from functools import partial
 from itertools import chain, islice
-from pathlib import Path
 from statistics import median
 
+import bm25s
 import numpy as np
-from harness import alternate, data_folder, print_row, python, ratio
+from harness import alternate, data_folder, print_row, ratio
 
-from scratchlm.retrieval import read_documents
+from scratchlm.retrieval import Index, read_documents
 from scratchlm.retrieval.english import FUNCTION_WORDS
 from scratchlm.text.files import read_lines
 
-PASSAGES, WORDS, QUERIES, TOP, MU = 200_000, 75, 300, 10, 500
+PASSAGES, WORDS, QUERIES, PASSES, TOP, MU = 200_000, 75, 300, 7, 10, 500
 WARM_UP = [f"warm the kernels up {i}" for i in range(TOP)]
 
 
-def prepare(folder):
+def prepare():
     """Cut the passages, and draw queries from them. Each query has a word that is no stop word."""
     lines = read_lines(data_folder() / "large" / "enwiki15m.txt.xz")
     words = chain.from_iterable(map(str.split, lines))
@@ -47,43 +47,33 @@ def prepare(folder):
                 yield " ".join(run)
 
     questions = read_documents(data_folder() / "cranfield" / "queries.jsonl").values()
-    queries = {
+    return passages, {
         "3 words": list(islice(runs(3), QUERIES)),
         "8 words": list(islice(runs(8), QUERIES)),
         "Cranfield's questions": [" ".join(re.findall(r"\w+", text)) for text in questions],
     }
-    (folder / "passages.txt").write_text("\n".join(passages), encoding="utf-8")
-    (folder / "queries.json").write_text(json.dumps(queries), encoding="utf-8")
 
 
-def ours(stop_words):
-    from scratchlm.retrieval import Index
+class Ours:
+    def build(self, passages, stop_words):
+        self.index = Index(passages, stop_words=stop_words)
+        self.index.search(passages[0])
 
-    def build(passages):
-        index = Index(passages, stop_words=stop_words)
-        index.search(passages[0])
-        return index
-
-    return build, lambda index, queries: [index.search(query, top=TOP) for query in queries]
+    def search(self, queries):
+        return [self.index.search(query, top=TOP) for query in queries]
 
 
-def peer(stop_words):
-    import bm25s
+class Peer:
+    def build(self, passages, stop_words):
+        # Its fastest way to cut text: there is no punctuation, so `split` is enough.
+        self.tokenizer = bm25s.tokenization.Tokenizer(splitter=str.split, stopwords=stop_words)
+        self.index = bm25s.BM25(backend="numba", csc_backend="scipy")
+        ids = self.tokenizer.tokenize(passages, return_as="tuple", show_progress=False)
+        self.index.index(ids, show_progress=False)
 
-    def build(passages):
-        # Its fastest way to cut text: the passages have no punctuation, so `split` is enough.
-        tokenizer = bm25s.tokenization.Tokenizer(splitter=str.split, stopwords=stop_words)
-        index = bm25s.BM25(backend="numba", csc_backend="scipy")
-        ids = tokenizer.tokenize(passages, return_as="tuple", show_progress=False)
-        index.index(ids, show_progress=False)
-        return tokenizer, index
-
-    def search(built, queries):
-        tokenizer, index = built
-        ids = tokenizer.tokenize(queries, update_vocab=False, show_progress=False)
-        return index.retrieve(ids, k=TOP, n_threads=1, show_progress=False)
-
-    return build, search
+    def search(self, queries):
+        ids = self.tokenizer.tokenize(queries, update_vocab=False, show_progress=False)
+        return self.index.retrieve(ids, k=TOP, n_threads=1, show_progress=False)
 
 
 def check_exact(index, queries, results):
@@ -113,62 +103,37 @@ def check_exact(index, queries, results):
         assert len({hit.id for hit in hits}) == len(hits)
 
 
-def measure(side, condition, folder):
-    """One side in a process of its own. The side "check" is ours, checked and not timed."""
-    stop_words = sorted(FUNCTION_WORDS) if condition == "removed" else []
-    build, search = (peer if side == "peer" else ours)(stop_words)
-    passages = list(read_lines(Path(folder, "passages.txt")))
-    sets = json.loads(Path(folder, "queries.json").read_text(encoding="utf-8"))
-    search(build(WARM_UP), WARM_UP)
-    started = time.perf_counter()
-    index = build(passages)
-    seconds = {"index": time.perf_counter() - started}
-    if side == "check":
-        queries = list(chain.from_iterable(sets.values()))
-        check_exact(index, queries, search(index, queries))
-        print(len(queries))
-        return
-    for name, queries in sets.items():
-        passes = []
-        for _ in range(3):
-            started = time.perf_counter()
-            search(index, queries)
-            passes.append((time.perf_counter() - started) / len(queries))
-        seconds[name] = median(passes)
-    print(json.dumps(seconds))
+def race(ours, peer, rounds, *arguments):
+    """The seconds that each of two functions takes, round by round."""
 
+    def seconds(function):
+        started = time.perf_counter()
+        function(*arguments)
+        return time.perf_counter() - started
 
-def compare(condition, folder, rounds):
-    def side(name):
-        return lambda: python(__file__, name, condition, folder)
-
-    runs = alternate(side("ours"), side("peer"), rounds)
-    for task in runs[0][0].result:
-        mine, theirs = ([run.result[task] for run in own] for own in runs)
-        if task == "index":
-            cells = ["Index", *(f"{median(times):.1f} s" for times in (mine, theirs))]
-        else:
-            cells = [f"Queries: {task}", *(f"{1 / median(t):,.0f}/s" for t in (mine, theirs))]
-        print_row(condition, *cells, ratio(theirs, mine))
-    peaks = (f"{max(run.peak_mb for run in own):,.0f} MB" for own in runs)
-    print_row(condition, "Peak memory", *peaks, "")
-    print_row(condition, "Top 10s that are exact", f"all {side('check')().result}", "", "")
+    return alternate(partial(seconds, ours), partial(seconds, peer), rounds)
 
 
 def main(rounds="3"):
+    passages, sets = prepare()
+    ours, peer = Ours(), Peer()
     print_row("Stop words", "Task", "scratchlm", "bm25s", "Speed-up")
     print_row(*["---"] * 5)
-    with tempfile.TemporaryDirectory() as folder:
-        # A child's peak memory counts what its parent held, so the parent never holds the text.
-        python(__file__, "prepare", folder)
-        for condition in ("kept", "removed"):
-            compare(condition, folder, int(rounds))
+    for condition, stop_words in ("kept", []), ("removed", sorted(FUNCTION_WORDS)):
+        for side in ours, peer:
+            side.build(WARM_UP, stop_words)
+            side.search(WARM_UP)
+        mine, theirs = race(ours.build, peer.build, int(rounds), passages, stop_words)
+        times = (f"{median(own):.1f} s" for own in (mine, theirs))
+        print_row(condition, "Index", *times, ratio(theirs, mine))
+        for name, queries in sets.items():
+            mine, theirs = race(ours.search, peer.search, PASSES, queries)
+            rates = (f"{len(queries) / median(own):,.0f}/s" for own in (mine, theirs))
+            print_row(condition, f"Queries: {name}", *rates, ratio(theirs, mine))
+        queries = list(chain.from_iterable(sets.values()))
+        check_exact(ours.index, queries, ours.search(queries))
+        print_row(condition, "Exact top 10s", f"all {len(queries)}", "", "")
 
 
 if __name__ == "__main__":
-    if len(sys.argv) == 4:
-        measure(*sys.argv[1:])
-    elif len(sys.argv) == 3:
-        prepare(Path(sys.argv[2]))
-    else:
-        main(*sys.argv[1:])
+    main(*sys.argv[1:])

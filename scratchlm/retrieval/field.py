@@ -1,6 +1,5 @@
 """One view of a collection, its words or its concepts, as numbers."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
@@ -48,9 +47,11 @@ class Field:
 
     def query(self, words: Iterable[str], weight: float = 1.0) -> Query:
         """Count the words that the collection has."""
-        return {
-            self.ids[word]: weight * c for word, c in Counter(words).items() if word in self.ids
-        }
+        query: Query = {}
+        for w in map(self.ids.get, words):
+            if w is not None:
+                query[w] = query.get(w, 0.0) + weight
+        return query
 
     def document(self, d: int) -> Ids:
         """A document's terms, in order."""

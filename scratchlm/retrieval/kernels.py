@@ -2,20 +2,56 @@
 
 import heapq
 import math
+from typing import Any
 
 import numpy as np
 
 from scratchlm._arrays import Floats, Ids
-from scratchlm._jit import kernel
+from scratchlm._jit import inline, kernel
 
 _WINDOW = 4096  # Documents whose sums fit in the fastest cache.
-_BLOCK = 256  # Documents that are ruled out together.
+_BLOCK = 128  # Documents that are ruled out together.
 _TINY = np.float32(1e-30)  # The least that a term adds, so that a sum above 0 marks a match.
-_ROUNDING = 2.0**-22
+_ROUNDING = 2.0**-22  # More than one float32 operation loses.
 
 
 @kernel
-def shortlist(
+def top_scores(
+    terms: Ids,
+    c: Floats,
+    lists: tuple[Ids, Ids, Floats],
+    sketch: tuple[Ids, Ids, Floats],
+    log_p_c: Floats,
+    log_alpha: Floats,
+    max_log_alpha: float,
+    top: int,
+) -> tuple[Ids, Floats]:
+    """The exact top: rough scores pick a short list, whose scores are then worked out in full."""
+    starts, documents, gains = lists
+    wanted = _short_list(terms, c, lists, sketch, log_alpha, max_log_alpha, top)
+    sums, places = np.zeros(len(wanted)), np.empty(len(wanted), np.int64)
+    for t, w in enumerate(terms):
+        size = starts[w + 1] - starts[w]
+        places.fill(starts[w])
+        while size > 1:  # All the binary searches step together, so their waits for memory overlap.
+            half = size >> 1
+            for i, d in enumerate(wanted):
+                places[i] += half * (documents[np.uint64(places[i] + half)] <= d)
+            size -= half
+        for i, d in enumerate(wanted):
+            gain = gains[places[i]] * (documents[places[i]] == d)
+            sums[i] += c[t] * (gain + log_alpha[d] + log_p_c[w])
+    heap = [(-sums[i], d) for i, d in enumerate(wanted)]
+    heapq.heapify(heap)
+    top = min(top, len(heap))
+    for i in range(top):
+        negated, places[i] = heapq.heappop(heap)
+        sums[i] = -negated
+    return places[:top], sums[:top]
+
+
+@inline
+def _short_list(
     terms: Ids,
     c: Floats,
     lists: tuple[Ids, Ids, Floats],
@@ -23,8 +59,8 @@ def shortlist(
     log_alpha: Floats,
     max_log_alpha: float,
     top: int,
-) -> Ids:
-    """A few documents, in order, that must include the top by Σ c gain(w, d) + |q| log α_d.
+) -> list[int]:
+    """A few documents that must include the top by Σ c gain(w, d) + |q| log α_d.
 
     Common words hold nearly all the postings. Their gains are read from the sketch instead,
     a byte for each document in a row, which the CPU adds up many at a time. Every sum is then
@@ -33,20 +69,21 @@ def shortlist(
     """
     starts, documents, gains = lists
     rows, levels, steps = sketch
-    length, error = 0.0, 0.0
+    length, error, has_common = 0.0, 0.0, False
     cursors = np.empty(len(terms), np.uint64)  # An unsigned index needs no wrap-around test.
     for t, w in enumerate(terms):
         cursors[t] = starts[w]
         length += c[t]
         error += c[t] * steps[w] * ((rows[w] >= 0) + 255 * _ROUNDING * (len(terms) + 2))
-    error += length * 1e-12 + 256 * _TINY * len(terms)
+        has_common |= rows[w] >= 0
+    error += length * 1e-12 + 256 * float(_TINY) * len(terms)
 
-    sums = np.empty(_WINDOW, np.float32)
-    bits = sums.view(np.int32)  # Positive floats sort as their bits do, whose max vectorises.
+    sums, hopeful = np.empty(_WINDOW, np.float32), np.empty(_WINDOW, np.int64)
     heap = [-np.inf] * top  # The best rough scores so far, the least first.
     kept = [(0, 0.0) for _ in range(0)]
     for low in range(0, len(log_alpha), _WINDOW):
         high = min(low + _WINDOW, len(log_alpha))
+        needed = max(np.float32(heap[0] - 2 * error - length * max_log_alpha), _TINY)
         for i in range(_WINDOW):
             sums[i] = 0
         for t, w in enumerate(terms):
@@ -54,49 +91,42 @@ def shortlist(
                 row, step = levels[rows[w], low:high], max(np.float32(c[t] * steps[w]), _TINY)
                 for i in range(len(row)):
                     sums[i] += step * np.float32(row[i])
-            else:
-                p, stop, weight = cursors[t], np.uint64(starts[w + 1]), c[t]
-                while p < stop and documents[p] < high:
-                    sums[np.uint64(documents[p] - low)] += np.float32(weight * gains[p]) + _TINY
-                    p += np.uint64(1)
-                cursors[t] = p
+        count = _reaching(sums, needed, hopeful) if has_common else 0
+        for t, w in enumerate(terms):
+            p, stop, weight = cursors[t], np.uint64(starts[w + 1]), c[t]
+            while rows[w] < 0 and p < stop and documents[p] < high:
+                slot = np.uint64(documents[p] - low)
+                before = sums[slot]
+                sums[slot] = after = before + max(np.float32(weight * gains[p]), _TINY)
+                if after >= needed and before < needed:  # Sums only rise, so this happens once.
+                    hopeful[count] = slot
+                    count += 1
+                p += np.uint64(1)
+            cursors[t] = p
+        for i in hopeful[:count]:
+            rough = sums[i] + length * log_alpha[low + i]
+            if rough > heap[0]:
+                heapq.heapreplace(heap, rough)
+            if rough >= heap[0] - 2 * error:
+                kept.append((low + i, rough))
+    return [d for d, rough in kept if rough >= heap[0] - 2 * error]
 
-        for first in range(0, high - low, _BLOCK):
-            needed = max(np.float32(heap[0] - 2 * error - length * max_log_alpha), _TINY)
-            greatest = np.int32(0)
-            for i in range(_BLOCK):
-                greatest = max(greatest, bits[np.uint64(first + i)])
-            if greatest < np.float32(needed).view(np.int32):
-                continue
+
+@inline
+def _reaching(sums: Floats, needed: Any, places: Ids) -> int:
+    """List the places in a window whose sums are at least `needed`, and count them."""
+    bits = sums.view(np.int32)  # Positive floats sort as their bits do, whose max vectorises.
+    count = 0
+    for first in range(0, _WINDOW, _BLOCK):
+        greatest = np.int32(0)
+        for i in range(_BLOCK):
+            greatest = max(greatest, bits[np.uint64(first + i)])
+        if greatest >= np.float32(needed).view(np.int32):
             for i in range(first, first + _BLOCK):
                 if sums[i] >= needed:
-                    rough = sums[i] + length * log_alpha[low + i]
-                    if rough > heap[0]:
-                        heapq.heapreplace(heap, rough)
-                    if rough >= heap[0] - 2 * error:
-                        kept.append((low + i, rough))
-    return np.array([d for d, rough in kept if rough >= heap[0] - 2 * error])
-
-
-@kernel
-def exact_scores(
-    terms: Ids, c: Floats, lists: tuple[Ids, Ids, Floats], log_alpha: Floats, wanted: Ids
-) -> Floats:
-    """Σ c gain(w, d) + |q| log α_d for some documents, each found by binary search."""
-    starts, documents, gains = lists
-    scores, places = np.zeros(len(wanted)), np.empty(len(wanted), np.int64)
-    for t, w in enumerate(terms):
-        size = starts[w + 1] - starts[w]
-        places.fill(starts[w])
-        while size > 1:  # All the searches step together, so their waits for memory overlap.
-            half = size >> 1
-            for i, d in enumerate(wanted):
-                places[i] += half * (documents[np.uint64(places[i] + half)] <= d)
-            size -= half
-        for i, d in enumerate(wanted):
-            gain = gains[places[i]] * (documents[places[i]] == d)
-            scores[i] += c[t] * (log_alpha[d] + gain)
-    return scores
+                    places[count] = i
+                    count += 1
+    return count
 
 
 @kernel

@@ -11,6 +11,7 @@ import numpy as np
 
 from scratchlm._arrays import Floats, Ids
 from scratchlm.retrieval.field import Field, Query
+from scratchlm.retrieval.kernels import top_scores
 
 _COMMON = 16  # A term is common if it is in more documents than this, and than one in this.
 
@@ -97,15 +98,12 @@ class Smoothed(DocumentModels):
         return scores + sum(c * self.log_p_c[w] for w, c in query.items())
 
     def best(self, query: Query, top: int) -> tuple[Ids, Floats]:
-        """The top of `scores` among documents with a query term, found by the fused kernels."""
-        from scratchlm.retrieval.kernels import exact_scores, shortlist
-
+        """The top of `scores` among documents with a query term, found by the fused kernel."""
         field, terms, c = self.field, np.array([*query], np.int64), np.array([*query.values()])
-        lists, top = (field.starts, field.documents, self.gains), min(top, len(field.lengths))
-        documents = shortlist(terms, c, lists, self._sketch, self.log_alpha, self._ceiling, top)
-        scores = exact_scores(terms, c, lists, self.log_alpha, documents)
-        order = (-scores).argsort(kind="stable")[:top]
-        return documents[order], scores[order] + c.dot(self.log_p_c[terms])
+        lists, top = (field.starts, field.documents, self.gains), min(top, len(self.lengths))
+        return top_scores(
+            terms, c, lists, self._sketch, self.log_p_c, self.log_alpha, self._ceiling, top
+        )
 
     @cached_property
     def _sketch(self) -> tuple[Ids, Ids, Floats]:
@@ -117,7 +115,7 @@ class Smoothed(DocumentModels):
         steps = np.maximum.reduceat(self.gains, field.starts[:-1]) / 254
         common = np.flatnonzero(field.df > max(size // _COMMON, _COMMON))
         rows, levels = np.full(len(steps), -1, np.int64), np.zeros((len(common), size), np.uint8)
-        for row, w in enumerate(common):
+        for row, w in enumerate(common.tolist()):
             postings, rows[w] = field.postings(w), row
             levels[row, field.documents[postings]] = np.ceil(self.gains[postings] / steps[w])
         return rows, levels, steps

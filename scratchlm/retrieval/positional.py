@@ -15,6 +15,7 @@ import numpy as np
 
 from scratchlm._arrays import Floats, Ids
 from scratchlm.retrieval.field import Query
+from scratchlm.retrieval.kernels import positional_scores
 from scratchlm.retrieval.likelihood import Dirichlet, ranked
 from scratchlm.retrieval.settings import Ranking
 
@@ -77,8 +78,6 @@ class PositionalModels:
         c′ is at most tf, and Z_i is least at a document's edge. That caps each score, so
         documents are scored from the highest cap down, until no other can make the top.
         """
-        from scratchlm.retrieval.kernels import positional_scores
-
         field, mu, gamma = self.field, self.whole.mu, self.gamma
         terms, c = np.array([*query], np.int64), np.array([*query.values()])
         whole, lengths = self.whole.scores(query)[documents], field.lengths[documents]
