@@ -10,14 +10,15 @@ r"""ARPA, the text format in which toolkits exchange models: read leniently, wri
     \end\
 """
 
+import gzip
 import re
 import unicodedata
 import warnings
 from array import array
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -217,13 +218,16 @@ def write_arpa(model: object, path: PathLike) -> None:
     if tokenizer.kind != "whitespace" or tokenizer.lowercase:
         message = "ARPA holds no tokenizer: give it text that is tokenised as this model's was"
         warnings.warn(message, ScratchlmWarning, stacklevel=2)
-    compress = opener(path)
-    with (
-        replacing(path) as raw,
-        nullcontext(raw) if compress is open else compress(raw, "wb") as file,
-    ):
+    with replacing(path) as raw, _compressing(raw, path) as file:
         for text in _lines(model):
             file.write(text.encode())
+
+
+def _compressing(raw: BinaryIO, path: PathLike) -> AbstractContextManager[Any]:
+    compress = opener(path)
+    if compress is gzip.open:  # Its header would otherwise name the temporary file.
+        return gzip.GzipFile(path, "wb", compresslevel=6, fileobj=raw, mtime=0)
+    return nullcontext(raw) if compress is open else compress(raw, "wb")
 
 
 def _lines(model: NgramModel) -> Iterator[str]:

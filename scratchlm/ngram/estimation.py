@@ -125,7 +125,8 @@ def estimate(
     if fell_back:
         _warn(
             f"the counts of order {', '.join(fell_back)} give no usable discounts, as is usual "
-            "for characters, little text or a cut vocabulary: fixed ones are used there"
+            "for characters, little text or a cut vocabulary: fixed ones are used there",
+            depth=2,
         )
     return BackoffTable(trie, log_prob, log_backoff), discounts
 
@@ -170,5 +171,5 @@ def fit_lambdas(counts: NgramCounts, valid: Corpus, uniform: Floats) -> list[flo
     return lambdas.tolist()
 
 
-def _warn(message: str) -> None:
-    warnings.warn(message, ScratchlmWarning, stacklevel=3)
+def _warn(message: str, depth: int = 1) -> None:
+    warnings.warn(message, ScratchlmWarning, stacklevel=2 + depth)

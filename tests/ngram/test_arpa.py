@@ -170,7 +170,7 @@ def test_fuzzing_gives_a_model_or_a_clear_error(read):
     orders,
     st.sampled_from(["kneser-ney", "absolute", "witten-bell", "jelinek-mercer", "katz", "add-k"]),
     st.sampled_from([None, 0.01]),
-    st.sampled_from(["lm.arpa", "lm.arpa.gz"]),
+    st.sampled_from(["lm.arpa", "lm.arpa.gz", "lm.arpa.bz2"]),
 )
 def test_round_trip(tmp_path, corpus, order, smoothing, prune, name):
     model = train_ngram(corpus, order, smoothing, valid=corpus[:1], prune=prune)
@@ -185,7 +185,9 @@ def test_odd_words_and_high_orders_round_trip(tmp_path):
     words = ["<UNK>", "<S>", "a\xa0b", "\u3000", "\\end\\", "-1.5", "%s", "nan", "日本"]
     model = train_ngram([words, words[::-1]], 12)
     write_arpa(model, tmp_path / "lm.arpa.gz")
-    assert gzip.decompress((tmp_path / "lm.arpa.gz").read_bytes()).startswith(b"\\data\\\n")
+    packed = (tmp_path / "lm.arpa.gz").read_bytes()
+    assert packed[10:].startswith(b"lm.arpa\0")  # The name that unpacking gives it.
+    assert gzip.decompress(packed).startswith(b"\\data\\\n")
     again = read_arpa(tmp_path / "lm.arpa.gz")
     assert again.vocabulary.words == model.vocabulary.words
     assert_allclose(log10(again, [words, words[2:]]), log10(model, [words, words[2:]]), rtol=1e-6)
