@@ -68,9 +68,10 @@ def _pairs(rows: dict[int, list[str]], path: PathLike) -> list[Pair]:
 
 
 def _cells(line: str) -> list[str]:
-    delimiter = next((mark for mark in "\t;," if mark in line), " ")
-    if delimiter == "," and len(line.split()) > line.count(",") + 1 and ", " not in line:
-        delimiter = " "  # The comma is inside a number or a word.
+    # A row has at least two separators. A single comma is inside a number.
+    delimiter = next((mark for mark in "\t;," if line.count(mark) >= 2), None)
+    if delimiter is None:
+        return line.split()
     try:
         cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
     except csv.Error:
@@ -80,7 +81,7 @@ def _cells(line: str) -> list[str]:
 
 def _rating(cells: list[str]) -> float | None:
     """The first number after the words: SimLex-999 has other columns on both sides of it."""
-    if len(cells) == 4 and cells[1].isdecimal():
-        return None  # An analogy between words and numerals: one 1 two 2.
+    if len(cells) > 3 and cells[1].isdecimal():
+        return None  # An analogy, "one 1 two 2", or a header, "Word 1 Word 2 Rating".
     number = next(filter(_RATING.fullmatch, cells[2:]), None)
     return None if number is None else float(number.replace(",", "."))

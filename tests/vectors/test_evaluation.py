@@ -59,6 +59,8 @@ def test_too_little_coverage_gives_no_score(file, text, score):
         "tiger cat 7,35\nold new 2",
         "\ufeffWord 1,Word 2,Human (mean)\ntiger,cat,7.35\nold,new,2\n,,\n",
         '"tiger", "cat", "7,35"\n"old", "new", "2"\n',
+        " Word 1 ,Word 2 ,Human (mean) \ntiger,cat,7.35\nold,new,2\n",
+        "Word 1 Word 2 Rating\ntiger cat\t7.35\nold\xa0new 2\n",
         "tiger;cat;7,35\nold;new;2\n",
         "word1\tword2\tPOS\tSimLex999\tSD\ntiger\tcat\tN\t7.35\t1.1\nold\tnew\tA\t2\t0.4\n",
     ],
@@ -78,6 +80,7 @@ def test_analogies_as_people_save_them(file, text):
     "text, message",
     [
         ("", "is empty"),
+        ("Word 1,Word 2,Human (mean)", "line 1"),
         (": only a heading", "is empty"),
         ("a b c d\na b c\n", "line 2 .* four words"),
         ("a b 1\na c nan\na d 2\n", "line 2 .* two words and a rating"),

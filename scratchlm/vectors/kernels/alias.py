@@ -11,7 +11,7 @@ from scratchlm._jit import kernel
 
 
 def alias_table(p: Floats) -> tuple[Floats, Ids]:
-    """The threshold and the alias of each column. Shapes: p (V,) -> (V,), (V,)."""
+    """Each column's threshold, and its two words. Shapes: p (V,) -> (V,), (V, 2)."""
     heights, aliases = (p * len(p)).tolist(), [int(p.argmax())] * len(p)
     short = [i for i, height in enumerate(heights) if height < 1]
     tall = [i for i, height in enumerate(heights) if height >= 1]
@@ -21,14 +21,15 @@ def alias_table(p: Floats) -> tuple[Floats, Ids]:
         heights[donor] -= 1 - heights[i]
         if heights[donor] < 1:
             short.append(tall.pop())
-    return np.array(heights, np.float32), np.array(aliases, np.int32)
+    words = np.column_stack([np.arange(len(p)), aliases])
+    return np.array(heights, np.float32), words.astype(np.int32)
 
 
 @kernel
-def look_up(points: Floats, thresholds: Floats, aliases: Ids, out: Ids) -> None:
+def look_up(points: Floats, thresholds: Floats, words: Ids, out: Ids) -> None:
     """Set out[i] to the word at points[i], a float64 drawn evenly from [0, 1)."""
     for i in range(len(points)):
-        x = points[i] * len(aliases)
+        x = points[i] * len(words)
         column = int(x)
-        alias, is_own = aliases[column], x - column < thresholds[column]
-        out[i] = alias + is_own * (column - alias)  # A branch here could not be predicted.
+        # An index, because a branch here could not be predicted.
+        out[i] = words[column, int(x - column >= thresholds[column])]
