@@ -18,7 +18,7 @@ from typing import Any, BinaryIO, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from scratchlm.errors import ModelFileError, OutputError, ScratchlmError
+from scratchlm.errors import MissingExtraError, ModelFileError, OutputError, ScratchlmError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -111,7 +111,7 @@ def reading_model(path: PathLike) -> Iterator[None]:
     """Turn whatever a damaged file makes a reader raise into one clear error."""
     try:
         yield
-    except (ScratchlmError, MemoryError):
+    except (ModelFileError, MissingExtraError, MemoryError):
         raise
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise ModelFileError(f"cannot read {path}: {error.strerror}") from error

@@ -7,7 +7,7 @@ import numpy as np
 
 from scratchlm._arrays import Floats, State
 from scratchlm._machine import require_memory
-from scratchlm.errors import InputError, ModelFileError, SettingsError
+from scratchlm.errors import ModelFileError, SettingsError
 from scratchlm.models.base import Rng, TrainableModel
 from scratchlm.models.batches import Batch
 from scratchlm.models.context import ContextModel
@@ -147,10 +147,7 @@ class MaxentModel(ContextModel):
         features = {name: given[name] for name in header["features"]}
         model = cls(vocabulary, features=features, ngrams=header["ngrams"], **header["settings"])
         keys, pairs = (record.array(f"ngrams.{name}", np.int64, None) for name in ("keys", "pairs"))
-        try:
-            model.ngrams = NgramFeatures(keys, pairs, len(vocabulary))
-        except InputError as error:  # The file is at fault, not the caller.
-            raise ValueError(error) from error
+        model.ngrams = NgramFeatures(keys, pairs, len(vocabulary))
         model.tokens = int(header["tokens"])
         return model
 

@@ -54,8 +54,8 @@ class SoftmaxLoss(Layer):
 
     def log_probs(self, x: Floats) -> Floats:
         """log p of every word, for each row of x. Shape: (B, V)."""
-        logits = self._logits(x.astype(self.bias.value.dtype, order="C"))
-        log_softmax(logits, self._bias().reshape(logits.shape[1]))
+        logits = self._logits(x.copy())
+        log_softmax(logits, self._bias().astype(logits.dtype, copy=False).reshape(logits.shape[1]))
         return logits
 
     def score(self, x: Floats, targets: ArrayLike) -> Floats:
@@ -87,7 +87,7 @@ class SoftmaxLoss(Layer):
         """Padding is dropped first, so it costs nothing."""
         targets, weights = weigh_targets(x, len(self.bias.value), targets, mask)
         kept = weights > 0
-        return kept, x[kept].astype(self.bias.value.dtype, copy=False), targets[kept]
+        return kept, x[kept], targets[kept]
 
 
 def rows_at_once(words: int) -> int:
@@ -99,6 +99,7 @@ def fused_loss(logits: Floats, bias: Floats, targets: Ids) -> tuple[Floats, Floa
     """Return log p of each target and d_bias, and overwrite the logits with their gradient."""
     if logits.shape != (len(targets), len(bias)):
         raise InputError(f"logits must have shape {(len(targets), len(bias))}, not {logits.shape}")
+    bias = bias.astype(logits.dtype, copy=False)
     log_probs, d_bias = np.empty(len(targets)), np.zeros_like(bias)
     softmax_loss(logits, bias, targets, log_probs, d_bias)
     return log_probs, d_bias

@@ -60,8 +60,8 @@ class Run:
     def resume(self, path: PathLike) -> None:
         """Go back to a checkpoint of this same run."""
         record, model = read_record(path), self.stepper.model
+        _require_same(record.header.get("identity", {}), self.identity, path)
         with reading_model(path):
-            _require_same(record.header["identity"], self.identity, path)
             self.at = Position(**record.header["position"])
             self.stepper.optimizer.steps = self.at.step
             self.stepper.states = [map_leaves(np.copy, state) for state in self.stepper.states]

@@ -31,13 +31,14 @@ class Progress:
     def step(self, epoch: int, loss: float, tokens: int, done: float) -> None:
         """Note one step, after which this share of the run is done."""
         now = time.perf_counter()
+        elapsed = max(now - self._since, 1e-9)
         if math.isnan(self._loss):  # The first step may have had to compile.
-            self._loss, self._rate, self._since = loss, tokens / (now - self._since), now
+            self._loss, self._rate, self._since = loss, tokens / elapsed, now
             self._started, self._done_at_start = now, done
             return
         self._loss += 0.02 * (loss - self._loss)
         self._tokens += tokens
-        self._rate = self._tokens / max(now - self._since, 1e-9)
+        self._rate = self._tokens / elapsed
         left = (now - self._started) * (1 - done) / max(done - self._done_at_start, 1e-9)
         text = (
             f"epoch {epoch}, loss {self._loss:.3f}, {self._rate:,.0f} tokens/s, "

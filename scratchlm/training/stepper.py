@@ -71,7 +71,7 @@ class Stepper:
                 # Here backpropagation through time is truncated: later batches send no gradient.
                 d_state = map_leaves(np.zeros_like, self.states[k])
                 self.model.backward((share, d_state), cache, grads)
-            return share * float(loss), grads
+            return float(share * loss), grads
 
         losses, shards = zip(*self._each(run_shard, range(self.threads)), strict=True)
         with np.errstate(all="ignore"):

@@ -1,0 +1,122 @@
+"""Whole-model gradient checks, and the LanguageModel contract, for each kind of model."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings, strategies as st
+from numpy.testing import assert_allclose
+
+import scratchlm
+from scratchlm import Corpus, nn
+from scratchlm.errors import ModelFileError
+from scratchlm.models.batches import PAD
+from scratchlm.nn.sampled_softmax import CandidateSampler
+from tests.contract import HELD_OUT, TEXT, check_language_model
+from tests.nn.strategies import random_like, rngs
+
+CORPUS = Corpus.from_text(TEXT)
+PAIRS = list(zip(TEXT.splitlines(), HELD_OUT.splitlines(), strict=True))
+
+size, one_or_two = st.integers(1, 4), st.integers(1, 2)
+NEURAL = {"embedding": size, "dropout": st.sampled_from([0, 0.3]), "tied": st.booleans()}
+RECURRENT = {**NEURAL, "hidden": size, "layers": one_or_two}
+CELL = st.sampled_from(["rnn", "lstm"])
+SETTINGS = {
+    "RNNModel": RECURRENT,
+    "LSTMModel": RECURRENT,
+    "AttentionModel": {**RECURRENT, "window": st.integers(1, 6), "cell": CELL},
+    "LogBilinearModel": {**NEURAL, "window": size},
+    "WindowModel": {
+        **RECURRENT,
+        "window": size,
+        "hidden": st.sampled_from([0, 3]),
+        "embedding": st.sampled_from([None, 2]),
+    },
+    "MaxentModel": {"order": size, "prior_variance": st.sampled_from([0, 0.5])},
+    "Autoencoder": {"hidden": size},
+    "Seq2SeqModel": {
+        **RECURRENT,
+        "hidden": st.sampled_from([2, 4]),
+        "cell": CELL,
+        "attention": st.booleans(),
+        "bidirectional": st.booleans(),
+        "teacher_forcing": st.sampled_from([1, 0.5, 0]),
+    },
+}
+NEXT_WORD_MODELS = [name for name in SETTINGS if name not in ("Autoencoder", "Seq2SeqModel")]
+
+
+def random_model(name, draw, rng):
+    """A model of random sizes and weights, and its data."""
+    vocabularies = [CORPUS.vocabulary] * (2 if name == "Seq2SeqModel" else 1)
+    model = getattr(scratchlm, name)(*vocabularies, **draw(st.fixed_dictionaries(SETTINGS[name])))
+    data = model.dataset(PAIRS if name == "Seq2SeqModel" else CORPUS)
+    model.prepare(data)
+    for parameter in model.distinct_parameters().values():
+        parameter.value[...] = rng.normal(size=parameter.value.shape) / 2
+    return model, data
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+@settings(max_examples=12)
+@given(st.data(), st.integers(1, 4), st.integers(1, 6), st.booleans(), rngs)
+def test_gradients(name, choices, batch_size, bptt, sampled, rng):
+    model, data = random_model(name, choices.draw, rng)
+    batch = model.epoch(data, batch_size, bptt, rng).batch(0)
+    state = random_like(model.initial_state(batch_size), rng)
+    (_, state), _ = model.forward(batch, state)  # What a real batch hands on.
+    batch = batch._replace(
+        targets=np.where(rng.random(batch.targets.shape) < 0.2, PAD, batch.targets)
+    )
+    if sampled and model.can_sample:
+        batch = batch._replace(candidates=CandidateSampler(data.counts(), 5).draw(rng))
+    report = nn.check_gradients(model, batch, state, rng, max_entries=4)
+    assert report.passed, report
+
+
+@pytest.mark.parametrize("name", NEXT_WORD_MODELS)
+@settings(max_examples=5)
+@given(st.data(), rngs)
+def test_the_contract(name, tmp_path, choices, rng):
+    model, _ = random_model(name, choices.draw, rng)
+    check_language_model(
+        model, tmp_path, recurrent="layers" in SETTINGS[name] and name != "WindowModel"
+    )
+
+
+@settings(max_examples=5)
+@given(st.data(), rngs)
+def test_the_contract_of_a_decoder_given_its_source(tmp_path, choices, rng):
+    model, data = random_model("Seq2SeqModel", choices.draw, rng)
+    check_language_model(model.given("the cat sat"))
+    alone = [scratchlm.score_sentences(model.given(source), target)[0] for source, target in PAIRS]
+    assert_allclose(np.add.reduceat(model.score(data), data.target.offsets[:-1]), alone, rtol=1e-4)
+    model.save(tmp_path / "model.npz")
+    assert_allclose(scratchlm.load(tmp_path / "model.npz").score(data), model.score(data), rtol=0)
+
+
+@pytest.mark.parametrize("kind", [scratchlm.LSTMModel, scratchlm.AttentionModel])
+def test_memory_is_carried_through_a_long_stream(kind):
+    model, corpus = kind(CORPUS.vocabulary, hidden=3), Corpus.from_text(TEXT * 50)
+    stepped = scratchlm.LanguageModel.score(model, corpus)
+    assert_allclose(model.score(corpus), stepped, rtol=1e-4)
+    assert_allclose(model.log_probs(model.read(corpus.ids[:-1]))[0, 2], stepped[-1], rtol=1e-4)
+
+
+class LeakyCell(nn.RNNCell):
+    def forward(self, x, state):
+        (h,), cache = super().forward(x, state)
+        return ((h + state[0]) / 2,), cache
+
+    def backward(self, d_state, cache, grads):
+        dx, (dh,) = super().backward((d_state[0] / 2,), cache, grads)
+        return dx, (dh + d_state[0] / 2,)
+
+
+def test_a_cell_of_ones_own_trains_and_is_saved_by_name(tmp_path):
+    model = scratchlm.RecurrentModel(CORPUS.vocabulary, cell=LeakyCell, hidden=8)
+    history = scratchlm.train(model, TEXT * 20, batch_size=4, lr=0.05, epochs=3, progress=False)
+    assert history[-1]["valid_loss"] < history[0]["valid_loss"]
+    check_language_model(model, tmp_path, recurrent=True, cell=LeakyCell)
+    for wrong in ({}, {"cell": nn.RNNCell}):
+        with pytest.raises(ModelFileError, match="cell=LeakyCell"):
+            scratchlm.load(tmp_path / "model.npz", **wrong)

@@ -1,0 +1,124 @@
+"""Each fused kernel, against its plain NumPy twin, in both precisions and at awkward sizes."""
+
+import os
+import subprocess
+import sys
+
+import numba
+import numpy as np
+import pytest
+from hypothesis import given, strategies as st
+from numpy.testing import assert_allclose
+
+from scratchlm import nn
+from scratchlm._jit import OPTIONS
+from scratchlm.nn.kernels import packed, scalar
+from scratchlm.nn.kernels.updates import scatter_add
+from tests.nn.strategies import assert_all_close, dtypes, random_like, rngs, run, sizes
+
+awkward = st.integers(1, 70)
+
+
+@numba.njit(**OPTIONS)
+def each_function(x):
+    out = np.empty((3, len(x)), x.dtype)
+    for i in range(len(x)):
+        out[0, i], out[1, i], out[2, i] = scalar.exp(x[i]), scalar.sigmoid(x[i]), scalar.tanh(x[i])
+    return out
+
+
+def test_the_polynomial_is_close_and_keeps_nan():
+    x = np.linspace(-60, 60, 20_001, dtype=np.float32)
+    exp, sigmoid, tanh = each_function(x)
+    assert_allclose(exp, np.exp(x.astype(float)), rtol=5e-6)
+    assert_allclose(sigmoid, nn.Sigmoid().forward(x.astype(float))[0], rtol=5e-6)
+    assert_allclose(tanh, np.tanh(x.astype(float)), atol=3e-7)
+    extremes = each_function(np.float32([-np.inf, 1e30, np.nan] * 20))[1:, -3:]
+    assert_allclose(extremes, [[0, 1, np.nan], [-1, 1, np.nan]], atol=1e-20)
+
+
+@given(st.integers(1, 20), awkward, st.integers(1, 140), dtypes, rngs)
+def test_packed_product(m, k, n, dtype, rng):
+    a, b = rng.normal(size=(m, k)).astype(dtype), rng.normal(size=(n, k)).astype(dtype).T
+    panels = packed.pack(b)
+    out = packed.product_buffer(m, panels)
+    packed.multiply(a, panels, out)
+    assert_all_close([out[:, :n]], [a @ b], dtype)
+
+
+@pytest.mark.parametrize("kind", [nn.RNN, nn.LSTM])
+@given(sizes, st.integers(1, 14), sizes, awkward, dtypes, rngs)
+def test_time_loops(kind, steps, batch, size, hidden, dtype, rng):
+    layer = kind(size, hidden, rng).astype(dtype)
+    twin, xs = nn.Recurrent(layer.cell), rng.normal(size=(steps, batch, size)).astype(dtype)
+    inputs = xs, random_like(layer.initial_state(batch), rng), rng.random((steps, batch)) < 0.8
+    assert_all_close(run(layer, inputs)[0], run(twin, inputs)[0], dtype)
+    assert_all_close(layer.step(xs[0], inputs[1]), twin.step(xs[0], inputs[1]), dtype)
+
+
+@given(awkward, sizes, awkward, st.sampled_from([1, 300]), dtypes, rngs)
+def test_softmax_with_its_loss(rows, size, words, spread, dtype, rng):
+    layer, linear = nn.SoftmaxOutput(size, words, rng).astype(dtype), nn.Linear(size, words)
+    layer.bias.value[...] = rng.normal(size=words)
+    linear.weight, linear.bias = layer.weight, layer.bias
+    x = spread * rng.normal(size=(rows, size)).astype(dtype)
+    targets, mask = rng.integers(words, size=rows), rng.random(rows) < 0.8
+
+    twin, loss_layer = (
+        nn.Sequential(linear=linear, softmax=nn.LogSoftmax()),
+        nn.NegativeLogLikelihood(),
+    )
+    log_probs, _ = twin.forward(x)
+    (loss, d_log_probs), _ = run(loss_layer, [log_probs, targets, mask], dtype(0.7))
+    _, *gradients = run(twin, [x], d_log_probs)[0]
+    fused_loss, *fused_gradients = run(layer, [x, targets, mask], dtype(0.7))[0]
+    assert_all_close([dtype(fused_loss), *fused_gradients], [loss, *gradients], dtype)
+    scores = layer.score(x, targets).astype(dtype)
+    assert_all_close(
+        [layer.log_probs(x), scores], [log_probs, log_probs[range(rows), targets]], dtype
+    )
+
+
+@given(sizes, sizes, awkward, st.booleans(), dtypes, rngs)
+def test_masked_softmax(batch, queries, keys, causal, dtype, rng):
+    inputs = [3 * rng.normal(size=(batch, n, 5)).astype(dtype) for n in (queries, keys, keys)]
+    inputs.append(rng.random((batch, queries, keys)) < rng.random())
+    fused, plain = nn.FusedAttention(causal=causal), nn.Attention(causal=causal)
+    assert_all_close(run(fused, inputs)[0], run(plain, inputs)[0], dtype)
+
+
+@given(awkward, awkward, sizes, dtypes, rngs)
+def test_scatter_add(rows, width, words, dtype, rng):
+    ids, gradient = rng.integers(words, size=rows, dtype=np.int32), rng.normal(size=(rows, width))
+    fused, plain = np.ones((2, words, width), dtype)
+    scatter_add(fused, ids, gradient.astype(dtype))
+    np.add.at(plain, ids, gradient)
+    assert_all_close([fused], [plain], dtype)
+
+
+def test_a_nan_reaches_the_loss():
+    for place in (0, 20, 39):
+        layer = nn.SoftmaxOutput(2, 40)
+        layer.bias.value[place] = np.nan
+        assert np.isnan(layer.forward(np.ones((1, 2)), [5])[0])
+
+
+@pytest.mark.parametrize("tile", [None, (16, 4)], ids=["a generic CPU", "AVX-512's tile"])
+def test_other_processors(tile, tmp_path):
+    """LLVM splits a vector that is too wide, so any machine can check any tile's shape."""
+    program = f"""
+import numpy as np
+from scratchlm import nn
+from scratchlm.nn.kernels import packed
+from tests.nn.strategies import assert_all_close, run
+if {tile}:
+    packed.LANES, packed.VECTORS, packed.COLUMNS = *{tile}, 64
+for batch, hidden in [(1, 1), (7, 17), (11, 70)]:
+    layer = nn.LSTM(3, hidden)
+    inputs = np.random.rand(3, batch, 3).astype("f"), layer.initial_state(batch)
+    assert_all_close(run(layer, inputs)[0], run(nn.Recurrent(layer.cell), inputs)[0], np.float32)
+"""
+    variables = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    environment = {**os.environ, **variables, "NUMBA_BOUNDSCHECK": "1"}
+    done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()

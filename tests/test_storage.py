@@ -1,0 +1,101 @@
+import json
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import scratchlm
+from scratchlm.errors import ModelFileError, OutputError, ScratchlmError
+from scratchlm.storage import Record, check_writable, read_record, replacing, write_record
+
+
+@pytest.fixture
+def path(tmp_path):
+    scratchlm.LSTMModel(scratchlm.Vocabulary(["a", "b"]), hidden=2).save(tmp_path / "model.npz")
+    return tmp_path / "model.npz"
+
+
+def rewrite(path, change):
+    with np.load(path) as archive:
+        arrays = dict(archive)
+    header = json.loads(arrays["header.json"].tobytes())
+    change(header, arrays)
+    arrays["header.json"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
+    np.savez(path, **arrays)
+
+
+def test_records_come_back_with_their_parts(tmp_path):
+    inner = Record("inner", {"word": "é\ud800"}, {"x": np.arange(3)})
+    write_record(tmp_path / "any name", Record("outer", {}, {"x": np.ones((2, 0))}, [inner]))
+    outer = read_record(tmp_path / "any name")
+    assert (outer.kind, outer.arrays["x"].shape) == ("outer", (2, 0))
+    assert outer.parts[0].header == inner.header
+    assert_array_equal(outer.parts[0].arrays["x"], [0, 1, 2])
+
+
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(path):
+    before = path.read_bytes()
+    with pytest.raises(KeyboardInterrupt), replacing(path) as file:
+        file.write(b"half")
+        raise KeyboardInterrupt
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("name", [".", "missing/model.npz", "model.npz/below", "x" * 300])
+def test_an_unwritable_path_is_found_early(path, name):
+    with pytest.raises(OutputError, match="cannot write"):
+        check_writable(path.parent / name)
+
+
+def test_every_truncation_is_refused(path):
+    whole = path.read_bytes()
+    for length in range(0, len(whole), 97):
+        path.write_bytes(whole[:length])
+        with pytest.raises(ScratchlmError):
+            scratchlm.load(path)
+
+
+def test_a_damaged_byte_is_refused_or_harmless(path):
+    whole, weights = path.read_bytes(), scratchlm.load(path).state_dict()
+    for place in np.random.default_rng(0).integers(len(whole), size=200):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 0x55]) + whole[place + 1 :])
+        try:
+            loaded = scratchlm.load(path).state_dict()
+        except ScratchlmError:
+            continue
+        assert all(np.array_equal(loaded[name], weights[name]) for name in weights)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda header, arrays: header.update(version=2), "newer.*upgrade"),
+        (lambda header, arrays: header.update(kind="os.system"), "unknown kind"),
+        (lambda header, arrays: header.pop("format"), "not a scratchlm model"),
+        (lambda header, arrays: header["vocabulary"]["words"].pop(), "corrupt"),
+        (lambda header, arrays: header["vocabulary"]["words"].reverse(), "corrupt"),
+        (lambda header, arrays: header["settings"].update(hidden=3), "corrupt"),
+        (lambda header, arrays: header["settings"].update(hidden=-1), "corrupt"),
+        (lambda header, arrays: arrays.pop("output.bias"), "corrupt"),
+        (lambda header, arrays: arrays["output.bias"].fill(np.nan), "not finite"),
+    ],
+)
+def test_a_file_that_makes_no_sense_is_refused(path, change, message):
+    rewrite(path, change)
+    with pytest.raises(ModelFileError, match=message):
+        scratchlm.load(path)
+
+
+def test_loading_runs_no_code(path, tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    rewrite(path, lambda header, arrays: arrays.update({"output.bias": np.array([Trap()])}))
+    (tmp_path / "pickled.npz").write_bytes(pickle.dumps(Trap()))
+    for file in (path, tmp_path / "pickled.npz"):
+        with pytest.raises(ScratchlmError):
+            scratchlm.load(file)
+    assert not (tmp_path / "ran").exists()

@@ -1,0 +1,44 @@
+import pytest
+
+from scratchlm import ParallelCorpus
+from scratchlm.errors import InputError, ScratchlmWarning
+
+
+def read(tmp_path, *texts):
+    paths = [tmp_path / f"{side}.txt" for side in range(len(texts))]
+    for path, text in zip(paths, texts, strict=True):
+        path.write_text(text)
+    return ParallelCorpus.from_files(*paths)
+
+
+def sides(corpus):
+    return [side.vocabulary.decode(side.ids) for side in (corpus.source, corpus.target)]
+
+
+def test_two_files_and_one_with_tabs_agree(tmp_path):
+    expected = ["a b\nc\n", "x\ny z\n"]
+    assert sides(read(tmp_path, "a b\nc", "x\ny z\n")) == expected
+    assert sides(read(tmp_path, "a b\tx\t\r\nc\ty z\n")) == expected
+
+
+def test_a_pair_with_a_blank_side_is_dropped_whole_and_counted(tmp_path):
+    with pytest.warns(ScratchlmWarning, match="dropped 2 pairs.*line 2"):
+        corpus = read(tmp_path, "a\n\nc\nd\n", "w\nx\n \nz\n")
+    assert (sides(corpus), corpus.dropped) == (["a\nd\n", "w\nz\n"], 2)
+
+
+def test_different_lengths_give_both_counts(tmp_path):
+    with pytest.raises(InputError, match=r"has 3 lines and .* has 2"):
+        read(tmp_path, "a\nb\nc\n", "x\ny\n")
+
+
+@pytest.mark.parametrize("line", ["no tab", "one\ttoo\tmany"])
+def test_a_line_needs_one_tab(tmp_path, line):
+    with pytest.raises(InputError, match="line 2"):
+        read(tmp_path, f"a\tb\n{line}\n")
+
+
+def test_a_long_pair_is_reported_and_not_cut():
+    corpus = ParallelCorpus.from_pairs([("a b", "x"), ("a", "x y z"), ("c", "y z")])
+    with pytest.warns(ScratchlmWarning, match="dropped 1 pair .*--max-length.*line 2"):
+        assert sides(corpus.without_longer_than(2)) == ["a b\nc\n", "x\ny z\n"]

@@ -1,0 +1,71 @@
+import unicodedata
+
+import pytest
+from hypothesis import given, settings, strategies as st
+
+from scratchlm import Tokenizer
+from scratchlm.errors import SettingsError
+
+
+@pytest.mark.parametrize(
+    ("text", "tokens"),
+    [
+        ("Don't stop, it’s well-known!", ["Don't", "stop", ",", "it’s", "well-known", "!"]),
+        ("a <unk> b<unk>", ["a", "<unk>", "b", "<unk>"]),
+        ("3.14, 1,000 at 9:30...", ["3.14", ",", "1,000", "at", "9:30", "..."]),
+        ("मैं हिन्दी बोलता हूँ।", ["मैं", "हिन्दी", "बोलता", "हूँ", "।"]),
+        ("re\u0301sume\u0301 q\u0323\u0307x", ["résumé", "q\u0323\u0307x"]),
+        ("می\u200cخواهم", ["می\u200cخواهم"]),
+        ("no\u00a0break\ttab", ["no", "break", "tab"]),
+        ("</s>", ["<", "/", "s", ">"]),
+    ],
+)
+def test_word_tokens(text, tokens):
+    assert Tokenizer().tokenize(text) == tokens
+
+
+@pytest.mark.parametrize(
+    "text", ['He said, "it costs $5 (or 10%)." Really?', "“Yes,” she said; 'no' too.", "मैं हूँ।"]
+)
+def test_words_are_joined_back_readably(text):
+    assert Tokenizer().join(Tokenizer().tokenize(text)) == text
+
+
+def test_whitespace_drops_the_markers_around_a_sentence_only():
+    tokenizer = Tokenizer("whitespace")
+    assert tokenizer.tokenize(" <s> a, </s> b </s>") == ["a,", "<unk>", "b"]
+    assert tokenizer.join(["a", ",", "</s>", "b"]) == "a ,\nb"
+
+
+def test_every_character_counts():
+    tokenizer = Tokenizer("char", lowercase=True)
+    assert tokenizer.tokenize(" E\u0301\t") == [" ", "é", "\t"]
+    assert list(tokenizer.sentences(["a", "", "b"])) == [(1, "a"), (2, ""), (3, "b")]
+
+
+def test_sentences_keep_their_line_numbers():
+    lines = ["a", " b ", " ", "", "c"]
+    assert list(Tokenizer().sentences(lines)) == [(1, "a"), (2, " b "), (5, "c")]
+    assert list(Tokenizer(unit="paragraph").sentences(lines)) == [(1, "a b"), (5, "c")]
+    assert len(list(Tokenizer(keep_blank_lines=True).sentences(lines))) == 5
+
+
+@settings(max_examples=300)
+@given(
+    st.text("aB1 .,'-_<>\t\u0301\u0338\u0930\u093f\u1100\u1161İ=") | st.text(),
+    st.sampled_from(["word", "whitespace", "char"]),
+    st.booleans(),
+)
+def test_spans_point_at_the_tokens_in_the_text_as_typed(text, kind, lowercase):
+    tokenizer = Tokenizer(kind, lowercase)
+    tokens = tokenizer.tokenize(text)
+    assert tokens == tokenizer.tokenize(unicodedata.normalize("NFD", text))
+    for token, (start, end) in zip(tokens, tokenizer.spans(text), strict=True):
+        assert token.casefold() in tokenizer.normalize(text[start:end]).casefold()
+
+
+def test_impossible_settings_are_refused():
+    with pytest.raises(SettingsError, match="one of word, whitespace, char"):
+        Tokenizer("bpe")
+    with pytest.raises(SettingsError, match="keep-blank-lines"):
+        Tokenizer(unit="paragraph", keep_blank_lines=True)
