@@ -70,7 +70,7 @@ def _add_grade(parser: Parser) -> None:
         "-o", "--output", metavar="OUT", default="grades", help="a folder (default: grades)"
     )
     parser.add_argument(
-        "--threads", type=int, metavar="N", help="submissions at once (default: one a core)"
+        "--threads", type=int, metavar="N", help="submissions at once (default: cores, up to 8)"
     )
     parser.add_argument("--user", metavar="NAME", help="as root, run students' code as this user")
     parser.set_defaults(run=_grade)

@@ -61,8 +61,8 @@ def grade_class(
         _write(output / "feedback" / _file_name(name), f"{report}\n")
         return report
 
-    # The work is in child processes, so threads are enough to keep every core busy.
-    pool = ThreadPoolExecutor(threads or usable_cores())
+    # Most of the work is in the child processes. The rest is what limits the number of threads.
+    pool = ThreadPoolExecutor(threads or min(usable_cores(), 8))
     try:
         graded = tqdm(pool.map(grade, submissions), total=len(submissions), disable=None)
         reports = dict(zip(submissions, list(graded), strict=True))

@@ -47,6 +47,8 @@ def equal(actual: Any, expected: Any, *, any_overflow: bool = False) -> bool:
     if np.asarray(expected).dtype.kind != "f":
         return bool((got == want).all())
     with np.errstate(all="ignore"):
+        if np.isfinite(want).all():  # np.allclose spends most of its time on the other case.
+            return bool((abs(got - want) <= _ABSOLUTE + _RELATIVE * abs(want)).all())
         return np.allclose(got, want, rtol=_RELATIVE, atol=_ABSOLUTE, equal_nan=True)
 
 
@@ -72,6 +74,10 @@ def difference(actual: Any, expected: Any) -> str:
             mine, right = actual.get(key, 0), expected.get(key, 0)
             if not equal(mine, right):
                 return f"At the key {show(key)} it has {show(mine)}, not {show(right)}."
+    if isinstance(actual, list) and isinstance(expected, list) and len(actual) == len(expected):
+        for at, (mine, right) in enumerate(zip(actual, expected, strict=True)):
+            if not equal(mine, right):
+                return f"See item {at}. {difference(mine, right)}"
     got, want = as_numbers(actual), as_numbers(expected)
     if got is None or want is None:
         return "It is not the expected value."

@@ -30,7 +30,7 @@ def write_bundle(
     """Write the zip file to upload to Gradescope. It holds the answers: keep it from students."""
     loaded = load_assignment(assignment, encoding)
     members = {
-        name: (_PACKAGE / "course" / "bundle" / source).read_text("utf-8").encode()
+        name: (_PACKAGE / "course" / source).read_text("utf-8").encode()
         for name, source in _SCRIPTS.items()
     }
     # The built-in exercises need only NumPy, and a small image is quicker to build.

@@ -1,6 +1,5 @@
 """Putting one exercise to a submission. The expected values stay in this process."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from scratchlm.course.comparing import as_numbers, equal, is_finite, is_narrow
 from scratchlm.course.exercise import Case, Exercise, Function, Outputs, draw_cases, signatures
-from scratchlm.course.marking import Trial, Verdict, attempt, failure, mark, named
+from scratchlm.course.marking import Trial, Variants, Verdict, attempt, failure, mark, named
 from scratchlm.course.own_gradients import OwnGradients, is_usable
 from scratchlm.course.sandbox import Disqualified, Sandbox
 
@@ -47,13 +46,13 @@ class Judge:
                 if callable(wrong)
             }
             verdicts = mark(self._forward, trials, variants)
-        except Disqualified as reason:
+        except (Disqualified, RecursionError) as reason:
             verdicts = [failure(str(reason))] * len(self._forward.returns)
         if self._backward is None:
             return verdicts
         try:
             return verdicts + self._judge_backward(trials, verdicts)
-        except Disqualified as reason:
+        except (Disqualified, RecursionError) as reason:
             return verdicts + [failure(str(reason))] * len(self._backward.returns)
 
     def _judge_backward(self, forwards: list[Trial], earlier: list[Verdict]) -> list[Verdict]:
@@ -71,12 +70,13 @@ class Judge:
         if self._estimates(trials):
             return [named(FINITE_DIFFERENCES)] * len(results)
         usable = [trial for trial in forwards if is_usable(trial)]
-        own = OwnGradients(self._sandbox, self._forward, self._backward, usable)
+        known = self._known_forward(earlier)
+        own = OwnGradients(self._sandbox, self._forward, self._backward, usable, bool(known))
         is_wrong = any(verdict.credit == 0 for verdict in earlier)
         verdicts = mark(
             self._backward,
             trials,
-            self._backward_variants(earlier),
+            self._backward_variants(known),
             excused=own.agree if is_wrong else lambda *_: False,
             allow_narrow=any(is_narrow(trial.actual) for trial in forwards),
         )
@@ -109,16 +109,19 @@ class Judge:
             (reply.nudges > 0 or reply.quotient) and not all(map(_is_exact, ran[:_WATCHED_CASE]))
         )
 
-    def _backward_variants(
-        self, earlier: list[Verdict]
-    ) -> dict[str, Callable[[Case], Outputs | None]]:
-        """Each wrong backward pass, after the student's forward pass if that is a known one."""
-        mistakes = self._exercise.mistakes.items()
-        found = {verdict.mistake for verdict in earlier}
-        own = [wrong for key, wrong in mistakes if callable(wrong) and named(key).mistake in found]
+    def _known_forward(self, verdicts: list[Verdict]) -> Function | None:
+        """The known-wrong forward pass that the student's is, if it is one."""
+        found = {verdict.mistake for verdict in verdicts}
+        for mistake, wrong in self._exercise.mistakes.items():
+            if callable(wrong) and named(mistake).mistake in found:
+                return wrong
+        return None
+
+    def _backward_variants(self, forward: Function | None) -> Variants:
+        """Each wrong backward pass, after this wrong forward pass or else after the right one."""
         return {
-            mistake: partial(self._wrong_backward, own[0] if own else pair[0], pair[1])
-            for mistake, pair in mistakes
+            mistake: partial(self._wrong_backward, forward or pair[0], pair[1])
+            for mistake, pair in self._exercise.mistakes.items()
             if isinstance(pair, tuple)
         }
 

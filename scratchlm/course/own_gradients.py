@@ -22,18 +22,27 @@ _TOLERANCE = 1e-4
 
 
 class OwnGradients:
-    """The slopes of a student's forward pass, measured only when they are asked for."""
+    """The slopes of a student's forward pass, measured only when they are asked for.
+
+    `trials` are its usable calls. `is_known` says that it makes a known mistake, so is no bluff.
+    """
 
     def __init__(
-        self, sandbox: Sandbox, forward: Signature, backward: Signature, trials: list[Trial]
+        self,
+        sandbox: Sandbox,
+        forward: Signature,
+        backward: Signature,
+        trials: list[Trial],
+        is_known: bool,
     ) -> None:
+        self._is_known = is_known
         self._sandbox, self._forward, self._trials = sandbox, forward, trials
         self._positions = [forward.parameters.index(name[1:]) for name in backward.returns]
         self._slopes: dict[tuple[int, int], tuple[np.ndarray, float]] = {}
 
     def agree(self, trial: Trial, gradient: int) -> bool:
         """Whether this gradient from a backward call is right for a forward pass worth the name."""
-        if self._is_trivial:
+        if not self._is_known and self._is_trivial:
             return False
         direction, slope = self._slope(trial.case, self._positions[gradient])
         actual = as_numbers(trial.actual[gradient])

@@ -15,7 +15,7 @@ from typing import Any, cast
 from scratchlm.course.inside import wire
 from scratchlm.errors import ScratchlmError
 
-_POLL = 0.1
+_POLL, _GRACE = 0.1, 0.3
 _PATIENCE = 20
 """A child counts its own CPU time. This many times as long by the clock ends it in any case."""
 
@@ -56,6 +56,8 @@ class Child:
         )
         self._process = cast(Any, started)  # Its three pipes are not None.
         self._exchange: threading.Thread | None = None
+        self.idled = 0.0
+        """The seconds that it slept during the last request, less a grace for our own delays."""
         try:
             self.ask(settings, _START_SECONDS)
         except Stopped as stopped:
@@ -100,11 +102,12 @@ class Child:
         exchange.join(_POLL)
         while exchange.is_alive():
             asleep += _POLL * self._is_asleep()
-            if asleep > seconds:
+            if asleep > seconds + _GRACE:
                 raise Stopped("sleep")
             if time.monotonic() > deadline:
                 raise Stopped("time")
             exchange.join(_POLL)
+        self.idled = max(asleep - _GRACE, 0)
 
     def _is_asleep(self) -> bool:
         """Whether it waits by choice, and not for a turn on a core. Only Linux says."""

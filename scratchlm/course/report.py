@@ -84,7 +84,8 @@ class Report:
                 points = f"{round(test.score, 2):g}/{round(test.max_score, 2):g}"
                 lines.append(f"{'ok' if test.passed else 'FAIL':4}  {test.name:{width}}  {points}")
             if feedback:
-                lines.append(textwrap.indent(feedback, " " * 6))
+                prose, *rest = feedback.split("\n")
+                lines += [" " * 6 + line for line in [*textwrap.wrap(prose, 94), *rest]]
         return printable("\n".join([*lines, "", f"Score: {self.score:g} of {self.max_score:g}"]))
 
 

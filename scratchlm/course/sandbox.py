@@ -75,7 +75,8 @@ class Sandbox:
             reply = self._ask("call", left, name=name, arguments=list(arguments), **options)
         except Stopped as stopped:
             raise Disqualified(self._explain(stopped)) from None
-        self._spent[name] += max(0.0, reply.seconds)
+        assert self._child
+        self._spent[name] += max(0.0, reply.seconds) + self._child.idled
         return reply
 
     def close(self) -> None:

@@ -158,8 +158,12 @@ def test_a_class_is_graded(tmp_path):
         heading, *rows = csv.reader(table)
     assert heading[1:] == ["score", "max_score", "embedding_forward: y", "embedding_backward: dW"]
     assert {row[0]: row[1] for row in rows} == {
-        "Zoë": "2", "'=1+1": "1", "'007": "1",
-        "'MARCH1": "0", "b, c": "0", "x" * 100: "0",
+        "Zoë": "2",
+        "'=1+1": "1",
+        "'007": "1",
+        "'MARCH1": "0",
+        "b, c": "0",
+        "x" * 100: "0",
     }
     for name, report in reports.items():
         assert (output / "feedback" / f"{name}.txt").read_text("utf-8") == f"{report}\n"

@@ -161,6 +161,12 @@ def test_a_backward_pass_that_fits_a_wrong_forward_pass_is_not_punished_twice(tm
     }
 
 
+def test_a_known_mistake_is_never_taken_for_a_trivial_pair(tmp_path):
+    code = solution("vectors").replace("W_out[", "W_in[").replace("at(dW_out", "at(dW_in")
+    report = check(tmp_path, "skipgram", code)
+    assert failures(report) == {"skipgram_forward: loss": "one table for both"}
+
+
 def test_a_trivial_pair_earns_nothing(tmp_path):
     code = """
 import numpy as np

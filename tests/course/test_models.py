@@ -33,6 +33,7 @@ def homework(tmp_path):
     return write(tmp_path / "hw.ini", MODEL)
 
 
+@pytest.mark.filterwarnings("ignore:ARPA holds no tokenizer")
 def test_points_and_the_leaderboard(homework, bigram, tmp_path):
     folder = tmp_path / "class"
     write(folder / "none.py", "")

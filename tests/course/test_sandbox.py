@@ -58,8 +58,17 @@ def test_a_loop_and_an_error_give_their_line():
             box.call("f", [1])
 
 
+@linux
+def test_naps_add_up():
+    with sandbox("import time\ndef f(): time.sleep(0.9)", seconds=1) as box:
+        box.call("f", [])
+        with pytest.raises(Disqualified, match="time limit"):
+            for _ in range(9):
+                box.call("f", [])
+
+
 def test_stray_output_does_not_garble_a_reply():
-    code = "import os, sys\ndef f():\n    os.write(1, b'}' * 10**5)\n    sys.stdout = None\n    return 7"
+    code = "import os, sys\ndef f(): os.write(1, b'}' * 10**5); sys.stdout = None; return 7"
     with sandbox(code) as box:
         assert [box.call("f", []).value for _ in range(2)] == [7, 7]
 
@@ -133,8 +142,8 @@ def test_any_value_survives_the_wire_and_can_be_judged(value):
     "line",
     [
         b"\x80\x04K\x01.",
-        b'{"array": ["object", [1], "AAAAAAAAAAA="]}',
-        b'{"array": ["float64", [99999, 99999], ""]}',
+        b'{"array": ["|O", [1], "AAAAAAAAAAA="]}',
+        b'{"array": ["<f8", [99999, 99999], ""]}',
         b'{"dict": [[[], 1]]}',
         b'{"class": 1}',
         b"[" * 100_000,

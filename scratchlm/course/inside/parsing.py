@@ -2,6 +2,7 @@
 
 import ast
 import re
+import textwrap
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
@@ -34,8 +35,9 @@ def parse(lines: list[str]) -> Iterator[ast.stmt | Broken]:
 
 
 def _without_cell_magic(lines: list[str]) -> list[str]:
-    magic = re.match(r"\s*%%(\w+)", "\n".join(lines))
-    return [] if magic and magic[1] not in _PYTHON_CELL_MAGICS else list(lines)
+    code = textwrap.dedent("\n".join(lines))  # Jupyter also runs a cell that is all indented.
+    magic = re.match(r"\s*%%(\w+)", code)
+    return [] if magic and magic[1] not in _PYTHON_CELL_MAGICS else code.split("\n")
 
 
 def _parse_lines(lines: list[str], start: int, stop: int) -> list[ast.stmt]:

@@ -1,6 +1,5 @@
 """The child's main loop: read a submission, run its statements, and call its functions."""
 
-import copy
 import io
 import sys
 import threading
@@ -44,7 +43,7 @@ class Runner:
         self.channel = channel
         self.program = Program({})
         self.undefined: dict[str, str] = {}  # Why each name that should exist does not.
-        self.kept: dict[str, tuple[Any, list[Any], list[Any]]] = {}
+        self.kept: dict[str, tuple[Any, list[Any]]] = {}
         self.watchdog = Watchdog(channel, megabytes, self.locate)
         if user:
             become(user)
@@ -117,20 +116,20 @@ class Runner:
         if not callable(self.namespace.get(name)):
             return {"error": self.undefined.get(name, f"there is no function named {name}")}
         function, given = self.namespace[name], list(arguments)
-        originals = copy.deepcopy(arguments)
         if cache_from:  # The forward pass's inputs must not change now either.
-            cache, inputs, inputs_before = self.kept[cache_from]
+            cache, inputs = self.kept[cache_from]
             given.append(cache)
-            arguments, originals = arguments + inputs, originals + inputs_before
-        with counting_nudges(originals if watch else [], self.program.lines) as nudges:
+            arguments = arguments + inputs
+        before = list(map(wire.dumps, arguments))
+        originals = map(wire.loads, before if watch else [])
+        with counting_nudges(originals, self.program.lines) as nudges:
             value = function(*given)
-        pairs = enumerate(zip(arguments, originals, strict=True))
-        changed = [i for i, (now, before) in pairs if wire.dumps(now) != wire.dumps(before)]
+        changed = [i for i, now in enumerate(arguments) if wire.dumps(now) != before[i]]
         reply: dict[str, Any] = {"changed": changed, "nudges": len(nudges)}
         if watch:
             reply["quotient"] = divides_by_a_step(s.node for s in self.program.needed_by([name]))
         if keep_as and isinstance(value, tuple | list) and value:
-            self.kept[keep_as] = (value[-1], arguments, copy.deepcopy(arguments))
+            self.kept[keep_as] = (value[-1], arguments)
             value = (*value[:-1], None)
         line = wire.dumps(value)  # A generator runs here, where its errors are still the student's.
         if len(line) > wire.MAX_BYTES // 2:

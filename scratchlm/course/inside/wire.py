@@ -13,7 +13,7 @@ MAX_BYTES = 4_000_000
 """The longest line that the parent reads."""
 
 _MAX_NUMBERS = 100_000
-_DTYPES = {np.dtype(code).name for code in "?bhiqBHIQefd"}
+_DTYPES = {np.dtype(code).newbyteorder(order).str for code in "?bhiqBHIQefd" for order in "<>"}
 
 
 class Opaque:
@@ -63,10 +63,10 @@ def _encode_array(array: np.ndarray) -> Any:
         return {"opaque": f"array of shape {array.shape}"}
     if array.dtype == np.longdouble:
         array = array.astype(np.float64)
-    if array.dtype.name not in _DTYPES:
+    if array.dtype.str not in _DTYPES:
         return _encode(array.tolist())
-    data = base64.b64encode(array.astype(array.dtype.name).tobytes()).decode()
-    return {"array": [array.dtype.name, array.shape, data]}
+    data = base64.b64encode(array.tobytes()).decode()
+    return {"array": [array.dtype.str, array.shape, data]}
 
 
 def _decode(tagged: dict[str, Any]) -> Any:
