@@ -12,6 +12,7 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from scratchlm import (
         errors as errors,
+        explain as explain,
         ngram as ngram,
         nn as nn,
         retrieval as retrieval,

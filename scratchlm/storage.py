@@ -6,6 +6,7 @@ It holds no pickle, so loading it runs no code. docs/formats.md gives the layout
 
 import json
 import os
+import shutil
 import tempfile
 import zipfile
 from abc import ABC, abstractmethod
@@ -125,7 +126,7 @@ def reading_model(path: PathLike) -> Iterator[None]:
 def check_writable(path: PathLike) -> None:
     """Fail now if `replacing(path)` would fail after hours of work."""
     with _writing(path):
-        if not _is_device(path):
+        if not is_device(path):
             tempfile.TemporaryFile(dir=Path(path).resolve().parent).close()
 
 
@@ -133,25 +134,26 @@ def check_writable(path: PathLike) -> None:
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """Open a temporary file that takes `path`'s place only if the block succeeds."""
     with _writing(path):
-        if _is_device(path):
-            with Path(path).open("wb") as file:
+        if is_device(path):
+            with tempfile.TemporaryFile() as file, Path(path).open("wb") as device:
                 yield file
+                file.seek(0)
+                shutil.copyfileobj(file, device)
             return
         target = Path(path).resolve()
         temporary = target.with_name(f".{target.name}.{os.getpid()}.tmp")
         try:
             with temporary.open("wb") as file:
                 yield file
-                if not file.closed:
-                    file.flush()
-                    os.fsync(file.fileno())
+                file.flush()
+                os.fsync(file.fileno())
             temporary.replace(target)
         finally:
             temporary.unlink(missing_ok=True)
 
 
-def _is_device(path: PathLike) -> bool:
-    """Renaming over /dev/null or a pipe would destroy it, so those are written directly."""
+def is_device(path: PathLike) -> bool:
+    """Renaming over /dev/null or a pipe would destroy it, so those are copied into."""
     return Path(path).exists() and not Path(path).is_file()
 
 

@@ -80,10 +80,7 @@ class Mixture(LanguageModel, Savable):
     @classmethod
     def from_record(cls, record: Record, *parts: LanguageModel, **user_code: Any) -> "Mixture":
         """The inverse of `to_record`, given the models that its parts hold."""
-        try:
-            return cls(parts, record.header["weights"])
-        except (InputError, SettingsError) as error:  # The file is at fault, not a flag.
-            raise ValueError("the weights do not fit the models") from error
+        return cls(parts, record.header["weights"])
 
 
 def mix(

@@ -2,31 +2,24 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
-from itertools import chain, count, islice, pairwise, repeat
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, count, pairwise
 from operator import itemgetter
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from scratchlm._arrays import Ids, checked_ids
-from scratchlm._machine import require_memory
 from scratchlm.errors import InputError, SettingsError
 from scratchlm.storage import PathLike
 from scratchlm.text.files import DEFAULT_ENCODING, read_lines, split_lines
-from scratchlm.text.tokenizer import END, Tokenizer, without_markers
-from scratchlm.text.vocabulary import BOS, EOS, SPECIAL_WORDS, UNK, Vocabulary, VocabularyLimits
+from scratchlm.text.numbering import Sentences, number_tokens
+from scratchlm.text.tokenizer import Tokenizer, without_markers
+from scratchlm.text.vocabulary import BOS, EOS, SPECIAL_WORDS, Vocabulary, VocabularyLimits
 
 Text: TypeAlias = str | Iterable[str] | Iterable[Sequence[str]]
 """A whole text, its lines, or its sentences as lists of tokens."""
-
-_SENTENCES_AT_ONCE = 1 << 16
-_WORTH_COMPILING = 100_000
-"""Characters."""
-_BYTES_PER_TOKEN = 16
-"""At the peak of reading, when the ids are counted."""
 
 
 class Corpus:
@@ -96,7 +89,9 @@ class Corpus:
 
     def counts(self) -> Ids:
         """How often each word of the vocabulary occurs. Shape: (V,)."""
-        return np.bincount(self.ids, minlength=len(self.vocabulary))
+        counts = np.zeros(len(self.vocabulary), np.int64)
+        np.add.at(counts, self.ids, 1)  # np.bincount would first copy the ids to int64.
+        return counts
 
     def limited(self, *, vocab_size: int | None = None, min_count: int | None = None) -> "Corpus":
         """The same text with a vocabulary of its most frequent words. The rest become `<unk>`."""
@@ -164,7 +159,7 @@ def _read(path: PathLike, tokenizer: Tokenizer, encoding: str) -> Iterator[str]:
         raise InputError(f"{'standard input' if path == '-' else path} is empty: it has no text")
 
 
-def _sentences(text: Text, tokenizer: Tokenizer) -> Iterable[str] | Iterable[list[str]]:
+def _sentences(text: Text, tokenizer: Tokenizer) -> Sentences:
     if isinstance(text, os.PathLike):
         raise InputError(f"{text} is a path, not text: read it with Corpus.from_files")
     items = [text] if isinstance(text, str) else list(text)
@@ -184,113 +179,17 @@ def _sentences(text: Text, tokenizer: Tokenizer) -> Iterable[str] | Iterable[lis
 
 
 def _number(
-    sentences: Iterable[str] | Iterable[list[str]],
+    sentences: Sentences,
     tokenizer: Tokenizer,
     vocabulary: Vocabulary | None,
     limits: VocabularyLimits,
 ) -> Corpus:
     """Give each token its id. New words are numbered as they first appear, and then ranked."""
-    numbers = defaultdict(count(len(SPECIAL_WORDS)).__next__, zip(SPECIAL_WORDS, count()))
-
-    def encode(tokens: Iterable[str]) -> Ids:
-        if vocabulary is None:
-            return np.fromiter(map(numbers.__getitem__, tokens), np.int32)
-        return np.fromiter(map(vocabulary._ids.get, tokens, repeat(UNK)), np.int32)
-
-    blocks: list[Ids] = []
-    remaining: Iterator[Any] = iter(sentences)
-    while block := list(islice(remaining, _SENTENCES_AT_ONCE)):
-        if blocks:  # Stop before a huge text has filled the memory.
-            needed = _BYTES_PER_TOKEN * sum(map(len, blocks))
-            require_memory(needed, "the text so far", "use part of it")
-        is_text = isinstance(block[0], str)
-        ids = _encode_by_pieces(block, tokenizer, encode) if is_text else None
-        if ids is None:
-            token_lists = map(tokenizer.tokenize, block) if is_text else block
-            ids = encode(chain.from_iterable([*tokens, END] for tokens in token_lists))
-        blocks.append(ids)
-    if not blocks:
-        raise InputError("the text is empty (an iterator can be read only once)")
     if vocabulary is not None:
-        return Corpus(np.concatenate(blocks), vocabulary)
-    corpus = Corpus(np.concatenate(blocks), Vocabulary(numbers, tokenizer))
+        return Corpus(number_tokens(sentences, tokenizer, vocabulary.encode), vocabulary)
+    numbers = defaultdict(count(len(SPECIAL_WORDS)).__next__, zip(SPECIAL_WORDS, count()))
+    ids = number_tokens(
+        sentences, tokenizer, lambda tokens: np.fromiter(map(numbers.__getitem__, tokens), np.int32)
+    )
+    corpus = Corpus(ids, Vocabulary(numbers, tokenizer))
     return corpus.limited(vocab_size=limits.vocab_size, min_count=limits.min_count)
-
-
-def _encode_by_pieces(
-    sentences: list[str], tokenizer: Tokenizer, encode: Callable[[Iterable[str]], Ids]
-) -> Ids | None:
-    """The fast twin of tokenising each sentence, or None where it would not pay or not agree.
-
-    No word spans a space, and most of the pieces between spaces are repeats. So a compiled loop
-    finds the distinct pieces, and only those are tokenised and looked up.
-    """
-    text = "\n".join([*sentences, ""])
-    if tokenizer.kind == "char" or len(text) < _WORTH_COMPILING:
-        return None
-    data = np.frombuffer(text.encode("utf-8", "surrogatepass"), np.uint8)
-    occurrences, spellings = _compiled(_distinct_pieces)(data)
-    joined = spellings.tobytes().decode("utf-8", "surrogatepass")
-    # `<s>` and `</s>` mean one thing at a sentence's edge and another inside it, as does a newline.
-    if "s>" in joined.lower() or np.count_nonzero(occurrences < 0) != len(sentences):
-        return None
-    pieces = joined.split(" ")[:-1]
-    if tokenizer.tokenize(joined) == pieces:
-        return encode([*pieces, END])[occurrences]
-    tokens = [*map(tokenizer.tokenize, pieces), [END]]
-    lengths = np.fromiter(map(len, tokens), np.intp)
-    # Copy each occurrence's run of ids, from where it ends among the pieces to where it ends here.
-    repeats = lengths[occurrences]
-    shifts = np.repeat(lengths.cumsum()[occurrences] - repeats.cumsum(), repeats)
-    return encode(chain.from_iterable(tokens))[shifts + np.arange(len(shifts))]
-
-
-@cache
-def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    from scratchlm._jit import kernel  # Late, so that `--help` and short texts never wait for it.
-
-    return kernel(function)
-
-
-def _distinct_pieces(data: Ids) -> tuple[Ids, Ids]:
-    """Cut UTF-8 that ends in a newline at its spaces, and number the pieces in a hash table.
-
-    Returns each piece's number, with −1 for a newline, and the distinct pieces, each with a space.
-    """
-    space, newline, index = 32, 10, np.uint64  # Numba tests a signed index for being negative.
-    gaps = 0
-    for byte in data:
-        gaps += byte <= space
-    bits = int(np.log2(1.25 * gaps)) + 1
-    table = np.full(1 << bits, -1, np.int32)
-    occurrences, starts = np.empty(2 * gaps + 1, np.int32), np.empty(gaps + 1, np.int64)
-    spellings = np.empty(len(data), np.uint8)
-    starts[0] = found = distinct = i = 0
-    while i < len(data):
-        # Each piece is copied as if it were new. If it is not, the next overwrites it.
-        start = stop = starts[distinct]
-        digest, byte = index(0), data[index(i)]
-        while byte != space and byte != newline:
-            digest = (digest + byte) * index(0x9E3779B97F4A7C15)
-            spellings[index(stop)] = byte
-            stop, i = stop + 1, i + 1
-            byte = data[index(i)]
-        i += 1
-        if stop > start:
-            spellings[stop] = space
-            slot = np.int64(digest >> index(64 - bits))
-            while table[slot] >= 0:
-                ours, theirs = start, starts[table[slot]]
-                while ours <= stop and spellings[index(ours)] == spellings[index(theirs)]:
-                    ours, theirs = ours + 1, theirs + 1
-                if ours > stop:
-                    break
-                slot = (slot + 1) & (len(table) - 1)
-            if table[slot] < 0:
-                table[slot], starts[distinct + 1] = distinct, stop + 1
-                distinct += 1
-            occurrences[found] = table[slot]
-            found += 1
-        occurrences[found] = -1
-        found += byte == newline
-    return occurrences[:found], spellings[: starts[distinct]]

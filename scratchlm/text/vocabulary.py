@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -89,7 +90,7 @@ class Vocabulary:
         if isinstance(text, str):
             lines = split_lines(text + "\n")
             text = [token for line in lines for token in (*self.tokenizer.tokenize(line), END)][:-1]
-        return np.array([self._ids.get(token, UNK) for token in text], dtype=np.int32)
+        return np.fromiter(map(self._ids.get, text, repeat(UNK)), np.int32)
 
     def tokens(self, ids: ArrayLike) -> list[str]:
         """The token of each id."""

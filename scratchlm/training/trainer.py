@@ -12,7 +12,7 @@ import numpy as np
 from scratchlm.errors import DivergedError, SettingsError
 from scratchlm.models.base import TrainableModel
 from scratchlm.models.batches import Batch
-from scratchlm.storage import PathLike, check_writable
+from scratchlm.storage import PathLike, check_writable, is_device
 from scratchlm.training.checkpoint import Run, checkpoint_path, uninterrupted
 from scratchlm.training.plan import Plan, make_plan
 from scratchlm.training.progress import Progress
@@ -59,7 +59,7 @@ def train(
         raise SettingsError("resume needs output=, beside which the checkpoint is kept")
     plan = make_plan(model, text, valid, settings)
     run = plan.new_run()
-    checkpoint = None if output is None else checkpoint_path(output)
+    checkpoint = None if output is None or is_device(output) else checkpoint_path(output)
     resumed = resume and checkpoint is not None and checkpoint.exists()
     if resumed and checkpoint:
         run.resume(checkpoint)
@@ -71,7 +71,8 @@ def train(
     model.restore(run.best_record())
     if output is not None:
         model.save(output)
-        checkpoint_path(output).unlink(missing_ok=True)
+    if checkpoint is not None:
+        checkpoint.unlink(missing_ok=True)
     return model.history
 
 

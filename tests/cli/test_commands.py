@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 
 import pytest
 
@@ -73,6 +74,10 @@ def test_words_seen_once_are_unknown_unless_asked_for(cli, text, flags, kept):
     assert ("once" in scratchlm.load("m").vocabulary) == kept
 
 
+def test_a_model_can_be_thrown_away(cli, text):
+    assert cli("train", "rnn", text, "-o", os.devnull, *TINY, "--json").json()["step"] == 3
+
+
 def test_a_vocabulary_can_be_shared(cli, model):
     assert cli("train", "rnn", "held.txt", "-o", "m", "--vocab-from", model, *TINY).status == 0
     assert scratchlm.load("m").vocabulary == scratchlm.load(model).vocabulary
@@ -91,7 +96,19 @@ def test_flags_override_a_recipe(cli, text, name):
 def test_translation(cli, text, model, tmp_path):
     (tmp_path / "pairs.tsv").write_text("a b\tB A\nb\tB\n\tlost\n" * 10)
     trained = cli(
-        "train", "seq2seq", "pairs.tsv", "-o", "m", "--hidden", 16, "--lr", 0.05, "--epochs", 40, "--valid-fraction", 0
+        "train",
+        "seq2seq",
+        "pairs.tsv",
+        "-o",
+        "m",
+        "--hidden",
+        16,
+        "--lr",
+        0.05,
+        "--epochs",
+        40,
+        "--valid-fraction",
+        0,
     )
     assert "warning: dropped 10 pairs with a blank side" in trained.err
     (tmp_path / "in.txt").write_text("b\n\na b\n")

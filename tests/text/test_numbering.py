@@ -1,4 +1,4 @@
-"""The compiled way of reading long texts, which n-gram speed rests on, equals the plain one."""
+"""The compiled way of reading long texts equals the plain one."""
 
 from unittest.mock import patch
 
@@ -7,7 +7,7 @@ from hypothesis import given, settings, strategies as st
 
 from scratchlm import Corpus, Tokenizer, Vocabulary, _machine
 from scratchlm.errors import TooLargeError
-from scratchlm.text import corpus as module
+from scratchlm.text import numbering as module
 
 PARTS = ["a", "b", "ab", "A", "Σ", "é", "e\u0301", "\u0301", "日", "3", ".", ",", "'", "-", "<unk>"]
 GAPS = [" ", " ", " ", "  ", "\t", "\xa0", "\u3000", "\0", "\ud800"]
@@ -15,7 +15,7 @@ tokenizers = st.builds(Tokenizer, st.sampled_from(["word", "whitespace"]), st.bo
 
 
 def both_ways(read):
-    with patch.multiple(module, _WORTH_COMPILING=0, _SENTENCES_AT_ONCE=3):
+    with patch.multiple(module, _CHARACTERS_WORTH_COMPILING=0, _SENTENCES_AT_ONCE=3):
         fast = read()
     plain = read()
     assert fast.vocabulary == plain.vocabulary
