@@ -35,7 +35,10 @@ class Analyzer:
 
     def terms(self, text: str) -> list[str]:
         """The terms of a text, in order. A term's position is its place in this list."""
-        words = [token for token in tokens(text) if self._keeps(token)]
+        if text.isascii() and text.replace(" ", "").isalnum():  # No punctuation to look for.
+            words = [word for word in text.lower().split() if word not in self.stop_words]
+        else:
+            words = list(filter(self._keeps, tokens(text)))
         return stemmer(self.stem)(words) if self.stem is not None else words
 
     def spans(self, text: str) -> Iterator[tuple[int, int]]:

@@ -7,7 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from scratchlm._arrays import Floats, Ids, Mask
+from scratchlm.retrieval.kernels.pieces import expand, number_pieces
 from scratchlm.storage import Record
+
+_END = b"\xff"  # Marks where a document ends. No UTF-8 has this byte.
 
 Query: TypeAlias = dict[int, float]
 """c(w, q): how much each term counts. A term that the collection lacks is left out."""
@@ -34,16 +37,29 @@ class Field:
         self.df = np.diff(self.starts)
 
     @classmethod
-    def build(
-        cls, documents: Iterable[Iterable[str]], analyze: Callable[[str], list[str]]
-    ) -> "Field":
-        """Number the terms of documents that come in pieces, each of any number of terms."""
-        numbers = _Numbering(analyze)
-        terms, offsets = bytearray(), [0]
-        for pieces in documents:
-            terms += b"".join(map(numbers.__getitem__, pieces))
-            offsets.append(len(terms) // 4)
-        return cls(list(numbers.ids), np.frombuffer(terms, "<i4"), np.array(offsets, np.int64))
+    def build(cls, texts: Iterable[str], analyze: Callable[[str], list[str]]) -> "Field":
+        """Number the terms of some texts, in the order that they first appear.
+
+        A corpus repeats itself, so each distinct piece between spaces is analysed only once.
+        """
+        text = bytearray()
+        for own in texts:
+            text += own.encode(errors="surrogatepass")
+            text += b" " + _END + b" "
+        numbers, firsts = number_pieces(np.frombuffer(text, np.uint8))
+        ids: dict[str, int] = {}
+        own_terms, starts = [], [0]
+        for start, stop in zip(*firsts[:, :2].T.tolist(), strict=True):
+            if (piece := text[start:stop]) == _END:
+                own_terms.append(-1)
+            else:
+                for term in analyze(piece.decode(errors="surrogatepass")):
+                    own_terms.append(ids.setdefault(term, len(ids)))
+            starts.append(len(own_terms))
+        terms = expand(numbers, np.array(own_terms, np.int32), np.array(starts, np.int64))
+        del text, numbers
+        ends = np.flatnonzero(terms < 0)
+        return cls(list(ids), terms[terms >= 0], np.append(0, ends - np.arange(len(ends))))
 
     def query(self, words: Iterable[str], weight: float = 1.0) -> Query:
         """Count the words that the collection has."""
@@ -109,19 +125,3 @@ def saved_offsets(record: Record, name: str, size: int, total: int) -> Ids:
     if offsets[0] != 0 or offsets[-1] != total or np.any(offsets[1:] < offsets[:-1]):
         raise ValueError(f"{name}.offsets does not rise from 0 to {total}")
     return offsets
-
-
-class _Numbering(dict[str, bytes]):
-    """The ids of each piece of text, as the bytes of int32s.
-
-    A corpus repeats itself, so nearly every piece costs one look-up and no analysis.
-    """
-
-    def __init__(self, analyze: Callable[[str], list[str]]) -> None:
-        self.analyze = analyze
-        self.ids: dict[str, int] = {}
-
-    def __missing__(self, piece: str) -> bytes:
-        ids = [self.ids.setdefault(term, len(self.ids)) for term in self.analyze(piece)]
-        self[piece] = packed = b"".join([w.to_bytes(4, "little") for w in ids])
-        return packed

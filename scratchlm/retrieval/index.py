@@ -46,7 +46,7 @@ class Index(Savable):
         texts = documents.values()
         needed = _BYTES_PER_CHARACTER * sum(map(len, texts))
         require_memory(needed, "this index", "index the collection in parts")
-        words = Field.build(map(str.split, texts), analyzer.terms)
+        words = Field.build(texts, analyzer.terms)
         if not words.words:
             besides = (
                 " but stop words: pass --no-stop-words" if analyzer.stop_words else ": add text"
@@ -54,7 +54,7 @@ class Index(Savable):
             raise InputError(f"the documents have no words{besides}")
         concepts = None
         if lexicon is not None:
-            concepts = Field.build(map(lexicon.find, texts), lambda concept: [concept])
+            concepts = Field.build((" ".join(lexicon.find(text)) for text in texts), str.split)
             if not concepts.words:
                 _warn("no concept was found: give other concepts, or mine with a lower --min-count")
         self._set(documents, analyzer, words, lexicon, concepts)
@@ -106,6 +106,7 @@ class Index(Savable):
         documents, scores = searcher.best(words, concepts, searcher.ranking.top)
         if not documents.size:
             _warn(f"no results for {query!r}: no document has all its words; try another --method")
+        found = zip(documents.tolist(), scores.tolist(), strict=True)
         return [
             Hit(
                 self._ids[d],
@@ -113,7 +114,7 @@ class Index(Savable):
                 self._excerpt(d, *searcher.passage(words, d)) if snippets else None,
                 tuple(searcher.shares(words, concepts, d)) if explain else None,
             )
-            for d, score in zip(documents.tolist(), scores.tolist(), strict=True)
+            for d, score in found
         ]
 
     def _searcher(self, settings: dict[str, Any]) -> Searcher:

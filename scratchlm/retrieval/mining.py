@@ -34,7 +34,7 @@ def mine_concepts(
         return normal_forms(piece)
 
     # The full stop keeps a concept from running on into the next document.
-    field = Field.build(([*pieces(text), "."] for text in texts), analyze)
+    field = Field.build((" ".join([*pieces(text), "."]) for text in texts), analyze)
     is_barrier = np.isin(field.terms, [field.ids[b] for b in BARRIERS if b in field.ids])
     words = np.where(is_barrier, -1, field.terms).astype(np.int64)
 

@@ -1,7 +1,6 @@
-"""The fused twins of `Smoothed.scores` and `PositionalModels.position_shares`."""
+"""The fused twin of `Smoothed.scores`, for when only the best documents are wanted."""
 
 import heapq
-import math
 from typing import Any
 
 import numpy as np
@@ -81,8 +80,10 @@ def _short_list(
     sums, hopeful = np.empty(_WINDOW, np.float32), np.empty(_WINDOW, np.int64)
     heap = [-np.inf] * top  # The best rough scores so far, the least first.
     kept = [(0, 0.0) for _ in range(0)]
-    for low in range(0, len(log_alpha), _WINDOW):
-        high = min(low + _WINDOW, len(log_alpha))
+    high = 0
+    while high < len(log_alpha):
+        # Windows start small, so that there is soon a score to beat.
+        low, high = high, min(high + min(high + _BLOCK, _WINDOW), len(log_alpha))
         needed = max(np.float32(heap[0] - 2 * error - length * max_log_alpha), _TINY)
         for i in range(_WINDOW):
             sums[i] = 0
@@ -93,15 +94,19 @@ def _short_list(
                     sums[i] += step * np.float32(row[i])
         count = _reaching(sums, needed, hopeful) if has_common else 0
         for t, w in enumerate(terms):
+            if rows[w] >= 0:
+                continue
             p, stop, weight = cursors[t], np.uint64(starts[w + 1]), c[t]
-            while rows[w] < 0 and p < stop and documents[p] < high:
-                slot = np.uint64(documents[p] - low)
+            d = documents[p] if p < stop else high
+            while d < high:
+                slot, gain = np.uint64(d - low), max(np.float32(weight * gains[p]), _TINY)
+                p += np.uint64(1)
+                d = documents[p] if p < stop else high  # Read ahead of the store below.
                 before = sums[slot]
-                sums[slot] = after = before + max(np.float32(weight * gains[p]), _TINY)
+                sums[slot] = after = before + gain
                 if after >= needed and before < needed:  # Sums only rise, so this happens once.
                     hopeful[count] = slot
                     count += 1
-                p += np.uint64(1)
             cursors[t] = p
         for i in hopeful[:count]:
             rough = sums[i] + length * log_alpha[low + i]
@@ -127,44 +132,3 @@ def _reaching(sums: Floats, needed: Any, places: Ids) -> int:
                     places[count] = i
                     count += 1
     return count
-
-
-@kernel
-def positional_scores(
-    query: tuple[Ids, Floats, Floats],
-    tokens: Ids,
-    starts: Ids,
-    lengths: Ids,
-    k: Floats,
-    one_side: Floats,
-    mu: float,
-    few: int,
-) -> Floats:
-    """The mean score of each document's best few positions. The query is (w, c, μ p_C)."""
-    terms, c, priors = query
-    reach, length = len(k) // 2, c.sum()
-    means = np.empty(len(starts))
-    for d in range(len(starts)):
-        n = lengths[d]
-        document, scores = tokens[starts[d] : starts[d] + n], np.empty(n)
-        for i in range(n):
-            scores[i] = -length * math.log(one_side[i] + one_side[n - 1 - i] - 1 + mu)
-        lent = np.zeros(n)
-        for t in range(len(terms)):
-            for j in range(n):
-                if document[j] == terms[t]:
-                    start, stop = max(j - reach, 0), min(j + reach + 1, n)
-                    around, fading = lent[start:stop], k[reach + start - j :]
-                    for i in range(stop - start):
-                        around[i] += fading[i]
-            absent = math.log(priors[t])
-            for i in range(n):
-                scores[i] += c[t] * (math.log(lent[i] + priors[t]) if lent[i] else absent)
-                lent[i] = 0
-        best = [scores[i] for i in range(min(few, n))]
-        heapq.heapify(best)
-        for score in scores[len(best) :]:
-            if score > best[0]:
-                heapq.heapreplace(best, score)
-        means[d] = sum(best) / len(best)
-    return means
