@@ -111,6 +111,8 @@ def read_settings(path: PathLike, encoding: str) -> configparser.ConfigParser:
     for name in settings.sections() + ["DEFAULT"] * bool(settings.defaults()):
         if name not in _SECTIONS:
             raise SettingsError(f"{path}: [{name}] is unknown: use [{'], ['.join(_SECTIONS)}]")
+    for section in settings.values():
+        section.update({key: text.strip("\"'") for key, text in section.items() if text})
     settings.read_dict({name: {} for name in _SECTIONS})
     return settings
 
@@ -118,11 +120,12 @@ def read_settings(path: PathLike, encoding: str) -> configparser.ConfigParser:
 def _section(section: configparser.SectionProxy, settings: Any) -> Any:
     types = {declared.name: value_type(declared) for declared in fields(settings)}
     values = {}
-    for key, text in section.items():
+    for written, text in section.items():
+        key = written.lower().replace("-", "_")
         if key not in types:
             raise SettingsError(f"[{section.name}] has no {key}: it has {', '.join(types)}")
         try:
-            values[key] = types[key]((text or "").strip("\"'"))
+            values[key] = types[key](text or "")
         except ValueError:
             values[key] = text  # The settings' own check says what it must be.
     try:

@@ -60,14 +60,16 @@ def _assignment_files(assignment: PathLike, encoding: str) -> dict[str, bytes]:
         ("model", "vocabulary", "vocabulary"),
         ("model", "text", "text.txt"),
     ):
-        if written := settings[section].get(key):
-            source = Path(assignment).parent / written.strip("\"'")
+        for written in [other for other in settings[section] if other.lower() == key]:
+            if not settings[section][written]:
+                continue
+            source = Path(assignment).parent / settings[section][written]
             if key == "text":
                 content = "".join(f"{line}\n" for line in read_lines(source, encoding)).encode()
             else:
                 name += source.suffix if key == "vocabulary" else ""
                 content = source.read_bytes()
-            settings[section][key], files[f"assignment/{name}"] = name, content
+            settings[section][written], files[f"assignment/{name}"] = name, content
     text = io.StringIO()
     settings.write(text)
     return {_SETTINGS: text.getvalue().encode(), **files}

@@ -1,4 +1,4 @@
-"""Known-wrong variants of the model solutions. A text file beside each solution lists them:
+"""Known-wrong variants of the model solutions. Text files beside each solution list them:
 
     linear_backward | missing transpose: what to tell the student
     - dy @ W
@@ -52,7 +52,8 @@ class Variant:
 def variants(assignment: str) -> list[Variant]:
     """Every known-wrong variant of an assignment's solution."""
     solution = importlib.import_module(f"scratchlm.course.solutions.{assignment}")
-    text = Path(inspect.getfile(solution)).with_suffix(".txt").read_text("utf-8")
+    files = sorted(Path(inspect.getfile(solution)).parent.glob(f"{assignment}*.txt"))
+    text = "\n".join(file.read_text("utf-8") for file in files)
     found = []
     for entry in text.replace("\n  ", " ").strip().split("\n\n"):
         heading, *lines = entry.split("\n")

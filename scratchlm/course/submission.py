@@ -14,6 +14,7 @@ from scratchlm.text.files import split_lines
 CODE_SUFFIXES = (".py", ".ipynb")
 MODEL_SUFFIXES = (".npz", ".arpa", ".arpa.gz")
 
+_IS_CODE = {"code": True, "markdown": False, "raw": False}
 _MOST_FILE_BYTES = 50_000_000  # A notebook also holds its plots.
 _MOST_CHARACTERS = 500_000
 _MOST_CANDIDATES = 20
@@ -108,7 +109,7 @@ def _read_notebook(file: Path) -> dict[str, str]:
         return {
             f"cell {number}": "".join(cell["source"])
             for number, cell in cells
-            if cell["cell_type"] == "code"
+            if _IS_CODE[cell["cell_type"]]
         }
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise InputError(

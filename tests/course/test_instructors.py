@@ -40,11 +40,11 @@ def test_settings_pick_exercises_points_and_hidden_shares(tmp_path):
     text = """
     # Week 3
     [assignment]
-    seed = 4            ; any number
+    Seed = 4            ; any number
     hidden = 0.25
     hidden_seed = 99182
     [points]
-    vectors = 12
+    vectors = "12"
     analogy = 0
     tanh
     [hidden]

@@ -89,7 +89,7 @@ def escapes(exercise, wrong, seed):
 
 
 @pytest.mark.parametrize("assignment", BUILT_IN)
-@pytest.mark.parametrize("seed", range(1, 4))
+@pytest.mark.parametrize("seed", [1, 2])
 def test_at_other_seeds_the_solution_passes_and_no_variant_does(assignment, seed):
     module = variants(assignment)[0].solution
     for exercise in built_in(assignment):

@@ -13,7 +13,7 @@ MAX_BYTES = 4_000_000
 """The longest line that the parent reads."""
 
 _MAX_NUMBERS = 100_000
-_DTYPES = {np.dtype(code).newbyteorder(order).str for code in "?bhiqBHIQefd" for order in "<>"}
+_DTYPES = {np.dtype(order + code).str for code in "?bhiqBHIQefd" for order in "<>"}
 
 
 class Opaque:
