@@ -1,0 +1,146 @@
+"""`explain` and `stats`: looking inside a model, and at a text."""
+
+import logging
+import os
+import re
+from argparse import Namespace
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import scratchlm.explain as views
+from scratchlm.cli.options import add_json, add_model, add_tokenizer, check_output, load_model
+from scratchlm.cli.parser import Parser, given
+from scratchlm.cli.printing import print_result
+from scratchlm.errors import InputError, SettingsError, import_extra
+from scratchlm.explain.settings import Counting, Explaining, plot_format
+from scratchlm.text.corpus import Corpus
+from scratchlm.text.files import read_lines
+from scratchlm.text.tokenizer import Tokenizer
+
+_ENDS_IN_A_SUFFIX = re.compile(r"\S\.[A-Za-z][A-Za-z\d]{0,4}\s*$")
+_VECTOR_FILE = re.compile(r"\.(vec|bin)(\.gz|\.bz2|\.xz)?$", re.IGNORECASE)
+
+
+def add_explain(parser: Parser) -> None:
+    add_model(parser)
+    parser.add_argument(
+        "text",
+        metavar="TEXT",
+        nargs="?",
+        help="a file, or - for standard input. If no file has this name, and it has a space and "
+        "does not look like a path, it is the text itself (default: a sample from the model)",
+    )
+    parser.add_argument("-o", "--output", metavar="PAGE", required=True, help="the HTML to write")
+    parser.add_argument(
+        "--text", dest="words", metavar="WORDS", help="the text itself, in place of TEXT"
+    )
+    parser.add_argument(
+        "--target",
+        metavar="TEXT",
+        help="for seq2seq: TEXT's translation, read by the same rule (default: the model's own)",
+    )
+    parser.add_argument("--target-text", metavar="WORDS", help="the translation itself")
+    parser.add_argument(
+        "--compare",
+        metavar="MODEL",
+        action="append",
+        default=[],
+        help="another model, whose gradient is plotted beside this one's; may be repeated",
+    )
+    parser.add_settings(Explaining(), "limits")
+    parser.set_defaults(run=_explain)
+
+
+def _explain(args: Namespace) -> None:
+    if args.text == args.target == "-":
+        raise SettingsError("only one of TEXT and --target can be standard input")
+    settings = Explaining(**given(args, Explaining))
+    files = [name for name in (args.text, args.target) if name and _is_file(name)]
+    check_output(args.output, args.model, *args.compare, *files)
+    if Path(args.output).suffix.lower() in (".npz", ".txt", ".png", ".svg", ".pdf"):
+        raise SettingsError(f"the page is HTML, so {args.output} will not do: end it in .html")
+    text = _lines(args.text, args.words, "--text", args.encoding)
+    target = _lines(args.target, args.target_text, "--target-text", args.encoding)
+    page = views.explain(
+        _open(args.model, args.encoding),
+        text,
+        target=target,
+        compare={path: _open(path, args.encoding) for path in args.compare},
+        name=args.model,
+        max_tokens=settings.max_tokens,
+    )
+    page.save(args.output)
+    for notice in page.notices:
+        logging.getLogger(__name__).info(notice)
+    result: dict[str, Any] = {"output": args.output, "views": list(page)}
+    if "tokens" in page:
+        result |= {"tokens": len(page["tokens"].tokens), "perplexity": page["tokens"].perplexity}
+    print_result(result | ({"notices": page.notices} if args.json else {}), args.json)
+
+
+def _is_file(name: str) -> bool:
+    """`Path.exists` would raise for a sentence that is too long to be a name."""
+    return name == "-" or os.path.lexists(name)
+
+
+def _lines(
+    argument: str | None, words: str | None, flag: str, encoding: str
+) -> Iterable[str] | None:
+    """A file's lines, or the text that was typed. A mistyped name never passes as a sentence."""
+    if words is not None:
+        if argument is not None:
+            raise SettingsError(f"{flag} takes the place of {argument}: give only one of them")
+        return [words]
+    if argument is None:
+        return None
+    if _is_file(argument):
+        return read_lines(argument, encoding)
+    folder = re.split(r"[/\\]", argument)[0]
+    is_in_a_folder = folder != argument and (folder in ("", "~") or _is_file(folder))
+    if len(argument.split()) < 2 or is_in_a_folder or _ENDS_IN_A_SUFFIX.search(argument):
+        raise InputError(
+            f"there is no file {argument!r}: check the name or, if this is the text itself, "
+            f"pass it with {flag}"
+        )
+    logging.getLogger(__name__).info("No file is called %r, so it is taken as text.", argument[:60])
+    return [argument]
+
+
+def _open(path: str, encoding: str) -> Any:
+    if _VECTOR_FILE.search(path):
+        from scratchlm.cli.vectors import _is_model_file, open_vectors
+
+        if not _is_model_file(path):
+            return open_vectors(path, encoding)
+    return load_model(Namespace(model=path, encoding=encoding))
+
+
+def add_stats(parser: Parser) -> None:
+    parser.add_argument("text", metavar="TEXT", nargs="+", help="text files; - is standard input")
+    parser.add_argument(
+        "-o", "--output", metavar="PLOT", help="also write the plot: .html, .png, .svg or .pdf"
+    )
+    parser.add_argument(
+        "--valid",
+        metavar="TEXT",
+        help="the text to find unseen n-grams in (default: TEXT's last tenth, against the rest)",
+    )
+    parser.add_settings(Counting(), "n-grams")
+    add_tokenizer(parser)
+    add_json(parser)
+    parser.set_defaults(run=_stats)
+
+
+def _stats(args: Namespace) -> None:
+    order, tokenizer = Counting(**given(args, Counting)).order, Tokenizer(**given(args, Tokenizer))
+    if args.output is not None:  # Any mistake is reported before a long text is read.
+        check_output(args.output, *args.text, args.valid)
+        plot_format(args.output)
+        import_extra("matplotlib", "plot")
+    text = Corpus.from_files(args.text, tokenizer, encoding=args.encoding)
+    valid = args.valid and Corpus.from_files(args.valid, tokenizer, encoding=args.encoding)
+    found = views.stats(text, valid or None, order=order)
+    if args.output is not None:
+        found.save(args.output)
+    print_result(found.describe(), args.json)

@@ -1,0 +1,179 @@
+"""From a model and a text to a page."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import tee
+from typing import Any
+
+from scratchlm._arrays import Ids
+from scratchlm.errors import InputError, SettingsError
+from scratchlm.explain.gates import VALUES_ON_A_PAGE, Gates
+from scratchlm.explain.gradient import GradientDecay
+from scratchlm.explain.insides import embedding_views, reading_views, training_views
+from scratchlm.explain.page import Page
+from scratchlm.explain.passage import Passage, as_lines
+from scratchlm.explain.predictions import NextWord, Predictions
+from scratchlm.explain.settings import Explaining
+from scratchlm.explain.summary import Summary
+from scratchlm.explain.translation import Translations, learned_views
+from scratchlm.explain.view import View
+from scratchlm.inference.decoding import generate
+from scratchlm.inference.mixture import Mixture
+from scratchlm.inference.protocol import LanguageModel, require_language_model
+from scratchlm.models.base import TrainableModel
+from scratchlm.models.seq2seq import Seq2SeqModel
+from scratchlm.models.stream import StreamModel
+from scratchlm.vectors.word_vectors import WordVectors
+
+_SAMPLED_TOKENS = 100
+
+
+def explain(
+    model: Any,
+    text: str | Iterable[str] | None = None,
+    *,
+    target: str | Iterable[str] | None = None,
+    compare: LanguageModel | Iterable[LanguageModel] | Mapping[str, LanguageModel] = (),
+    name: str | None = None,
+    max_tokens: int = Explaining.max_tokens,
+) -> Page:
+    """Every view that a model has, on a text: a string, or its lines.
+
+    Without a text, a language model reads a sample of its own. For a translator, the text is the
+    source, and `target` replaces the model's own translation. The models in `compare`, which a
+    dict can name, read the same text, and share the plot of gradients. `name` heads the page.
+    """
+    if not isinstance(model, LanguageModel | TrainableModel | WordVectors):
+        cure = "pass a model, such as scratchlm.load(path)"
+        if hasattr(model, "search"):
+            cure = "for a search index, scratchlm search --explain shows each term's share"
+        raise InputError(f"this {type(model).__name__} has no views: {cure}")
+    if target is not None and (text is None or not isinstance(model, Seq2SeqModel)):
+        raise SettingsError("--target is for a seq2seq model, with TEXT as the source")
+    others = _named(compare)
+    if others and not isinstance(model, LanguageModel):
+        raise SettingsError(f"--compare is for next-word models, not this {type(model).__name__}")
+    builder = _Builder(Explaining(max_tokens).max_tokens)
+    title = _label(model, name)
+    if isinstance(model, LanguageModel):
+        builder.add_language_models(model, title, others, text)
+    elif isinstance(model, Seq2SeqModel):
+        builder.add_translator(model, text, target)
+    else:
+        builder.add_vectors(model, text)
+    builder.groups[""]["model"] = Summary(model)
+    return builder.page(title)
+
+
+class _Builder:
+    """The views so far, in a group for each model, and what the reader must be told."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+        self.groups: dict[str, dict[str, View]] = {"": {}}
+        self.notices: list[str] = []
+        self.recurrent: dict[str, tuple[StreamModel, Ids]] = {}
+
+    def add_language_models(
+        self, model: LanguageModel, title: str, others: list[tuple[Any, Any]], text: Any
+    ) -> None:
+        if text is None:
+            text = _sample(model)
+            self.notices.append(
+                "No text was given, so the model reads a sample of its own, which surprises it "
+                "less than real text would."
+            )
+        lines, *copies = tee(as_lines(text), 1 + len(others))
+        passage, own = self._read(model, lines), self.groups[""]
+        own["tokens"] = predictions = self._predict(model, title, passage, "")
+        own |= {"next_word": NextWord(predictions), **reading_views(model, passage)}
+        for number, ((name, other), lines) in enumerate(zip(others, copies, strict=True), 1):
+            label, prefix = _label(other, name), f"compare{number}."
+            if label in self.groups or label == title:
+                label += f" #{number + 1}"
+            views = {"tokens": self._predict(other, label, self._read(other, lines), None)}
+            self._add_group(label, prefix, views | training_views(other))
+        if self.recurrent:
+            own["gradient"] = GradientDecay(self.recurrent)
+        own |= training_views(model) | embedding_views(model, passage.tokens)
+
+    def _predict(
+        self, model: LanguageModel, label: str, passage: Passage, prefix: str | None
+    ) -> Predictions:
+        """A model's predictions. A mixture's parts get groups of views, if there is a prefix."""
+        ids = passage.ids(model.vocabulary)
+        predictions = Predictions([(model, ids)], passage)
+        if isinstance(model, StreamModel) and len(ids) > 1:
+            self.recurrent[label] = model, ids
+        if isinstance(model, Mixture):
+            parts = {}
+            for number, part in enumerate(model.models, 1):
+                name = _label(part, f"{label}, part {number}" if prefix != "" else f"Part {number}")
+                inner = None if prefix is None else f"{prefix}part{number}."
+                parts[name] = self._predict(part, name, passage, inner)
+                if inner is not None:
+                    views = {"tokens": parts[name], **reading_views(part, passage)}
+                    views |= training_views(part) | embedding_views(part, passage.tokens)
+                    self._add_group(name, inner, {**views, "model": Summary(part)})
+            predictions._credit(parts, model.weights)
+        return predictions
+
+    def add_translator(self, model: Seq2SeqModel, text: Any, target: Any) -> None:
+        read = None
+        if text is None:
+            self.notices.append("Give a source sentence to see its translation and alignment.")
+        else:
+            targets = None if target is None else as_lines(target)
+            read = Translations(model, as_lines(text), targets, self.limit)
+            self._note_cut(read.is_cut)
+            if read.is_own:
+                self.notices.append("No target was given, so this is the model's own translation.")
+            self.groups[""] |= read.views()
+        self.groups[""] |= learned_views(model, read)
+
+    def add_vectors(self, model: Any, text: Any) -> None:
+        tokens = []
+        if text is not None:
+            tokens = self._read(model, as_lines(text)).tokens
+            self.notices.append(
+                "This model does not predict the next word, so the text only adds words to the map."
+            )
+        self.groups[""] |= embedding_views(model, tokens) | training_views(model)
+
+    def page(self, title: str) -> Page:
+        views = [view for group in self.groups.values() for view in group.values()]
+        gates = [view for view in views if isinstance(view, Gates)]
+        for view in gates:
+            view._room = VALUES_ON_A_PAGE // len(gates)
+        return Page(title, self.groups, list(dict.fromkeys(self.notices)))
+
+    def _add_group(self, label: str, prefix: str, views: Mapping[str, View]) -> None:
+        self.groups[label] = {prefix + name: view for name, view in views.items()}
+
+    def _read(self, model: Any, lines: Iterator[str]) -> Passage:
+        passage, is_cut = Passage.read(lines, model.vocabulary.tokenizer, self.limit)
+        self._note_cut(is_cut)
+        return passage
+
+    def _note_cut(self, is_cut: bool) -> None:
+        if is_cut:
+            self.notices.append(
+                f"The text is cut at the limit of {self.limit:,} tokens, which --max-tokens sets."
+            )
+
+
+def _named(compare: Any) -> list[tuple[str | None, LanguageModel]]:
+    if isinstance(compare, Mapping):
+        return [(name, require_language_model(model)) for name, model in compare.items()]
+    models = compare if isinstance(compare, Iterable) else [compare]
+    return [(None, require_language_model(model)) for model in models]
+
+
+def _label(model: Any, name: str | None) -> str:
+    kind = getattr(model, "kind", None) or Summary(model).facts["kind"]
+    return f"{name} ({kind})" if name else kind
+
+
+def _sample(model: LanguageModel) -> str:
+    """Whole sentences, if the model finishes any. A blank sample gives way to a word."""
+    text = generate(model, max_tokens=_SAMPLED_TOKENS, seed=0)
+    return next(filter(str.strip, [text.rpartition("\n")[0], text, model.vocabulary.words[0]]))

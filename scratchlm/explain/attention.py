@@ -1,0 +1,100 @@
+"""Where a model looked: among its own past states, or in the source of a translation."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from scratchlm._arrays import Floats
+from scratchlm.errors import import_extra
+from scratchlm.explain.markup import data, label, running_text
+from scratchlm.explain.passage import Passage, Word
+from scratchlm.explain.plotting import Plot
+
+_PLOTTED = 40
+"""Tokens along each side of a plot. More could not be labelled."""
+
+_START = Word("(start)", "(start)")
+
+
+class Attention(Plot):
+    """Row t of `weights` (T, T) is the attention from which `tokens[t]` is predicted.
+
+    Column j is the state after reading `keys[j]`: the start, and then each token but the last.
+    """
+
+    title = "Attention"
+
+    def __init__(self, weights: Floats, passage: Passage) -> None:
+        self.weights, self.tokens = weights, passage.tokens
+        self.keys = [_START.token, *self.tokens[:-1]]
+        self._passage = passage
+
+    def _draw(self, figure: Any) -> None:
+        _heat_map(figure, self.weights, self.tokens, self.keys, "the state after")
+
+    def _body(self) -> str:
+        first = self._passage[0]._replace(spaced=True)
+        with_start = Passage([_START, first, *self._passage[1:]])
+        return (
+            "<p>Point at a token, or tab to it, to shade the earlier states from which it was "
+            f"predicted. The plot shows the first {_PLOTTED} tokens at most.</p>"
+            + running_text(with_start, "keys queries", ["", *[' tabindex="0"'] * len(self.tokens)])
+            + data("attention", rows=_visible_weights([self.weights]))
+            + self._svg()
+        )
+
+
+class Alignment(Plot):
+    """`weights[i][t, j]` is how much `targets[i][t]` attended to `sources[i][j]`, in sentence i."""
+
+    title = "Alignment"
+
+    def __init__(self, weights: Sequence[Floats], pairs: Sequence[tuple[Passage, Passage]]) -> None:
+        self.weights = list(weights)
+        self.sources = [source.tokens for source, _ in pairs]
+        self.targets = [target.tokens for _, target in pairs]
+        self._pairs = pairs
+
+    def _draw(self, figure: Any) -> None:
+        _heat_map(figure, self.weights[0], self.targets[0], self.sources[0], "source")
+
+    def _body(self) -> str:
+        pairs = "".join(
+            running_text(source, "keys")
+            + running_text(target, "queries", [' tabindex="0"'] * len(target))
+            for source, target in self._pairs
+        )
+        return (
+            "<p>Point at a token of a translation, or tab to it, to shade the source tokens that "
+            f"it attended to. The plot shows the first sentence, up to {_PLOTTED} tokens.</p>"
+            f'<div class="pairs">{pairs}</div>'
+            + data("attention", rows=_visible_weights(self.weights))
+            + self._svg()
+        )
+
+
+def _visible_weights(blocks: Sequence[Floats]) -> list[list[tuple[int, int]]]:
+    """For each query, the keys that get 1% or more when rounded: (the key's number, per cent)."""
+    rows, first_key = [], 0
+    for block in blocks:
+        for row in np.rint(100 * block).astype(int):
+            rows.append([(first_key + j, int(row[j])) for j in np.flatnonzero(row).tolist()])
+        first_key += block.shape[1]
+    return rows
+
+
+def _heat_map(figure: Any, weights: Floats, rows: list[str], columns: list[str], what: str) -> None:
+    weights = weights[:_PLOTTED, :_PLOTTED]
+    height, width = weights.shape
+    figure.set_size_inches(max(2.6 + 0.17 * width, 4.5), max(1.6 + 0.17 * height, 3.5))
+    # One colour, from clear to solid, shows on light paper and on dark.
+    ramp = import_extra("matplotlib.colors", "plot").LinearSegmentedColormap.from_list(
+        "attention", ["#1f84d600", "#1f84d6ff"]
+    )
+    axes = figure.subplots()
+    image = axes.imshow(weights, cmap=ramp, vmin=0, interpolation="none", aspect="auto")
+    axes.set_xticks(range(width), [label(w, 14) for w in columns[:width]], rotation=90, size=8)
+    axes.set_yticks(range(height), [label(w, 14) for w in rows[:height]], size=8)
+    axes.set(xlabel=what, ylabel="predicted token")
+    figure.colorbar(image, label="weight", shrink=0.6)

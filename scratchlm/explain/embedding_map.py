@@ -1,0 +1,91 @@
+"""Word vectors, flattened to two dimensions."""
+
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from scratchlm._arrays import Floats, Ids
+from scratchlm.explain.markup import label
+from scratchlm.explain.plotting import BLUE, INK, MUTED, Plot
+from scratchlm.text.vocabulary import SPECIAL_WORDS, Vocabulary
+
+_FREQUENT, _FROM_THE_TEXT = 250, 100
+_WIDTH, _HEIGHT, _FONT = 9.0, 6.0, 8.0
+"""In inches, inches and points."""
+
+
+def principal_components(vectors: Floats) -> tuple[Floats, Floats]:
+    """Each row's place along the two directions in which the rows vary most.
+
+    With X centred and X = U S Vᵀ, the places are X V = U S, and direction k holds the share
+    sₖ² / Σ s² of the variance. Shapes: (N, D) -> (places (N, 2), shares (2,)).
+    """
+    centred = np.pad(vectors - vectors.mean(axis=0), [(0, 0), (0, 1)])  # So that D = 1 has two.
+    u, s, _ = np.linalg.svd(centred, full_matrices=False)
+    places = u[:, :2] * s[:2]
+    # A direction's sign is arbitrary, and differs between machines: put the furthest word at +.
+    places *= np.where(places.max(axis=0) >= -places.min(axis=0), 1, -1)
+    return places, s[:2] ** 2 / (s @ s or 1)
+
+
+def mapped_ids(vocabulary: Vocabulary, vectors: Floats, tokens: Iterable[str]) -> tuple[Ids, int]:
+    """The text's words and then the most frequent others, and how many are the text's."""
+
+    def with_a_vector(ids: Iterable[int], most: int) -> list[int]:
+        return list(islice((i for i in ids if i >= len(SPECIAL_WORDS) and vectors[i].any()), most))
+
+    own = with_a_vector(dict.fromkeys(map(vocabulary.id, tokens)), _FROM_THE_TEXT)
+    others = [i for i in with_a_vector(range(len(vocabulary)), _FREQUENT) if i not in own]
+    return np.array(own + others, np.intp), len(own)
+
+
+class EmbeddingMap(Plot):
+    """`points` (N, 2) places `words` by the principal components of their unit vectors.
+
+    `in_text` (N,) marks the text's own words. `explained` (2,) is each axis's share of variance.
+    """
+
+    title = "Embeddings"
+
+    def __init__(self, words: list[str], vectors: Floats, from_the_text: int) -> None:
+        self.words, self.in_text = words, np.arange(len(words)) < from_the_text
+        vectors = vectors.astype(np.float64)
+        directions = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+        self.points, self.explained = principal_components(directions)
+
+    def _draw(self, figure: Any) -> None:
+        figure.set_size_inches(_WIDTH, _HEIGHT)
+        figure.set_layout_engine("none")  # Labels are placed by the size of the axes.
+        axes = figure.add_axes((0.04, 0.06, 0.94, 0.92), xticks=[], yticks=[])
+        axes.scatter(*self.points[~self.in_text].T, s=6, color=MUTED, linewidths=0)
+        axes.scatter(*self.points[self.in_text].T, s=14, color=BLUE, linewidths=0, marker="s")
+        axes.margins(0.07, 0.04)
+        axes.set_xlabel(f"first component: {self.explained[0]:.0%} of the variance")
+        axes.set_ylabel(f"second: {self.explained[1]:.0%}")
+        spans = np.ptp([axes.get_xlim(), axes.get_ylim()], axis=1)
+        centres = self.points / spans * 72 * np.array([0.94 * _WIDTH, 0.92 * _HEIGHT])
+        labels = [label(word, 16) for word in self.words]
+        for i in _not_overlapping(centres, np.array([0.36 * _FONT * len(x) for x in labels])):
+            style = {"color": BLUE, "weight": "bold"} if self.in_text[i] else {"color": INK}
+            x, y = self.points[i] + (0, 0.005 * spans[1])
+            axes.text(x, y, labels[i], size=_FONT, ha="center", va="bottom", **style)
+
+    def _body(self) -> str:
+        own = " Squares and bold type mark the text's own words." * bool(self.in_text.any())
+        return (
+            f"<p>The vectors of {len(self.words)} frequent words, scaled to length 1 and projected "
+            f"on the plane in which they vary most.{own} Words that are far apart here are far "
+            f"apart in the model, but neighbours here need not be close.</p>{self._svg()}"
+        )
+
+
+def _not_overlapping(centres: Floats, half_widths: Floats) -> list[int]:
+    """The labels to draw: each in turn, unless it would touch an earlier one. All is in points."""
+    kept: list[int] = []
+    for i, centre in enumerate(centres):
+        across, up = np.abs(centres[kept] - centre).T
+        if not np.any((across < half_widths[kept] + half_widths[i] + 2) & (up < 1.2 * _FONT)):
+            kept.append(i)
+    return kept

@@ -1,0 +1,106 @@
+"""How far back through time one token's loss reaches."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from scratchlm._arrays import Floats, Ids, State, leaves, map_leaves
+from scratchlm.explain.markup import printable, safe, table
+from scratchlm.explain.plotting import Plot, line_styles, log_scale
+from scratchlm.models.batches import Batch
+from scratchlm.models.stream import StreamModel
+from scratchlm.nn.gradients import Gradients
+
+_MOST_STEPS, _MOST_LOSSES = 50, 16
+
+
+def gradient_norms(model: StreamModel, ids: Ids) -> tuple[Ids, Floats]:
+    """‖∂ℓₜ/∂s‖, where ℓₜ = −log p(ids[t]) and s is the state before reading ids[t − k].
+
+    s is all that the model carries from step to step: h and c, of every layer. The positions t
+    are spread over the text, and run side by side as a batch. The model's own backward pass is
+    called a step at a time, which lays bare the gradient that each step hands to the one before.
+
+    Returns the positions (N,) and the norms (N, K), for k = 1 … K. Needs two tokens or more.
+    """
+    steps = min(_MOST_STEPS, 3 * len(ids) // 4)
+    positions = np.unique(np.linspace(steps, len(ids) - 1, _MOST_LOSSES).round().astype(int))
+    window = ids[positions + np.arange(-steps, 1)[:, None]]  # (K + 1, N), ending at each t.
+    state, caches = _states_before(model, ids, positions - steps), []
+    for inputs in window[:-2, None]:
+        (features, state), cache = model.features(Batch(inputs, inputs), state, None)
+        caches.append((features, cache))
+    (_, state), last = model.forward(Batch(window[-2:-1], window[-1:]), state)
+
+    d_loss = np.float64(len(positions))  # The loss is the batch's mean, and we want each one's.
+    d_state = model.backward((d_loss, map_leaves(np.zeros_like, state)), last, Gradients())
+    norms = [_norms(d_state)]
+    for features, cache in reversed(caches):
+        d_state = model.features_backward(np.zeros_like(features), d_state, cache, Gradients())
+        norms.append(_norms(d_state))
+    return positions, np.transpose(norms)
+
+
+def _states_before(model: StreamModel, ids: Ids, starts: Ids) -> State:
+    """One batch of the model's memories, each from just before it reads ids[start]."""
+    state, memories = model.start(), []
+    for t in range(starts[-1] + 1):
+        if t in starts:
+            memories.append(state[1])
+        state = model.advance(state, ids[t : t + 1])
+    columns = zip(*map(leaves, memories), strict=True)
+    return map_leaves(lambda _: np.concatenate(next(columns)), memories[0])
+
+
+def _norms(d_state: State) -> Floats:
+    """In float64, since the square of a vanishing gradient is too small for float32."""
+    parts = [d.reshape(len(d), -1) for d in leaves(d_state) if d is not None]
+    return np.linalg.norm(np.concatenate(parts, axis=1, dtype=np.float64), axis=1)
+
+
+class GradientDecay(Plot):
+    """For each model, by name: `positions` (N,) and `norms` (N, K), as in `gradient_norms`.
+
+    `decay` (K,) is what is plotted: the median over the positions of norms[:, k] / norms[:, 0].
+    """
+
+    title = "The gradient back through time"
+
+    def __init__(self, readers: Mapping[str, tuple[StreamModel, Ids]]) -> None:
+        self.positions: dict[str, Ids] = {}
+        self.norms: dict[str, Floats] = {}
+        self.decay: dict[str, Floats] = {}
+        for name, (model, ids) in readers.items():
+            self.positions[name], norms = gradient_norms(model, ids)
+            self.norms[name] = norms
+            self.decay[name] = np.median(norms / np.maximum(norms[:, :1], 1e-300), axis=0)
+
+    def _draw(self, figure: Any) -> None:
+        figure.set_size_inches(7.5, 3.6)
+        axes, lines = figure.subplots(), []
+        axes.axhline(1, linewidth=0)  # The scale holds even if every gradient is 0.
+        log_scale(axes, "y")
+        for decay, style in zip(self.decay.values(), line_styles(), strict=False):
+            shown = np.where(decay > 0, decay, np.nan)
+            lines += axes.plot(np.arange(1, len(decay) + 1), shown, marker=".", **style)
+        low, high = axes.get_ylim()
+        axes.set(xlabel="steps back", ylabel="norm, relative to 1 step back")
+        axes.set_ylim(min(low, 0.08), max(high, 1.2))
+        axes.locator_params("x", integer=True)
+        axes.grid()
+        axes.legend(lines, [printable(name) for name in self.decay])
+
+    def _body(self) -> str:
+        longest = max(map(len, self.decay.values()))
+        steps = sorted({k for k in (2, 5, 10, 20) if k < longest} | {longest})
+        rows = [
+            [safe(name), *(f"{decay[k - 1]:.2g}" if k <= len(decay) else "" for k in steps)]
+            for name, decay in self.decay.items()
+        ]
+        return (
+            "<p>The norm of the gradient of one token's loss, with respect to the recurrent state "
+            f"that many steps earlier: the median over up to {_MOST_LOSSES} tokens of this text. "
+            "Training can hardly teach a model to use what lies beyond the point where this has "
+            "vanished.</p>" + self._svg() + table(["Steps back", *map(str, steps)], rows)
+        )

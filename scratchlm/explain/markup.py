@@ -1,0 +1,92 @@
+"""Pieces of HTML. A user's text reaches a page only through these functions, so it stays text."""
+
+import json
+from collections.abc import Iterable, Sequence
+from html import escape
+from importlib.resources import files
+from typing import Any
+
+from scratchlm.explain.passage import Passage
+from scratchlm.text.tokenizer import END
+
+_LONGEST_LABEL = 40
+_JOINERS = "\u200c\u200d"
+_NO_NETWORK = (
+    "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'"
+)
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, which would be lost or would reorder their neighbours."""
+    keep = _JOINERS if len(text) > 1 else ""  # Inside a word, they shape its letters.
+    return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)
+
+
+def label(token: str, longest: int = _LONGEST_LABEL) -> str:
+    """A token as a reader can see it. This is plain text, for a plot or for `data`."""
+    cut = token if len(token) <= longest else token[: longest - 1] + "…"
+    return printable(cut).replace(" ", "␣")
+
+
+def safe(text: object) -> str:
+    """HTML that shows this text, in an element or in an attribute."""
+    return escape(printable(str(text)))
+
+
+def code(*tokens: str) -> str:
+    """HTML for a few tokens inside a sentence of ours."""
+    return f"<code>{safe(' '.join(map(label, tokens)))}</code>"
+
+
+def running_text(passage: Passage, kind: str, attributes: Iterable[str] | None = None) -> str:
+    """The passage with its own spacing, a paragraph for each sentence and a `.t` for each token."""
+    own = iter(attributes or [""] * len(passage))
+    paragraphs = []
+    for sentence in passage.sentences():
+        pieces = []
+        for word in sentence:
+            end = " end" * (word.token == END)
+            span = f'<span class="t{end}"{next(own)}>{safe(label(word.typed))}</span>'
+            pieces.append(" " * word.spaced + span)
+        paragraphs.append(f'<p dir="auto">{"".join(pieces).lstrip()}</p>')
+    return f'<div class="text {kind}">{"".join(paragraphs)}</div>'
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """A table whose cells are HTML already. A long one scrolls."""
+    head = "".join(f"<th>{heading}</th>" for heading in headings)
+    body = "".join(f"<tr><td>{'<td>'.join(row)}" for row in rows)
+    return f'<div class="scroll" tabindex="0"><table><thead><tr>{head}<tbody>{body}</table></div>'
+
+
+def notice(text: str) -> str:
+    """Something that the reader should know about what follows."""
+    return f'<p class="notice" role="note">{safe(text)}</p>'
+
+
+def data(widget: str, **values: Any) -> str:
+    """JSON for the function of this name in page.js. No `<` is left to end the element."""
+    text = json.dumps(values, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
+    text = text.replace("<", r"\u003c")
+    return f'<script type="application/json" data-widget="{widget}">{text}</script>'
+
+
+def document(title: str, body: str) -> str:
+    """A whole page, with its style and its script inside it."""
+    folder = files("scratchlm.explain")
+    style, script = (folder.joinpath(name).read_text("utf-8") for name in ("page.css", "page.js"))
+    return (
+        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
+        f'<meta http-equiv="Content-Security-Policy" content="{_NO_NETWORK}">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        f"<title>{safe(title)}</title>\n<style>\n{style}</style></head>\n"
+        f"<body><main>\n{body}\n</main>\n<script>\n{script}</script></body></html>\n"
+    )
+
+
+def framed(title: str, page: str) -> str:
+    """A page for a notebook. The frame keeps its style and the notebook's apart."""
+    return (
+        f'<iframe title="{safe(title)}" style="width:100%;height:600px;border:0" '
+        f'srcdoc="{escape(page)}"></iframe>'
+    )

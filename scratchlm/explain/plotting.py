@@ -1,0 +1,110 @@
+"""Matplotlib's figures, and their inline SVG, which follows the page into the dark."""
+
+import io
+import re
+import warnings
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import cycle
+from typing import Any
+
+from scratchlm.errors import MissingExtraError, import_extra
+from scratchlm.explain.markup import notice, safe
+from scratchlm.explain.view import View
+
+# Okabe and Ito's blue, vermilion and green, which colour-blind readers can tell apart.
+BLUE, ORANGE, GREEN = "#0072b2", "#c25400", "#007d5b"
+INK, MUTED, GRID, PAPER = "#1f2328", "#59636e", "#d8dee4", "#ffffff"
+_VARIABLES = {
+    BLUE: "blue",
+    ORANGE: "orange",
+    GREEN: "green",
+    INK: "ink",
+    MUTED: "muted",
+    GRID: "grid",
+    PAPER: "paper",
+}
+_STYLE = {
+    **dict.fromkeys(["text.color", "axes.labelcolor"], INK),
+    **dict.fromkeys(["axes.edgecolor", "xtick.color", "ytick.color"], MUTED),
+    **dict.fromkeys(["axes.spines.top", "axes.spines.right", "legend.frameon"], False),
+    "grid.color": GRID,
+    "axes.axisbelow": True,
+    "text.parse_math": False,  # A token may hold dollar signs.
+    "svg.fonttype": "none",  # The browser draws the text, in any script.
+    "svg.hashsalt": "scratchlm",  # Equal plots give equal bytes.
+}
+
+
+class Plot(View):
+    """A view that matplotlib draws."""
+
+    @abstractmethod
+    def _draw(self, figure: Any) -> None:
+        """Size an empty figure, and draw on it."""
+
+    def figure(self) -> Any:
+        """A new matplotlib `Figure`."""
+        with styled():
+            figure = import_extra("matplotlib.figure", "plot").Figure(layout="constrained")
+            self._draw(figure)
+        return figure
+
+    def _svg(self) -> str:
+        reason = why_no_plots()
+        return notice(f"No plot, since {reason}") if reason else svg(self.figure(), self.title)
+
+
+def why_no_plots() -> str | None:
+    """The line that says how to install matplotlib, if it is missing."""
+    try:
+        import_extra("matplotlib.figure", "plot")
+    except MissingExtraError as error:
+        return str(error)
+    return None
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Our own style, whatever the user's matplotlib is set to."""
+    with import_extra("matplotlib.style", "plot").context(["default", _STYLE]):
+        yield
+
+
+def svg(figure: Any, description: str) -> str:
+    """HTML for a figure, with each of our colours replaced by the style sheet's variable."""
+    file = io.StringIO()
+    with styled(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph |Matplotlib currently")  # Its font draws nothing.
+        unsigned = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        figure.savefig(file, format="svg", metadata=unsigned)
+    inside = file.getvalue().partition("<svg")[2].partition(">")[2]
+
+    def themed(tag: re.Match[str]) -> str:  # Only tags change, and never the text between them.
+        text = re.sub(r' id="[a-zA-Z.\d]+_\d+"', "", tag[0])  # The next figure repeats these.
+        for colour, name in _VARIABLES.items():
+            text = text.replace(colour, f"var(--{name})")
+        return re.sub(r"'DejaVu Sans',[^;\"]*", "Verdana, 'DejaVu Sans', sans-serif", text)
+
+    width, height = 72 * figure.get_size_inches()
+    return (
+        f'<div class="plot"><svg viewBox="0 0 {width:g} {height:g}" style="width:{width:g}pt" '
+        f'role="img" aria-label="{safe(description)}">{re.sub("<[^>]+>", themed, inside)}</div>'
+    )
+
+
+def line_styles() -> Iterator[dict[str, str]]:
+    """Yield styles that differ in their dashes too, so that colour is never the only clue."""
+    pairs = zip(cycle([BLUE, ORANGE, GREEN]), cycle(["-", "--", ":", "-."]))
+    return ({"color": colour, "linestyle": dashes} for colour, dashes in pairs)
+
+
+def log_scale(axes: Any, which: str) -> None:
+    """Make "x", "y" or both of them logarithmic, with plain numbers at the ticks."""
+    ticker = import_extra("matplotlib.ticker", "plot")
+    for name in which:
+        axes.set(**{f"{name}scale": "log"})
+        axis = getattr(axes, f"{name}axis")
+        axis.set_major_formatter(lambda x, _: f"{x:,g}".replace("e-0", "e-").replace("e+0", "e"))
+        axis.set_minor_locator(ticker.NullLocator())

@@ -1,0 +1,162 @@
+"""What a model expected at each token, and how far the token surprised it."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from scratchlm._arrays import Floats, Ids
+from scratchlm.errors import InputError, SettingsError
+from scratchlm.explain.markup import code, data, label, running_text, safe
+from scratchlm.explain.passage import Passage
+from scratchlm.explain.view import View
+from scratchlm.inference.decoding import likeliest
+from scratchlm.inference.protocol import LanguageModel
+from scratchlm.inference.scoring import distributions, summarize
+from scratchlm.text.tokenizer import UNKNOWN
+from scratchlm.text.vocabulary import UNK
+
+Readings: TypeAlias = Sequence[tuple[LanguageModel, Ids]]
+"""A model and the ids that it reads. A translator has one such pair for each sentence."""
+
+TEMPERATURES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.1, 1.25, 1.5, 2.0, 3.0, 5.0)
+_ONE = TEMPERATURES.index(1.0)
+_ALTERNATIVES, _IN_A_TOOLTIP = 10, 5
+
+
+def tempered(log_probs: Floats, temperatures: Sequence[float]) -> tuple[Floats, Floats]:
+    """log Z and the branching factor of q = exp(s) / Z, for each τ. s = (log p − max log p) / τ.
+
+    The entropy of q is log Z − Σ q s. Most of an n-gram model's words tie with others, so each
+    distinct value is worked out once. Shapes: (V,) -> two of (temperatures,).
+    """
+    values, repeats = np.unique(log_probs[log_probs > -np.inf], return_counts=True)
+    if not values.size:
+        return np.zeros(len(temperatures)), np.ones(len(temperatures))
+    s = np.outer(1 / np.array(temperatures, values.dtype), values - values[-1])
+    weights = np.exp(np.maximum(s, -60)) * repeats.astype(s.dtype)  # Underflow is slow.
+    z = weights.sum(axis=1, dtype=np.float64)
+    return np.log(z), z * np.exp(-(weights * s).sum(axis=1, dtype=np.float64) / z)
+
+
+class Predictions(View):
+    """Each token's log-probability and branching factor, and the likeliest tokens in its place.
+
+    Shapes: `log_probs` and `branching_factors` (T,); `alternatives`, which are tokens, and
+    `alternative_log_probs` (T, 10); for a mixture, `shares` (T, parts).
+    """
+
+    title = "Surprise"
+
+    def __init__(self, readings: Readings, passage: Passage) -> None:
+        model = readings[0][0]
+        ids = np.concatenate([ids for _, ids in readings])
+        rows = (row for reader, read in readings for row in distributions(reader, read))
+        found = []
+        for token, row in zip(ids, rows, strict=True):
+            if not row.max() < np.inf:
+                raise InputError("this model's probabilities are not numbers: train it again")
+            best = likeliest(row, _ALTERNATIVES)
+            found.append((row[token], best, row[best], *tempered(row, TEMPERATURES)))
+        log_probs, best, best_log_probs, log_z, branching = map(np.array, zip(*found, strict=True))
+        self.tokens = model.vocabulary.tokens(ids)
+        self.log_probs: Floats = log_probs.astype(np.float64)
+        self.branching_factors: Floats = branching[:, _ONE]
+        self.alternatives = [model.vocabulary.tokens(row) for row in best]
+        self.alternative_log_probs: Floats = best_log_probs.astype(np.float64)
+        self.perplexity = summarize(self.log_probs, ids).perplexity if model.normalized else None
+        self.shares: Floats | None = None
+        self._readings, self._passage, self._unknown = readings, passage, ids == UNK
+        self._log_z, self._branching = log_z, branching
+        self._parts: list[str] = []
+
+    def _credit(self, parts: dict[str, "Predictions"], weights: Sequence[float]) -> None:
+        """Find λₖ pₖ / Σⱼ λⱼ pⱼ: how much of a mixture's probability each of its parts gave."""
+        terms = np.exp([part.log_probs for part in parts.values()]).T * weights
+        total = terms.sum(axis=1, keepdims=True)
+        self._parts, self.shares = list(parts), terms / np.where(total > 0, total, 1)
+
+    def _body(self) -> str:
+        # The deepest shade is for a token that a uniform guess would have done as well on.
+        most = math.ceil(math.log2(len(self._readings[0][0].vocabulary)))
+        heat = np.clip(-self.log_probs / math.log(2) / most, 0, 1)
+        attributes = [
+            f' tabindex="0" style="--v:{value:.2f}"' + " data-unknown" * bool(is_unknown)
+            for value, is_unknown in zip(heat, self._unknown, strict=True)
+        ]
+        overall = "Its scores do not sum to 1, so this model has no perplexity."
+        if self.perplexity is not None:
+            shown = f"{self.perplexity:,.1f}".replace("inf", "infinite")
+            overall = f"The perplexity of these {len(heat):,} tokens is <b>{shown}</b>."
+        unknown = f"A dotted line marks a word that is scored as {code(UNKNOWN)}."
+        return (
+            f"<p>A token's surprise is −log₂ of its probability. {overall} "
+            "Point at a token, or use Tab and the arrow keys, to see what the model expected.</p>"
+            f'<p class="legend">0 <span class="ramp"></span> {most} bits or more. '
+            f"{unknown * bool(self._unknown.any())}</p>"
+            + running_text(self._passage, "surprise", attributes)
+            + data(
+                "surprise",
+                **self._likeliest(_IN_A_TOOLTIP),
+                branching=self.branching_factors.round(2).tolist(),
+                measure="score" if self.perplexity is None else "probability",
+                parts=self._parts,
+                shares=None if self.shares is None else self.shares.round(3).tolist(),
+            )
+        )
+
+    def _likeliest(self, top: int) -> dict[str, Any]:
+        """For page.js: each place's own token and then its alternatives, with their log p."""
+        rows = zip(self.tokens, self.alternatives, strict=True)
+        log_probs = np.column_stack([self.log_probs, self.alternative_log_probs[:, :top]])
+        return {
+            "words": [[label(word) for word in (token, *others[:top])] for token, others in rows],
+            "logProbs": [
+                [round(x, 5) if x > -math.inf else None for x in row] for row in log_probs.tolist()
+            ],
+        }
+
+
+class NextWord(View):
+    """The distribution at any place in the text, and at any temperature."""
+
+    title = "The next word, by temperature"
+
+    def __init__(self, predictions: Predictions) -> None:
+        self.words = predictions._readings[0][0].vocabulary.words
+        self._predictions = predictions
+
+    def probs(self, position: int, temperature: float = 1.0) -> Floats:
+        """softmax(log p / τ), for the token at this position of the text. Shape: (V,)."""
+        readings = self._predictions._readings
+        places = [(model, ids[:t]) for model, ids in readings for t in range(len(ids))]
+        if not -len(places) <= position < len(places):
+            raise InputError(f"position {position} is outside the text's {len(places)} tokens")
+        if not 0 < temperature < math.inf:
+            raise SettingsError(f"the temperature must be a number above 0, not {temperature!r}")
+        model, before = places[position]
+        log_probs = model.log_probs(model.read(before))[0].astype(np.float64)
+        weights = np.exp((log_probs - log_probs.max()) / temperature)
+        return weights / weights.sum()
+
+    def _body(self) -> str:
+        found = self._predictions
+        options = "".join(
+            f"<option>{t}: {safe(label(word.typed))}" for t, word in enumerate(found._passage)
+        )
+        return (
+            "<p>Temperature divides the logits. Below 1 it favours the likeliest words, and above "
+            "1 it evens them out. The branching factor, exp(entropy), is the number of equally "
+            "likely words that would leave the model as unsure.</p>"
+            f'<p class="controls"><label>Place <select>{options}</select></label> '
+            f'<label>Temperature <input type="range" max="{len(TEMPERATURES) - 1}" '
+            f'value="{_ONE}"> <output></output></label></p>'
+            '<p class="context" dir="auto"></p><div class="bars"></div><p class="legend"></p>'
+        ) + data(
+            "nextWord",
+            **found._likeliest(_ALTERNATIVES),
+            temperatures=TEMPERATURES,
+            logZ=found._log_z.round(5).tolist(),
+            branching=found._branching.round(2).tolist(),
+        )

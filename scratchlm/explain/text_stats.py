@@ -1,0 +1,185 @@
+"""A text's counts, and the laws that make n-grams sparse."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from scratchlm._arrays import Floats, Ids
+from scratchlm.errors import InputError
+from scratchlm.explain.markup import document
+from scratchlm.explain.plotting import BLUE, ORANGE, Plot, log_scale, styled, svg
+from scratchlm.explain.settings import Counting, plot_format
+from scratchlm.explain.summary import facts
+from scratchlm.ngram.counts import NgramCounts
+from scratchlm.ngram.kernels import UNSEEN
+from scratchlm.storage import PathLike, replacing
+from scratchlm.text.corpus import Corpus, Text
+from scratchlm.text.vocabulary import BOS, EOS
+
+_HELD_OUT = 0.1
+_POINTS_FITTED = 100
+
+
+@dataclass(frozen=True)
+class PowerLaw:
+    """y = coefficient × xᵉ, where e is `slope`: a line, once both axes are logarithmic."""
+
+    coefficient: float
+    slope: float
+
+    @classmethod
+    def fit(cls, x: Ids, y: Ids) -> "PowerLaw | None":
+        """The least-squares line through (log x, log y), if there are two points."""
+        if len(x) < 2:
+            return None
+        slope, intercept = np.polyfit(np.log(x), np.log(y), 1)
+        return cls(float(np.exp(intercept)), float(slope))
+
+
+def stats(
+    text: Corpus | Text, valid: Corpus | Text | None = None, *, order: int = Counting.order
+) -> "TextStats":
+    """Count a text. Unseen n-grams are those of `valid`, or else of the text's last tenth."""
+    order = Counting(order).order
+    corpus = text if isinstance(text, Corpus) else Corpus.from_text(text)
+    tokenizer = corpus.vocabulary.tokenizer
+    if len(corpus.ids) == len(corpus):
+        raise InputError("the text has no tokens, only line ends: add text")
+    if valid is None:
+        unseen = unseen_shares(*corpus.split(_HELD_OUT), order) if len(corpus.ids) > 2 else []
+    else:
+        valid = valid if isinstance(valid, Corpus) else Corpus.from_text(valid, tokenizer)
+        if valid.vocabulary.tokenizer != tokenizer:
+            raise InputError("the two texts were tokenised differently: use one Tokenizer")
+        unseen = unseen_shares(corpus, valid, order)
+    return TextStats(corpus, np.array(unseen))
+
+
+def unseen_shares(train: Corpus, held_out: Corpus, order: int) -> list[float]:
+    """For n = 1, 2, …, the share of the held-out n-grams that the training text never has.
+
+    Every occurrence counts. Sentences are padded as for `NgramCounts`, and `<s>` is no unigram.
+    The list stops early if no sentence is long enough.
+    """
+    trie, words = NgramCounts(train, order)._trie, held_out.vocabulary.words
+    theirs = train.vocabulary.encode(words)
+    is_seen = np.array([word in train.vocabulary for word in words]) & (train.counts()[theirs] > 0)
+    is_seen[BOS] = True
+    padded = np.insert(held_out.ids, held_out.offsets[:-1], BOS)
+    # The n-grams that end at `ends` have these nodes in the trie. Each round adds a word to them.
+    ends, nodes = np.arange(len(padded)), np.where(is_seen[padded], theirs[padded] + 1, UNSEEN)
+    shares = [float(np.mean(nodes[padded != BOS] == UNSEEN))]
+    for _ in range(1, order):
+        goes_on = padded[ends] != EOS
+        if not goes_on.any():
+            break
+        ends, contexts = ends[goes_on] + 1, nodes[goes_on]
+        asked = (contexts != UNSEEN) & is_seen[padded[ends]]
+        nodes = np.full(len(ends), UNSEEN)
+        nodes[asked] = trie.children(contexts[asked], theirs[padded[ends[asked]]])
+        shares.append(float(np.mean(nodes == UNSEEN)))
+    return shares
+
+
+class TextStats(Plot):
+    """What `stats` returns. `</s>` counts as neither a token nor a type.
+
+    - `words` and `counts` (types,) are in order of rank, and `coverage[k − 1]` is the share of
+      the tokens that the first k cover.
+    - `unseen[n − 1]` is the share of held-out n-grams that are new.
+    - `growth` (2, points) is numbers of tokens, and how many types they hold.
+
+    Zipf's law is count ∝ rank⁻ᵅ, and Heaps' is types ∝ tokensᵝ. Both are fitted to points that
+    are evenly spaced on the logarithmic axis, since the rare words would otherwise decide alone.
+    """
+
+    title = "Text statistics"
+
+    def __init__(self, corpus: Corpus, unseen: Floats) -> None:
+        ids, counts = corpus.ids[corpus.ids != EOS], corpus.counts()
+        counts[EOS] = 0
+        ranked = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+        self.sentences, self.tokens, self.types = len(corpus), len(ids), len(ranked)
+        self.words, self.counts = corpus.vocabulary.tokens(ranked), counts[ranked]
+        self.coverage: Floats = self.counts.cumsum() / self.tokens
+        self.unseen = unseen
+
+        first_seen = np.full(len(counts), len(ids), np.int32)
+        np.minimum.at(first_seen, ids, np.arange(len(ids), dtype=np.int32))
+        # In the first few tokens nearly every word is new, whatever the language.
+        sizes = _spread(min(100, len(ids) // 10 + 1), len(ids))
+        self.growth: Ids = np.array([sizes, np.sort(first_seen).searchsorted(sizes)])
+        self._heaps = PowerLaw.fit(*self.growth)
+
+        repeated = np.count_nonzero(self.counts > 1)  # Counts of 1 are a floor, not a slope.
+        ranks = _spread(1, repeated if repeated > 1 else self.types)
+        self._zipf = PowerLaw.fit(ranks, self.counts[ranks - 1])
+        self.zipf_exponent = self._zipf and 0.0 - self._zipf.slope
+        self.heaps_exponent = self._heaps and self._heaps.slope
+
+    def describe(self) -> dict[str, Any]:
+        """What `scratchlm stats` prints, as JSON values."""
+        round_sizes = (k * 10**power for power in range(1, 9) for k in (1, 2, 5))
+        sizes = [*(size for size in round_sizes if size < self.types), self.types]
+        return {
+            "sentences": self.sentences,
+            "tokens": self.tokens,
+            "types": self.types,
+            "types_seen_once": int(np.count_nonzero(self.counts == 1)),
+            "zipf_exponent": self.zipf_exponent,
+            "zipf_coefficient": self._zipf and self._zipf.coefficient,
+            "heaps_exponent": self.heaps_exponent,
+            "heaps_coefficient": self._heaps and self._heaps.coefficient,
+            "coverage": [{"vocab_size": k, "share": float(self.coverage[k - 1])} for k in sizes],
+            "unseen": [{"order": n, "share": x} for n, x in enumerate(self.unseen.tolist(), 1)],
+        }
+
+    def save(self, path: PathLike) -> None:
+        """Write the plot as .png, .svg or .pdf, or a page with the numbers too as .html."""
+        suffix, figure = plot_format(path), self.figure()
+        with replacing(path) as file, styled():
+            if suffix in ("html", "htm"):
+                body = f"<h1>{self.title}</h1>{svg(figure, self.title)}{self._facts()}"
+                file.write(document(self.title, body).encode())
+            else:
+                figure.savefig(file, format=suffix, dpi=150)
+
+    def _draw(self, figure: Any) -> None:
+        figure.set_size_inches(9, 6.4)
+        (zipf, heaps), (coverage, unseen) = figure.subplots(2, 2)
+        ranks = _spread(1, self.types, 400)
+        _draw_law(zipf, ranks, self.counts[ranks - 1], self._zipf)
+        zipf.set(title="Zipf's law", xlabel="rank", ylabel="count")
+        _draw_law(heaps, self.growth[0], self.growth[1], self._heaps)
+        heaps.set(title="Heaps' law", xlabel="tokens", ylabel="types")
+        coverage.plot(ranks, 100 * self.coverage[ranks - 1], color=BLUE)
+        log_scale(coverage, "x")
+        coverage.set(title="Coverage", xlabel="vocabulary size", ylabel="% of tokens")
+        unseen.bar(np.arange(1, len(self.unseen) + 1), 100 * self.unseen, color=BLUE)
+        unseen.set(title="Unseen n-grams", xlabel="order", ylabel="% of held-out n-grams")
+        unseen.locator_params("x", integer=True, min_n_ticks=1)
+        for axes in (coverage, unseen):
+            axes.set_ylim(0, 101)
+            axes.grid(axis="y")
+
+    def _body(self) -> str:
+        return self._svg() + self._facts()
+
+    def _facts(self) -> str:
+        return "".join(facts(self.describe()))
+
+
+def _spread(first: int, last: int, points: int = _POINTS_FITTED) -> Ids:
+    """Distinct whole numbers, about evenly spaced in their logarithms."""
+    return np.unique(np.geomspace(first, last, points).round().astype(np.int64))
+
+
+def _draw_law(axes: Any, x: Ids, y: Ids, law: PowerLaw | None) -> None:
+    axes.plot(x, y, ".", color=BLUE, markersize=4, label="this text")
+    if law:
+        equation = f"slope {law.slope:.2f}"
+        axes.plot(x, law.coefficient * x**law.slope, "--", color=ORANGE, label=equation)
+    log_scale(axes, "xy")
+    axes.grid()
+    axes.legend()
