@@ -31,6 +31,7 @@ class Judge:
     def __init__(self, exercise: Exercise, seed: int, sandbox: Sandbox) -> None:
         self._exercise, self._sandbox = exercise, sandbox
         self._cases = draw_cases(exercise, seed)
+        self._slots = {id(case): f"case {at}" for at, case in enumerate(self._cases)}
         self._forward, *second = signatures(exercise)
         self._backward = second[0] if second else None
         self._returned = self._forward.returns + (["cache"] if exercise.backward else [])
@@ -83,10 +84,10 @@ class Judge:
         return [named(GLOBAL_CACHE) if i in stale else verdicts[i] for i in results]
 
     def _backward_trials(self, cases: list[Case]) -> tuple[list[Trial], set[int]]:
-        """The trials, and the gradients that another forward call in between changes."""
+        """The trials, and the gradients that change if other forward calls come in between."""
         trials, stale, raised = [], set(), False
-        for at, case in enumerate(cases):
-            trial = self._call_backward(case, between=cases[min(at ^ 1, len(cases) - 1)])
+        for case in cases:
+            trial = self._call_backward(case, afresh=False)
             if trial.error or not equal(trial.actual, trial.expected):
                 direct = self._call_backward(case)
                 differs = not direct.error and not equal(trial.actual, direct.actual)
@@ -133,20 +134,21 @@ class Judge:
         results = self._wrong_forward(forward, case)
         return results and attempt(backward, [*case.upstream, results[-1]], self._backward.returns)
 
-    def _call_forward(self, case: Case, keep_as: str = "case") -> Trial:
-        options = {"keep_as": keep_as} if self._backward else {}
+    def _call_forward(self, case: Case) -> Trial:
+        options = {"keep_as": self._slots[id(case)]} if self._backward else {}
         reply = self._sandbox.call(self._forward.name, case.arguments, **options)
         inputs = dict(zip(self._forward.parameters, case.arguments, strict=False))
         return Trial.of(case, inputs, case.results, reply, self._returned)
 
-    def _call_backward(self, case: Case, between: Case | None = None, **options: Any) -> Trial:
+    def _call_backward(self, case: Case, afresh: bool = True, **options: Any) -> Trial:
+        """Use the cache of a new forward call, or the one from when all the cases were run."""
         assert self._backward
-        forward = self._call_forward(case)
-        if between:
-            self._call_forward(between, keep_as="other")
+        if afresh:
+            self._call_forward(case)
         name, parameters, gradients = self._backward
-        reply = self._sandbox.call(name, case.upstream, cache_from="case", **options)
-        inputs = dict(zip(parameters, case.upstream, strict=False)) | forward.inputs
+        reply = self._sandbox.call(name, case.upstream, cache_from=self._slots[id(case)], **options)
+        inputs = dict(zip(parameters, case.upstream, strict=False))
+        inputs.update(zip(self._forward.parameters, case.arguments, strict=False))
         return Trial.of(case, inputs, case.gradients, reply, gradients)
 
 
