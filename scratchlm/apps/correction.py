@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from scratchlm.apps.channel import KEYS, Dictionary, dictionary_of
 from scratchlm.apps.english import confusions, is_wrong_article
 from scratchlm.apps.lattice import Arc, Lattice, best_path
-from scratchlm.apps.prose import Word, words_of_prose
+from scratchlm.apps.prose import Word, split_sentences, words_of_prose
 from scratchlm.apps.reading import Reader, fold, is_letter, reader_of
 from scratchlm.apps.settings import Correcting
 from scratchlm.errors import InputError, SettingsError
@@ -52,8 +52,9 @@ def correct_lines(
     if reader.tokenizer.unit == "paragraph":
         lines = ("\n".join(group) for _, group in groupby(lines, lambda line: not line.strip()))
     lay_out = _character_lattice if by_characters else _word_lattice
-    for sentence in lines:
-        yield from best_path(model, lay_out(reader, sentence, settings)).split("\n")
+    for text in lines:
+        lattices = (lay_out(reader, sentence, settings) for sentence in split_sentences(text))
+        yield from "".join(best_path(model, lattice) for lattice in lattices).split("\n")
 
 
 class _Place(NamedTuple):

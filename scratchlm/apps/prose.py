@@ -1,6 +1,8 @@
 """Which words of a text a corrector may touch: not numbers, addresses or code, and seldom names."""
 
 import re
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from scratchlm.apps.reading import is_letter, written_like
@@ -8,8 +10,10 @@ from scratchlm.text.tokenizer import Tokenizer
 
 _NOT_PROSE = re.compile(r"[\d@#/\\=<>`|~^&]|[^\W_][._:]+[^\W_]|\w[(\[]|__|^[-.$%]{1,2}\w")
 """Marks all that lies between two spaces as a number, an address, a path, a flag or code."""
-_ENDS_A_SENTENCE = re.compile(r"[.!?…:][\"'”’)\]]*$")
-_TITLE_OR_INITIAL = re.compile(r"(?:[A-Z]|Mr|Mrs|Ms|Dr|Prof|St)\.")
+_END = re.compile(r"[.!?…][\"'”’)\]]*$")
+_ABBREVIATION = re.compile(r"(?i)\W*(?:(?:[a-z]\.)+|(?:mr|mrs|ms|dr|prof|st|vs)\.)")
+_OPENERS = "\"'“‘(["
+_WORDS = Tokenizer("word")
 _LONGEST_WORD = 40
 
 _DOUBT_AT_THE_START, _DOUBT_OF_A_NAME = 0.05, 0.0005
@@ -25,12 +29,12 @@ class Word(NamedTuple):
     text: str
     doubt: float
     shouted: bool
-    """Its whole line is in capitals."""
+    """Its whole sentence is in capitals."""
     following: str
 
     @property
     def is_name(self) -> bool:
-        """Whether it has a capital that neither the sentence's start nor the line explains."""
+        """Whether it has a capital that nothing else explains."""
         return self.doubt == _DOUBT_OF_A_NAME
 
     def replaced_by(self, meant: str) -> str:
@@ -39,26 +43,33 @@ class Word(NamedTuple):
         return text.upper() if self.shouted else text
 
 
+def split_sentences(text: str) -> Iterator[str]:
+    """Cut before each capital that follows a sentence's end. The parts add up to the text."""
+    start = 0
+    for before, chunk in pairwise(re.finditer(r"\S+", text)):
+        has_ended = _END.search(before[0][-8:]) and not _ABBREVIATION.fullmatch(before[0])
+        if has_ended and chunk[0].lstrip(_OPENERS)[:1].isupper():
+            yield text[start : chunk.start()]
+            start = chunk.start()
+    yield text[start:]
+
+
 def words_of_prose(sentence: str) -> dict[int, Word]:
     """The words that may be mistakes, by where they start."""
-    words, tokenizer, shouted, is_first = {}, Tokenizer("word"), sentence.isupper(), True
-    for chunk in re.finditer(r"\S+", sentence):
-        for start, end in [] if _NOT_PROSE.search(chunk[0]) else tokenizer.spans(chunk[0]):
-            text = chunk[0][start:end]
-            if not is_letter(text[0]):
-                continue
-            has_capital, has_more = text[0].isupper(), text[1:] != text[1:].lower()
-            if shouted or not (has_capital or has_more):
-                doubt = 1.0
-            else:
-                doubt = _DOUBT_AT_THE_START if is_first and not has_more else _DOUBT_OF_A_NAME
+    words, chunks, is_first = {}, list(re.finditer(r"\S+", sentence)), True
+    shouted = sentence.isupper() and len(chunks) > 1
+    for chunk in chunks:
+        is_first = is_first or chunk[0][0] in '"“'
+        for start, end in [] if _NOT_PROSE.search(chunk[0]) else _WORDS.spans(chunk[0]):
+            text, after = chunk[0][start:end], chunk.start() + end
+            has_more = text[1:] != text[1:].lower()
             is_mixed = has_more and not text.isupper()  # iPhone
-            if len(text) <= _LONGEST_WORD and not is_mixed and "_" not in text:
-                following = sentence[chunk.start() + end : chunk.start() + end + 8]
-                words[chunk.start() + start] = Word(text, doubt, shouted, following)
+            if not is_letter(text[0]) or len(text) > _LONGEST_WORD or is_mixed or "_" in text:
+                continue
+            doubt = 1.0
+            if text[0].isupper() and not shouted:
+                doubt = _DOUBT_AT_THE_START if is_first and not has_more else _DOUBT_OF_A_NAME
+            words[chunk.start() + start] = Word(text, doubt, shouted, sentence[after : after + 8])
             is_first = False
-        if _ENDS_A_SENTENCE.search(chunk[0][-8:]):
-            is_first = not _TITLE_OR_INITIAL.fullmatch(chunk[0])
-        elif any(map(str.isalnum, chunk[0])):
-            is_first = False
+        is_first = is_first and not any(map(str.isalpha, chunk[0]))
     return words
