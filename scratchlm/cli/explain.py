@@ -62,12 +62,15 @@ def _explain(args: Namespace) -> None:
         raise SettingsError(f"the page is HTML, so {args.output} will not do: end it in .html")
     text = _lines(args.text, args.words, "--text", args.encoding)
     target = _lines(args.target, args.target_text, "--target-text", args.encoding)
+    paths = [args.model, *args.compare]
+    names = [Path(path).name for path in paths]  # A page gets shared, so it names no folder,
+    names = names if len(set(names)) == len(names) else paths  # unless that tells models apart.
     page = views.explain(
         _open(args.model, args.encoding),
         text,
         target=target,
-        compare={path: _open(path, args.encoding) for path in args.compare},
-        name=args.model,
+        compare={n: _open(p, args.encoding) for n, p in zip(names[1:], args.compare, strict=True)},
+        name=names[0],
         max_tokens=settings.max_tokens,
     )
     page.save(args.output)

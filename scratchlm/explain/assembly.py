@@ -78,10 +78,7 @@ class _Builder:
     ) -> None:
         if text is None:
             text = _sample(model)
-            self.notices.append(
-                "No text was given, so the model reads a sample of its own, which surprises it "
-                "less than real text would."
-            )
+            self.notices.append("No text was given, so this is a sample that the model wrote.")
         lines, *copies = tee(as_lines(text), 1 + len(others))
         passage, own = self._read(model, lines), self.groups[""]
         own["tokens"] = predictions = self._predict(model, title, passage, "")

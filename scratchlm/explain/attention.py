@@ -37,8 +37,8 @@ class Attention(Plot):
         first = self._passage[0]._replace(spaced=True)
         with_start = Passage([_START, first, *self._passage[1:]])
         return (
-            "<p>Point at a token, or tab to it, to shade the earlier states from which it was "
-            f"predicted. The plot shows the first {_PLOTTED} tokens at most.</p>"
+            "<p>Point at a token to shade the earlier states from which it was predicted, the "
+            f"heaviest in full. The plot shows up to {_PLOTTED} tokens.</p>"
             + running_text(with_start, "keys queries", ["", *[' tabindex="0"'] * len(self.tokens)])
             + data("attention", rows=_visible_weights([self.weights]))
             + self._svg()
@@ -66,8 +66,8 @@ class Alignment(Plot):
             for source, target in self._pairs
         )
         return (
-            "<p>Point at a token of a translation, or tab to it, to shade the source tokens that "
-            f"it attended to. The plot shows the first sentence, up to {_PLOTTED} tokens.</p>"
+            "<p>Point at a token of a translation to shade the source tokens that it attended to, "
+            f"the heaviest in full. The plot shows the first sentence, up to {_PLOTTED} tokens.</p>"
             f'<div class="pairs">{pairs}</div>'
             + data("attention", rows=_visible_weights(self.weights))
             + self._svg()
@@ -89,11 +89,11 @@ def _heat_map(figure: Any, weights: Floats, rows: list[str], columns: list[str],
     height, width = weights.shape
     figure.set_size_inches(max(2.6 + 0.17 * width, 4.5), max(1.6 + 0.17 * height, 3.5))
     # One colour, from clear to solid, shows on light paper and on dark.
-    ramp = import_extra("matplotlib.colors", "plot").LinearSegmentedColormap.from_list(
-        "attention", ["#1f84d600", "#1f84d6ff"]
-    )
+    colors = import_extra("matplotlib.colors", "plot")
+    ramp = colors.LinearSegmentedColormap.from_list("attention", ["#1f84d600", "#1f84d6ff"])
+    norm = colors.PowerNorm(0.5, vmin=0, vmax=1)  # A square root keeps small weights visible.
     axes = figure.subplots()
-    image = axes.imshow(weights, cmap=ramp, vmin=0, interpolation="none", aspect="auto")
+    image = axes.imshow(weights, cmap=ramp, norm=norm, interpolation="none", aspect="auto")
     axes.set_xticks(range(width), [label(w, 14) for w in columns[:width]], rotation=90, size=8)
     axes.set_yticks(range(height), [label(w, 14) for w in rows[:height]], size=8)
     axes.set(xlabel=what, ylabel="predicted token")

@@ -59,7 +59,7 @@ class EmbeddingMap(Plot):
         figure.set_size_inches(_WIDTH, _HEIGHT)
         figure.set_layout_engine("none")  # Labels are placed by the size of the axes.
         axes = figure.add_axes((0.04, 0.06, 0.94, 0.92), xticks=[], yticks=[])
-        axes.scatter(*self.points[~self.in_text].T, s=6, color=MUTED, linewidths=0)
+        axes.scatter(*self.points[~self.in_text].T, s=6, color=MUTED, linewidths=0, alpha=0.5)
         axes.scatter(*self.points[self.in_text].T, s=14, color=BLUE, linewidths=0, marker="s")
         axes.margins(0.07, 0.04)
         axes.set_xlabel(f"first component: {self.explained[0]:.0%} of the variance")
@@ -75,7 +75,7 @@ class EmbeddingMap(Plot):
     def _body(self) -> str:
         own = " Squares and bold type mark the text's own words." * bool(self.in_text.any())
         return (
-            f"<p>The vectors of {len(self.words)} frequent words, scaled to length 1 and projected "
+            f"<p>The vectors of {len(self.words)} words, scaled to length 1 and projected "
             f"on the plane in which they vary most.{own} Words that are far apart here are far "
             f"apart in the model, but neighbours here need not be close.</p>{self._svg()}"
         )

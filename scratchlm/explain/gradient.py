@@ -89,7 +89,8 @@ class GradientDecay(Plot):
         axes.set_ylim(min(low, 0.08), max(high, 1.2))
         axes.locator_params("x", integer=True)
         axes.grid()
-        axes.legend(lines, [printable(name) for name in self.decay])
+        names = map(printable, self.decay)  # The ends of long paths are what tells them apart.
+        axes.legend(lines, [name if len(name) <= 50 else "…" + name[-49:] for name in names])
 
     def _body(self) -> str:
         longest = max(map(len, self.decay.values()))

@@ -12,11 +12,11 @@ const all = (section, selector) => [...section.querySelectorAll(selector)];
 const probability = (logProb) => (logProb === null ? 0 : Math.exp(logProb));
 const shown = (p) => (p === 0 ? "0" : p < 1e-4 ? p.toExponential(2) : p.toPrecision(3));
 
-// One row of a bar chart: a name, a bar and a number.
+// One row of a bar chart: a name, a number and a bar.
 function bar(name, value, className = "") {
   const fill = make("i", className);
   fill.style.setProperty("--v", Math.min(value, 1));
-  return [make("bdi", className, name), fill, make("span", className, shown(value))];
+  return [make("bdi", className, name), make("span", className, shown(value)), fill];
 }
 
 // Rows for the alternatives, and for the text's own token, which comes first in both lists.

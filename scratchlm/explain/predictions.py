@@ -8,7 +8,7 @@ import numpy as np
 
 from scratchlm._arrays import Floats, Ids
 from scratchlm.errors import InputError, SettingsError
-from scratchlm.explain.markup import code, data, label, running_text, safe
+from scratchlm.explain.markup import code, data, label, printable, running_text, safe
 from scratchlm.explain.passage import Passage
 from scratchlm.explain.view import View
 from scratchlm.inference.decoding import likeliest
@@ -101,7 +101,7 @@ class Predictions(View):
                 **self._likeliest(_IN_A_TOOLTIP),
                 branching=self.branching_factors.round(2).tolist(),
                 measure="score" if self.perplexity is None else "probability",
-                parts=self._parts,
+                parts=[printable(name) for name in self._parts],
                 shares=None if self.shares is None else self.shares.round(3).tolist(),
             )
         )

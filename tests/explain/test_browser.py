@@ -1,0 +1,100 @@
+"""A page in headless Chromium, light and dark."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+from urllib.parse import unquote
+
+import numpy as np
+import pytest
+
+import scratchlm
+from scratchlm.explain import explain
+from scratchlm.explain.markup import label
+from tests.explain.helpers import MARKUP
+
+CHROMIUM = shutil.which("chromium")
+FLAGS = [
+    "--headless",
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    *["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0),
+]
+CATCH_ERRORS = "<script>const errors = []; onerror = (message) => errors.push(message);</script>"
+
+pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="there is no chromium on PATH")
+
+
+def luminance(colour):
+    """As the Web Content Accessibility Guidelines define it."""
+    c = np.array(colour[:3]) / 255
+    return np.where(c <= 0.04045, c / 12.92, ((c + 0.055) / 1.055) ** 2.4) @ [
+        0.2126,
+        0.7152,
+        0.0722,
+    ]
+
+
+@pytest.mark.parametrize("is_dark", [False, True])
+def test_a_reader_sees_the_models_numbers(is_dark, tmp_path):
+    corpus = scratchlm.Corpus.from_text(MARKUP, scratchlm.Tokenizer("whitespace"))
+    neural = scratchlm.AttentionModel(corpus.vocabulary, hidden=5, layers=2, window=3)
+    for parameter in neural.distinct_parameters().values():
+        parameter.value *= 4  # So that units and words differ by more than the rounding.
+    model = scratchlm.mix([scratchlm.train_ngram(corpus, smoothing="witten-bell"), neural])
+    page = explain(model, MARKUP, name="<b>")
+    probe = Path(__file__).with_name("probe.js").read_text("utf-8")
+    html = page.html().replace("<body>", f"<body>{CATCH_ERRORS}")
+    html = html.replace("</body>", f"{page['next_word']._repr_html_()}<script>{probe}</script>")
+    (tmp_path / "page.html").write_text(html, "utf-8")
+    command = [CHROMIUM, *FLAGS, f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom"]
+    command += [
+        f"--blink-settings=preferredColorScheme={int(not is_dark)}",
+        "--window-size=600,800",
+    ]
+    done = subprocess.run(
+        [*command, (tmp_path / "page.html").as_uri()],
+        capture_output=True,
+        encoding="utf-8",
+        timeout=300,
+        check=True,
+    )
+    seen = json.loads(unquote(re.search(r"<body>(%7B[^<]*)", done.stdout)[1]))
+
+    assert (seen["errors"], seen["fetched"], seen["title"]) == ([], [], "<b> (mixture)")
+    assert seen["tokens"] == [*map(label, MARKUP.split()), "</s>"]
+    assert seen["overflow"] == 0
+    assert seen["framed"] >= 10
+
+    tokens = page["tokens"]
+    assert f"probability {np.exp(tokens.log_probs[1]):#.3g}" in seen["hovered"]
+    assert f"branching factor {tokens.branching_factors[1]:.1f}" in seen["hovered"]
+    assert seen["alternatives"][:5] == list(map(label, tokens.alternatives[2][:5]))
+    assert (seen["focused"], seen["dismissed"]) == (2, True)
+
+    assert [temperature for temperature, _ in seen["tempered"]] == [0.1, 0.5, 1, 5]
+    for temperature, shown in seen["tempered"]:
+        expected = np.sort(page["next_word"].probs(2, temperature))[::-1]
+        np.testing.assert_allclose(shown[:10], expected[:10], rtol=0.006)
+
+    assert [row[0] for row in seen["gates"]] == ["forget gate", "input gate", "output gate", "cell"]
+    for name, *shown in seen["gates"]:
+        expected = page["part2.gates"].values[name.replace(" ", "_")][1, :, 3]
+        tolerance = 0.01 if np.abs(expected).max() <= 1 else 0.1
+        np.testing.assert_allclose(np.array(shown, float), expected, atol=tolerance)
+
+    weights = page["part2.attention"].weights[4]
+    np.testing.assert_allclose(seen["shades"][:-1], weights / weights.max(), atol=0.03)
+
+    assert (luminance(seen["paper"]) < 0.5) == is_dark
+    assert len(seen["contrasts"]) > 30
+    for pair in seen["contrasts"]:
+        low, high = sorted(map(luminance, pair))
+        assert (high + 0.05) / (low + 0.05) >= 4.5, pair
