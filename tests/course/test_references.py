@@ -18,7 +18,7 @@ from scratchlm.retrieval import Index
 
 SENTENCES = [line.split() for line in ("a cat sat", "a cat sat on a mat", "it sat on it", "a mat")]
 VOCABULARY = ["a", "cat", "sat", "on", "mat", "it", "</s>", "<unk>"]
-CONTEXTS = [(), ("<s>",), ("a",), ("<s>", "a"), ("sat", "on"), ("mat", "a"), ("a", "a")]
+CONTEXTS = [(), ("<unk>",), ("<s>",), ("a",), ("<s>", "a"), ("sat", "on"), ("mat", "a"), ("a", "a")]
 
 
 def cases(assignment, name):
