@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from scratchlm import (
+        course as course,
         errors as errors,
         explain as explain,
         ngram as ngram,

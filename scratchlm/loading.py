@@ -1,11 +1,10 @@
 """From a file to the object that it holds."""
 
 import importlib
-from pathlib import Path
 from typing import Any
 
 from scratchlm.errors import ModelFileError
-from scratchlm.storage import PathLike, Record, read_record, reading_model
+from scratchlm.storage import PathLike, Record, is_model_file, read_record, reading_model
 from scratchlm.text.files import DEFAULT_ENCODING
 
 # Each class is imported only when a file needs it. A file can name nothing but a key.
@@ -31,9 +30,7 @@ def load(path: PathLike, *, encoding: str = DEFAULT_ENCODING, **user_code: Any) 
 
     A file holds no code. For a model built on yours, pass it again: `cell=` or `features=`.
     """
-    with reading_model(path), Path(path).open("rb") as file:
-        is_archive = file.read(2) == b"PK"
-    if not is_archive:
+    if not is_model_file(path):
         from scratchlm.ngram.arpa import read_arpa
 
         return read_arpa(path, encoding=encoding)

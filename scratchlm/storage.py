@@ -86,6 +86,14 @@ def write_record(path: PathLike, record: Record) -> None:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
+def is_model_file(path: PathLike) -> bool:
+    """Whether a file starts as a model file does. A pipe is not looked into, or used up."""
+    if path == "-" or is_device(path):
+        return False
+    with reading_model(path), Path(path).open("rb") as file:
+        return file.read(4) == b"PK\x03\x04"
+
+
 def read_record(path: PathLike) -> Record:
     """Read what `write_record` wrote. The zip's checksums catch a damaged byte."""
     with reading_model(path), Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as archive:

@@ -86,7 +86,7 @@ def train_and_report(model: Any, data: Any, valid: Any, args: Namespace, **train
         model, data, valid, output=args.output, resume=args.resume, **training
     )
     best = min(reversed(history), key=lambda row: row["valid_loss"] or 0)
-    result = {"model": args.output, **best}
+    result = {"output": args.output, **best}
     if model.kind == "autoencoder":
         result["reconstruction_accuracy"] = model.reconstruction_accuracy(valid or data)
     print_result(result, args.json)

@@ -15,7 +15,7 @@ from scratchlm.cli.options import (
 from scratchlm.cli.parser import Parser, given
 from scratchlm.cli.printing import print_json, print_result, table
 from scratchlm.errors import InputError
-from scratchlm.storage import PathLike
+from scratchlm.storage import PathLike, is_model_file
 from scratchlm.text.files import DEFAULT_ENCODING
 from scratchlm.text.vocabulary import VocabularyLimits
 from scratchlm.vectors.evaluation import Scoring
@@ -28,7 +28,7 @@ def open_vectors(path: PathLike, encoding: str = DEFAULT_ENCODING) -> WordVector
 
     --encoding also describes the user's other files, so this one gets it only if it is not UTF-8.
     """
-    if _is_model_file(path):
+    if is_model_file(path):
         return WordVectors.from_model(scratchlm.load(path))
     try:
         return vectors.load_vectors(path)
@@ -36,13 +36,6 @@ def open_vectors(path: PathLike, encoding: str = DEFAULT_ENCODING) -> WordVector
         if not isinstance(error.__cause__, UnicodeError):
             raise
         return vectors.load_vectors(path, encoding=encoding)
-
-
-def _is_model_file(path: PathLike) -> bool:
-    if not Path(path).is_file():  # A pipe can be read only once.
-        return False
-    with Path(path).open("rb") as file:
-        return file.read(4) == b"PK\x03\x04"
 
 
 def add_skipgram(parser: Parser) -> None:

@@ -92,7 +92,7 @@ class MaxentSettings(Settings):
     """For `maxent`."""
 
     order: int = setting(3, "the longest n-gram that is a feature", at_least=1, at_most=100)
-    prior_variance: float = setting(2.0, "σ² of the Gaussian prior; 0 for no prior", at_least=0)
+    prior_variance: float = setting(4.0, "σ² of the Gaussian prior; 0 for no prior", at_least=0)
 
 
 @dataclass(frozen=True)

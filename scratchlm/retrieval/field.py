@@ -1,16 +1,15 @@
 """One view of a collection, its words or its concepts, as numbers."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from scratchlm._arrays import Floats, Ids, Mask
-from scratchlm.retrieval.kernels.pieces import expand, number_pieces
 from scratchlm.storage import Record
-
-_END = b"\xff"  # Marks where a document ends. No UTF-8 has this byte.
+from scratchlm.text.kernels import distinct_pieces, expand
 
 Query: TypeAlias = dict[int, float]
 """c(w, q): how much each term counts. A term that the collection lacks is left out."""
@@ -44,20 +43,15 @@ class Field:
         """
         text = bytearray()
         for own in texts:
-            text += own.encode(errors="surrogatepass")
-            text += b" " + _END + b" "
-        numbers, firsts = number_pieces(np.frombuffer(text, np.uint8))
+            text += own.replace("\n", " ").encode(errors="surrogatepass") + b"\n"
+        occurrences, spellings = distinct_pieces(np.frombuffer(text, np.uint8))
+        pieces = spellings.tobytes().decode(errors="surrogatepass").split(" ")[:-1]
+        del text, spellings
         ids: dict[str, int] = {}
-        own_terms, starts = [], [0]
-        for start, stop in zip(*firsts[:, :2].T.tolist(), strict=True):
-            if (piece := text[start:stop]) == _END:
-                own_terms.append(-1)
-            else:
-                for term in analyze(piece.decode(errors="surrogatepass")):
-                    own_terms.append(ids.setdefault(term, len(ids)))
-            starts.append(len(own_terms))
-        terms = expand(numbers, np.array(own_terms, np.int32), np.array(starts, np.int64))
-        del text, numbers
+        runs = [[ids.setdefault(term, len(ids)) for term in analyze(piece)] for piece in pieces]
+        runs.append([-1])  # The newline's, which marks where a document ends.
+        lengths = np.fromiter(map(len, runs), np.intp)
+        terms = expand(occurrences, np.fromiter(chain.from_iterable(runs), np.int32), lengths)
         ends = np.flatnonzero(terms < 0)
         return cls(list(ids), terms[terms >= 0], np.append(0, ends - np.arange(len(ends))))
 

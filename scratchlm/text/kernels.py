@@ -1,4 +1,4 @@
-"""The compiled loop that reads long texts. `numbering.py` has its plain twin."""
+"""The fused twin of `str.split` and a dictionary, which makes no string for a repeated piece."""
 
 import numpy as np
 
@@ -16,7 +16,7 @@ def distinct_pieces(data: Ids) -> tuple[Ids, Ids]:
     gaps = 0
     for byte in data:
         gaps += byte <= space
-    bits = int(np.log2(1.25 * gaps)) + 1
+    bits = int(np.log2(1.25 * gaps + 1)) + 1
     table = np.full(1 << bits, -1, np.int32)
     occurrences, starts = np.empty(2 * gaps + 1, np.int32), np.empty(gaps + 1, np.int64)
     spellings = np.empty(len(data), np.uint8)
@@ -49,3 +49,20 @@ def distinct_pieces(data: Ids) -> tuple[Ids, Ids]:
         occurrences[found] = -1
         found += byte == newline
     return occurrences[:found], spellings[: starts[distinct]]
+
+
+@kernel
+def expand(occurrences: Ids, ids: Ids, lengths: Ids) -> Ids:
+    """Replace each piece's number with its run of ids. The runs lie end to end in `ids`.
+
+    The last run is the newline's, since its number is −1.
+    """
+    ends, total = np.cumsum(lengths), 0
+    for piece in occurrences:
+        total += lengths[piece]
+    expanded, i = np.empty(total, np.int32), 0
+    for piece in occurrences:
+        for j in range(ends[piece] - lengths[piece], ends[piece]):
+            expanded[i] = ids[j]
+            i += 1
+    return expanded

@@ -47,7 +47,7 @@ def _encode_by_pieces(sentences: list[str], tokenizer: Tokenizer, encode: Encode
     text = "\n".join([*sentences, ""])
     if tokenizer.kind == "char" or len(text) < _CHARACTERS_WORTH_COMPILING:
         return None
-    from scratchlm.text.kernels import distinct_pieces  # Late: short texts never wait for Numba.
+    from scratchlm.text.kernels import distinct_pieces, expand  # Short texts never wait for Numba.
 
     data = np.frombuffer(text.encode("utf-8", "surrogatepass"), np.uint8)
     occurrences, spellings = distinct_pieces(data)
@@ -60,7 +60,4 @@ def _encode_by_pieces(sentences: list[str], tokenizer: Tokenizer, encode: Encode
         return encode([*pieces, END])[occurrences]
     tokens = [*map(tokenizer.tokenize, pieces), [END]]
     lengths = np.fromiter(map(len, tokens), np.intp)
-    # Copy each occurrence's run of ids, from where it ends among the pieces to where it ends here.
-    repeats = lengths[occurrences]
-    shifts = np.repeat(lengths.cumsum()[occurrences] - repeats.cumsum(), repeats)
-    return encode(chain.from_iterable(tokens))[shifts + np.arange(len(shifts))]
+    return expand(occurrences, encode(chain.from_iterable(tokens)), lengths)

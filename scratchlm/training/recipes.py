@@ -13,7 +13,7 @@ class Recipe(NamedTuple):
 
 
 DEFAULTS: dict[str, dict[str, Any]] = {
-    "maxent": {"batch_size": 512, "lr": 0.03, "clip": 0},
+    "maxent": {"batch_size": 512, "lr": 0.1, "clip": 0},
     "logbilinear": {"batch_size": 512},
     "window": {"batch_size": 512},
     "autoencoder": {"batch_size": 512, "lr": 0.05, "clip": 0},

@@ -1,0 +1,70 @@
+"""The manual's commands and code run, its links lead somewhere, and it leaves nothing out."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import scratchlm
+from scratchlm.cli.main import COMMANDS, KINDS
+from scratchlm.text.sample import write_sample
+from scratchlm.training import trainer
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+# In a page's commands, whatever trains by gradient descent is cut short.
+SHELL = """
+set -euo pipefail
+scratchlm() {
+  case "$1 ${2:-}" in
+    "train ngram" | "train skipgram" | "train cbow") ;;
+    "train "* | "demo "*) set -- "$@" --max-steps 3 ;;
+  esac
+  python -m scratchlm "$@"
+}
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="the commands are for a POSIX shell")
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page_runs_and_its_links_resolve(page, tmp_path, monkeypatch):
+    text = page.read_text(encoding="utf-8")
+    for link in re.findall(r"\]\((?!https?:)([^)#]+)", BLOCK.sub("", text)):
+        assert (page.parent / link).exists(), link
+
+    def train_briefly(*arguments, **settings):
+        return trainer.train(*arguments, **{"max_steps": 3, **settings})
+
+    monkeypatch.setattr(scratchlm, "train", train_briefly)
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.chdir(tmp_path)
+    write_sample("text")
+    names = {"__name__": "__main__"}
+    for language, code in BLOCK.findall(text):
+        if language == "python":
+            if "import torch" in code:
+                pytest.importorskip("torch")
+            exec(compile(code, page.name, "exec"), names)
+        elif "-m venv" not in code:  # The test command is what is running.
+            done = subprocess.run(["bash", "-c", SHELL + code], capture_output=True, text=True)
+            assert done.returncode == 0, f"{code}\n{done.stderr}"
+
+
+def test_every_command_and_flag_is_in_the_manual(cli):
+    manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    reference = (ROOT / "docs/commands.md").read_text(encoding="utf-8")
+    for command in [*([name] for name in COMMANDS), *(["train", kind] for kind in KINDS)]:
+        assert f"`{command[-1]}" in reference
+        for flag in re.findall(r"^  (--[a-z-]+)", cli(*command, "--help").out, re.MULTILINE):
+            assert flag in manual or flag.replace("--", "--no-") in manual, (command, flag)
+
+
+def test_every_public_name_is_in_the_reference():
+    reference = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    for name in [*scratchlm.__all__, *scratchlm.nn.__all__]:
+        assert re.search(rf"`(\w+\.)?{name}\b", reference), name
