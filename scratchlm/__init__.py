@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from scratchlm import (
+        apps as apps,
         course as course,
         errors as errors,
         explain as explain,
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
     from scratchlm.loading import load as load
     from scratchlm.models.attention import AttentionModel as AttentionModel
     from scratchlm.models.autoencoder import Autoencoder as Autoencoder
+    from scratchlm.models.cache import NeuralCache as NeuralCache
+    from scratchlm.models.dynamic import evaluate_dynamically as evaluate_dynamically
     from scratchlm.models.logbilinear import LogBilinearModel as LogBilinearModel
     from scratchlm.models.maxent import MaxentModel as MaxentModel
     from scratchlm.models.recurrent import (

@@ -14,7 +14,7 @@ from scratchlm.errors import MissingExtraError, import_extra
 
 PACKAGE = Path(scratchlm.__file__).parent
 ROWS = [
-    ["errors", "_jit", "_arrays", "_lazy", "_machine", "_settings"],
+    ["errors", "_jit", "_arrays", "_lazy", "_machine", "_settings", "_threads"],
     ["text", "storage"],
     ["nn", "inference"],
     ["ngram"],

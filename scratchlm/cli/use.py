@@ -12,6 +12,7 @@ from scratchlm.cli.printing import print_json, print_result
 from scratchlm.errors import InputError
 from scratchlm.inference.decoding import Decoding
 from scratchlm.inference.protocol import require_language_model
+from scratchlm.models.settings import DynamicSettings
 from scratchlm.text.corpus import Corpus
 from scratchlm.text.files import read_lines
 from scratchlm.text.parallel import read_pairs
@@ -26,6 +27,10 @@ def add_eval(parser: Parser) -> None:
     parser.add_argument(
         "--beam", type=int, metavar="N", help="for seq2seq's BLEU (default: greedy)"
     )
+    parser.add_argument(
+        "--dynamic", action="store_true", help="let a recurrent model learn from TEXT as it reads"
+    )
+    parser.add_settings(DynamicSettings(), "dynamic evaluation")
     parser.set_defaults(run=_eval)
 
 
@@ -37,7 +42,13 @@ def _eval(args: Namespace) -> None:
     else:
         vocabulary = require_language_model(model).vocabulary
         corpus = Corpus.from_files(args.text, vocabulary=vocabulary, encoding=args.encoding)
-        result = asdict(scratchlm.evaluate(model, corpus))
+        dynamic = given(args, DynamicSettings)
+        if args.dynamic or dynamic:
+            result = asdict(scratchlm.evaluate_dynamically(model, corpus, **dynamic))
+        else:
+            result = asdict(scratchlm.evaluate(model, corpus))
+        if args.dynamic or dynamic or model.adaptive:
+            result["adaptive"] = True
     print_result(result, args.json)
 
 

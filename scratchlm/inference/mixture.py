@@ -28,6 +28,7 @@ class Mixture(LanguageModel, Savable):
         self.models = tuple(map(require_language_model, models))
         self.vocabulary = _shared_vocabulary(self.models)
         self.weights = _checked_weights(weights, len(self.models))
+        self.adaptive = any(model.adaptive for model in self.models)
         # Each model's id for each of the mixture's words.
         self._ids = [model.vocabulary.encode(self.vocabulary.words) for model in self.models]
 

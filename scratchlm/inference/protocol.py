@@ -26,6 +26,9 @@ class LanguageModel(ABC):
     normalized: bool = True
     """False for a score, such as stupid back-off, that does not sum to 1 over the words."""
 
+    adaptive: bool = False
+    """True if the model learns from the text that it scores. Its perplexity is labelled so."""
+
     @abstractmethod
     def start(self, batch: int = 1) -> State:
         """`batch` copies of the state before a text's first token."""

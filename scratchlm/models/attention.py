@@ -5,17 +5,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scratchlm._arrays import Floats, Ids, Mask, State
-from scratchlm.models.base import Rng, readout, word_output
+from scratchlm.models.base import Rng, readout, recurrent_stack, word_output
 from scratchlm.models.batches import Batch, previous
 from scratchlm.models.settings import AttentionSettings
 from scratchlm.models.stream import StreamModel
 from scratchlm.nn.attention import AttentionCache
-from scratchlm.nn.dropout import Dropout
 from scratchlm.nn.embedding import Embedding
 from scratchlm.nn.fused_attention import FusedAttention
 from scratchlm.nn.fused_recurrent import FUSED_LAYERS
 from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.stack import Stack
 from scratchlm.text.vocabulary import EOS, Vocabulary
 
 
@@ -53,10 +51,10 @@ class AttentionModel(StreamModel):
         super().__init__(vocabulary, sizes)
         size, hidden = sizes.embedding or sizes.hidden, sizes.hidden
         self.embedding = Embedding(len(vocabulary), size, rng)
-        self.dropout = Dropout(sizes.dropout)
-        self.rnn = Stack(FUSED_LAYERS[sizes.cell], size, hidden, sizes.layers, sizes.dropout, rng)
+        self.rnn = recurrent_stack(FUSED_LAYERS[sizes.cell], hidden, sizes, rng)
+        self.dropout = self.rnn.dropout
         self.attention = FusedAttention(causal=True)
-        self.readout = readout(hidden + size, size, sizes.dropout, rng)
+        self.readout = readout(hidden + size, size, self.dropout, rng)
         self.output = word_output(self.embedding, None if sizes.tied else size, rng)
 
     def initial_state(self, batch: int) -> State:

@@ -10,6 +10,7 @@ from scratchlm._arrays import Floats, State
 from scratchlm._settings import Settings
 from scratchlm.errors import InputError
 from scratchlm.models.batches import Batch, Epoch
+from scratchlm.models.settings import RecurrentSettings
 from scratchlm.nn.dropout import Dropout
 from scratchlm.nn.embedding import Embedding
 from scratchlm.nn.gradients import Gradients
@@ -18,6 +19,7 @@ from scratchlm.nn.linear import Linear
 from scratchlm.nn.sampled_softmax import SampledSoftmaxOutput
 from scratchlm.nn.sequential import Sequential
 from scratchlm.nn.softmax_loss import SoftmaxLoss
+from scratchlm.nn.stack import MakeLayer, Stack
 from scratchlm.nn.tanh import Tanh
 from scratchlm.storage import Record, Savable
 from scratchlm.text.corpus import as_corpus
@@ -158,6 +160,18 @@ def word_output(embedding: Embedding, untied_inputs: int | None, rng: Rng) -> Sa
     return SampledSoftmaxOutput(untied_inputs or size, words, rng, weight=weight, never=BOS)
 
 
-def readout(inputs: int, outputs: int, dropout: float, rng: Rng) -> Sequential:
+def recurrent_stack(
+    make_layer: MakeLayer, hidden: int, sizes: RecurrentSettings, rng: Rng
+) -> Stack:
+    """Layers that read embeddings. A model uses their `dropout` before and after them too."""
+    noise: dict[str, Any] = {
+        "variational": sizes.variational,
+        "weight_dropout": sizes.weight_dropout,
+    }
+    inputs = sizes.embedding or sizes.hidden
+    return Stack(make_layer, inputs, hidden, sizes.layers, sizes.dropout, rng, **noise)
+
+
+def readout(inputs: int, outputs: int, dropout: Dropout, rng: Rng) -> Sequential:
     """tanh(x Uᵀ + d), and dropout: from vectors side by side to one of an embedding's size."""
-    return Sequential(compress=Linear(inputs, outputs, rng), tanh=Tanh(), dropout=Dropout(dropout))
+    return Sequential(compress=Linear(inputs, outputs, rng), tanh=Tanh(), dropout=dropout)

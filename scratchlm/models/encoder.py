@@ -5,16 +5,14 @@ from typing import Any
 import numpy as np
 
 from scratchlm._arrays import Floats, Ids, State
-from scratchlm.models.base import Rng
+from scratchlm.models.base import Rng, recurrent_stack
 from scratchlm.models.batches import PAD
 from scratchlm.models.settings import Seq2SeqSettings
-from scratchlm.nn.dropout import Dropout
 from scratchlm.nn.embedding import Embedding
 from scratchlm.nn.fused_recurrent import FUSED_LAYERS
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.sequential import Sequential
-from scratchlm.nn.stack import Stack
 
 _FORWARDS, _BACKWARDS = slice(None), slice(None, None, -1)
 
@@ -30,9 +28,10 @@ class Encoder(Layer):
 
     def __init__(self, words: int, sizes: Seq2SeqSettings, rng: Rng) -> None:
         size, ways = sizes.embedding or sizes.hidden, 1 + sizes.bidirectional
-        self.embed = Sequential(words=Embedding(words, size, rng), dropout=Dropout(sizes.dropout))
-        shape = (size, sizes.hidden // ways, sizes.layers, sizes.dropout)
-        self.directions = [Stack(FUSED_LAYERS[sizes.cell], *shape, rng) for _ in range(ways)]
+        embedding, layer = Embedding(words, size, rng), FUSED_LAYERS[sizes.cell]
+        stacks = [recurrent_stack(layer, sizes.hidden // ways, sizes, rng) for _ in range(ways)]
+        self.embed = Sequential(words=embedding, dropout=stacks[0].dropout)
+        self.directions = stacks
 
     def forward(self, source: Ids, rng: Rng = None) -> tuple[tuple[Floats, State], Any]:
         xs, embedded = self.embed.forward(source, rng)

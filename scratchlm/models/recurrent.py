@@ -8,18 +8,16 @@ from numpy.typing import ArrayLike
 
 from scratchlm._arrays import Floats, Ids, State
 from scratchlm.errors import ModelFileError, SettingsError
-from scratchlm.models.base import Rng, TrainableModel, word_output
+from scratchlm.models.base import Rng, TrainableModel, recurrent_stack, word_output
 from scratchlm.models.batches import Batch
 from scratchlm.models.settings import RecurrentSettings
 from scratchlm.models.stream import StreamModel
 from scratchlm.nn.cell import Cell
-from scratchlm.nn.dropout import Dropout
 from scratchlm.nn.embedding import Embedding
 from scratchlm.nn.fused_recurrent import LSTM, RNN, FusedRecurrent, Lookup
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.linear import Linear
 from scratchlm.nn.recurrent import Recurrent
-from scratchlm.nn.stack import Stack
 from scratchlm.storage import Record
 from scratchlm.text.vocabulary import Vocabulary
 
@@ -60,8 +58,8 @@ class RecurrentModel(StreamModel):
         super().__init__(vocabulary, sizes)
         make_layer = self.fused or (lambda *arguments: Recurrent(cell(*arguments)))  # type: ignore[misc]
         self.embedding = Embedding(len(vocabulary), size, rng)
-        self.dropout = Dropout(sizes.dropout)
-        self.rnn = Stack(make_layer, size, hidden, sizes.layers, sizes.dropout, rng)
+        self.rnn = recurrent_stack(make_layer, hidden, sizes, rng)
+        self.dropout = self.rnn.dropout
         self.projection = Linear(hidden, size, rng) if sizes.tied and size != hidden else None
         self.output = word_output(self.embedding, None if sizes.tied else hidden, rng)
 

@@ -8,17 +8,22 @@ from numpy.typing import ArrayLike
 from scratchlm._arrays import Floats, Ids, Mask, State, checked_ids, map_leaves
 from scratchlm.errors import InputError
 from scratchlm.inference.protocol import LanguageModel, select
-from scratchlm.models.base import FeatureModel, Rng, TrainableModel, readout, word_output
+from scratchlm.models.base import (
+    FeatureModel,
+    Rng,
+    TrainableModel,
+    readout,
+    recurrent_stack,
+    word_output,
+)
 from scratchlm.models.batches import PAD, Batch, Epoch, bucketed_epoch, groups_by_length, pair_batch
 from scratchlm.models.encoder import Encoder
 from scratchlm.models.settings import Seq2SeqSettings
-from scratchlm.nn.dropout import Dropout
 from scratchlm.nn.embedding import Embedding
 from scratchlm.nn.fused_attention import FusedAttention
 from scratchlm.nn.fused_recurrent import FUSED_LAYERS
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.sequential import Sequential
-from scratchlm.nn.stack import Stack
 from scratchlm.storage import Record
 from scratchlm.text.parallel import ParallelCorpus, as_parallel
 from scratchlm.text.vocabulary import EOS, Vocabulary
@@ -66,10 +71,12 @@ class Seq2SeqModel(FeatureModel):
         self.source_vocabulary = source_vocabulary
         self.encoder = Encoder(len(source_vocabulary), sizes, rng)
         self.embedding = Embedding(len(vocabulary), size, rng)
-        self.embed = Sequential(words=self.embedding, dropout=Dropout(sizes.dropout))
-        self.rnn = Stack(FUSED_LAYERS[sizes.cell], size, hidden, sizes.layers, sizes.dropout, rng)
+        self.rnn = recurrent_stack(FUSED_LAYERS[sizes.cell], hidden, sizes, rng)
+        self.embed = Sequential(words=self.embedding, dropout=self.rnn.dropout)
         self.attention = FusedAttention(scaled=False) if sizes.attention else None
-        self.readout = readout(hidden + size + hidden * sizes.attention, size, sizes.dropout, rng)
+        self.readout = readout(
+            hidden + size + hidden * sizes.attention, size, self.rnn.dropout, rng
+        )
         self.output = word_output(self.embedding, None if sizes.tied else size, rng)
 
     def features(self, batch: Batch, state: State, rng: Rng) -> tuple[tuple[Floats, State], Any]:

@@ -21,6 +21,10 @@ class RecurrentSettings(Settings):
     layers: int = setting(1, "how many recurrent layers to stack", at_least=1, at_most=1000)
     dropout: float = setting(0.3, _DROPOUT, at_least=0, below=1)
     tied: bool = setting(True, _TIED)
+    variational: bool = setting(False, "drop the same units at every time step")
+    weight_dropout: float = setting(
+        0.0, "the share of recurrent weights that training drops", at_least=0, below=1
+    )
 
 
 @dataclass(frozen=True)
@@ -126,3 +130,20 @@ class Translating(Settings):
             beam=self.beam,
             unk=self.unk,
         )
+
+
+@dataclass(frozen=True)
+class CacheSettings(Settings):
+    """For a neural cache."""
+
+    size: int = setting(500, "how many tokens it remembers", at_least=1, at_most=20_000)
+    sharpness: float = setting(0.3, "θ, which multiplies the similarities", at_least=0, at_most=100)
+    weight: float = setting(0.1, "λ, the cache's share of the probability", at_least=0, below=1)
+
+
+@dataclass(frozen=True)
+class DynamicSettings(Settings):
+    """For dynamic evaluation."""
+
+    dynamic_lr: float = setting(0.1, "the learning rate of --dynamic", above=0)
+    dynamic_bptt: int = setting(20, "tokens between its steps", at_least=1, at_most=1000)

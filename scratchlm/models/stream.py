@@ -1,12 +1,23 @@
 """The `LanguageModel` protocol for models that read a text as one stream."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from scratchlm._arrays import Floats, Ids, State
+from scratchlm._threads import map_meanwhile
 from scratchlm.inference.protocol import LanguageModel
 from scratchlm.models.base import FeatureModel
-from scratchlm.models.batches import Batch, Epoch, groups_by_length, padded, previous, stream_epoch
+from scratchlm.models.batches import (
+    PAD,
+    Batch,
+    Epoch,
+    groups_by_length,
+    padded,
+    previous,
+    stream_epoch,
+)
 from scratchlm.text.corpus import Corpus
 from scratchlm.text.vocabulary import EOS
 
@@ -56,13 +67,24 @@ class StreamModel(FeatureModel, LanguageModel):
         (features, memory), _ = self.features(Batch(inputs, inputs), memory, None)
         return features[-1], memory
 
-    def _score_columns(self, targets: Ids) -> Floats:
-        """log p of each token of texts (T, B) that lie side by side, a stretch at a time."""
-        inputs, scores = previous(targets), np.zeros(targets.shape)
-        memory, stretch = self.initial_state(targets.shape[1]), _TOKENS_AT_ONCE // targets.shape[1]
-        for t in range(0, len(targets), stretch):
-            batch = Batch(inputs[t : t + stretch], targets[t : t + stretch])
+    def stretches(self, targets: Ids) -> Iterator[tuple[Floats, Ids]]:
+        """Read texts (T, B) side by side. Yield (features, targets), a stretch at a time."""
+        inputs, memory = previous(targets), self.initial_state(targets.shape[1])
+        length = _TOKENS_AT_ONCE // targets.shape[1]
+        for t in range(0, len(targets), length):
+            batch = Batch(inputs[t : t + length], targets[t : t + length])
             (features, memory), _ = self.features(batch, memory, None)
-            kept = batch.mask
-            scores[t : t + stretch][kept] = self.output.score(features[kept], batch.targets[kept])
-        return scores
+            yield features, batch.targets
+
+    def _score_columns(self, targets: Ids) -> Floats:
+        """log p of each token of texts (T, B), and 0 for padding."""
+
+        def score(stretch: tuple[Floats, Ids]) -> Floats:
+            features, ids = stretch
+            scores, kept = np.zeros(ids.shape), ids != PAD
+            scores[kept] = self.output.score(features[kept], ids[kept])
+            return scores
+
+        # The recurrence cannot use a second core, but earlier stretches' softmax can, meanwhile.
+        each = map_meanwhile if targets.size > 4 * _TOKENS_AT_ONCE else map
+        return np.concatenate(list(each(score, self.stretches(targets))))

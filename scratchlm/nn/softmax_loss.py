@@ -22,6 +22,7 @@ class SoftmaxCache(NamedTuple):
     x: Floats
     d_logits: Floats
     d_bias: Floats
+    log_probs: Floats
 
 
 class SoftmaxLoss(Layer):
@@ -45,7 +46,7 @@ class SoftmaxLoss(Layer):
         kept, x, targets = self._kept_rows(x, targets, mask)
         logits = self._logits(x)
         log_probs, d_bias = fused_loss(logits, self._bias(), targets)
-        return -log_probs.sum() / max(len(x), 1), SoftmaxCache(kept, x, logits, d_bias)
+        return -log_probs.sum() / max(len(x), 1), SoftmaxCache(kept, x, logits, d_bias, log_probs)
 
     def backward(self, d_loss: Floats, cache: Any, grads: Gradients) -> Floats:
         factor = float(d_loss) / max(len(cache.x), 1)

@@ -10,6 +10,8 @@ from scratchlm.nn.dropout import Dropout
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer, Parameter, require_room
 from scratchlm.nn.recurrent import Recurrent
+from scratchlm.nn.variational_dropout import VariationalDropout
+from scratchlm.nn.weight_dropout import WeightDropout
 
 MakeLayer = Callable[[int, int, np.random.Generator | None], Recurrent]
 
@@ -31,11 +33,15 @@ class Stack(Layer):
         layers: int = 1,
         dropout: float = 0.0,
         rng: np.random.Generator | None = None,
+        *,
+        variational: bool = False,
+        weight_dropout: float = 0.0,
     ) -> None:
         self.layers = [make_layer(inputs, hidden, rng)]
         require_room(layers * self.layers[0].count_weights())
         self.layers += [make_layer(hidden, hidden, rng) for _ in range(1, layers)]
-        self.dropout = Dropout(dropout)
+        self.dropout = (VariationalDropout if variational else Dropout)(dropout)
+        self._noisy = [WeightDropout(layer, weight_dropout) for layer in self.layers]
 
     def parameters(self) -> dict[str, Parameter]:
         return {
@@ -64,9 +70,9 @@ class Stack(Layer):
         rng: np.random.Generator | None = None,
     ) -> tuple[tuple[Floats, State], list[tuple[Any, Any]]]:
         last_states, caches = [], []
-        for k, (layer, first) in enumerate(zip(self.layers, state, strict=True)):
+        for k, (layer, first) in enumerate(zip(self._noisy, state, strict=True)):
             xs, dropped = self.dropout.forward(xs, rng if k else None)
-            (xs, last), cache = layer.forward(xs, first, mask)
+            (xs, last), cache = layer.forward(xs, first, mask, rng)
             last_states.append(last)
             caches.append((dropped, cache))
         return (xs, tuple(last_states)), caches
@@ -78,7 +84,7 @@ class Stack(Layer):
         d_first_states = []
         for k in reversed(range(len(self.layers))):
             dropped, cache = caches[k]
-            d_xs, d_first = self.layers[k].backward((d_xs, d_last_states[k]), cache, grads)
+            d_xs, d_first = self._noisy[k].backward((d_xs, d_last_states[k]), cache, grads)
             d_xs = self.dropout.backward(d_xs, dropped, grads)
             d_first_states.append(d_first)
         return d_xs, tuple(d_first_states[::-1])

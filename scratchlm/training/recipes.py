@@ -30,6 +30,18 @@ RECIPES = {
         {"hidden": 200, "layers": 2, "dropout": 0.2},
         {"optimizer": "sgd", "lr": 20, "epochs": 6},
     ),
+    "ptb-fast": Recipe(
+        "lstm",
+        _TOKENISED,
+        {"dropout": 0.15},
+        {"softmax": "sampled", "weight_decay": 0.05, "epochs": 3},
+    ),
+    "ptb-best": Recipe(
+        "lstm",
+        _TOKENISED,
+        {"hidden": 320, "dropout": 0.35, "variational": True, "weight_dropout": 0.2},
+        {"softmax": "sampled", "weight_decay": 0.05, "batch_size": 32, "epochs": 10},
+    ),
     "ptb-maxent": Recipe("maxent", _TOKENISED, {"order": 4}, {"batch_size": 1024, "epochs": 3}),
     "ptb-logbilinear": Recipe(
         "logbilinear",

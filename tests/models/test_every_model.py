@@ -18,7 +18,8 @@ PAIRS = list(zip(TEXT.splitlines(), HELD_OUT.splitlines(), strict=True))
 
 size, one_or_two = st.integers(1, 4), st.integers(1, 2)
 NEURAL = {"embedding": size, "dropout": st.sampled_from([0, 0.3]), "tied": st.booleans()}
-RECURRENT = {**NEURAL, "hidden": size, "layers": one_or_two}
+DEEP = {**NEURAL, "hidden": size, "layers": one_or_two}
+RECURRENT = {**DEEP, "variational": st.booleans(), "weight_dropout": st.sampled_from([0, 0.3])}
 CELL = st.sampled_from(["rnn", "lstm"])
 SETTINGS = {
     "RNNModel": RECURRENT,
@@ -26,7 +27,7 @@ SETTINGS = {
     "AttentionModel": {**RECURRENT, "window": st.integers(1, 6), "cell": CELL},
     "LogBilinearModel": {**NEURAL, "window": size},
     "WindowModel": {
-        **RECURRENT,
+        **DEEP,
         "window": size,
         "hidden": st.sampled_from([0, 3]),
         "embedding": st.sampled_from([None, 2]),
@@ -78,9 +79,7 @@ def test_gradients(name, choices, batch_size, bptt, sampled, rng):
 @given(st.data(), rngs)
 def test_the_contract(name, tmp_path, choices, rng):
     model, _ = random_model(name, choices.draw, rng)
-    check_language_model(
-        model, tmp_path, recurrent="layers" in SETTINGS[name] and name != "WindowModel"
-    )
+    check_language_model(model, tmp_path, recurrent="variational" in SETTINGS[name])
 
 
 @settings(max_examples=5)
@@ -96,7 +95,7 @@ def test_the_contract_of_a_decoder_given_its_source(tmp_path, choices, rng):
 
 @pytest.mark.parametrize("kind", [scratchlm.LSTMModel, scratchlm.AttentionModel])
 def test_memory_is_carried_through_a_long_stream(kind):
-    model, corpus = kind(CORPUS.vocabulary, hidden=3), Corpus.from_text(TEXT * 50)
+    model, corpus = kind(CORPUS.vocabulary, hidden=3), Corpus.from_text(TEXT * 180)
     stepped = scratchlm.LanguageModel.score(model, corpus)
     assert_allclose(model.score(corpus), stepped, rtol=1e-4)
     assert_allclose(model.log_probs(model.read(corpus.ids[:-1]))[0, 2], stepped[-1], rtol=1e-4)

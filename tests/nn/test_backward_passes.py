@@ -7,6 +7,7 @@ from scratchlm import nn
 from scratchlm.nn.fused_recurrent import Lookup
 from scratchlm.nn.sampled_softmax import CandidateSampler, SampledSoftmaxOutput
 from scratchlm.nn.softmax_loss import SoftmaxLoss
+from scratchlm.nn.variational_dropout import VariationalDropout
 from tests.nn.strategies import random_like, rngs, shapes, sizes
 
 SEQUENCE_LAYERS = {
@@ -41,6 +42,7 @@ def test_layers_without_parameters(layer, shape, rng):
 @given(shapes, st.floats(0, 0.9), rngs)
 def test_dropout(shape, p, rng):
     check(nn.Dropout(p), rng.normal(size=shape), rng)
+    check(VariationalDropout(p), rng.normal(size=(3, *shape)), rng)
 
 
 @given(shapes, sizes, rngs)
@@ -75,7 +77,7 @@ def test_cells(kind, batch, inputs, hidden, rng):
 @settings(max_examples=12)
 @given(sizes, sizes, sizes, sizes, st.integers(1, 2), rngs)
 def test_stacks_with_carried_state_masks_and_dropout(name, steps, batch, size, hidden, layers, rng):
-    stack = nn.Stack(SEQUENCE_LAYERS[name], size, hidden, layers, 0.3, rng)
+    stack = nn.Stack(SEQUENCE_LAYERS[name], size, hidden, layers, 0.3, rng, weight_dropout=0.3)
     xs, state = rng.normal(size=(steps, batch, size)), random_like(stack.initial_state(batch), rng)
     check(stack, xs, state, rng.random((steps, batch)) < 0.7, rng)
 

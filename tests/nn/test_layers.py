@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scratchlm import nn
 from scratchlm.errors import InputError, TooLargeError
 from scratchlm.nn.sampled_softmax import CandidateSampler, SampledSoftmaxOutput
+from scratchlm.nn.variational_dropout import VariationalDropout
 from tests.nn.strategies import run
 
 RNG = np.random.default_rng(0)
@@ -42,6 +43,20 @@ def test_dropout_keeps_the_mean_and_rests_without_a_generator():
     assert_allclose([y.mean(), (y == 0).mean()], [1, 0.25], atol=0.02)
     assert y.dtype == np.float32
     assert nn.Dropout(0.25).forward(x)[0] is x
+
+
+def test_variational_dropout_has_one_mask_for_all_time():
+    y, _ = VariationalDropout(0.5).forward(np.ones((4, 3, 20)), RNG)
+    assert (y == y[0]).all()
+    assert (y[0, 0] != y[0, 1]).any()
+
+
+def test_a_dropped_weight_gets_no_gradient_and_the_layer_is_unchanged():
+    stack = nn.Stack(nn.RNN, 2, 30, weight_dropout=0.5)
+    before, state = stack.state_dict(), stack.initial_state(2)
+    gradients = run(stack, [RNG.normal(size=(3, 2, 2)), state, None, RNG])[0][-4:]
+    assert 0.4 < (gradients[1] == 0).mean() < 0.6
+    assert_array_equal(stack.state_dict()["weight_hh_l0"], before["weight_hh_l0"])
 
 
 def test_the_sampled_denominator_is_unbiased():
