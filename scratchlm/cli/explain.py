@@ -112,9 +112,10 @@ def _lines(
 
 def _open(path: str, encoding: str) -> Any:
     if _VECTOR_FILE.search(path):
-        from scratchlm.cli.vectors import _is_model_file, open_vectors
+        from scratchlm.cli.vectors import open_vectors
+        from scratchlm.storage import is_model_file
 
-        if not _is_model_file(path):
+        if not is_model_file(path):
             return open_vectors(path, encoding)
     return load_model(Namespace(model=path, encoding=encoding))
 
@@ -142,8 +143,10 @@ def _stats(args: Namespace) -> None:
         plot_format(args.output)
         import_extra("matplotlib", "plot")
     text = Corpus.from_files(args.text, tokenizer, encoding=args.encoding)
-    valid = args.valid and Corpus.from_files(args.valid, tokenizer, encoding=args.encoding)
-    found = views.stats(text, valid or None, order=order)
+    valid = None
+    if args.valid is not None:
+        valid = Corpus.from_files(args.valid, tokenizer, encoding=args.encoding)
+    found = views.stats(text, valid, order=order)
     if args.output is not None:
         found.save(args.output)
     print_result(found.describe(), args.json)

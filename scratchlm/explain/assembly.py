@@ -20,6 +20,7 @@ from scratchlm.inference.decoding import generate
 from scratchlm.inference.mixture import Mixture
 from scratchlm.inference.protocol import LanguageModel, require_language_model
 from scratchlm.models.base import TrainableModel
+from scratchlm.models.cache import NeuralCache
 from scratchlm.models.seq2seq import Seq2SeqModel
 from scratchlm.models.stream import StreamModel
 from scratchlm.vectors.word_vectors import WordVectors
@@ -96,21 +97,21 @@ class _Builder:
     def _predict(
         self, model: LanguageModel, label: str, passage: Passage, prefix: str | None
     ) -> Predictions:
-        """A model's predictions. A mixture's parts get groups of views, if there is a prefix."""
+        """A model's predictions. Its parts get groups of views, if there is a prefix."""
         ids = passage.ids(model.vocabulary)
         predictions = Predictions([(model, ids)], passage)
         if isinstance(model, StreamModel) and len(ids) > 1:
             self.recurrent[label] = model, ids
+        parts = {}
+        for key, part in _parts(model).items():
+            name = _label(part, key.capitalize() if prefix == "" else f"{label}, {key}")
+            inner = None if prefix is None else f"{prefix}{key.replace(' ', '')}."
+            parts[name] = self._predict(part, name, passage, inner)
+            if inner is not None:
+                views = {"tokens": parts[name], **reading_views(part, passage)}
+                views |= training_views(part) | embedding_views(part, passage.tokens)
+                self._add_group(name, inner, {**views, "model": Summary(part)})
         if isinstance(model, Mixture):
-            parts = {}
-            for number, part in enumerate(model.models, 1):
-                name = _label(part, f"{label}, part {number}" if prefix != "" else f"Part {number}")
-                inner = None if prefix is None else f"{prefix}part{number}."
-                parts[name] = self._predict(part, name, passage, inner)
-                if inner is not None:
-                    views = {"tokens": parts[name], **reading_views(part, passage)}
-                    views |= training_views(part) | embedding_views(part, passage.tokens)
-                    self._add_group(name, inner, {**views, "model": Summary(part)})
             predictions._credit(parts, model.weights)
         return predictions
 
@@ -156,6 +157,13 @@ class _Builder:
             self.notices.append(
                 f"The text is cut at the limit of {self.limit:,} tokens, which --max-tokens sets."
             )
+
+
+def _parts(model: LanguageModel) -> Mapping[str, LanguageModel]:
+    """The language models inside this one."""
+    if isinstance(model, Mixture):
+        return {f"part {number}": part for number, part in enumerate(model.models, 1)}
+    return {"base": model.model} if isinstance(model, NeuralCache) else {}
 
 
 def _named(compare: Any) -> list[tuple[str | None, LanguageModel]]:

@@ -21,10 +21,9 @@ VALUES_ON_A_PAGE = 900_000
 _OF_AN_LSTM = ("forget_gate", "input_gate", "output_gate", "cell")
 
 
-def activations(stack: Stack, caches: Sequence[Any]) -> dict[str, Floats]:
+def activations(caches: Sequence[Any]) -> dict[str, Floats]:
     """What a stack computed at each step, by name, for a batch of one. Shapes: (layers, T, H)."""
-    pairs = zip(stack.layers, caches, strict=True)
-    layers = [_activations(layer, cache.inner) for layer, (_, cache) in pairs]
+    layers = [_activations(cache.layer, cache.inner) for _, cache in caches]
     names = [name for name in layers[0] if all(name in layer for layer in layers)]
     return {name: np.stack([layer[name] for layer in layers]) for name in names}
 

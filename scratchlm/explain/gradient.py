@@ -33,13 +33,16 @@ def gradient_norms(model: StreamModel, ids: Ids) -> tuple[Ids, Floats]:
         caches.append((features, cache))
     (_, state), last = model.forward(Batch(window[-2:-1], window[-1:]), state)
 
-    d_loss = np.float64(len(positions))  # The loss is the batch's mean, and we want each one's.
+    d_loss = np.array(len(positions), float)  # The loss is a mean over the batch: undo that.
     d_state = model.backward((d_loss, map_leaves(np.zeros_like, state)), last, Gradients())
-    norms = [_norms(d_state)]
+    # The backward pass is linear. So each step can start from norm 1, and the growths multiply:
+    # a gradient may then vanish or explode far past what float32 holds.
+    growths = [_norms(d_state)]
     for features, cache in reversed(caches):
+        d_state = _divided(d_state, growths[-1])
         d_state = model.features_backward(np.zeros_like(features), d_state, cache, Gradients())
-        norms.append(_norms(d_state))
-    return positions, np.transpose(norms)
+        growths.append(_norms(d_state))
+    return positions, np.cumprod(growths, axis=0).T
 
 
 def _states_before(model: StreamModel, ids: Ids, starts: Ids) -> State:
@@ -54,9 +57,15 @@ def _states_before(model: StreamModel, ids: Ids, starts: Ids) -> State:
 
 
 def _norms(d_state: State) -> Floats:
-    """In float64, since the square of a vanishing gradient is too small for float32."""
+    """The norm of each member of the batch, over all its arrays. Shape: (N,)."""
     parts = [d.reshape(len(d), -1) for d in leaves(d_state) if d is not None]
     return np.linalg.norm(np.concatenate(parts, axis=1, dtype=np.float64), axis=1)
+
+
+def _divided(d_state: State, norms: Floats) -> State:
+    """Each member of the batch by its own norm, unless that is 0."""
+    divisors = np.where(norms > 0, norms, 1)
+    return map_leaves(lambda d: d if d is None else (d.T / divisors).T.astype(d.dtype), d_state)
 
 
 class GradientDecay(Plot):

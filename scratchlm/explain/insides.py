@@ -30,7 +30,7 @@ def reading_views(model: object, passage: Passage) -> dict[str, View]:
         return {}
     inputs = np.append(EOS, passage.ids(model.vocabulary))[:, None]  # </s> makes the start state.
     _, cache = model.features(Batch(inputs, inputs), model.initial_state(1), None)
-    values = activations(model.rnn, cache.rnn)
+    values = activations(cache.rnn)
     if isinstance(model, RecurrentModel) and model.fused is None:
         values |= stepped_states(model.rnn, model.embedding.forward(inputs)[0])
     views: dict[str, View] = {}

@@ -87,7 +87,8 @@ class Predictions(View):
         ]
         overall = "Its scores do not sum to 1, so this model has no perplexity."
         if self.perplexity is not None:
-            shown = f"{self.perplexity:,.1f}".replace("inf", "infinite")
+            digits = ",.1f" if self.perplexity < 1e9 else ".3g"
+            shown = f"{self.perplexity:{digits}}".replace("inf", "infinite")
             overall = f"The perplexity of these {len(heat):,} tokens is <b>{shown}</b>."
         unknown = f"A dotted line marks a word that is scored as {code(UNKNOWN)}."
         return (

@@ -8,7 +8,7 @@ from scratchlm.explain.view import View
 from scratchlm.inference.protocol import LanguageModel
 from scratchlm.storage import Savable
 
-_SHOWN_ELSEWHERE = ("history", "models")
+_SHOWN_ELSEWHERE = ("history", "model", "models")
 
 
 class Summary(View):

@@ -112,7 +112,7 @@ class TextStats(Plot):
         self.growth: Ids = np.array([sizes, np.sort(first_seen).searchsorted(sizes)])
         self._heaps = PowerLaw.fit(*self.growth)
 
-        repeated = np.count_nonzero(self.counts > 1)  # Counts of 1 are a floor, not a slope.
+        repeated = int((self.counts > 1).sum())  # Counts of 1 are a floor, not a slope.
         ranks = _spread(1, repeated if repeated > 1 else self.types)
         self._zipf = PowerLaw.fit(ranks, self.counts[ranks - 1])
         self.zipf_exponent = self._zipf and 0.0 - self._zipf.slope

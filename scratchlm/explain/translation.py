@@ -73,9 +73,9 @@ class Translations:
             ids = np.append(target.ids(model.vocabulary), EOS)[:, None]  # To read the last too.
             batch = Batch(previous(ids), ids, source.ids(model.source_vocabulary)[:, None])
             _, cache = model.features(batch, (), None)
-            decoded.append({k: v[:, 1:] for k, v in activations(model.rnn, cache.rnn).items()})
+            decoded.append({k: v[:, 1:] for k, v in activations(cache.rnn).items()})
             (_, directions), _, _ = cache.encoder
-            encoded.append(activations(model.encoder.directions[0], directions[0]))
+            encoded.append(activations(directions[0]))
             if model.attention:
                 weights.append(cache.attention.weights[0, :-1])
         predictions = Predictions(self.readings, self.side(1))

@@ -147,6 +147,18 @@ def test_an_open_forget_gate_keeps_the_gradient_that_an_rnn_loses(corpus, rnn):
     assert decay["rnn"][20] < 1e-3 < 0.02 < decay["lstm"][20]
 
 
+@pytest.mark.parametrize("factor", [0.0, 0.01, 20.0])
+def test_a_gradient_may_vanish_or_explode_past_float32(corpus, factor):
+    model = scratchlm.RNNModel(corpus.vocabulary, hidden=2)
+    for parameter in model.rnn.parameters().values():
+        parameter.value[...] = 0  # So h stays 0, where tanh's slope is 1.
+    model.rnn.layers[0].cell.weight_hh.value[...] = factor * np.eye(2)
+    view = explain(model, [TEXT] * 5)["gradient"]
+    expected = factor ** np.arange(50) * (factor > 0)
+    np.testing.assert_allclose(view.decay["rnn"], expected, rtol=1e-4)
+    assert "<svg" in view._body()
+
+
 def test_a_mixtures_shares_are_its_parts_contributions(ngram, lstm):
     page = explain(scratchlm.mix([ngram, lstm], weights=[0.25, 0.75]), TEXT)
     ratio = np.exp(page["part1.tokens"].log_probs - page["tokens"].log_probs)

@@ -13,6 +13,7 @@ from scratchlm.errors import InputError, MissingExtraError, ScratchlmWarning, Se
 from scratchlm.explain import explain
 from scratchlm.explain.markup import label
 from scratchlm.explain.passage import Passage
+from scratchlm.models.cache import NeuralCache
 from scratchlm.vectors import WordVectors
 from tests.explain.helpers import MARKUP, TEXT, LeakyCell, Parsed
 
@@ -49,6 +50,16 @@ def test_parts_and_compared_models_have_views_of_their_own(ngram, lstm, rnn):
     assert len(page["gradient"].decay) == 4
     with pytest.raises(KeyError, match="tokens, next_word"):
         page["gates"]
+
+
+def test_a_neural_cache_shows_the_model_under_it_too(lstm):
+    cache = NeuralCache(lstm, size=4)
+    page = explain(cache, TEXT)
+    for name, model in [("tokens", cache), ("base.tokens", lstm)]:
+        expected = scratchlm.evaluate(model, TEXT).perplexity
+        assert page[name].perplexity == pytest.approx(expected, rel=1e-5)
+    assert {"gradient", "base.gates", "base.training"} < set(page)
+    assert "Base (lstm): Surprise" in Parsed(page.html()).texts
 
 
 def test_a_language_model_of_ones_own(translator):

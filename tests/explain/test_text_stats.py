@@ -77,3 +77,11 @@ def test_mistakes_are_named():
         stats(scratchlm.Corpus.from_text("\n\n", characters))
     with pytest.raises(InputError, match="tokenised differently"):
         stats(TRAIN, scratchlm.Corpus.from_text(TRAIN, characters))
+
+
+def test_the_penn_treebanks_published_counts(data):
+    corpus = scratchlm.Corpus.from_files(data / "ptb/train.txt", scratchlm.Tokenizer("whitespace"))
+    found = stats(corpus, (data / "ptb/valid.txt").read_text("utf-8"), order=2)
+    assert (found.sentences, found.tokens, found.types) == (42_068, 887_521, 9_999)
+    assert found.unseen[0] == 0
+    assert found.zipf_exponent == pytest.approx(1, abs=0.1)
