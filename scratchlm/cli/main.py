@@ -5,7 +5,9 @@ import logging
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from scratchlm import __version__
 from scratchlm.cli.parser import Commands, Parser
@@ -34,6 +36,7 @@ COMMANDS: Commands = {
     "info": ("describe a model file", "files.add_info"),
     "export": ("write a model as ARPA, or its word vectors", "files.add_export"),
     "mix": ("interpolate several models", "mix.add_mix"),
+    "cache": ("let a recurrent model adapt to the text that it reads", "cache.add_cache"),
     "translate": ("translate each line with a seq2seq model", "translate.add_translate"),
     "complete": ("suggest the next words, or the rest of one", "apps.add_complete"),
     "correct": ("correct spelling and misused words", "apps.add_correct"),
@@ -49,9 +52,28 @@ COMMANDS: Commands = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if arguments[:1] != ["train"]:
+        return _report(_run, arguments)
+    from scratchlm.cli.ranks import only_rank_0_prints, train_together
+
+    with only_rank_0_prints():
+        return _report(partial(train_together, _parse), arguments)
+
+
+def _parse(arguments: Sequence[str]) -> Namespace:
     parser = Parser(prog="scratchlm", description="Language models from scratch, on a CPU.")
     parser.add_argument("--version", action="version", version=f"scratchlm {__version__}")
     parser.add_commands(COMMANDS)
+    return parser.parse_args(arguments)
+
+
+def _run(arguments: Sequence[str]) -> int | None:
+    args = _parse(arguments)
+    return args.run(args)
+
+
+def _report(run: Callable[[Sequence[str]], int | None], arguments: Sequence[str]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # What we print, we must be able to read back.
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     log = logging.getLogger("scratchlm")
@@ -60,8 +82,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: log.warning("warning: %s", message)
-            args = parser.parse_args(arguments)
-            status = args.run(args)
+            status = run(arguments)
             sys.stdout.flush()
             return status or 0
     except BrokenPipeError:  # The reader, such as `head`, has had enough.

@@ -49,7 +49,7 @@ def add_trained(parser: Parser, kind: str, sizes: type[Settings], *, is_stream: 
     parser.add_settings(
         Training(**DEFAULTS.get(kind, {})), "training", leave_out=() if is_stream else ["bptt"]
     )
-    parser.set_defaults(sizes=sizes, recipe=None, init_vectors=None)
+    parser.set_defaults(sizes=sizes, recipe=None, init_vectors=None, uses_trainer=True)
 
 
 def read_settings(args: Namespace) -> tuple[dict[str, Any], dict[str, Any]]:

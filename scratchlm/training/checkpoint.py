@@ -1,9 +1,5 @@
 """Everything that a run has reached, and the file from which it can go on."""
 
-import signal
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -72,6 +68,19 @@ class Run:
             for name, array in self._arrays().items():
                 array[...] = record.array(name, array.dtype, *array.shape)
 
+    def align(self) -> None:
+        """Check that all ranks are on the same run, and give them all rank 0's weights."""
+        ranks, parameters = self.stepper.ranks, self.stepper.optimizer.parameters.values()
+        shapes = [parameter.value.shape for parameter in parameters]
+        first, *others = ranks.gather((self.identity, shapes, self.at.step))
+        if any(other != first for other in others):
+            raise SettingsError(
+                "the ranks differ in their text, settings or checkpoint: give them all the same, "
+                "or start separate jobs without mpiexec (with srun, pass --mpi=none)"
+            )
+        for parameter in parameters:
+            parameter.value[...] = ranks.first(parameter.value.copy)
+
     def keep_as_best(self) -> None:
         """Remember the weights as they are now."""
         parameters = self.stepper.model.distinct_parameters()
@@ -91,27 +100,15 @@ def checkpoint_path(output: PathLike) -> Path:
     return Path(f"{output}.checkpoint")
 
 
-@contextmanager
-def uninterrupted() -> Iterator[None]:
-    """Hold Ctrl-C back until the block ends, so that no step is ever half taken."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    pressed: list[int] = []
-    usual = signal.signal(signal.SIGINT, lambda number, frame: pressed.append(number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, usual)
-    if pressed:
-        signal.raise_signal(signal.SIGINT)
-
-
 def _require_same(saved: dict[str, Any], wanted: dict[str, Any], path: PathLike) -> None:
     for name, value in saved.items():
         if wanted.get(name) != value:
             was = f"{flag(name)} {value}" if value is not None else f"no {flag(name)}"
-            was = {"text": "other text or vocabulary", "kind": f"train {value}"}.get(name, was)
+            was = {
+                "text": "other text or vocabulary",
+                "kind": f"train {value}",
+                "threads": f"{was} (counted over all ranks)",
+            }.get(name, was)
             raise SettingsError(
                 f"{path} is from a run with {was}: repeat that run's command to resume it, "
                 "or leave out --resume to start again"

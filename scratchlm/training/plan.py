@@ -15,6 +15,7 @@ from scratchlm.models.batches import Batch, Epoch
 from scratchlm.nn.optimizers import SGD, Adam, Optimizer
 from scratchlm.nn.sampled_softmax import CandidateSampler
 from scratchlm.training.checkpoint import Position, Run
+from scratchlm.training.ranks import ALONE, Ranks
 from scratchlm.training.recipes import DEFAULTS
 from scratchlm.training.settings import Training
 from scratchlm.training.stepper import Stepper, threads_that_pay
@@ -26,12 +27,13 @@ _MOST_HELD_OUT = 100_000
 
 @dataclass(frozen=True)
 class Plan:
-    """A run's constants. `steps` is infinite if only time limits it."""
+    """A run's constants. `steps` is infinite if only time limits it. `threads` is for each rank."""
 
     model: TrainableModel
     data: Any
     valid: Any
     settings: Training
+    ranks: Ranks
     threads: int
     steps: float
     sampler: CandidateSampler | None
@@ -59,22 +61,23 @@ class Plan:
     def new_run(self) -> Run:
         """A run that has not taken a step."""
         model = self.model
-        model.training = asdict(replace(self.settings, threads=self.threads))
+        model.training = asdict(replace(self.settings, threads=self.ranks.size * self.threads))
         checksum = zlib.crc32(json.dumps(model.vocabulary.to_json()).encode())
         for data in (self.data, self.valid):
             checksum = checksum if data is None else zlib.crc32(data.ids, checksum)
         identity = {"kind": model.kind, **asdict(model.settings), **model.training}
-        stepper = Stepper(model, self._optimizer(), self.threads)
+        stepper = Stepper(model, self._optimizer(), self.threads, self.ranks)
         stepper.reset(self.settings.batch_size)
         return Run(stepper, {**identity, "text": checksum}, losses=model.step_losses.tolist())
 
     def summary(self) -> str:
         """One line on what is about to happen."""
         held_out = 0 if self.valid is None else self.valid.counts().sum()
+        ranks = f"{self.ranks.size} ranks of " * (self.ranks.size > 1)
         return (
             f"Training {self.model.kind}: {self.model.count_weights():,} parameters, "
             f"vocabulary {len(self.model.vocabulary):,}, {self.data.counts().sum():,} tokens, "
-            f"{held_out:,} for validation, {self.threads} thread{'s' * (self.threads > 1)}."
+            f"{held_out:,} for validation, {ranks}{self.threads} thread{'s' * (self.threads > 1)}."
         )
 
     def _optimizer(self) -> Optimizer:
@@ -90,13 +93,20 @@ class Plan:
         return Adam(self.model, **shared)
 
 
-def make_plan(model: TrainableModel, text: Any, valid: Any, given: dict[str, Any]) -> Plan:
+def make_plan(
+    model: TrainableModel, text: Any, valid: Any, given: dict[str, Any], ranks: Ranks = ALONE
+) -> Plan:
     """Check the request, and fill in all that it leaves open."""
     if not isinstance(model, TrainableModel):
         raise InputError(f"train takes a model such as LSTMModel, not {type(model).__name__}")
     settings = Training(**{**DEFAULTS.get(model.kind, {}), **given}).completed()
     if settings.softmax == "sampled" and not model.can_sample:
         raise SettingsError("this model has no output embeddings to sample: use --softmax full")
+    if settings.batch_size < ranks.size:
+        raise SettingsError(
+            f"{ranks.size} ranks cannot share --batch-size {settings.batch_size}: "
+            "raise it, or start fewer ranks"
+        )
     data = model.dataset(text)
     if valid is not None:
         valid = model.dataset(valid)
@@ -106,12 +116,14 @@ def make_plan(model: TrainableModel, text: Any, valid: Any, given: dict[str, Any
     epoch = _epoch(model, data, settings, 0)
     model.prepare(data)
     batch = epoch.batch(0)
-    threads = min(settings.threads or threads_that_pay(model, batch), settings.batch_size)
+    # A launcher usually starts a rank for each core.
+    threads = settings.threads or (threads_that_pay(model, batch) if ranks.size == 1 else 1)
+    threads = min(threads, settings.batch_size // ranks.size)
     is_sampled = settings.softmax == "sampled" and settings.samples < len(model.vocabulary)
     sampler = CandidateSampler(data.counts(), settings.samples) if is_sampled else None
     _require_memory(model, batch, settings.samples if sampler else len(model.vocabulary), threads)
     steps = min(epoch.steps * (settings.epochs or math.inf), settings.max_steps or math.inf)
-    return Plan(model, data, valid, settings, threads, steps, sampler)
+    return Plan(model, data, valid, settings, ranks, threads, steps, sampler)
 
 
 def _epoch(model: TrainableModel, data: Any, settings: Training, number: int) -> Epoch:

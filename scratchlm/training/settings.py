@@ -52,7 +52,9 @@ class Training(Settings):
         0.05, "without --valid, hold out this much of the text's end", at_least=0, below=1
     )
     seed: int = setting(0, "for the first weights, the order of batches and dropout", at_least=0)
-    threads: int | None = setting(None, "default: as many as pay", at_least=1, at_most=1024)
+    threads: int | None = setting(
+        None, "default: as many as pay, or 1 for each rank under mpiexec", at_least=1, at_most=1024
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,7 +1,8 @@
-"""One training step, with the batch shared out among threads."""
+"""One training step, with the batch shared out among threads, and among ranks if there are any."""
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from scratchlm.models.base import TrainableModel
 from scratchlm.models.batches import Batch
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.optimizers import Optimizer
+from scratchlm.training.ranks import ALONE, Ranks
 
 # With less than this to do, a thread costs more than it saves.
 _ROWS_PER_THREAD = 4
@@ -33,10 +35,17 @@ class Stepper:
     The optimiser then steps along their sum. This beats a threaded BLAS, since everything between
     the matrix products runs in parallel too. Use it in a `with` block, which holds BLAS to one
     thread. `states` is each shard's recurrent state, carried from one batch to the next.
+
+    With several ranks, each has `threads` of the shards. They pool their gradients, and all take
+    the same step. Each also gets every shard's state, so that rank 0 can always save a checkpoint.
     """
 
-    def __init__(self, model: TrainableModel, optimizer: Optimizer, threads: int) -> None:
-        self.model, self.optimizer, self.threads = model, optimizer, threads
+    def __init__(
+        self, model: TrainableModel, optimizer: Optimizer, threads: int, ranks: Ranks = ALONE
+    ) -> None:
+        self.model, self.optimizer, self.threads, self.ranks = model, optimizer, threads, ranks
+        self.shards = ranks.size * threads
+        self._own_shards = range(ranks.rank * threads, (ranks.rank + 1) * threads)
         self.states: list[State] = []
         self.blas = ThreadpoolController()
         self._pool = ThreadPoolExecutor(threads)
@@ -53,27 +62,30 @@ class Stepper:
 
     def reset(self, batch_size: int) -> None:
         """Go back to the state before an epoch's first batch."""
-        rows = (len(range(k, batch_size, self.threads)) for k in range(self.threads))
+        rows = (len(range(k, batch_size, self.shards)) for k in range(self.shards))
         self.states = [self.model.initial_state(count) for count in rows]
 
     def step(self, batch: Batch, seed: tuple[int, ...]) -> tuple[float, float]:
         """Update the model. Return the batch's mean loss, and its gradient's norm."""
         tokens = np.count_nonzero(batch.mask)
 
-        def run_shard(k: int) -> tuple[float, Gradients]:
-            shard, grads = batch.shard(k, self.threads), Gradients()
+        def run_shard(k: int) -> tuple[tuple[float, State], Gradients]:
+            shard, grads = batch.shard(k, self.shards), Gradients()
             share = np.count_nonzero(shard.mask) / tokens
             if not share:
-                return 0.0, grads
+                return (0.0, self.states[k]), grads
             with np.errstate(all="ignore"):  # The trainer looks for NaN itself.
                 rng = np.random.default_rng((*seed, k))
-                (loss, self.states[k]), cache = self.model.forward(shard, self.states[k], rng)
+                (loss, state), cache = self.model.forward(shard, self.states[k], rng)
                 # Here backpropagation through time is truncated: later batches send no gradient.
-                d_state = map_leaves(np.zeros_like, self.states[k])
+                d_state = map_leaves(np.zeros_like, state)
                 self.model.backward((share, d_state), cache, grads)
-            return float(share * loss), grads
+            return (float(share * loss), state), grads
 
-        losses, shards = zip(*self._each(run_shard, range(self.threads)), strict=True)
+        outputs, own = zip(*self._each(run_shard, self._own_shards), strict=True)
+        shards = self.ranks.pool(own, list(self.optimizer.parameters.values()))
+        losses, states = zip(*chain(*self.ranks.gather(outputs)), strict=True)
+        self.states = list(states)
         with np.errstate(all="ignore"):
             return sum(losses), self.optimizer.step(*shards, each=self._each_parameter)
 

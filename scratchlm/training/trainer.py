@@ -13,9 +13,11 @@ from scratchlm.errors import DivergedError, SettingsError
 from scratchlm.models.base import TrainableModel
 from scratchlm.models.batches import Batch
 from scratchlm.storage import PathLike, check_writable, is_device
-from scratchlm.training.checkpoint import Run, checkpoint_path, uninterrupted
+from scratchlm.training.checkpoint import Run, checkpoint_path
+from scratchlm.training.interrupts import uninterrupted
 from scratchlm.training.plan import Plan, make_plan
 from scratchlm.training.progress import Progress
+from scratchlm.training.ranks import join_ranks
 from scratchlm.training.schedules import SCHEDULES
 
 _CHECKPOINT_SECONDS = 30.0
@@ -52,27 +54,36 @@ def train(
     `text` and `valid` are corpora, or anything that `Corpus.from_text` takes. The other keywords
     are the fields of `Training`. With `output`, the model is saved there at the end, and until
     then a checkpoint is kept beside it, from which `resume` goes on.
+
+    Under `mpiexec`, every rank makes this call and ends with the same model. Only rank 0 prints
+    and saves.
     """
-    if output is not None:
-        check_writable(output)
-    elif resume:
-        raise SettingsError("resume needs output=, beside which the checkpoint is kept")
-    plan = make_plan(model, text, valid, settings)
-    run = plan.new_run()
-    checkpoint = None if output is None or is_device(output) else checkpoint_path(output)
-    resumed = resume and checkpoint is not None and checkpoint.exists()
-    if resumed and checkpoint:
-        run.resume(checkpoint)
-    with run.stepper, closing(Progress(plan.done(run.at), progress)) as shown:
-        shown.note(plan.summary())
-        if resume:
-            shown.note(f"Resuming after step {run.at.step}." if resumed else "No checkpoint yet.")
-        _Loop(plan, run, checkpoint, shown, callback).finish()
-    model.restore(run.best_record())
-    if output is not None:
-        model.save(output)
-    if checkpoint is not None:
-        checkpoint.unlink(missing_ok=True)
+    ranks = join_ranks()
+    with ranks.together():
+        if ranks.rank:
+            output, progress = None, False
+        elif output is not None:
+            check_writable(output)
+        elif resume:
+            raise SettingsError("resume needs output=, beside which the checkpoint is kept")
+        plan = make_plan(model, text, valid, settings, ranks)
+        run = plan.new_run()
+        checkpoint = None if output is None or is_device(output) else checkpoint_path(output)
+        can_resume = resume and checkpoint is not None and checkpoint.exists()
+        found = ranks.first(lambda: checkpoint if can_resume else None)
+        if found:
+            run.resume(found)
+        run.align()
+        with run.stepper, closing(Progress(plan.done(run.at), progress)) as shown:
+            shown.note(plan.summary())
+            if resume:
+                shown.note(f"Resuming after step {run.at.step}." if found else "No checkpoint yet.")
+            _Loop(plan, run, checkpoint, shown, callback).finish()
+        model.restore(run.best_record())
+        if output is not None:
+            model.save(output)
+        if checkpoint is not None:
+            checkpoint.unlink(missing_ok=True)
     return model.history
 
 
@@ -143,7 +154,7 @@ class _Loop:
         loss = None
         if self.plan.valid is not None:
             with stepper.blas.limit(limits=stepper.threads), np.errstate(all="ignore"):
-                loss = model.mean_loss(self.plan.valid)
+                loss = stepper.ranks.first(lambda: model.mean_loss(self.plan.valid))
             if not loss < _HIGHEST_LOSS:
                 raise self._diverged(f"the validation loss is {loss:.3g}")
         if not all(np.isfinite(found.value).all() for found in model.parameters().values()):
@@ -168,8 +179,11 @@ class _Loop:
         self._tick()
 
     def _tick(self) -> None:
-        """The clock starts after the first step, which may have had to compile."""
-        now = time.perf_counter()
+        """The clock starts after the first step, which may have had to compile.
+
+        All ranks go by rank 0's, so that they agree on the rate and on when to stop.
+        """
+        now = self.plan.ranks.first(time.perf_counter)
         if self.clock is not None:
             self.run.at.seconds += now - self.clock
         self.clock = now
