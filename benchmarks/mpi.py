@@ -15,7 +15,7 @@ from scratchlm.training.ranks import join_ranks
 
 SIZES = {"hidden": 200, "layers": 2, "dropout": 0.2}
 ROWS_PER_RANK = (10, 40)
-WARM_UP, STEPS = 3, 12
+WARM_UP, STEPS = 1, 5
 
 
 class Meter:
