@@ -20,6 +20,7 @@ class Run(NamedTuple):
     seconds: float
     peak_mb: float
     output: str
+    errors: str
 
     @property
     def result(self):
@@ -49,7 +50,7 @@ def run(*command, env=None):
         if child.returncode:
             sys.exit(f"{' '.join(map(str, command))} failed:\n{err.read()}")
         unit = 1 if sys.platform == "darwin" else 1024
-        return Run(seconds, usage.ru_maxrss * unit / 1e6, out.read())
+        return Run(seconds, usage.ru_maxrss * unit / 1e6, out.read(), err.read())
 
 
 def python(*arguments, env=None):

@@ -9,15 +9,34 @@ both sides must share: two steps' losses and gradient norms, log-probabilities, 
 import argparse
 import statistics
 import tempfile
+import timeit
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 from harness import alternate, data_folder, print_row, python, ratio
+from threadpoolctl import threadpool_limits
 from workloads import JOBS, WORKLOADS
 
 HERE = Path(__file__).parent
 PEER_SETTINGS = [("on", 2), ("off", 2), ("off", 1)]  # oneDNN, and threads.
+ENVIRONMENT = {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"}
+AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
+
+
+def best_gflops(size=2400):
+    """The rate of one large product in NumPy, on two threads."""
+    square = np.ones((size, size), np.float32)
+    with threadpool_limits(2):
+        return 2e-9 * size**3 / min(timeit.repeat(lambda: square @ square, number=1, repeat=8))
 
 
 def prepare(workload, folder):
@@ -51,6 +70,7 @@ def compare(name, rounds, env):
         name,
         *(f"{statistics.median(side):,.0f}" for side in rates),
         ratio(*rates),
+        f"{statistics.median(rates[0]) * WORKLOADS[workload].flops(job) / 1e9:.0f}",
         " and ".join(f"{statistics.median(side):.0f}" for side in memory),
         ratio(*memory),
     )
@@ -60,12 +80,16 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(JOBS), metavar="NAME")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--avx2", action="store_true", help="hold both sides to AVX2")
     parser.add_argument("--prepare", nargs=2, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.prepare:
         prepare(WORKLOADS[args.prepare[0]], Path(args.prepare[1]))
     else:
-        print_row("Workload", "scratchlm tokens/s", "PyTorch", "Ratio", "Peak MB", "Memory ratio")
-        print_row(*["---"] * 6)
+        print_row(
+            "Workload", "scratchlm tokens/s", "PyTorch", "Ratio", "GFLOP/s", "Peak MB", "Memory"
+        )
+        print_row(*["---"] * 7)
         for name in args.names:
-            compare(name, args.rounds, {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"})
+            compare(name, args.rounds, ENVIRONMENT | (AVX2 if args.avx2 else {}))
+        print(f"\nThe best matrix product runs at {best_gflops():.0f} GFLOP/s.")

@@ -5,7 +5,7 @@ import time
 from typing import NamedTuple
 
 THREADS, LR, CLIP = 2, 1.0, 0.25
-SECONDS = 2.5
+SECONDS = 2.0
 
 
 class Workload(NamedTuple):
@@ -16,6 +16,12 @@ class Workload(NamedTuple):
     batch: int
     bptt: int
     characters: bool
+
+    def flops(self, job):
+        """Of the textbook's matrix products, for one token. Training does each three times."""
+        gates, words = (4 if self.cell == "LSTM" else 1), (67 if self.characters else 10_001)
+        weights = self.hidden * (2 * gates * self.hidden * self.layers + words)
+        return 2 * weights * (3 if job == "train" else 1)
 
     @property
     def sizes(self):

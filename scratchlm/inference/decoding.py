@@ -2,6 +2,9 @@
 
 import math
 from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +15,6 @@ from scratchlm._settings import Settings, setting
 from scratchlm.errors import InputError, SettingsError
 from scratchlm.inference.protocol import LanguageModel, require_language_model, select
 from scratchlm.text.vocabulary import EOS, UNK
-
-_BLOCK = 128
 
 
 @dataclass(frozen=True)
@@ -163,13 +164,10 @@ def _allowed_log_probs(model: LanguageModel, state: State, settings: Decoding) -
 
 
 def _draw(weights: Floats, rng: np.random.Generator) -> int:
-    """An index, with probability proportional to its weight.
+    """An index, with probability proportional to its weight."""
+    return _kernels().draw(weights, rng.random())
 
-    A running sum cannot be vectorised, so a long vector is drawn from in two steps:
-    a block by its total weight, and then an index in that block.
-    """
-    if len(weights) > 4 * _BLOCK:
-        start = _BLOCK * _draw(np.add.reduceat(weights, np.arange(0, len(weights), _BLOCK)), rng)
-        return start + _draw(weights[start : start + _BLOCK], rng)
-    mass = weights.cumsum(dtype=np.float64)
-    return int(mass.searchsorted(rng.random() * mass[-1], side="right"))
+
+@cache
+def _kernels() -> ModuleType:
+    return import_module("scratchlm.inference.kernels")  # Late, so that `--help` needs no Numba.

@@ -5,6 +5,7 @@ Whatever does not depend on the previous step is one large product for all steps
 every weight's gradient. What is left, the loop over time, runs in one compiled kernel.
 """
 
+from collections.abc import Callable
 from types import ModuleType
 from typing import ClassVar, NamedTuple
 
@@ -14,7 +15,7 @@ from scratchlm._arrays import Floats, Ids, Mask, State, checked_ids, rows
 from scratchlm.errors import InputError
 from scratchlm.nn.cell import Cell
 from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.kernels import lstm, rnn
+from scratchlm.nn.kernels import lstm, rnn, single
 from scratchlm.nn.kernels.packed import pack, product_buffer
 from scratchlm.nn.kernels.updates import scatter_add
 from scratchlm.nn.lstm_cell import LSTMCell
@@ -48,13 +49,20 @@ class FusedRecurrent(Recurrent):
 
     cell_type: ClassVar[type[Cell]]
     kernels: ModuleType
+    single_step: Callable[..., State]
 
     def __init__(self, inputs: int, hidden: int, rng: np.random.Generator | None = None) -> None:
         super().__init__(self.cell_type(inputs, hidden, rng))
 
     def step(self, x: Floats, state: State) -> State:
         cell = self.cell
-        z = x.astype(cell.weight_ih.value.dtype, copy=False) @ cell.weight_ih.value.T
+        shapes = [(1, cell.weight_ih.value.shape[1]), *[(1, cell.hidden)] * cell.state_arrays]
+        dtype = cell.weight_ih.value.dtype
+        if [array.dtype == dtype and array.shape for array in (x, *state)] == shapes:
+            parameters = cell.weight_ih, cell.weight_hh, cell.bias_ih, cell.bias_hh
+            contiguous = tuple(map(np.ascontiguousarray, state))
+            return self.single_step(x, contiguous, tuple([found.value for found in parameters]))
+        z = x.astype(dtype, copy=False) @ cell.weight_ih.value.T
         states = self._room_for_states(state, 1, len(z))
         product, mask = states[0, 0] @ cell.weight_hh.value.T, np.ones((1, len(z)), bool)
         self.kernels.step(0, z[None], self._bias(), product, states, mask)
@@ -115,6 +123,7 @@ class RNN(FusedRecurrent):
 
     cell_type = RNNCell
     kernels = rnn
+    single_step = staticmethod(single.rnn_step)
 
 
 class LSTM(FusedRecurrent):
@@ -122,6 +131,7 @@ class LSTM(FusedRecurrent):
 
     cell_type = LSTMCell
     kernels = lstm
+    single_step = staticmethod(single.lstm_step)
 
 
 FUSED_LAYERS = {"rnn": RNN, "lstm": LSTM}

@@ -74,12 +74,12 @@ class ParallelCorpus:
         _warn_dropped(blank, "a blank side")
         source, target = (
             Corpus.from_text(
-                (tokenizer.tokenize(pair[side]) for pair in kept),
+                [tokenizer.tokenize(sentence) for sentence in side],
                 tokenizer,
                 vocab_size=vocab_size,
                 min_count=min_count,
             )
-            for side in (0, 1)
+            for side in ([pair.source for pair in kept], [pair.target for pair in kept])
         )
         return cls(kept, source, target, len(blank))
 

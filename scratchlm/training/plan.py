@@ -100,6 +100,9 @@ def make_plan(
     if not isinstance(model, TrainableModel):
         raise InputError(f"train takes a model such as LSTMModel, not {type(model).__name__}")
     settings = Training(**{**DEFAULTS.get(model.kind, {}), **given}).completed()
+    if settings.softmax is None:
+        pays = settings.optimizer == "adam" and len(model.vocabulary) > 4 * settings.samples
+        settings = replace(settings, softmax="sampled" if pays and model.can_sample else "full")
     if settings.softmax == "sampled" and not model.can_sample:
         raise SettingsError("this model has no output embeddings to sample: use --softmax full")
     if settings.batch_size < ranks.size:

@@ -16,8 +16,8 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "maxent": {"batch_size": 512, "lr": 0.1, "clip": 0},
     "logbilinear": {"batch_size": 512},
     "window": {"batch_size": 512},
-    "autoencoder": {"batch_size": 512, "lr": 0.05, "clip": 0},
-    "seq2seq": {"batch_size": 64, "clip": 1},
+    "autoencoder": {"batch_size": 512, "lr": 0.05, "clip": 0, "softmax": "full"},
+    "seq2seq": {"batch_size": 64, "clip": 1, "softmax": "full"},
 }
 """Where a kind of model needs other defaults than `Training`'s own."""
 
@@ -40,7 +40,7 @@ RECIPES = {
         "lstm",
         _TOKENISED,
         {"hidden": 320, "dropout": 0.35, "variational": True, "weight_dropout": 0.2},
-        {"softmax": "sampled", "weight_decay": 0.05, "batch_size": 32, "epochs": 10},
+        {"softmax": "sampled", "weight_decay": 0.05, "batch_size": 32, "epochs": 12},
     ),
     "ptb-maxent": Recipe("maxent", _TOKENISED, {"order": 4}, {"batch_size": 1024, "epochs": 3}),
     "ptb-logbilinear": Recipe(
@@ -67,8 +67,8 @@ RECIPES = {
     "shakespeare-char": Recipe(
         "lstm",
         {"kind": "char"},
-        {"embedding": 64, "hidden": 256, "dropout": 0.0, "tied": False},
-        {"lr": 0.008, "bptt": 50, "epochs": 3},
+        {"embedding": 64, "hidden": 256, "dropout": 0.05, "tied": False},
+        {"lr": 0.008, "bptt": 50, "weight_decay": 0.1, "epochs": 6},
     ),
     "multi30k": Recipe("seq2seq", _TOKENISED, {}, {"epochs": 5}),
 }

@@ -32,9 +32,10 @@ class Training(Settings):
     momentum: float = setting(0.0, "for sgd", at_least=0, below=1)
     weight_decay: float = setting(0.0, "shrinks the weights at each step", at_least=0)
     clip: float = setting(0.25, "the largest norm of the gradient; 0 for no limit", at_least=0)
-    softmax: str = setting(
-        "full",
-        "sampled trains on a sample of the vocabulary; perplexity is exact either way",
+    softmax: str | None = setting(
+        None,
+        "sampled trains on a sample of the vocabulary, and is the default for adam if that is over "
+        "four times --samples; perplexity is exact either way",
         choices=("full", "sampled"),
     )
     samples: int = setting(1024, "how many words a sampled softmax draws", at_least=1)

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scratchlm import Tokenizer, generate
 from scratchlm.errors import SettingsError
 from scratchlm.inference.decoding import Decoding, beam_search, choose
+from scratchlm.inference.kernels import draw
 from tests.inference.table import GARDEN_PATH, Table
 
 MODEL = Table(GARDEN_PATH)
@@ -44,12 +45,14 @@ def test_samples_follow_the_stated_distribution(settings, weights):
     assert not found[expected == 0].any()
 
 
-def test_a_long_vocabulary_is_sampled_in_blocks_just_as_exactly():
-    p = np.zeros(1000)
-    p[[0, 127, 128, 999]] = [0.1, 0.2, 0.3, 0.4]
-    found = frequencies(p)
-    assert_allclose(found, p, atol=0.03)
-    assert not found[p == 0].any()
+@given(st.integers(1, 700), st.floats(0, 1, exclude_max=True), st.integers(0, 10**6))
+def test_the_kernel_draws_as_a_running_sum_does(size, u, seed):
+    rng = np.random.default_rng(seed)
+    weights = (rng.integers(9, size=size) * (rng.random(size) < rng.random())).astype(np.float32)
+    weights[rng.integers(size)] = 1
+    mass = weights.cumsum(dtype=float)
+    assert draw(weights, u) == mass.searchsorted(u * mass[-1], side="right")
+    assert draw(weights, 1.0) == np.flatnonzero(weights)[-1]
 
 
 def test_a_beam_finds_what_greed_misses():

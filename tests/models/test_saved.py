@@ -40,3 +40,8 @@ def test_a_saved_checkpoint_is_resumed(saved, tmp_path):
     )
     assert [step.step for step in steps] == [4, 5, 6]
     assert history[-1]["valid_loss"] == pytest.approx(2.33885, abs=1e-4)
+
+
+def test_a_saved_cache(saved):
+    evaluation = scratchlm.evaluate(scratchlm.load(saved / "cache.npz"), HELD_OUT)
+    assert evaluation.nats_per_token == pytest.approx(2.59382, abs=1e-4)

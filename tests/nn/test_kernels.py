@@ -53,7 +53,9 @@ def test_time_loops(kind, steps, batch, size, hidden, dtype, rng):
     twin, xs = nn.Recurrent(layer.cell), rng.normal(size=(steps, batch, size)).astype(dtype)
     inputs = xs, random_like(layer.initial_state(batch), rng), rng.random((steps, batch)) < 0.8
     assert_all_close(run(layer, inputs)[0], run(twin, inputs)[0], dtype)
-    assert_all_close(layer.step(xs[0], inputs[1]), twin.step(xs[0], inputs[1]), dtype)
+    for rows in (slice(None), slice(1)):  # A batch of one has a kernel of its own.
+        x, state = xs[0, rows], tuple(array[rows] for array in inputs[1])
+        assert_all_close(layer.step(x, state), twin.step(x, state), dtype)
 
 
 @given(awkward, sizes, awkward, st.sampled_from([1, 300]), dtypes, rngs)

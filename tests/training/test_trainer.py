@@ -88,6 +88,14 @@ def test_the_shapes_of_the_schedules():
     assert rates["one-cycle"] == pytest.approx([0.1, 1, 0.5, 0])
 
 
+@pytest.mark.parametrize(
+    ("settings", "softmax"),
+    [({}, "full"), ({"samples": 3}, "sampled"), ({"samples": 3, "optimizer": "sgd"}, "full")],
+)
+def test_a_large_vocabulary_is_sampled_by_default(settings, softmax):
+    assert train(**settings).training["softmax"] == softmax
+
+
 def test_max_steps_ends_with_a_validation():
     assert [row["step"] for row in train(epochs=None, max_steps=10).history] == [7, 10]
 
@@ -185,7 +193,7 @@ def test_a_run_too_big_for_memory_is_refused(monkeypatch):
 
 
 def test_the_defaults_learn_shakespeare(data):
-    lines = (data / "shakespeare/input.txt").read_text().splitlines()[:6000]
+    lines = (data / "shakespeare/input.txt").read_text().splitlines()[:4000]
     corpus = Corpus.from_text(lines, min_count=2)
     history = scratchlm.train(LSTMModel(corpus.vocabulary, hidden=64), corpus, progress=False)
     unigram = scratchlm.train_ngram(corpus.split(0.05)[0], order=1)
