@@ -71,7 +71,7 @@ class SoftmaxLoss(Layer):
 
     def _logits(self, x: Floats) -> Floats:
         """An array that the kernels may overwrite. x is always a copy of the caller's."""
-        return x
+        return x.astype(np.result_type(x, self.bias.value), copy=False)
 
     def _logits_backward(self, factor: float, cache: SoftmaxCache, grads: Gradients) -> Floats:
         return factor * cache.d_logits
