@@ -28,12 +28,10 @@ class Optimizer(ABC):
         self.lr, self.weight_decay, self.clip, self.lazy = lr, weight_decay, clip, lazy
         self.steps = 0
         self.parameters = layer.distinct_parameters()
-        self._buffers = {}
         self.slots: dict[str, list[Floats]] = {}
         """The running averages of each parameter."""
         for name, parameter in self.parameters.items():
             value = parameter.value = np.asarray(parameter.value, order="C")
-            self._buffers[name] = np.empty_like(value)
             self.slots[name] = [np.zeros_like(value) for _ in range(slots)]
 
     def step(self, *shards: Gradients, each: Callable[..., Iterable[Any]] = map) -> float:
@@ -43,7 +41,7 @@ class Optimizer(ABC):
         """
 
         def total(name: str) -> Total:
-            return total_gradient(self.parameters[name], shards, self._buffers[name], self.lazy)
+            return total_gradient(self.parameters[name], shards, self.lazy)
 
         def update(name: str) -> None:
             ids, gradient, _ = totals[name]

@@ -25,24 +25,21 @@ class Total(NamedTuple):
         return array.reshape(-1, self.gradient.shape[1])
 
 
-def total_gradient(
-    parameter: Parameter, shards: Sequence[Gradients], buffer: Floats, keep_sparse: bool
-) -> Total:
-    """Sum in a fixed order, so that a run can be repeated to the bit.
-
-    `buffer` has the parameter's shape, and is reused so that no step asks for fresh memory.
-    """
+def total_gradient(parameter: Parameter, shards: Sequence[Gradients], keep_sparse: bool) -> Total:
+    """Sum in a fixed order, so that a run can be repeated to the bit."""
+    value = parameter.value
     dense = [grads.dense[parameter] for grads in shards if parameter in grads.dense]
     sparse = [part for grads in shards for part in grads.sparse.get(parameter, ())]
     if sparse and not dense and keep_sparse:
-        is_used = np.zeros(len(buffer), bool)
+        is_used = np.zeros(len(value), bool)
         for part_ids, _ in sparse:
             is_used[part_ids] = True
         ids, place = np.flatnonzero(is_used).astype(np.int32), is_used.cumsum(dtype=np.int32) - 1
         sparse = [(place[part_ids], part) for part_ids, part in sparse]
-        buffer = buffer[: len(ids)]
-        gradient = buffer.reshape(len(ids), parameter.value[0].size)
+        buffer = np.empty((len(ids), *value.shape[1:]), value.dtype)
+        gradient = buffer.reshape(len(ids), value[0].size)
     else:
+        buffer = np.empty_like(value)
         ids, gradient = _ONLY_ROW, buffer.reshape(1, -1)
 
     if len(dense) > 1:
@@ -52,7 +49,7 @@ def total_gradient(
     for part in dense[2:]:
         buffer += part
     for part_ids, part in sparse:
-        width = parameter.value[0].size
+        width = value[0].size
         rows = np.ascontiguousarray(part, buffer.dtype).reshape(-1, width)
         scatter_add(buffer.reshape(-1, width), part_ids, rows)
     return Total(ids, gradient, float(np.vdot(gradient, gradient)))

@@ -21,6 +21,8 @@ _ROWS_PER_THREAD = 4
 _PRODUCTS_PER_THREAD = 20_000_000
 _WEIGHTS_FOR_THREADED_UPDATE = 1_000_000
 
+_SPARE_BYTES = 16 << 20
+
 
 def threads_that_pay(model: TrainableModel, batch: Batch) -> int:
     """How many threads a batch like this can keep busy."""
@@ -53,6 +55,9 @@ class Stepper:
         self._each_parameter = self._each if is_large else map
 
     def __enter__(self) -> "Stepper":
+        # Once glibc has freed a block this large, it keeps that much spare memory, instead of
+        # handing a step's arrays back to the system only to fault them in again at the next.
+        np.empty(_SPARE_BYTES, np.uint8)
         self._limit = self.blas.limit(limits=1, user_api="blas")
         return self
 
