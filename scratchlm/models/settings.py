@@ -145,5 +145,5 @@ class CacheSettings(Settings):
 class DynamicSettings(Settings):
     """For dynamic evaluation."""
 
-    dynamic_lr: float = setting(0.1, "the learning rate of --dynamic", above=0)
+    dynamic_lr: float = setting(0.3, "the learning rate of --dynamic", above=0)
     dynamic_bptt: int = setting(20, "tokens between its steps", at_least=1, at_most=1000)
