@@ -1,5 +1,6 @@
 """Pairs of sentences: a source, and the target that translates, answers or sums it up."""
 
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress, zip_longest
@@ -14,6 +15,8 @@ from scratchlm.text.corpus import Corpus
 from scratchlm.text.files import DEFAULT_ENCODING, read_lines
 from scratchlm.text.tokenizer import Tokenizer
 from scratchlm.text.vocabulary import Vocabulary
+
+_QUOTED = re.compile(r'"[^"]*(?:""[^"]*)*"')
 
 
 class Pair(NamedTuple):
@@ -140,15 +143,7 @@ def as_parallel(text: Any, source: Vocabulary, target: Vocabulary) -> ParallelCo
 def read_pairs(source: PathLike, target: PathLike | None, encoding: str) -> Iterator[Pair]:
     """The pairs of two aligned files or, with no `target`, of one tab-separated file."""
     if target is None:
-        for number, line in enumerate(read_lines(source, encoding), 1):
-            sides = line.split("\t") if line.strip() else ["", ""]
-            if len(sides) < 2 or any(map(str.strip, sides[2:])):
-                raise InputError(
-                    f"line {number} of {source} has {len(sides) - 1} tabs, but needs one, between "
-                    "source and target: keep two columns, or name the other side's file with "
-                    "--target or --valid-target"
-                )
-            yield Pair(sides[0], sides[1], number)
+        yield from _read_columns(source, encoding)
         return
     left, right = (list(read_lines(path, encoding)) for path in (source, target))
     # Blank lines at the end of one file cannot put the two out of step.
@@ -159,6 +154,26 @@ def read_pairs(source: PathLike, target: PathLike | None, encoding: str) -> Iter
         )
     for number, (first, second) in enumerate(zip_longest(left, right, fillvalue=""), 1):
         yield Pair(first, second, number)
+
+
+def _read_columns(path: PathLike, encoding: str) -> Iterator[Pair]:
+    """A spreadsheet quotes the cells that hold a quote, or every cell. Other quotes are text."""
+    table = [line.split("\t") for line in read_lines(path, encoding)]
+    all_quoted = all(_QUOTED.fullmatch(cell) for row in table for cell in row if cell.strip())
+    for number, row in enumerate(table, 1):
+        cells = [
+            cell[1:-1].replace('""', '"')
+            if _QUOTED.fullmatch(cell) and (all_quoted or '""' in cell)
+            else cell
+            for cell in row
+        ]
+        if any(map(str.strip, cells[2:] if len(cells) > 1 else cells)):
+            raise InputError(
+                f"line {number} of {path} has {len(cells) - 1} tabs, but needs one, between source "
+                "and target: keep two columns, or name the other side's file with --target or "
+                "--valid-target"
+            )
+        yield Pair(cells[0], "".join(cells[1:2]), number)
 
 
 def _numbered(pair: Any, line: int) -> Pair:

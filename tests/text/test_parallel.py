@@ -21,6 +21,11 @@ def test_two_files_and_one_with_tabs_agree(tmp_path):
     assert sides(read(tmp_path, "a b\tx\t\r\nc\ty z\n")) == expected
 
 
+def test_a_spreadsheets_quotes_are_undone_and_a_speakers_are_kept(tmp_path):
+    assert sides(read(tmp_path, '"a b"\t"x"\n"c"\t"y"\n')) == ["a b\nc\n", "x\ny\n"]
+    assert sides(read(tmp_path, '"a ""b"""\tx\n"c"\t"y" z\n')) == ['a "b"\n"c"\n', 'x\n"y" z\n']
+
+
 def test_a_pair_with_a_blank_side_is_dropped_whole_and_counted(tmp_path):
     with pytest.warns(ScratchlmWarning, match="dropped 2 pairs.*line 2"):
         corpus = read(tmp_path, "a\n\nc\nd\n", "w\nx\n \nz\n")
