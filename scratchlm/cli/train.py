@@ -1,20 +1,24 @@
 """`train` for the models that learn by gradient descent."""
 
-from argparse import Namespace
+import warnings
+from argparse import SUPPRESS, BooleanOptionalAction, Namespace
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import scratchlm
-from scratchlm._settings import Settings
+from scratchlm._settings import Settings, flag
 from scratchlm.cli.options import add_training_text, read_training_text, read_valid_text
 from scratchlm.cli.parser import Parser, given
 from scratchlm.cli.printing import print_result
+from scratchlm.errors import ScratchlmWarning
 from scratchlm.models import settings
 from scratchlm.text.corpus import Corpus
 from scratchlm.text.vocabulary import UNK, VocabularyLimits
 from scratchlm.training.recipes import DEFAULTS, RECIPES
 from scratchlm.training.settings import Training
+
+_NETWORK_FLAGS = ("embedding", "hidden", "layers", "dropout", "tied")
 
 
 def _command(kind: str, class_name: str, sizes: type[Settings]) -> Callable[[Parser], None]:
@@ -49,11 +53,24 @@ def add_trained(parser: Parser, kind: str, sizes: type[Settings], *, is_stream: 
     parser.add_settings(
         Training(**DEFAULTS.get(kind, {})), "training", leave_out=() if is_stream else ["bptt"]
     )
-    parser.set_defaults(sizes=sizes, recipe=None, init_vectors=None, uses_trainer=True)
+    # One command line can then try several kinds.
+    unused = [name for name in _NETWORK_FLAGS if not hasattr(sizes, name)]
+    unused += [] if is_stream else ["bptt"]
+    for name in unused:
+        options: dict[str, Any] = {"action": BooleanOptionalAction} if name == "tied" else {}
+        parser.add_argument(flag(name), dest=f"unused_{name}", help=SUPPRESS, **options)
+    parser.set_defaults(
+        unused=unused, sizes=sizes, recipe=None, init_vectors=None, uses_trainer=True
+    )
 
 
 def read_settings(args: Namespace) -> tuple[dict[str, Any], dict[str, Any]]:
     """Fill in the recipe under the user's flags. Return the model's and the trainer's keywords."""
+    for name in args.unused:
+        if getattr(args, f"unused_{name}") is not None:
+            warnings.warn(
+                f"{flag(name)} has no effect on this kind", ScratchlmWarning, stacklevel=1
+            )
     if args.recipe:
         recipe = RECIPES[args.recipe]
         for name, value in {**recipe.text, **recipe.model, **recipe.training}.items():

@@ -48,6 +48,14 @@ def test_each_kind_trains_and_is_used(cli, text, kind):
     assert "valid perplexity" in cli("info", "m").out
 
 
+def test_a_size_that_a_kind_lacks_is_accepted_with_a_warning(cli, text):
+    flags = ["--embedding", 5, "--hidden", 7, "--no-tied", "--bptt", 3]
+    trained = cli("train", "logbilinear", text, "-o", "m", *flags, *TINY)
+    warnings = [line.split()[1] for line in trained.err.splitlines() if "no effect" in line]
+    assert (trained.status, warnings) == (0, ["--hidden", "--bptt"])
+    assert scratchlm.load("m").settings.embedding == 5
+
+
 def test_an_autoencoder_says_that_it_predicts_no_next_word(cli, text):
     trained = cli("train", "autoencoder", text, "-o", "m", "--batch-size", 16, "--json").json()
     assert trained["reconstruction_accuracy"] > 0.8
