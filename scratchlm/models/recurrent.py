@@ -74,7 +74,7 @@ class RecurrentModel(StreamModel):
         xs, ids = self.embedding.forward(batch.inputs)
         xs, input_dropout = self.dropout.forward(xs, rng)
         is_lookup = bool(self.fused) and input_dropout is None and len(self.vocabulary) < ids.size
-        if is_lookup:
+        if is_lookup:  # The same inputs, in a form that the fused layer projects faster.
             xs = Lookup(self.embedding.weight.value, ids)  # type: ignore[assignment]
         (hs, state), rnn = self.rnn.forward(xs, state, None, rng)
         hs, output_dropout = self.dropout.forward(hs, rng)

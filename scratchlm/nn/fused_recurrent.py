@@ -55,10 +55,11 @@ class FusedRecurrent(Recurrent):
         super().__init__(self.cell_type(inputs, hidden, rng))
 
     def step(self, x: Floats, state: State) -> State:
+        """Packing the weights would not pay for one step. A batch of one has its own kernel."""
         cell = self.cell
-        shapes = [(1, cell.weight_ih.value.shape[1]), *[(1, cell.hidden)] * cell.state_arrays]
-        dtype = cell.weight_ih.value.dtype
-        if [array.dtype == dtype and array.shape for array in (x, *state)] == shapes:
+        inputs, dtype = cell.weight_ih.value.shape[1], cell.weight_ih.value.dtype
+        batch_of_one = [((1, inputs), dtype), *[((1, cell.hidden), dtype)] * cell.state_arrays]
+        if [(array.shape, array.dtype) for array in (x, *state)] == batch_of_one:
             parameters = cell.weight_ih, cell.weight_hh, cell.bias_ih, cell.bias_hh
             contiguous = tuple(map(np.ascontiguousarray, state))
             return self.single_step(x, contiguous, tuple([found.value for found in parameters]))
