@@ -8,13 +8,12 @@ from typing import NamedTuple
 
 from scratchlm.errors import InputError
 from scratchlm.storage import PathLike
-from scratchlm.text.files import DEFAULT_ENCODING, read_lines
+from scratchlm.text.files import DEFAULT_ENCODING, QUOTED_CELL, read_lines
 
 _MOSES = "|||"
 _HEADINGS = ("id", "score", "text")
 _LAYOUTS = "write id, score and text with tabs between them, or id ||| text ||| features ||| score"
 _FIRST_SEPARATOR = re.compile(r'(?:"[^"]*"|[^\s,;]*) *([,;]?)')
-_QUOTED = re.compile(r'"(?:[^"]|"")*"')
 
 
 class Entry(NamedTuple):
@@ -113,7 +112,7 @@ def _split(line: str, separator: str, columns: int) -> list[str]:
         # A recogniser's quotation marks are text. A spreadsheet doubles those, or quotes ids too.
         is_quoted = '""' in line or line.startswith('"')
         return [
-            field[1:-1].replace('""', '"') if is_quoted and _QUOTED.fullmatch(field) else field
+            field[1:-1].replace('""', '"') if is_quoted and QUOTED_CELL.fullmatch(field) else field
             for field in line.split("\t")
         ]
     try:

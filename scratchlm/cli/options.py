@@ -1,6 +1,7 @@
 """Arguments that several commands share."""
 
 from argparse import Namespace
+from collections.abc import Callable
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -33,13 +34,18 @@ def add_model(parser: Parser) -> None:
 
 
 def load_model(args: Namespace) -> Any:
-    """Open MODEL. --encoding describes the text, so an ARPA file gets it only if it needs it."""
+    """Open MODEL."""
+    return open_beside_text(scratchlm.load, args.model, args.encoding)
+
+
+def open_beside_text(read: Callable[..., Any], path: PathLike, encoding: str) -> Any:
+    """--encoding describes the user's text, so a model's file gets it only if it is not UTF-8."""
     try:
-        return scratchlm.load(args.model)
+        return read(path)
     except InputError as error:
         if not isinstance(error.__cause__, UnicodeError):
             raise
-        return scratchlm.load(args.model, encoding=args.encoding)
+        return read(path, encoding=encoding)
 
 
 def add_tokenizer(parser: Parser) -> None:

@@ -50,13 +50,10 @@ def add_trained(parser: Parser, kind: str, sizes: type[Settings], *, is_stream: 
             "--init-vectors", metavar="FILE", help="start the embeddings from these word vectors"
         )
     parser.add_settings(sizes(), "model")
-    parser.add_settings(
-        Training(**DEFAULTS.get(kind, {})), "training", leave_out=() if is_stream else ["bptt"]
-    )
-    # One command line can then try several kinds.
     unused = [name for name in _NETWORK_FLAGS if not hasattr(sizes, name)]
     unused += [] if is_stream else ["bptt"]
-    for name in unused:
+    parser.add_settings(Training(**DEFAULTS.get(kind, {})), "training", leave_out=unused)
+    for name in unused:  # Accepted all the same, so that one command line can try several kinds.
         options: dict[str, Any] = {"action": BooleanOptionalAction} if name == "tied" else {}
         parser.add_argument(flag(name), dest=f"unused_{name}", help=SUPPRESS, **options)
     parser.set_defaults(

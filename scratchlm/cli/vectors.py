@@ -9,12 +9,12 @@ from scratchlm.cli.options import (
     add_encoding,
     add_json,
     add_training_text,
+    open_beside_text,
     read_training_text,
     read_valid_text,
 )
 from scratchlm.cli.parser import Parser, given
 from scratchlm.cli.printing import print_json, print_result, table
-from scratchlm.errors import InputError
 from scratchlm.storage import PathLike, is_model_file
 from scratchlm.text.files import DEFAULT_ENCODING
 from scratchlm.text.vocabulary import VocabularyLimits
@@ -24,18 +24,10 @@ from scratchlm.vectors.word_vectors import WordVectors
 
 
 def open_vectors(path: PathLike, encoding: str = DEFAULT_ENCODING) -> WordVectors:
-    """The vectors in a vector file, in a file from `train skipgram`, or in a neural model.
-
-    --encoding also describes the user's other files, so this one gets it only if it is not UTF-8.
-    """
+    """The vectors in a vector file, in a file from `train skipgram`, or in a neural model."""
     if is_model_file(path):
         return WordVectors.from_model(scratchlm.load(path))
-    try:
-        return vectors.load_vectors(path)
-    except InputError as error:
-        if not isinstance(error.__cause__, UnicodeError):
-            raise
-        return vectors.load_vectors(path, encoding=encoding)
+    return open_beside_text(vectors.load_vectors, path, encoding)
 
 
 def add_skipgram(parser: Parser) -> None:

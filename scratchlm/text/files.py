@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator
@@ -15,6 +16,9 @@ from scratchlm.storage import PathLike
 
 DEFAULT_ENCODING = "utf-8-sig"
 """UTF-8, with or without the byte-order mark that Windows programs write."""
+
+QUOTED_CELL = re.compile(r'"[^"]*(?:""[^"]*)*"')
+"""A cell as a spreadsheet quotes it, with any quote inside it doubled."""
 
 _OPENERS: dict[str, Callable[..., IO[Any]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 

@@ -1,6 +1,5 @@
 """Pairs of sentences: a source, and the target that translates, answers or sums it up."""
 
-import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress, zip_longest
@@ -12,11 +11,9 @@ from scratchlm._arrays import Ids, Mask
 from scratchlm.errors import InputError, ScratchlmWarning, SettingsError
 from scratchlm.storage import PathLike
 from scratchlm.text.corpus import Corpus
-from scratchlm.text.files import DEFAULT_ENCODING, read_lines
+from scratchlm.text.files import DEFAULT_ENCODING, QUOTED_CELL, read_lines
 from scratchlm.text.tokenizer import Tokenizer
 from scratchlm.text.vocabulary import Vocabulary
-
-_QUOTED = re.compile(r'"[^"]*(?:""[^"]*)*"')
 
 
 class Pair(NamedTuple):
@@ -159,11 +156,11 @@ def read_pairs(source: PathLike, target: PathLike | None, encoding: str) -> Iter
 def _read_columns(path: PathLike, encoding: str) -> Iterator[Pair]:
     """A spreadsheet quotes the cells that hold a quote, or every cell. Other quotes are text."""
     table = [line.split("\t") for line in read_lines(path, encoding)]
-    all_quoted = all(_QUOTED.fullmatch(cell) for row in table for cell in row if cell.strip())
+    all_quoted = all(QUOTED_CELL.fullmatch(cell) for row in table for cell in row if cell.strip())
     for number, row in enumerate(table, 1):
         cells = [
             cell[1:-1].replace('""', '"')
-            if _QUOTED.fullmatch(cell) and (all_quoted or '""' in cell)
+            if QUOTED_CELL.fullmatch(cell) and (all_quoted or '""' in cell)
             else cell
             for cell in row
         ]
