@@ -49,7 +49,7 @@ def checked_ids(ids: ArrayLike, size: int) -> Ids:
     if array.size:
         if array.dtype.kind not in "iu":
             raise InputError(f"ids must be integers, not {array.dtype}: encode the text first")
-        for extreme in (array.min(), array.max()) if array.size > 1 else array.flat:
+        for extreme in (array.flat[array.argmin()], array.flat[array.argmax()]):  # Beats min().
             if not 0 <= extreme < size:
                 raise InputError(f"id {extreme} is out of range: ids run from 0 to {size - 1}")
     return np.asarray(array, dtype=np.int32, order="C")

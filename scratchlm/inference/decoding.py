@@ -16,6 +16,9 @@ from scratchlm.errors import InputError, SettingsError
 from scratchlm.inference.protocol import LanguageModel, require_language_model, select
 from scratchlm.text.vocabulary import EOS, UNK
 
+_GREEDY = 1e-30
+"""A lower temperature is less than float32 can divide by."""
+
 
 @dataclass(frozen=True)
 class Decoding(Settings):
@@ -78,6 +81,13 @@ def decode(
         )
         return found[0].ids
     rng = rng or np.random.default_rng(settings.seed)
+    cuts = one_sentence or settings.top_k or settings.top_p
+    if (
+        not cuts
+        and settings.temperature >= _GREEDY
+        and (fast := model._fused_sample(state, settings, rng))
+    ):
+        return fast
     ids: list[int] = []
     while len(ids) < settings.max_tokens:
         ids.append(choose(_allowed_log_probs(model, state, settings)[0], settings, rng))
@@ -92,7 +102,7 @@ def choose(log_probs: Floats, settings: Decoding, rng: np.random.Generator) -> i
     best = int(log_probs.argmax())
     if not math.isfinite(log_probs[best]):
         raise InputError("the model allows no token here: allow <unk>, or change the prompt")
-    if settings.temperature < 1e-30:  # Less than float32 can divide by.
+    if settings.temperature < _GREEDY:
         return best
     weights = log_probs - log_probs[best]
     if settings.temperature != 1:

@@ -1,6 +1,7 @@
 """What every next-token model offers."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -62,6 +63,12 @@ class LanguageModel(ABC):
         for token in ids:
             state = self.advance(state, [token])
         return state
+
+    def _fused_sample(
+        self, state: State, settings: Any, rng: np.random.Generator
+    ) -> list[int] | None:
+        """What `decode` would sample at a temperature, if the model has a faster way to it."""
+        return None
 
     def check_vocabulary(self, corpus: Corpus) -> None:
         """Refuse a corpus whose ids mean other words."""

@@ -8,24 +8,30 @@ from numpy.typing import ArrayLike
 
 from scratchlm._arrays import Floats, Ids, State
 from scratchlm.errors import ModelFileError, SettingsError
+from scratchlm.models import sampling
 from scratchlm.models.base import Rng, TrainableModel, recurrent_stack, word_output
 from scratchlm.models.batches import Batch
 from scratchlm.models.settings import RecurrentSettings
 from scratchlm.models.stream import StreamModel
 from scratchlm.nn.cell import Cell
 from scratchlm.nn.embedding import Embedding
-from scratchlm.nn.fused_recurrent import LSTM, RNN, FusedRecurrent, Lookup
+from scratchlm.nn.fused_recurrent import LSTM, RNN, FusedRecurrent
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.linear import Linear
+from scratchlm.nn.lookup import Lookup, lookup_pays
 from scratchlm.nn.recurrent import Recurrent
 from scratchlm.storage import Record
 from scratchlm.text.vocabulary import Vocabulary
 
 
-class RecurrentModelCache(NamedTuple):
+class InputsCache(NamedTuple):
     ids: Ids
+    dropout: Floats | None
     is_lookup: bool
-    input_dropout: Floats | None
+
+
+class RecurrentModelCache(NamedTuple):
+    inputs: InputsCache
     rnn: Any
     output_dropout: Floats | None
     projected: Floats | None
@@ -70,18 +76,19 @@ class RecurrentModel(StreamModel):
         h, memory = self.rnn.step(self.embedding.forward(ids)[0], state[1])
         return (self.projection.forward(h)[0] if self.projection else h), memory
 
+    def _fused_sample(
+        self, state: State, settings: Any, rng: np.random.Generator
+    ) -> list[int] | None:
+        # The kernel knows these two classes, and nothing of what a subclass may have changed.
+        is_known = type(self) in (RNNModel, LSTMModel) and len(state[1]) <= sampling.MOST_LAYERS
+        return sampling.sample(self, state, settings, rng) if is_known else None
+
     def features(self, batch: Batch, state: State, rng: Rng) -> tuple[tuple[Floats, State], Any]:
-        xs, ids = self.embedding.forward(batch.inputs)
-        xs, input_dropout = self.dropout.forward(xs, rng)
-        is_lookup = bool(self.fused) and input_dropout is None and len(self.vocabulary) < ids.size
-        if is_lookup:  # The same inputs, in a form that the fused layer projects faster.
-            xs = Lookup(self.embedding.weight.value, ids)  # type: ignore[assignment]
+        xs, inputs = self._inputs(batch.inputs, rng)
         (hs, state), rnn = self.rnn.forward(xs, state, None, rng)
         hs, output_dropout = self.dropout.forward(hs, rng)
         hs, projected = self.projection.forward(hs) if self.projection else (hs, None)
-        return (hs, state), RecurrentModelCache(
-            ids, is_lookup, input_dropout, rnn, output_dropout, projected
-        )
+        return (hs, state), RecurrentModelCache(inputs, rnn, output_dropout, projected)
 
     def features_backward(
         self, d_features: Floats, d_state: State, cache: Any, grads: Gradients
@@ -90,12 +97,26 @@ class RecurrentModel(StreamModel):
             d_features = self.projection.backward(d_features, cache.projected, grads)
         d_hs = self.dropout.backward(d_features, cache.output_dropout, grads)
         d_xs, d_state = self.rnn.backward((d_hs, d_state), cache.rnn, grads)
-        if cache.is_lookup:
-            grads.add(self.embedding.weight, d_xs)
-        else:
-            d_xs = self.dropout.backward(d_xs, cache.input_dropout, grads)
-            self.embedding.backward(d_xs, cache.ids, grads)
+        self._inputs_backward(d_xs, cache.inputs, grads)
         return d_state
+
+    def _inputs(self, ids: Ids, rng: Rng) -> tuple[Any, InputsCache]:
+        """dropout(E[ids]), or a `Lookup` that stands for it, which is faster to project."""
+        table, p = self.embedding.weight.value, 0.0 if rng is None else self.dropout.p
+        is_lookup = bool(self.fused) and lookup_pays(len(table), ids.size, p)
+        if is_lookup and p == 0:
+            return Lookup(table, ids), InputsCache(ids, None, is_lookup)
+        xs, ids = self.embedding.forward(ids)
+        xs, scale = self.dropout.forward(xs, rng)
+        inputs = Lookup(table / (1 - p), ids, np.asarray(scale == 0)) if is_lookup else xs
+        return inputs, InputsCache(ids, scale, is_lookup)
+
+    def _inputs_backward(self, d_xs: Floats, cache: InputsCache, grads: Gradients) -> None:
+        ids, scale, is_lookup = cache
+        if is_lookup:
+            grads.add(self.embedding.weight, d_xs if scale is None else d_xs / (1 - self.dropout.p))
+        else:
+            self.embedding.backward(self.dropout.backward(d_xs, scale, grads), ids, grads)
 
     def to_record(self) -> Record:
         record = super().to_record()

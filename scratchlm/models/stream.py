@@ -38,7 +38,7 @@ class StreamModel(FeatureModel, LanguageModel):
         return -float(self.score(data).mean())
 
     def start(self, batch: int = 1) -> State:
-        return self._read(np.full((1, batch), EOS), self.initial_state(batch))
+        return self.advance((None, self.initial_state(batch)), np.full(batch, EOS))
 
     def log_probs(self, state: State) -> Floats:
         return self.output.log_probs(state[0])

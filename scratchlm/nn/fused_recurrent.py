@@ -11,34 +11,22 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids, Mask, State, checked_ids, rows
+from scratchlm._arrays import Floats, Mask, State, rows
 from scratchlm.errors import InputError
 from scratchlm.nn.cell import Cell
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.kernels import lstm, rnn, single
 from scratchlm.nn.kernels.packed import pack, product_buffer
-from scratchlm.nn.kernels.updates import scatter_add
+from scratchlm.nn.lookup import Lookup
 from scratchlm.nn.lstm_cell import LSTMCell
 from scratchlm.nn.recurrent import Recurrent
 from scratchlm.nn.rnn_cell import RNNCell
 
 
-class Lookup(NamedTuple):
-    """Inputs xs = table[ids]. A layer that is given these returns the table's gradient.
-
-    table[ids] Wᵀ = (table Wᵀ)[ids], which is far less work when there are fewer rows in the table
-    than ids in the batch, as with characters.
-    """
-
-    table: Floats
-    ids: Ids
-
-
 class FusedCache(NamedTuple):
     """For an LSTM, `gates` (T, B, 4H) is i, f, g, o, and `states` (2, T + 1, B, H) is h, c."""
 
-    xs: Floats
-    ids: Ids | None
+    xs: Floats | Lookup
     gates: Floats
     states: Floats
     mask: Mask
@@ -72,24 +60,23 @@ class FusedRecurrent(Recurrent):
     def forward(
         self, xs: Floats | Lookup, state: State, mask: Mask | None = None
     ) -> tuple[tuple[Floats, State], FusedCache]:
-        cell, ids = self.cell, None
+        cell = self.cell
         if isinstance(xs, Lookup):
-            ids = checked_ids(xs.ids, len(xs.table))
-            xs = xs.table
-        xs = xs.astype(cell.weight_ih.value.dtype, copy=False)
-        z = rows(xs) @ cell.weight_ih.value.T
-        z = z.reshape(*xs.shape[:-1], -1) if ids is None else z[ids]
+            z = xs.project(cell.weight_ih.value)
+        else:
+            xs = xs.astype(cell.weight_ih.value.dtype, copy=False)
+            z = (rows(xs) @ cell.weight_ih.value.T).reshape(*xs.shape[:-1], -1)
         steps, batch, _ = z.shape
         mask = np.ones((steps, batch), bool) if mask is None else np.ascontiguousarray(mask, bool)
         _require_shape("the mask", mask, (steps, batch))
         states, panels = self._room_for_states(state, steps, batch), pack(cell.weight_hh.value.T)
         self.kernels.forward(z, self._bias(), panels, product_buffer(batch, panels), states, mask)
-        return (states[0, 1:], tuple(states[:, -1])), FusedCache(xs, ids, z, states, mask)
+        return (states[0, 1:], tuple(states[:, -1])), FusedCache(xs, z, states, mask)
 
     def backward(
         self, d_output: tuple[Floats, State], cache: FusedCache, grads: Gradients
     ) -> tuple[Floats, State]:
-        cell, (xs, ids, z, states, mask) = self.cell, cache
+        cell, (xs, z, states, mask) = self.cell, cache
         d_hs = np.ascontiguousarray(d_output[0], z.dtype)
         d_state = np.array(d_output[1], z.dtype, order="C")
         _require_shape("the outputs' gradient", d_hs, states[0, 1:].shape)
@@ -99,14 +86,15 @@ class FusedRecurrent(Recurrent):
         self.kernels.backward(d_hs, d_state, dz, z, panels, product, states, mask)
         dz = rows(dz)
         grads.add(cell.weight_hh, dz.T @ rows(states[0, :-1]))
-        if ids is not None:
-            dz, dz_of_positions = np.zeros((len(xs), dz.shape[1]), dz.dtype), dz
-            scatter_add(dz, ids.ravel(), dz_of_positions)
-        d_bias = dz.sum(axis=0)
-        grads.add(cell.weight_ih, dz.T @ rows(xs))
+        if isinstance(xs, Lookup):
+            d_xs, d_weight, d_bias = xs.project_backward(dz, cell.weight_ih.value)
+        else:
+            d_xs = (dz @ cell.weight_ih.value).reshape(xs.shape)
+            d_weight, d_bias = dz.T @ rows(xs), dz.sum(axis=0)
+        grads.add(cell.weight_ih, d_weight)
         grads.add(cell.bias_ih, d_bias)
         grads.add(cell.bias_hh, d_bias)
-        return (dz @ cell.weight_ih.value).reshape(xs.shape), tuple(d_state)
+        return d_xs, tuple(d_state)
 
     def _bias(self) -> Floats:
         return self.cell.bias_ih.value + self.cell.bias_hh.value

@@ -46,14 +46,14 @@ class Optimizer(ABC):
         def update(name: str) -> None:
             ids, gradient, _ = totals[name]
             arrays = map(totals[name].matrix, [self.parameters[name].value, *self.slots[name]])
-            self._update(ids, gradient, np.array(numbers, gradient.dtype), *arrays)
+            self._update(ids, gradient, numbers.astype(gradient.dtype), *arrays)
 
         totals = dict(zip(self.parameters, each(total, self.parameters), strict=True))
         norm = math.sqrt(sum(part.squared_norm for part in totals.values()))
         if math.isfinite(norm):
             self.steps += 1
             scale = self.clip / norm if 0 < self.clip < norm else 1.0
-            numbers = [scale, self.lr, self.weight_decay, *self._numbers()]
+            numbers = np.array([scale, self.lr, self.weight_decay, *self._numbers()])
             list(each(update, self.parameters))
         return norm
 

@@ -5,12 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scratchlm._arrays import Floats, Ids, Mask
+from scratchlm._arrays import Floats, Ids, Mask, checked_ids, rows
 from scratchlm.errors import InputError
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.kernels.softmax import log_softmax, softmax_loss
 from scratchlm.nn.layer import Layer, Parameter
-from scratchlm.nn.nll import weigh_targets
 
 _LOGITS_AT_ONCE = 1 << 22
 
@@ -55,7 +54,7 @@ class SoftmaxLoss(Layer):
 
     def log_probs(self, x: Floats) -> Floats:
         """log p of every word, for each row of x. Shape: (B, V)."""
-        logits = self._logits(x.copy())
+        logits = self._logits(x)
         log_softmax(logits, self._bias().astype(logits.dtype, copy=False).reshape(logits.shape[1]))
         return logits
 
@@ -70,8 +69,8 @@ class SoftmaxLoss(Layer):
         return scores
 
     def _logits(self, x: Floats) -> Floats:
-        """An array that the kernels may overwrite. x is always a copy of the caller's."""
-        return x.astype(np.result_type(x, self.bias.value), copy=False)
+        """A new array, which the kernels may overwrite."""
+        return x.astype(np.result_type(x, self.bias.value), order="C")
 
     def _logits_backward(self, factor: float, cache: SoftmaxCache, grads: Gradients) -> Floats:
         return factor * cache.d_logits
@@ -86,9 +85,11 @@ class SoftmaxLoss(Layer):
         self, x: Floats, targets: ArrayLike, mask: Mask | None
     ) -> tuple[Mask, Floats, Ids]:
         """Padding is dropped first, so it costs nothing."""
-        targets, weights = weigh_targets(x, len(self.bias.value), targets, mask)
-        kept = weights > 0
-        return kept, x[kept], targets[kept]
+        targets, words = np.asarray(targets), len(self.bias.value)
+        kept = np.ones(targets.shape, bool) if mask is None else np.asarray(mask, bool)
+        if not x.shape[:-1] == targets.shape == kept.shape:
+            raise InputError(f"targets and their mask must have shape {x.shape[:-1]}")
+        return kept, rows(x) if kept.all() else x[kept], checked_ids(targets[kept], words)
 
 
 def rows_at_once(words: int) -> int:
@@ -109,7 +110,7 @@ def fused_loss(logits: Floats, bias: Floats, targets: Ids) -> tuple[Floats, Floa
 def unpack_rows(kept_rows: Floats, kept: Mask) -> Floats:
     """The inverse of `x[kept]`, with zeros in the other places."""
     shape = (*kept.shape, kept_rows.shape[-1])
-    if kept.all():
+    if len(kept_rows) == kept.size:
         return kept_rows.reshape(shape)
     x = np.zeros(shape, kept_rows.dtype)
     x[kept] = kept_rows

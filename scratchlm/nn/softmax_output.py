@@ -36,6 +36,11 @@ class SoftmaxOutput(SoftmaxLoss):
         return x @ self.weight.value.T
 
     def _logits_backward(self, factor: float, cache: SoftmaxCache, grads: Gradients) -> Floats:
-        # The factor goes on the small arrays, which saves a pass over the large one.
+        # The factor goes on the smaller arrays, which saves a pass over the larger.
+        words, inputs = self.weight.value.shape
+        if words < inputs:
+            d_logits = factor * cache.d_logits
+            grads.add(self.weight, d_logits.T @ cache.x)
+            return d_logits @ self.weight.value
         grads.add(self.weight, cache.d_logits.T @ (factor * cache.x))
         return factor * (cache.d_logits @ self.weight.value)

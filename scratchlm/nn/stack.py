@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from scratchlm._arrays import Floats, Mask, State
-from scratchlm.nn.dropout import Dropout
+from scratchlm.nn.fused_dropout import FusedDropout
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer, Parameter, require_room
 from scratchlm.nn.recurrent import Recurrent
@@ -40,7 +40,7 @@ class Stack(Layer):
         self.layers = [make_layer(inputs, hidden, rng)]
         require_room(layers * self.layers[0].count_weights())
         self.layers += [make_layer(hidden, hidden, rng) for _ in range(1, layers)]
-        self.dropout = (VariationalDropout if variational else Dropout)(dropout)
+        self.dropout = (VariationalDropout if variational else FusedDropout)(dropout)
         self._noisy = [WeightDropout(layer, weight_dropout) for layer in self.layers]
 
     def parameters(self) -> dict[str, Parameter]:

@@ -30,6 +30,9 @@ def total_gradient(parameter: Parameter, shards: Sequence[Gradients], keep_spars
     value = parameter.value
     dense = [grads.dense[parameter] for grads in shards if parameter in grads.dense]
     sparse = [part for grads in shards for part in grads.sparse.get(parameter, ())]
+    if len(dense) == 1 and not sparse:  # There is nothing to add, so no copy is needed.
+        gradient = np.ascontiguousarray(dense[0], value.dtype).reshape(1, -1)
+        return Total(_ONLY_ROW, gradient, float(np.vdot(gradient, gradient)))
     if sparse and not dense and keep_sparse:
         is_used = np.zeros(len(value), bool)
         for part_ids, _ in sparse:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scratchlm._arrays import Floats, Mask, State
-from scratchlm.nn.dropout import Dropout
+from scratchlm.nn.fused_dropout import FusedDropout
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer, Parameter
 from scratchlm.nn.recurrent import Recurrent
@@ -29,7 +29,7 @@ class WeightDropout(Layer):
     """
 
     def __init__(self, layer: Recurrent, p: float) -> None:
-        self.layer, self.dropout = layer, Dropout(p)
+        self.layer, self.dropout = layer, FusedDropout(p)
 
     def forward(
         self,

@@ -74,6 +74,21 @@ def test_gradients(name, choices, batch_size, bptt, sampled, rng):
     assert report.passed, report
 
 
+@settings(max_examples=12)
+@given(st.sampled_from([0, 0.05, 0.2]), st.booleans(), st.booleans(), rngs)
+def test_gradients_when_the_inputs_are_looked_up(dropout, variational, tied, rng):
+    corpus = Corpus.from_text("a b b a\n" * 10)
+    sizes = {"hidden": 4, "dropout": dropout, "variational": variational, "tied": tied}
+    model = scratchlm.LSTMModel(corpus.vocabulary, **sizes)
+    inputs = model.epoch(corpus, 4, 8, rng).batch(0), model.initial_state(4)
+    (loss, _), (cache, _) = model.forward(*inputs, np.random.default_rng(1))
+    assert cache.inputs.is_lookup
+    report = nn.check_gradients(model, *inputs, rng, max_entries=4)
+    assert report.passed, report
+    model.fused = None  # Which makes it embed first, and then project.
+    assert model.forward(*inputs, np.random.default_rng(1))[0][0] == pytest.approx(loss, rel=1e-6)
+
+
 @pytest.mark.parametrize("name", NEXT_WORD_MODELS)
 @settings(max_examples=5)
 @given(st.data(), rngs)

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from scratchlm import nn
-from scratchlm.nn.fused_recurrent import Lookup
+from scratchlm.nn.fused_dropout import FusedDropout
+from scratchlm.nn.lookup import Lookup
 from scratchlm.nn.sampled_softmax import CandidateSampler, SampledSoftmaxOutput
 from scratchlm.nn.softmax_loss import SoftmaxLoss
 from scratchlm.nn.variational_dropout import VariationalDropout
@@ -42,6 +43,7 @@ def test_layers_without_parameters(layer, shape, rng):
 @given(shapes, st.floats(0, 0.9), rngs)
 def test_dropout(shape, p, rng):
     check(nn.Dropout(p), rng.normal(size=shape), rng)
+    check(FusedDropout(p), rng.normal(size=(*shape, 2)), rng)
     check(VariationalDropout(p), rng.normal(size=(3, *shape)), rng)
 
 
@@ -84,10 +86,10 @@ def test_stacks_with_carried_state_masks_and_dropout(name, steps, batch, size, h
 
 @pytest.mark.parametrize("kind", [nn.RNN, nn.LSTM])
 @settings(max_examples=12)
-@given(sizes, sizes, sizes, sizes, rngs)
-def test_inputs_that_are_looked_up(kind, steps, batch, size, words, rng):
-    layer = kind(size, 3, rng)
-    xs = Lookup(rng.normal(size=(words, size)), rng.integers(words, size=(steps, batch)))
+@given(sizes, sizes, sizes, sizes, st.booleans(), rngs)
+def test_inputs_that_are_looked_up(kind, steps, batch, size, words, dropout, rng):
+    layer, dropped = kind(size, 3, rng), rng.random((steps, batch, size)) < 0.4 if dropout else None
+    xs = Lookup(rng.normal(size=(words, size)), rng.integers(words, size=(steps, batch)), dropped)
     check(layer, xs, random_like(layer.initial_state(batch), rng))
 
 

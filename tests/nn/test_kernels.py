@@ -12,8 +12,10 @@ from numpy.testing import assert_allclose
 
 from scratchlm import nn
 from scratchlm._jit import OPTIONS
-from scratchlm.nn.kernels import packed, scalar
+from scratchlm.nn.fused_dropout import FusedDropout
+from scratchlm.nn.kernels import packed, scalar, teamwork
 from scratchlm.nn.kernels.updates import scatter_add
+from scratchlm.nn.lookup import Lookup
 from tests.nn.strategies import assert_all_close, dtypes, random_like, rngs, run, sizes
 
 awkward = st.integers(1, 70)
@@ -37,9 +39,9 @@ def test_the_polynomial_is_close_and_keeps_nan():
     assert_allclose(extremes, [[0, 1, np.nan], [-1, 1, np.nan]], atol=1e-20)
 
 
-@given(st.integers(1, 20), awkward, st.integers(1, 140), dtypes, rngs)
-def test_packed_product(m, k, n, dtype, rng):
-    a, b = rng.normal(size=(m, k)).astype(dtype), rng.normal(size=(n, k)).astype(dtype).T
+@given(st.integers(1, 20), awkward, st.integers(1, 140), st.sampled_from("CF"), dtypes, rngs)
+def test_packed_product(m, k, n, order, dtype, rng):
+    a, b = rng.normal(size=(m, k)).astype(dtype), rng.normal(size=(k, n)).astype(dtype, order)
     panels = packed.pack(b)
     out = packed.product_buffer(m, panels)
     packed.multiply(a, panels, out)
@@ -56,6 +58,45 @@ def test_time_loops(kind, steps, batch, size, hidden, dtype, rng):
     for rows in (slice(None), slice(1)):  # A batch of one has a kernel of its own.
         x, state = xs[0, rows], tuple(array[rows] for array in inputs[1])
         assert_all_close(layer.step(x, state), twin.step(x, state), dtype)
+
+
+@given(sizes, st.integers(1, 9), awkward, awkward, st.floats(0, 1), st.booleans(), dtypes, rngs)
+def test_a_lookup_with_dropout(steps, batch, size, outputs, p, one_mask, dtype, rng):
+    table, weight = (rng.normal(size=(n, size)).astype(dtype) for n in (5, outputs))
+    ids = rng.integers(5, size=(steps, batch))
+    dropped = rng.random((batch, size) if one_mask else (steps, batch, size)) < p
+    lookup, x = Lookup(table, ids, dropped), table[ids] * ~dropped
+    dz, d_table = rng.normal(size=(steps, batch, outputs)).astype(dtype), np.zeros_like(table)
+    np.add.at(d_table, ids, dz @ weight * ~dropped)
+    dz, z = dz.reshape(-1, outputs), x @ weight.T
+    fused = [lookup.project(weight), *lookup.project_backward(dz, weight)]
+    assert_all_close(fused, [z, d_table, dz.T @ x.reshape(-1, size), dz.sum(axis=0)], dtype)
+
+
+@given(sizes, awkward, st.floats(0, 0.999), st.integers(0, 10**6), dtypes)
+def test_dropout_has_the_same_mask_and_leaves_the_generator_alike(batch, size, p, seed, dtype):
+    x, results = np.random.default_rng(seed).normal(size=(size, batch)).astype(dtype).T, []
+    for kind in (FusedDropout, nn.Dropout):
+        rng = np.random.default_rng(seed)
+        results.append([run(kind(p), [x, rng])[0], rng.random()])
+    np.testing.assert_equal(*results)
+
+
+@given(st.lists(st.tuples(st.integers(1, 900), awkward), min_size=1, max_size=3), dtypes, rngs)
+def test_products_that_two_threads_share(shapes, dtype, rng):
+    products = [
+        teamwork.Product(*(rng.normal(size=s).astype(dtype) for s in [(m, 5 * n), 5 * n, m, m]))
+        for m, n in shapes
+    ]
+    team = teamwork.team_for(products)
+    with teamwork.helped(team):
+        for _ in range(20):
+            for product in products:
+                product.x[:] = rng.normal(size=len(product.x))
+            teamwork.do_next(team, 1)
+            teamwork.do_next(team, len(products) - 1)
+            fused = [product.out.copy() for product in products]
+            assert_all_close(fused, [weight @ x + bias for weight, x, bias, _ in products], dtype)
 
 
 @given(awkward, sizes, awkward, st.sampled_from([1, 300]), dtypes, rngs)

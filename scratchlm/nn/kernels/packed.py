@@ -36,17 +36,23 @@ LANES, VECTORS = _tile_width()
 COLUMNS = LANES * VECTORS
 
 
+@kernel
 def pack(matrix: Floats) -> Floats:
     """(K, N) -> panels (⌈N / COLUMNS⌉, K, COLUMNS), padded with zeros, on a cache line."""
     depth, width = matrix.shape
-    size = -(-width // COLUMNS) * depth * COLUMNS
-    buffer = np.empty(size + _CACHE_LINE, matrix.dtype)
-    start = -buffer.ctypes.data % _CACHE_LINE // matrix.itemsize
-    panels = buffer[start : start + size].reshape(-1, depth, COLUMNS)
-    whole, spare = divmod(width, COLUMNS)
-    panels[:whole] = matrix[:, : width - spare].reshape(depth, whole, COLUMNS).swapaxes(0, 1)
-    panels[whole:] = 0
-    panels[whole:, :, :spare] = matrix[:, width - spare :]
+    count = -(-width // COLUMNS)
+    buffer = np.empty(count * depth * COLUMNS + _CACHE_LINE, matrix.dtype)
+    start = -np.int64(buffer.ctypes.data) % _CACHE_LINE // matrix.itemsize
+    panels = buffer[start : start + count * depth * COLUMNS].reshape(count, depth, COLUMNS)
+    for panel in range(count):
+        part = matrix[:, panel * COLUMNS : (panel + 1) * COLUMNS]
+        for k in range(len(part)):
+            if part.shape[1] == COLUMNS:  # A loop of fixed length is unrolled.
+                for j in range(COLUMNS):
+                    panels[panel, k, j] = part[k, j]
+            else:
+                for j in range(COLUMNS):
+                    panels[panel, k, j] = part[k, j] if j < part.shape[1] else 0
     return panels
 
 

@@ -19,11 +19,11 @@ def _highest(row: Floats) -> Any:
 
 
 @inline
-def _exponentiate(row: Floats) -> tuple[Any, Any]:
-    """Replace x with exp(x − max x). Return max x, and the sum of the new row."""
+def exponentiate(row: Floats, scale: Any) -> tuple[Any, Any]:
+    """Replace x with exp(scale (x − max x)). Return max x, and the sum of the new row."""
     highest, total = _highest(row), row.dtype.type(0)
     for j in range(len(row)):
-        row[j] = exp(row[j] - highest)
+        row[j] = exp(scale * (row[j] - highest))
         total += row[j]
     return highest, total
 
@@ -42,7 +42,7 @@ def softmax_loss(
         for j in range(len(row)):
             row[j] += bias[j]
         target_logit = row[target]
-        highest, total = _exponentiate(row)
+        highest, total = exponentiate(row, ONE)
         log_probs[i] = target_logit - highest - math.log(total)
         row[target] -= total
         share = ONE / total
@@ -74,7 +74,7 @@ def masked_softmax(scores: Floats, visible: Mask) -> None:
         for j in range(len(row)):
             row[j] = row[j] if visible[i, j] else -np.inf
             seen += visible[i, j]
-        share = ONE / _exponentiate(row)[1]
+        share = ONE / exponentiate(row, ONE)[1]
         for j in range(len(row)):
             row[j] = row[j] * share if seen else ZERO
 
