@@ -33,8 +33,8 @@ add_maxent = _command("maxent", "MaxentModel", settings.MaxentSettings)
 add_logbilinear = _command("logbilinear", "LogBilinearModel", settings.LogBilinearSettings)
 add_window = _command("window", "WindowModel", settings.WindowSettings)
 add_autoencoder = _command("autoencoder", "Autoencoder", settings.AutoencoderSettings)
-add_rnn = _command("rnn", "RNNModel", settings.RecurrentSettings)
-add_lstm = _command("lstm", "LSTMModel", settings.RecurrentSettings)
+add_rnn = _command("rnn", "RNNModel", settings.StreamSettings)
+add_lstm = _command("lstm", "LSTMModel", settings.StreamSettings)
 add_attention = _command("attention", "AttentionModel", settings.AttentionSettings)
 
 

@@ -11,6 +11,7 @@ from scratchlm._settings import Settings
 from scratchlm.errors import InputError
 from scratchlm.models.batches import Batch, Epoch
 from scratchlm.models.settings import RecurrentSettings
+from scratchlm.nn.activation_penalty import ActivationPenalty
 from scratchlm.nn.dropout import Dropout
 from scratchlm.nn.embedding import Embedding
 from scratchlm.nn.gradients import Gradients
@@ -120,6 +121,8 @@ class FeatureModel(TrainableModel):
     """The model's own `features`, then `output`: a softmax over the vocabulary, and the loss."""
 
     output: SoftmaxLoss
+    penalty: ActivationPenalty | None = None
+    """Added to the loss in training, which is when there is a generator."""
 
     @property
     def can_sample(self) -> bool:
@@ -139,11 +142,17 @@ class FeatureModel(TrainableModel):
         (features, state), features_cache = self.features(batch, state, rng)
         sampled = [] if batch.candidates is None else [batch.candidates]
         loss, loss_cache = self.output.forward(features, batch.targets, batch.mask, *sampled)
-        return (loss, state), (features_cache, loss_cache)
+        penalty_cache = None
+        if self.penalty and rng is not None:
+            penalty, penalty_cache = self.penalty.forward(features)
+            loss += penalty
+        return (loss, state), (features_cache, loss_cache, penalty_cache)
 
     def backward(self, d_output: tuple[Floats, State], cache: Any, grads: Gradients) -> State:
-        (d_loss, d_state), (features_cache, loss_cache) = d_output, cache
+        (d_loss, d_state), (features_cache, loss_cache, penalty_cache) = d_output, cache
         d_features = self.output.backward(d_loss, loss_cache, grads)
+        if self.penalty and penalty_cache:
+            d_features += self.penalty.backward(d_loss, penalty_cache, grads)
         return self.features_backward(d_features, d_state, features_cache, grads)
 
     def prepare(self, data: Any) -> None:

@@ -14,7 +14,7 @@ _WINDOW = "how many earlier words it sees"
 
 @dataclass(frozen=True)
 class RecurrentSettings(Settings):
-    """For `rnn` and `lstm`."""
+    """What every model with recurrent layers has."""
 
     embedding: int | None = setting(None, f"{_EMBEDDING} (default: --hidden)", at_least=1)
     hidden: int = setting(256, "the size of the hidden state", at_least=1)
@@ -28,7 +28,19 @@ class RecurrentSettings(Settings):
 
 
 @dataclass(frozen=True)
-class AttentionSettings(RecurrentSettings):
+class StreamSettings(RecurrentSettings):
+    """For `rnn` and `lstm`."""
+
+    activation_penalty: float = setting(
+        0.0, "the weight in the loss of the outputs' mean square", at_least=0
+    )
+    jump_penalty: float = setting(
+        0.0, "the same for their change from one step to the next", at_least=0
+    )
+
+
+@dataclass(frozen=True)
+class AttentionSettings(StreamSettings):
     """For `attention`."""
 
     cell: str = setting("lstm", "the recurrent cell", choices=("lstm", "rnn"))

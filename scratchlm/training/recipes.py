@@ -39,8 +39,15 @@ RECIPES = {
     "ptb-best": Recipe(
         "lstm",
         _TOKENISED,
-        {"hidden": 320, "dropout": 0.35, "variational": True, "weight_dropout": 0.2},
-        {"softmax": "sampled", "weight_decay": 0.05, "batch_size": 32, "epochs": 12},
+        {
+            "hidden": 448,
+            "dropout": 0.4,
+            "variational": True,
+            "weight_dropout": 0.2,
+            "activation_penalty": 1,
+            "jump_penalty": 1.25,
+        },
+        {"softmax": "sampled", "lr": 0.006, "weight_decay": 0.05, "batch_size": 32, "epochs": 16},
     ),
     "ptb-maxent": Recipe("maxent", _TOKENISED, {"order": 4}, {"batch_size": 1024, "epochs": 3}),
     "ptb-logbilinear": Recipe(

@@ -20,11 +20,13 @@ size, one_or_two = st.integers(1, 4), st.integers(1, 2)
 NEURAL = {"embedding": size, "dropout": st.sampled_from([0, 0.3]), "tied": st.booleans()}
 DEEP = {**NEURAL, "hidden": size, "layers": one_or_two}
 RECURRENT = {**DEEP, "variational": st.booleans(), "weight_dropout": st.sampled_from([0, 0.3])}
+PENALTY = st.sampled_from([0, 0.7])
+STREAM = {**RECURRENT, "activation_penalty": PENALTY, "jump_penalty": PENALTY}
 CELL = st.sampled_from(["rnn", "lstm"])
 SETTINGS = {
-    "RNNModel": RECURRENT,
-    "LSTMModel": RECURRENT,
-    "AttentionModel": {**RECURRENT, "window": st.integers(1, 6), "cell": CELL},
+    "RNNModel": STREAM,
+    "LSTMModel": STREAM,
+    "AttentionModel": {**STREAM, "window": st.integers(1, 6), "cell": CELL},
     "LogBilinearModel": {**NEURAL, "window": size},
     "WindowModel": {
         **DEEP,
@@ -81,7 +83,7 @@ def test_gradients_when_the_inputs_are_looked_up(dropout, variational, tied, rng
     sizes = {"hidden": 4, "dropout": dropout, "variational": variational, "tied": tied}
     model = scratchlm.LSTMModel(corpus.vocabulary, **sizes)
     inputs = model.epoch(corpus, 4, 8, rng).batch(0), model.initial_state(4)
-    (loss, _), (cache, _) = model.forward(*inputs, np.random.default_rng(1))
+    (loss, _), (cache, *_) = model.forward(*inputs, np.random.default_rng(1))
     assert cache.inputs.is_lookup
     report = nn.check_gradients(model, *inputs, rng, max_entries=4)
     assert report.passed, report
@@ -114,6 +116,19 @@ def test_memory_is_carried_through_a_long_stream(kind):
     stepped = scratchlm.LanguageModel.score(model, corpus)
     assert_allclose(model.score(corpus), stepped, rtol=1e-4)
     assert_allclose(model.log_probs(model.read(corpus.ids[:-1]))[0, 2], stepped[-1], rtol=1e-4)
+
+
+@pytest.mark.parametrize("kind", [scratchlm.LSTMModel, scratchlm.AttentionModel])
+def test_penalties_count_only_in_training(kind):
+    plain = kind(CORPUS.vocabulary, hidden=3, dropout=0)
+    model = kind(CORPUS.vocabulary, hidden=3, dropout=0, activation_penalty=2, jump_penalty=5)
+    rng = np.random.default_rng(0)
+    inputs = model.epoch(CORPUS, 2, 4, rng).batch(0), model.initial_state(2)
+    (h, _), _ = model.features(*inputs, None)
+    penalty = 2 * np.mean(h**2) + 5 * np.sum((h[1:] - h[:-1]) ** 2) / h.size
+    loss = plain.forward(*inputs)[0][0]
+    assert model.forward(*inputs)[0][0] == loss
+    assert model.forward(*inputs, rng)[0][0] == pytest.approx(loss + penalty)
 
 
 class LeakyCell(nn.RNNCell):

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from scratchlm import nn
+from scratchlm.nn.activation_penalty import ActivationPenalty
 from scratchlm.nn.fused_dropout import FusedDropout
 from scratchlm.nn.lookup import Lookup
 from scratchlm.nn.sampled_softmax import CandidateSampler, SampledSoftmaxOutput
@@ -45,6 +46,11 @@ def test_dropout(shape, p, rng):
     check(nn.Dropout(p), rng.normal(size=shape), rng)
     check(FusedDropout(p), rng.normal(size=(*shape, 2)), rng)
     check(VariationalDropout(p), rng.normal(size=(3, *shape)), rng)
+
+
+@given(sizes, shapes, st.floats(0, 3), st.floats(0.1, 3), rngs)
+def test_activation_penalty(steps, shape, alpha, beta, rng):
+    check(ActivationPenalty(alpha, beta), rng.normal(size=(steps, *shape)))
 
 
 @given(shapes, sizes, rngs)
