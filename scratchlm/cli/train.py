@@ -33,8 +33,8 @@ add_maxent = _command("maxent", "MaxentModel", settings.MaxentSettings)
 add_logbilinear = _command("logbilinear", "LogBilinearModel", settings.LogBilinearSettings)
 add_window = _command("window", "WindowModel", settings.WindowSettings)
 add_autoencoder = _command("autoencoder", "Autoencoder", settings.AutoencoderSettings)
-add_rnn = _command("rnn", "RNNModel", settings.StreamSettings)
-add_lstm = _command("lstm", "LSTMModel", settings.StreamSettings)
+add_rnn = _command("rnn", "RNNModel", settings.RecurrentSettings)
+add_lstm = _command("lstm", "LSTMModel", settings.RecurrentSettings)
 add_attention = _command("attention", "AttentionModel", settings.AttentionSettings)
 
 
@@ -51,7 +51,7 @@ def add_trained(parser: Parser, kind: str, sizes: type[Settings], *, is_stream: 
         )
     parser.add_settings(sizes(), "model")
     unused = [name for name in _NETWORK_FLAGS if not hasattr(sizes, name)]
-    unused += [] if is_stream else ["bptt"]
+    unused += [] if is_stream else ["bptt", "activation_penalty", "jump_penalty"]
     parser.add_settings(Training(**DEFAULTS.get(kind, {})), "training", leave_out=unused)
     for name in unused:  # Accepted all the same, so that one command line can try several kinds.
         options: dict[str, Any] = {"action": BooleanOptionalAction} if name == "tied" else {}

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import asdict
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from scratchlm._settings import Settings
 from scratchlm.errors import InputError
 from scratchlm.models.batches import Batch, Epoch
 from scratchlm.models.settings import RecurrentSettings
-from scratchlm.nn.activation_penalty import ActivationPenalty
 from scratchlm.nn.dropout import Dropout
 from scratchlm.nn.embedding import Embedding
 from scratchlm.nn.gradients import Gradients
@@ -117,12 +116,18 @@ class TrainableModel(Layer, Savable):
         self.step_losses = record.array("step_losses", np.float32, None)
 
 
+class FeatureModelCache(NamedTuple):
+    features: Any
+    output: Any
+    batch: Batch
+    penalized: Any
+    penalty: float
+
+
 class FeatureModel(TrainableModel):
     """The model's own `features`, then `output`: a softmax over the vocabulary, and the loss."""
 
     output: SoftmaxLoss
-    penalty: ActivationPenalty | None = None
-    """Added to the loss in training, which is when there is a generator."""
 
     @property
     def can_sample(self) -> bool:
@@ -142,18 +147,16 @@ class FeatureModel(TrainableModel):
         (features, state), features_cache = self.features(batch, state, rng)
         sampled = [] if batch.candidates is None else [batch.candidates]
         loss, loss_cache = self.output.forward(features, batch.targets, batch.mask, *sampled)
-        penalty_cache = None
-        if self.penalty and rng is not None:
-            penalty, penalty_cache = self.penalty.forward(features)
-            loss += penalty
-        return (loss, state), (features_cache, loss_cache, penalty_cache)
+        penalty, penalized = batch.penalty.forward(features) if batch.penalty else (0.0, None)
+        cache = FeatureModelCache(features_cache, loss_cache, batch, penalized, penalty)
+        return (loss + penalty, state), cache
 
     def backward(self, d_output: tuple[Floats, State], cache: Any, grads: Gradients) -> State:
-        (d_loss, d_state), (features_cache, loss_cache, penalty_cache) = d_output, cache
-        d_features = self.output.backward(d_loss, loss_cache, grads)
-        if self.penalty and penalty_cache:
-            d_features += self.penalty.backward(d_loss, penalty_cache, grads)
-        return self.features_backward(d_features, d_state, features_cache, grads)
+        d_loss, d_state = d_output
+        d_features = self.output.backward(d_loss, cache.output, grads)
+        if cache.batch.penalty:
+            d_features += cache.batch.penalty.backward(d_loss, cache.penalized, grads)
+        return self.features_backward(d_features, d_state, cache.features, grads)
 
     def prepare(self, data: Any) -> None:
         """Start an untrained model as the unigram model, which Adam would take long to reach."""

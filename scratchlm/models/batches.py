@@ -7,6 +7,7 @@ import numpy as np
 
 from scratchlm._arrays import Ids, Mask
 from scratchlm.errors import InputError
+from scratchlm.nn.activation_penalty import ActivationPenalty
 from scratchlm.nn.sampled_softmax import Candidates
 from scratchlm.text.vocabulary import BOS, EOS
 
@@ -15,12 +16,16 @@ PAD = BOS
 
 
 class Batch(NamedTuple):
-    """Ids whose last axis is the batch: `inputs` (T, B), and the `targets` (T, B) to predict."""
+    """Ids whose last axis is the batch: `inputs` (T, B), and the `targets` (T, B) to predict.
+
+    The trainer may add the `candidates` of a sampled softmax, and a `penalty` on the features.
+    """
 
     inputs: Ids
     targets: Ids
     source: Ids | None = None
     candidates: Candidates | None = None
+    penalty: ActivationPenalty | None = None
 
     @property
     def mask(self) -> Mask:
@@ -31,7 +36,7 @@ class Batch(NamedTuple):
         """Every `shards`-th member of the batch, from the k-th."""
         inputs, targets = self.inputs[..., k::shards], self.targets[..., k::shards]
         source = None if self.source is None else self.source[..., k::shards]
-        return Batch(inputs, targets, source, self.candidates)
+        return self._replace(inputs=inputs, targets=targets, source=source)
 
 
 class Epoch(NamedTuple):

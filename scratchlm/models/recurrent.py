@@ -11,7 +11,7 @@ from scratchlm.errors import ModelFileError, SettingsError
 from scratchlm.models import sampling
 from scratchlm.models.base import Rng, TrainableModel, recurrent_stack, word_output
 from scratchlm.models.batches import Batch
-from scratchlm.models.settings import StreamSettings
+from scratchlm.models.settings import RecurrentSettings
 from scratchlm.models.stream import StreamModel
 from scratchlm.nn.cell import Cell
 from scratchlm.nn.embedding import Embedding
@@ -41,7 +41,7 @@ class RecurrentModel(StreamModel):
     """hₜ = cell(E[wₜ], hₜ₋₁), and p(wₜ₊₁ | w₁ … wₜ) = softmax(hₜ Wᵀ + b).
 
     Dropout falls on the embeddings, between layers and on h. If tied, W is E. Where h is not of
-    E's size, a linear layer then projects it. The keywords are the fields of `StreamSettings`.
+    E's size, a linear layer then projects it. The keywords are the fields of `RecurrentSettings`.
 
     This class takes a `cell` of your own, which is called as `cell(inputs, hidden, rng)`.
     """
@@ -59,7 +59,7 @@ class RecurrentModel(StreamModel):
     ) -> None:
         if (cell is None) == (self.fused is None):
             raise SettingsError("RecurrentModel needs cell=, and RNNModel and LSTMModel take none")
-        sizes, rng = StreamSettings(**settings), np.random.default_rng(seed)
+        sizes, rng = RecurrentSettings(**settings), np.random.default_rng(seed)
         size, hidden = sizes.embedding or sizes.hidden, sizes.hidden
         super().__init__(vocabulary, sizes)
         make_layer = self.fused or (lambda *arguments: Recurrent(cell(*arguments)))  # type: ignore[misc]

@@ -11,10 +11,12 @@ _DROPOUT = "the share of units that training drops"
 _TIED = "use the embeddings as the output weights too"
 _WINDOW = "how many earlier words it sees"
 
+DYNAMIC_RATES = {"sgd": 0.3, "rms": 0.003}
+
 
 @dataclass(frozen=True)
 class RecurrentSettings(Settings):
-    """What every model with recurrent layers has."""
+    """For `rnn` and `lstm`."""
 
     embedding: int | None = setting(None, f"{_EMBEDDING} (default: --hidden)", at_least=1)
     hidden: int = setting(256, "the size of the hidden state", at_least=1)
@@ -28,19 +30,7 @@ class RecurrentSettings(Settings):
 
 
 @dataclass(frozen=True)
-class StreamSettings(RecurrentSettings):
-    """For `rnn` and `lstm`."""
-
-    activation_penalty: float = setting(
-        0.0, "the weight in the loss of the outputs' mean square", at_least=0
-    )
-    jump_penalty: float = setting(
-        0.0, "the same for their change from one step to the next", at_least=0
-    )
-
-
-@dataclass(frozen=True)
-class AttentionSettings(StreamSettings):
+class AttentionSettings(RecurrentSettings):
     """For `attention`."""
 
     cell: str = setting("lstm", "the recurrent cell", choices=("lstm", "rnn"))
@@ -157,5 +147,15 @@ class CacheSettings(Settings):
 class DynamicSettings(Settings):
     """For dynamic evaluation."""
 
-    dynamic_lr: float = setting(0.3, "the learning rate of --dynamic", above=0)
+    dynamic_lr: float | None = setting(
+        None,
+        f"the learning rate of --dynamic (default: {DYNAMIC_RATES['sgd']} for sgd, "
+        f"{DYNAMIC_RATES['rms']} for rms)",
+        above=0,
+    )
     dynamic_bptt: int = setting(20, "tokens between its steps", at_least=1, at_most=1000)
+    dynamic_rule: str = setting(
+        "sgd",
+        "rms scales each weight's step, and draws it back to its trained value",
+        choices=tuple(DYNAMIC_RATES),
+    )

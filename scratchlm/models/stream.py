@@ -18,10 +18,8 @@ from scratchlm.models.batches import (
     previous,
     stream_epoch,
 )
-from scratchlm.models.settings import StreamSettings
-from scratchlm.nn.activation_penalty import ActivationPenalty
 from scratchlm.text.corpus import Corpus
-from scratchlm.text.vocabulary import EOS, Vocabulary
+from scratchlm.text.vocabulary import EOS
 
 _TOKENS_AT_ONCE = 1024
 
@@ -32,11 +30,6 @@ class StreamModel(FeatureModel, LanguageModel):
     Training is truncated backpropagation through time: the state flows from batch to batch, but
     its gradient does not. The protocol's state is (the latest features, the memory).
     """
-
-    def __init__(self, vocabulary: Vocabulary, settings: StreamSettings) -> None:
-        super().__init__(vocabulary, settings)
-        if settings.activation_penalty or settings.jump_penalty:
-            self.penalty = ActivationPenalty(settings.activation_penalty, settings.jump_penalty)
 
     def epoch(self, data: Corpus, batch_size: int, bptt: int, rng: np.random.Generator) -> Epoch:
         return stream_epoch(data.ids, batch_size, bptt)

@@ -1,5 +1,7 @@
 """A cost on activations that are large or that jump (Merity, Keskar and Socher, 2017)."""
 
+from typing import Any
+
 import numpy as np
 
 from scratchlm._arrays import Floats
@@ -17,7 +19,7 @@ class ActivationPenalty(Layer):
     def __init__(self, alpha: float, beta: float) -> None:
         self.alpha, self.beta = alpha, beta
 
-    def forward(self, h: Floats) -> tuple[Floats, tuple[Floats, Floats]]:
+    def forward(self, h: Floats) -> tuple[Any, tuple[Floats, Floats]]:
         jumps = np.diff(h, axis=0)
         return (self.alpha * np.vdot(h, h) + self.beta * np.vdot(jumps, jumps)) / h.size, (h, jumps)
 

@@ -9,7 +9,7 @@ import numpy as np
 from scratchlm._arrays import Floats, leaves, map_leaves
 from scratchlm._settings import flag
 from scratchlm.errors import SettingsError
-from scratchlm.storage import PathLike, Record, read_record, reading_model, write_record
+from scratchlm.storage import PathLike, Record, reading_model, write_record
 from scratchlm.training.stepper import Stepper
 
 
@@ -53,10 +53,10 @@ class Run:
         header = {"identity": self.identity, "position": asdict(self.at)}
         write_record(path, Record("checkpoint", header, self._arrays(), [self.best_record()]))
 
-    def resume(self, path: PathLike) -> None:
-        """Go back to a checkpoint of this same run."""
-        record, model = read_record(path), self.stepper.model
-        _require_same(record.header.get("identity", {}), self.identity, path)
+    def resume(self, record: Record, path: PathLike) -> None:
+        """Go back to a checkpoint of this same run, which was read from this path."""
+        saved, model = record.header.get("identity", {}), self.stepper.model
+        _require_same({**saved, **settings_since(record)}, self.identity, path)
         with reading_model(path):
             self.at = Position(**record.header["position"])
             self.stepper.optimizer.steps = self.at.step
@@ -98,6 +98,14 @@ class Run:
 def checkpoint_path(output: PathLike) -> Path:
     """Where the run that will write `output` keeps its checkpoint."""
     return Path(f"{output}.checkpoint")
+
+
+def settings_since(checkpoint: Record | None) -> dict[str, Any]:
+    """The settings that are newer than a checkpoint, with the values that continue its run."""
+    if checkpoint is None:
+        return {}
+    saved = checkpoint.header.get("identity", {})
+    return {name: 0.0 for name in ("activation_penalty", "jump_penalty") if name not in saved}
 
 
 def _require_same(saved: dict[str, Any], wanted: dict[str, Any], path: PathLike) -> None:

@@ -12,12 +12,14 @@ from scratchlm._machine import require_memory
 from scratchlm.errors import InputError, SettingsError
 from scratchlm.models.base import TrainableModel
 from scratchlm.models.batches import Batch, Epoch
+from scratchlm.models.stream import StreamModel
+from scratchlm.nn.activation_penalty import ActivationPenalty
 from scratchlm.nn.optimizers import SGD, Adam, Optimizer
 from scratchlm.nn.sampled_softmax import CandidateSampler
 from scratchlm.training.checkpoint import Position, Run
 from scratchlm.training.ranks import ALONE, Ranks
 from scratchlm.training.recipes import DEFAULTS
-from scratchlm.training.settings import Training
+from scratchlm.training.settings import JUMP_PENALTY, Training
 from scratchlm.training.stepper import Stepper, threads_that_pay
 
 # Each use of randomness has its own stream, named by (seed, use, epoch or step).
@@ -51,8 +53,11 @@ class Plan:
         """The seed of a step's noise."""
         return self.settings.seed, _DROPOUT, step
 
-    def with_candidates(self, batch: Batch, step: int) -> Batch:
-        """A batch with the words that its softmax sums over, if those are sampled."""
+    def for_training(self, batch: Batch, step: int) -> Batch:
+        """A batch with any penalty, and with the candidates of a sampled softmax."""
+        alpha, beta = self.settings.activation_penalty, self.settings.jump_penalty or 0.0
+        if alpha or beta:
+            batch = batch._replace(penalty=ActivationPenalty(alpha, beta))
         if self.sampler is None:
             return batch
         rng = np.random.default_rng((self.settings.seed, _CANDIDATES, step))
@@ -99,12 +104,7 @@ def make_plan(
     """Check the request, and fill in all that it leaves open."""
     if not isinstance(model, TrainableModel):
         raise InputError(f"train takes a model such as LSTMModel, not {type(model).__name__}")
-    settings = Training(**{**DEFAULTS.get(model.kind, {}), **given}).completed()
-    if settings.softmax is None:
-        pays = settings.optimizer == "adam" and len(model.vocabulary) > 4 * settings.samples
-        settings = replace(settings, softmax="sampled" if pays and model.can_sample else "full")
-    if settings.softmax == "sampled" and not model.can_sample:
-        raise SettingsError("this model has no output embeddings to sample: use --softmax full")
+    settings = _settings_for(model, given)
     if settings.batch_size < ranks.size:
         raise SettingsError(
             f"{ranks.size} ranks cannot share --batch-size {settings.batch_size}: "
@@ -127,6 +127,25 @@ def make_plan(
     _require_memory(model, batch, settings.samples if sampler else len(model.vocabulary), threads)
     steps = min(epoch.steps * (settings.epochs or math.inf), settings.max_steps or math.inf)
     return Plan(model, data, valid, settings, ranks, threads, steps, sampler)
+
+
+def _settings_for(model: TrainableModel, given: dict[str, Any]) -> Training:
+    """Fill in the defaults that depend on the model. docs/results.md has the evidence for them."""
+    settings = Training(**{**DEFAULTS.get(model.kind, {}), **given}).completed()
+    is_adam = settings.optimizer == "adam"
+    if settings.softmax is None:
+        pays = is_adam and len(model.vocabulary) > 4 * settings.samples and model.can_sample
+        settings = replace(settings, softmax="sampled" if pays else "full")
+    if settings.softmax == "sampled" and not model.can_sample:
+        raise SettingsError("this model has no output embeddings to sample: use --softmax full")
+    if settings.jump_penalty is None:
+        pays = is_adam and model.kind == "lstm" and model.vocabulary.tokenizer.kind != "char"
+        settings = replace(settings, jump_penalty=JUMP_PENALTY if pays else 0.0)
+    if (settings.activation_penalty or settings.jump_penalty) and not isinstance(
+        model, StreamModel
+    ):
+        raise SettingsError("the activation and jump penalties are for rnn, lstm and attention")
+    return settings
 
 
 def _epoch(model: TrainableModel, data: Any, settings: Training, number: int) -> Epoch:

@@ -44,10 +44,16 @@ RECIPES = {
             "dropout": 0.4,
             "variational": True,
             "weight_dropout": 0.2,
+        },
+        {
+            "softmax": "sampled",
+            "lr": 0.006,
+            "weight_decay": 0.05,
             "activation_penalty": 1,
             "jump_penalty": 1.25,
+            "batch_size": 32,
+            "epochs": 16,
         },
-        {"softmax": "sampled", "lr": 0.006, "weight_decay": 0.05, "batch_size": 32, "epochs": 16},
     ),
     "ptb-maxent": Recipe("maxent", _TOKENISED, {"order": 4}, {"batch_size": 1024, "epochs": 3}),
     "ptb-logbilinear": Recipe(

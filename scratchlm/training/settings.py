@@ -6,6 +6,7 @@ from scratchlm._settings import Settings, setting
 from scratchlm.errors import SettingsError
 from scratchlm.training.schedules import SCHEDULES
 
+JUMP_PENALTY = 1.75
 _EPOCHS = 8
 _RATES = {"adam": 0.004, "sgd": 5.0}
 _SCHEDULES = {"adam": "one-cycle", "sgd": "plateau"}
@@ -55,6 +56,13 @@ class Training(Settings):
     seed: int = setting(0, "for the first weights, the order of batches and dropout", at_least=0)
     threads: int | None = setting(
         None, "default: as many as pay, or 1 for each rank under mpiexec", at_least=1, at_most=1024
+    )
+    activation_penalty: float = setting(0.0, "a cost on large recurrent outputs", at_least=0)
+    jump_penalty: float | None = setting(
+        None,
+        f"a cost on their change from step to step (default: {JUMP_PENALTY} for an lstm of words "
+        "with adam, and otherwise 0)",
+        at_least=0,
     )
 
     def __post_init__(self) -> None:

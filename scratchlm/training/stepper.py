@@ -85,7 +85,8 @@ class Stepper:
                 # Here backpropagation through time is truncated: later batches send no gradient.
                 d_state = map_leaves(np.zeros_like, state)
                 self.model.backward((share, d_state), cache, grads)
-            return (float(share * loss), state), grads
+            # A penalty steers the gradient, but is no part of how well the text was predicted.
+            return (float(share * (loss - getattr(cache, "penalty", 0))), state), grads
 
         outputs, own = zip(*self._each(run_shard, self._own_shards), strict=True)
         shards = self.ranks.pool(own, list(self.optimizer.parameters.values()))

@@ -12,8 +12,8 @@ import numpy as np
 from scratchlm.errors import DivergedError, SettingsError
 from scratchlm.models.base import TrainableModel
 from scratchlm.models.batches import Batch
-from scratchlm.storage import PathLike, check_writable, is_device
-from scratchlm.training.checkpoint import Run, checkpoint_path
+from scratchlm.storage import PathLike, check_writable, is_device, read_record
+from scratchlm.training.checkpoint import Run, checkpoint_path, settings_since
 from scratchlm.training.interrupts import uninterrupted
 from scratchlm.training.plan import Plan, make_plan
 from scratchlm.training.progress import Progress
@@ -66,13 +66,15 @@ def train(
             check_writable(output)
         elif resume:
             raise SettingsError("resume needs output=, beside which the checkpoint is kept")
-        plan = make_plan(model, text, valid, settings, ranks)
-        run = plan.new_run()
         checkpoint = None if output is None or is_device(output) else checkpoint_path(output)
         can_resume = resume and checkpoint is not None and checkpoint.exists()
         found = ranks.first(lambda: checkpoint if can_resume else None)
-        if found:
-            run.resume(found)
+        record = read_record(found) if found else None
+        plan = make_plan(model, text, valid, settings_since(record) | settings, ranks)
+        run = plan.new_run()
+        if found and record:
+            run.resume(record, found)
+            del record  # It is as large as the model and the optimiser together.
         run.align()
         with run.stepper, closing(Progress(plan.done(run.at), progress)) as shown:
             shown.note(plan.summary())
@@ -123,7 +125,7 @@ class _Loop:
             self.run.stepper.reset(self.plan.settings.batch_size)
         while at.batch < epoch.steps and self.plan.done(at) < 1:
             with uninterrupted():
-                step = self._step(self.plan.with_candidates(epoch.batch(at.batch), at.step))
+                step = self._step(self.plan.for_training(epoch.batch(at.batch), at.step))
             if self.callback:
                 self.callback(step)
             self._save_after(_CHECKPOINT_SECONDS)

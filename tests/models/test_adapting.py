@@ -6,9 +6,9 @@ from hypothesis import given, settings, strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import scratchlm
-from scratchlm import Corpus, LSTMModel, NeuralCache
+from scratchlm import Corpus, LSTMModel, NeuralCache, nn
 from scratchlm.errors import InputError
-from scratchlm.models.dynamic import dynamic_scores
+from scratchlm.models.dynamic import AnchoredRMS, dynamic_scores
 from scratchlm.models.settings import DynamicSettings
 from tests.contract import HELD_OUT, TEXT, check_language_model
 
@@ -37,8 +37,9 @@ def test_a_flat_cache_counts_the_last_words_across_stretches():
     [
         NeuralCache(MODEL, size=5).score,
         lambda corpus: dynamic_scores(MODEL, corpus, DynamicSettings(0.5, 4)),
+        lambda corpus: dynamic_scores(MODEL, corpus, DynamicSettings(0.02, 4, "rms")),
     ],
-    ids=["cache", "dynamic"],
+    ids=["cache", "sgd", "rms"],
 )
 @settings(max_examples=10)
 @given(st.integers(0, len(CORPUS.ids) - 2))
@@ -57,10 +58,25 @@ def test_both_help_on_repetitive_text_and_leave_the_model_alone():
     weights, plain = MODEL.state_dict(), scratchlm.evaluate(MODEL, REPETITIVE).perplexity
     mixture = scratchlm.mix([MODEL, scratchlm.train_ngram(CORPUS, smoothing="witten-bell")])
     assert scratchlm.evaluate(NeuralCache.fit(MODEL, REPETITIVE), REPETITIVE).perplexity < plain / 2
-    for model in (MODEL, mixture):
-        adapted = scratchlm.evaluate_dynamically(model, REPETITIVE, dynamic_lr=1.0).perplexity
+    for model, rule, lr in [(MODEL, "sgd", 1), (mixture, "sgd", 1), (MODEL, "rms", 0.05)]:
+        adapted = scratchlm.evaluate_dynamically(
+            model, REPETITIVE, dynamic_rule=rule, dynamic_lr=lr
+        ).perplexity
         assert adapted < 0.7 * scratchlm.evaluate(model, REPETITIVE).perplexity
     assert_array_equal(MODEL.embedding.weight.value, weights["embedding.weight"])
+
+
+def test_the_rms_rule_is_its_equation():
+    layer, rng = nn.Linear(3, 2).astype(np.float64), np.random.default_rng(0)
+    optimizer, trained, square = AnchoredRMS(layer, lr=0.1), layer.weight.value.copy(), 0
+    w = trained
+    for t in range(1, 5):
+        g, grads = rng.normal(size=w.shape), nn.Gradients()
+        grads.add(layer.weight, g)
+        optimizer.step(grads)
+        square = 0.999 * square + 0.001 * g**2
+        w = w + 0.01 * (trained - w) - 0.1 * g / (np.sqrt(square / (1 - 0.999**t)) + 1e-4)
+        assert_allclose(layer.weight.value, w)
 
 
 def test_other_models_are_refused():

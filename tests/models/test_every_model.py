@@ -9,6 +9,8 @@ import scratchlm
 from scratchlm import Corpus, nn
 from scratchlm.errors import ModelFileError
 from scratchlm.models.batches import PAD
+from scratchlm.models.stream import StreamModel
+from scratchlm.nn.activation_penalty import ActivationPenalty
 from scratchlm.nn.sampled_softmax import CandidateSampler
 from tests.contract import HELD_OUT, TEXT, check_language_model
 from tests.nn.strategies import random_like, rngs
@@ -20,13 +22,11 @@ size, one_or_two = st.integers(1, 4), st.integers(1, 2)
 NEURAL = {"embedding": size, "dropout": st.sampled_from([0, 0.3]), "tied": st.booleans()}
 DEEP = {**NEURAL, "hidden": size, "layers": one_or_two}
 RECURRENT = {**DEEP, "variational": st.booleans(), "weight_dropout": st.sampled_from([0, 0.3])}
-PENALTY = st.sampled_from([0, 0.7])
-STREAM = {**RECURRENT, "activation_penalty": PENALTY, "jump_penalty": PENALTY}
 CELL = st.sampled_from(["rnn", "lstm"])
 SETTINGS = {
-    "RNNModel": STREAM,
-    "LSTMModel": STREAM,
-    "AttentionModel": {**STREAM, "window": st.integers(1, 6), "cell": CELL},
+    "RNNModel": RECURRENT,
+    "LSTMModel": RECURRENT,
+    "AttentionModel": {**RECURRENT, "window": st.integers(1, 6), "cell": CELL},
     "LogBilinearModel": {**NEURAL, "window": size},
     "WindowModel": {
         **DEEP,
@@ -72,6 +72,8 @@ def test_gradients(name, choices, batch_size, bptt, sampled, rng):
     )
     if sampled and model.can_sample:
         batch = batch._replace(candidates=CandidateSampler(data.counts(), 5).draw(rng))
+    if isinstance(model, StreamModel) and choices.draw(st.booleans()):
+        batch = batch._replace(penalty=ActivationPenalty(0.7, 1.3))
     report = nn.check_gradients(model, batch, state, rng, max_entries=4)
     assert report.passed, report
 
@@ -116,19 +118,6 @@ def test_memory_is_carried_through_a_long_stream(kind):
     stepped = scratchlm.LanguageModel.score(model, corpus)
     assert_allclose(model.score(corpus), stepped, rtol=1e-4)
     assert_allclose(model.log_probs(model.read(corpus.ids[:-1]))[0, 2], stepped[-1], rtol=1e-4)
-
-
-@pytest.mark.parametrize("kind", [scratchlm.LSTMModel, scratchlm.AttentionModel])
-def test_penalties_count_only_in_training(kind):
-    plain = kind(CORPUS.vocabulary, hidden=3, dropout=0)
-    model = kind(CORPUS.vocabulary, hidden=3, dropout=0, activation_penalty=2, jump_penalty=5)
-    rng = np.random.default_rng(0)
-    inputs = model.epoch(CORPUS, 2, 4, rng).batch(0), model.initial_state(2)
-    (h, _), _ = model.features(*inputs, None)
-    penalty = 2 * np.mean(h**2) + 5 * np.sum((h[1:] - h[:-1]) ** 2) / h.size
-    loss = plain.forward(*inputs)[0][0]
-    assert model.forward(*inputs)[0][0] == loss
-    assert model.forward(*inputs, rng)[0][0] == pytest.approx(loss + penalty)
 
 
 class LeakyCell(nn.RNNCell):

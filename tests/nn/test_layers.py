@@ -6,11 +6,17 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from scratchlm import nn
 from scratchlm.errors import InputError, TooLargeError
+from scratchlm.nn.activation_penalty import ActivationPenalty
 from scratchlm.nn.sampled_softmax import CandidateSampler, SampledSoftmaxOutput
 from scratchlm.nn.variational_dropout import VariationalDropout
 from tests.nn.strategies import run
 
 RNG = np.random.default_rng(0)
+
+
+def test_the_activation_penalty_counts_sizes_and_jumps_along_time():
+    h = np.array([[1.0, 0.0], [3.0, 0.0]])
+    assert ActivationPenalty(2, 7).forward(h)[0] == (2 * (1 + 9) + 7 * 4) / 4
 
 
 @pytest.mark.parametrize("kind", [nn.Attention, nn.FusedAttention])

@@ -133,6 +133,23 @@ def test_resuming_gives_the_bytes_of_an_unbroken_run(tmp_path, kind, settings, a
     assert (tmp_path / "broken").read_bytes() == (tmp_path / "unbroken").read_bytes()
 
 
+def test_a_penalty_steers_training_but_is_not_in_the_reported_loss():
+    plain, steered = (train(jump_penalty=beta, lr=0.05).step_losses for beta in (0, 50))
+    assert steered[0] == pytest.approx(plain[0], rel=1e-5)
+    assert steered[-1] != pytest.approx(plain[-1], rel=0.01)
+
+
+def test_the_jump_penalty_is_the_default_only_where_it_was_measured_to_help():
+    letters = Corpus.from_text(TEXT * 10, scratchlm.Tokenizer("char"))
+    spelling = LSTMModel(letters.vocabulary, hidden=8)
+    scratchlm.train(spelling, letters, **SMALL)
+    rnn = scratchlm.RNNModel(CORPUS.vocabulary, hidden=8)
+    models = [train(), train(optimizer="sgd"), train(rnn), spelling]
+    assert [model.training["jump_penalty"] for model in models] == [1.75, 0, 0, 0]
+    with pytest.raises(SettingsError, match="for rnn, lstm and attention"):
+        train(scratchlm.WindowModel(CORPUS.vocabulary, hidden=8), activation_penalty=1)
+
+
 def test_another_runs_checkpoint_is_refused(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         train(output=tmp_path / "model", callback=interrupt_at(2))
