@@ -61,7 +61,8 @@ def compare(name, rounds, env):
         python(__file__, "--prepare", workload, folder)
         ours = partial(python, HERE / "neural_ours.py", job, workload, folder, env=env)
         peer = partial(python, HERE / "neural_torch.py", job, workload, folder, env=env)
-        best = max(PEER_SETTINGS, key=lambda settings: peer(*settings).result["rate"])
+        # Each is tried twice, so that a slow moment does not rule out the best.
+        best = max(PEER_SETTINGS * 2, key=lambda settings: peer(*settings).result["rate"])
         runs = alternate(ours, partial(peer, *best), rounds)
     np.testing.assert_allclose(*(side[0].result["check"] for side in runs), rtol=2e-3)
     rates = [[run.result["rate"] for run in side] for side in runs]

@@ -116,6 +116,9 @@ def make_plan(
     elif settings.valid_fraction:
         most = 1.0 if "valid_fraction" in given else _MOST_HELD_OUT / data.counts().sum()
         data, valid = data.split(min(settings.valid_fraction, most))
+    if settings.jump_penalty is None:
+        pays = _jump_penalty_pays(model, settings, data.counts().sum())
+        settings = replace(settings, jump_penalty=JUMP_PENALTY if pays else 0.0)
     epoch = _epoch(model, data, settings, 0)
     model.prepare(data)
     batch = epoch.batch(0)
@@ -132,20 +135,24 @@ def make_plan(
 def _settings_for(model: TrainableModel, given: dict[str, Any]) -> Training:
     """Fill in the defaults that depend on the model. docs/results.md has the evidence for them."""
     settings = Training(**{**DEFAULTS.get(model.kind, {}), **given}).completed()
-    is_adam = settings.optimizer == "adam"
     if settings.softmax is None:
-        pays = is_adam and len(model.vocabulary) > 4 * settings.samples and model.can_sample
-        settings = replace(settings, softmax="sampled" if pays else "full")
+        pays = settings.optimizer == "adam" and len(model.vocabulary) > 4 * settings.samples
+        settings = replace(settings, softmax="sampled" if pays and model.can_sample else "full")
     if settings.softmax == "sampled" and not model.can_sample:
         raise SettingsError("this model has no output embeddings to sample: use --softmax full")
-    if settings.jump_penalty is None:
-        pays = is_adam and model.kind == "lstm" and model.vocabulary.tokenizer.kind != "char"
-        settings = replace(settings, jump_penalty=JUMP_PENALTY if pays else 0.0)
     if (settings.activation_penalty or settings.jump_penalty) and not isinstance(
         model, StreamModel
     ):
         raise SettingsError("the activation and jump penalties are for rnn, lstm and attention")
     return settings
+
+
+def _jump_penalty_pays(model: TrainableModel, settings: Training, tokens: int) -> bool:
+    """It helps an LSTM that reads a small text of words many times. It slows a single pass."""
+    is_tuned_for = model.kind == "lstm" and settings.optimizer == "adam"
+    is_cut_short = settings.max_steps or settings.max_minutes
+    rereads = not is_cut_short and (settings.epochs or 0) >= 6 and tokens <= 1_000_000
+    return is_tuned_for and rereads and model.vocabulary.tokenizer.kind != "char"
 
 
 def _epoch(model: TrainableModel, data: Any, settings: Training, number: int) -> Epoch:

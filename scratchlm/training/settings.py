@@ -60,8 +60,8 @@ class Training(Settings):
     activation_penalty: float = setting(0.0, "a cost on large recurrent outputs", at_least=0)
     jump_penalty: float | None = setting(
         None,
-        f"a cost on their change from step to step (default: {JUMP_PENALTY} for an lstm of words "
-        "with adam, and otherwise 0)",
+        f"a cost on their change from step to step (default: {JUMP_PENALTY} for an lstm that "
+        "adam trains on at most a million words for 6 epochs or more, and otherwise 0)",
         at_least=0,
     )
 

@@ -142,10 +142,12 @@ def test_a_penalty_steers_training_but_is_not_in_the_reported_loss():
 def test_the_jump_penalty_is_the_default_only_where_it_was_measured_to_help():
     letters = Corpus.from_text(TEXT * 10, scratchlm.Tokenizer("char"))
     spelling = LSTMModel(letters.vocabulary, hidden=8)
-    scratchlm.train(spelling, letters, **SMALL)
+    scratchlm.train(spelling, letters, **SMALL | {"epochs": 6})
     rnn = scratchlm.RNNModel(CORPUS.vocabulary, hidden=8)
-    models = [train(), train(optimizer="sgd"), train(rnn), spelling]
-    assert [model.training["jump_penalty"] for model in models] == [1.75, 0, 0, 0]
+    assert train(epochs=6).training["jump_penalty"] == 1.75
+    others = [train(epochs=5), train(epochs=6, max_steps=9), train(epochs=6, optimizer="sgd")]
+    for model in [*others, train(rnn, epochs=6), spelling]:
+        assert model.training["jump_penalty"] == 0
     with pytest.raises(SettingsError, match="for rnn, lstm and attention"):
         train(scratchlm.WindowModel(CORPUS.vocabulary, hidden=8), activation_penalty=1)
 

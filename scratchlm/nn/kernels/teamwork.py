@@ -3,7 +3,7 @@
 Such a product is bound by how fast a core can fetch the matrix, and a second core fetches as much
 again. But one takes microseconds, which is less than it takes to wake a thread. So the helper
 stays awake, and both take blocks of rows from one queue. The leader waits only for a block that
-has been begun, so a helper that never gets a core does no harm, and cannot change the result.
+has been begun, so it gets on even if the helper has no core. The result is the same either way.
 """
 
 from collections.abc import Iterator, Sequence
