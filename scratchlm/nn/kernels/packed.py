@@ -36,12 +36,17 @@ LANES, VECTORS = _tile_width()
 COLUMNS = LANES * VECTORS
 
 
-@kernel
 def pack(matrix: Floats) -> Floats:
     """(K, N) -> panels (⌈N / COLUMNS⌉, K, COLUMNS), padded with zeros, on a cache line."""
-    depth, width = matrix.shape
-    count = -(-width // COLUMNS)
-    buffer = np.empty(count * depth * COLUMNS + _CACHE_LINE, matrix.dtype)
+    count = -(-matrix.shape[1] // COLUMNS)
+    # NumPy asks for huge pages for a large array, and Numba would not.
+    buffer = np.empty(count * len(matrix) * COLUMNS + _CACHE_LINE, matrix.dtype)
+    return _fill_panels(buffer, count, matrix)
+
+
+@kernel
+def _fill_panels(buffer: Floats, count: int, matrix: Floats) -> Floats:
+    depth = len(matrix)
     start = -np.int64(buffer.ctypes.data) % _CACHE_LINE // matrix.itemsize
     panels = buffer[start : start + count * depth * COLUMNS].reshape(count, depth, COLUMNS)
     for panel in range(count):
