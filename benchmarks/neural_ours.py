@@ -33,6 +33,7 @@ def train():
         model.dropout.p = model.rnn.dropout.p = 0.0  # Without noise, the two sides agree.
         check = [stepper.step(epoch.batch(i), (i,)) for i in range(2)]
         model.dropout.p = model.rnn.dropout.p = workload.dropout
+        step(2)  # Dropout's kernels may have to compile.
         report(check, step)
 
 

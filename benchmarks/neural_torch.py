@@ -63,6 +63,7 @@ def train():
         stepper.step(i)
         return workload.batch * workload.bptt
 
+    step(2)
     report(check, step)
 
 
