@@ -148,7 +148,7 @@ def _settings_for(model: TrainableModel, given: dict[str, Any]) -> Training:
 
 
 def _jump_penalty_pays(model: TrainableModel, settings: Training, tokens: int) -> bool:
-    """It helps an LSTM that reads a small text of words many times. It slows a single pass."""
+    """It is known to help only an LSTM that reads a small text of words many times."""
     is_tuned_for = model.kind == "lstm" and settings.optimizer == "adam"
     is_cut_short = settings.max_steps or settings.max_minutes
     rereads = not is_cut_short and (settings.epochs or 0) >= 6 and tokens <= 1_000_000
