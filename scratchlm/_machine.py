@@ -8,6 +8,8 @@ from pathlib import Path
 
 from scratchlm.errors import TooLargeError
 
+_M_TOP_PAD, _M_MMAP_THRESHOLD = -2, -3  # From malloc.h.
+
 
 def usable_cores() -> int:
     """The number of cores that this process may run on."""
@@ -31,6 +33,20 @@ def memory_limit() -> float:
         with suppress(OSError, ValueError):
             limits.append(int(Path("/sys/fs/cgroup", cap).read_text()))
     return min(limit for limit in limits if limit > 0)
+
+
+def keep_freed_memory() -> None:
+    """Have glibc keep up to 64 MB of freed memory in each heap, for the rest of the process.
+
+    It would otherwise hand a step's arrays back to the system, and fault them in again at the next.
+    """
+    import ctypes
+    import platform
+
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # The most that it allows to come from a heap.
+        mallopt(_M_TOP_PAD, 64 << 20)
 
 
 def require_memory(needed: float, what: str, advice: str) -> None:

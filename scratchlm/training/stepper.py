@@ -9,7 +9,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from scratchlm._arrays import State, map_leaves
-from scratchlm._machine import usable_cores
+from scratchlm._machine import keep_freed_memory, usable_cores
 from scratchlm.models.base import TrainableModel
 from scratchlm.models.batches import Batch
 from scratchlm.nn.gradients import Gradients
@@ -20,8 +20,6 @@ from scratchlm.training.ranks import ALONE, Ranks
 _ROWS_PER_THREAD = 4
 _PRODUCTS_PER_THREAD = 20_000_000
 _WEIGHTS_FOR_THREADED_UPDATE = 1_000_000
-
-_SPARE_BYTES = 16 << 20
 
 
 def threads_that_pay(model: TrainableModel, batch: Batch) -> int:
@@ -55,9 +53,7 @@ class Stepper:
         self._each_parameter = self._each if is_large else map
 
     def __enter__(self) -> "Stepper":
-        # Once glibc has freed a block this large, it keeps that much spare memory, instead of
-        # handing a step's arrays back to the system only to fault them in again at the next.
-        np.empty(_SPARE_BYTES, np.uint8)
+        keep_freed_memory()
         self._limit = self.blas.limit(limits=1, user_api="blas")
         return self
 
