@@ -17,7 +17,7 @@ from scratchlm.nn.cell import Cell
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.kernels import lstm, rnn, single
 from scratchlm.nn.kernels.packed import pack, product_buffer
-from scratchlm.nn.lookup import Lookup
+from scratchlm.nn.lookup import Lookup, Projected
 from scratchlm.nn.lstm_cell import LSTMCell
 from scratchlm.nn.recurrent import Recurrent
 from scratchlm.nn.rnn_cell import RNNCell
@@ -26,7 +26,7 @@ from scratchlm.nn.rnn_cell import RNNCell
 class FusedCache(NamedTuple):
     """For an LSTM, `gates` (T, B, 4H) is i, f, g, o, and `states` (2, T + 1, B, H) is h, c."""
 
-    xs: Floats | Lookup
+    xs: Floats | Projected
     gates: Floats
     states: Floats
     mask: Mask
@@ -61,17 +61,18 @@ class FusedRecurrent(Recurrent):
         self, xs: Floats | Lookup, state: State, mask: Mask | None = None
     ) -> tuple[tuple[Floats, State], FusedCache]:
         cell = self.cell
+        inputs: Floats | Projected
         if isinstance(xs, Lookup):
-            z = xs.project(cell.weight_ih.value)
+            z, inputs = xs.project(cell.weight_ih.value)
         else:
-            xs = xs.astype(cell.weight_ih.value.dtype, copy=False)
-            z = (rows(xs) @ cell.weight_ih.value.T).reshape(*xs.shape[:-1], -1)
+            inputs = xs.astype(cell.weight_ih.value.dtype, copy=False)
+            z = (rows(inputs) @ cell.weight_ih.value.T).reshape(*xs.shape[:-1], -1)
         steps, batch, _ = z.shape
         mask = np.ones((steps, batch), bool) if mask is None else np.ascontiguousarray(mask, bool)
         _require_shape("the mask", mask, (steps, batch))
         states, panels = self._room_for_states(state, steps, batch), pack(cell.weight_hh.value.T)
         self.kernels.forward(z, self._bias(), panels, product_buffer(batch, panels), states, mask)
-        return (states[0, 1:], tuple(states[:, -1])), FusedCache(xs, z, states, mask)
+        return (states[0, 1:], tuple(states[:, -1])), FusedCache(inputs, z, states, mask)
 
     def backward(
         self, d_output: tuple[Floats, State], cache: FusedCache, grads: Gradients
@@ -86,8 +87,8 @@ class FusedRecurrent(Recurrent):
         self.kernels.backward(d_hs, d_state, dz, z, panels, product, states, mask)
         dz = rows(dz)
         grads.add(cell.weight_hh, dz.T @ rows(states[0, :-1]))
-        if isinstance(xs, Lookup):
-            d_xs, d_weight, d_bias = xs.project_backward(dz, cell.weight_ih.value)
+        if isinstance(xs, Projected):
+            d_xs, d_weight, d_bias = xs.backward(dz, cell.weight_ih.value)
         else:
             d_xs = (dz @ cell.weight_ih.value).reshape(xs.shape)
             d_weight, d_bias = dz.T @ rows(xs), dz.sum(axis=0)

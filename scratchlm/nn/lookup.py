@@ -6,6 +6,7 @@ import numpy as np
 
 from scratchlm._arrays import Floats, Ids, Mask, checked_ids, rows
 from scratchlm.nn.kernels import dropped
+from scratchlm.nn.kernels.matrices import transposed
 from scratchlm.nn.kernels.updates import scatter_add
 
 _COST_OF_A_DROPPED_ENTRY = 3
@@ -31,33 +32,35 @@ class Lookup(NamedTuple):
     ids: Ids
     dropped: Mask | None = None
 
-    def project(self, weight: Floats) -> Floats:
-        """z = x Wᵀ. Shape: (T, B, out)."""
-        table, ids = self._checked(weight)
-        projected = table @ weight.T
+    def project(self, weight: Floats) -> tuple[Floats, "Projected"]:
+        """z = x Wᵀ, of shape (T, B, out), and what its backward pass needs."""
+        table = np.ascontiguousarray(self.table, weight.dtype)
+        ids, projected = checked_ids(self.ids, len(table)).ravel(), table @ weight.T
         if self.dropped is None:
-            z = projected.take(ids, axis=0)
+            z, sparse = projected.take(ids, axis=0), None
         else:
-            z = dropped.forward(table, ids, self._mask(), dropped.transposed(weight), projected)
-        return z.reshape(*self.ids.shape, -1)
+            mask = np.empty((*self.ids.shape, table.shape[1]), bool)
+            mask[...] = self.dropped
+            sparse = rows(mask), transposed(weight)
+            z = dropped.forward(table, ids, *sparse, projected)
+        return z.reshape(*self.ids.shape, -1), Projected(table, ids, sparse)
 
-    def project_backward(self, dz: Floats, weight: Floats) -> tuple[Floats, Floats, Floats]:
+
+class Projected(NamedTuple):
+    """A `Lookup` after its forward pass. Under dropout, `sparse` is its mask (T B, in) and Wᵀ."""
+
+    table: Floats
+    ids: Ids
+    sparse: tuple[Mask, Floats] | None
+
+    def backward(self, dz: Floats, weight: Floats) -> tuple[Floats, Floats, Floats]:
         """(dE, dW, Σ dz), given dz (T B, out)."""
-        table, ids = self._checked(weight)
+        table, ids, sparse = self
         dz_of_words = np.zeros((len(table), len(weight)), dz.dtype)
         scatter_add(dz_of_words, ids, dz)
         d_table, d_bias = dz_of_words @ weight, dz_of_words.sum(axis=0)
-        if self.dropped is None:
+        if sparse is None:
             return d_table, dz_of_words.T @ table, d_bias
-        columns, d_columns = dropped.transposed(weight), table.T @ dz_of_words
-        dropped.backward(table, ids, self._mask(), columns, dz, d_table, d_columns)
-        return d_table, dropped.transposed(d_columns), d_bias
-
-    def _checked(self, weight: Floats) -> tuple[Floats, Ids]:
-        table = np.ascontiguousarray(self.table, weight.dtype)
-        return table, checked_ids(self.ids, len(table)).ravel()
-
-    def _mask(self) -> Mask:
-        mask = np.empty((*self.ids.shape, self.table.shape[1]), bool)
-        mask[...] = self.dropped
-        return rows(mask)
+        d_columns = table.T @ dz_of_words
+        dropped.backward(table, ids, *sparse, dz, d_table, d_columns)
+        return d_table, transposed(d_columns), d_bias

@@ -43,8 +43,14 @@ def weigh_targets(
     x: Floats, words: int, targets: ArrayLike, mask: Mask | None
 ) -> tuple[Ids, Floats]:
     """One checked target for each row of x, and its weight in the mean: 1 / N, or 0 if padding."""
+    kept = kept_positions(x, targets, mask)
+    weights = (kept / max(kept.sum(), 1)).astype(x.dtype)
+    return checked_ids(np.where(kept, targets, 0), words), weights
+
+
+def kept_positions(x: Floats, targets: ArrayLike, mask: Mask | None) -> Mask:
+    """The mask, or all true if there is none. Each row of x must have a target and a flag."""
     kept = np.ones(np.shape(targets), bool) if mask is None else np.asarray(mask, bool)
     if not x.shape[:-1] == np.shape(targets) == kept.shape:
         raise InputError(f"targets and their mask must have shape {x.shape[:-1]}")
-    weights = (kept / max(kept.sum(), 1)).astype(x.dtype)
-    return checked_ids(np.where(kept, targets, 0), words), weights
+    return kept

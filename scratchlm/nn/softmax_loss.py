@@ -10,6 +10,7 @@ from scratchlm.errors import InputError
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.kernels.softmax import log_softmax, softmax_loss
 from scratchlm.nn.layer import Layer, Parameter
+from scratchlm.nn.nll import kept_positions
 
 _LOGITS_AT_ONCE = 1 << 22
 
@@ -86,9 +87,7 @@ class SoftmaxLoss(Layer):
     ) -> tuple[Mask, Floats, Ids]:
         """Padding is dropped first, so it costs nothing."""
         targets, words = np.asarray(targets), len(self.bias.value)
-        kept = np.ones(targets.shape, bool) if mask is None else np.asarray(mask, bool)
-        if not x.shape[:-1] == targets.shape == kept.shape:
-            raise InputError(f"targets and their mask must have shape {x.shape[:-1]}")
+        kept = kept_positions(x, targets, mask)
         return kept, rows(x) if kept.all() else x[kept], checked_ids(targets[kept], words)
 
 

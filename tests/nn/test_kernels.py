@@ -69,7 +69,8 @@ def test_a_lookup_with_dropout(steps, batch, size, outputs, p, one_mask, dtype, 
     dz, d_table = rng.normal(size=(steps, batch, outputs)).astype(dtype), np.zeros_like(table)
     np.add.at(d_table, ids, dz @ weight * ~dropped)
     dz, z = dz.reshape(-1, outputs), x @ weight.T
-    fused = [lookup.project(weight), *lookup.project_backward(dz, weight)]
+    looked_up, projected = lookup.project(weight)
+    fused = [looked_up, *projected.backward(dz, weight)]
     assert_all_close(fused, [z, d_table, dz.T @ x.reshape(-1, size), dz.sum(axis=0)], dtype)
 
 

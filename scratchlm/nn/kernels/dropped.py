@@ -22,24 +22,6 @@ def _find(flags: Mask, found: Ids) -> int:
 
 
 @kernel
-def transposed(matrix: Floats) -> Floats:
-    """A contiguous copy of matrix.T. Eight rows at a time stay in cache, where NumPy's do not."""
-    height, width = matrix.shape
-    result = np.empty((width, height), matrix.dtype)
-    whole = height - height % 8
-    for start in range(0, whole, 8):
-        band = matrix[start : start + 8]
-        for j in range(width):
-            part = result[j, start : start + 8]
-            for i in range(8):
-                part[i] = band[i, j]
-    for i in range(whole, height):
-        for j in range(width):
-            result[j, i] = matrix[i, j]
-    return result
-
-
-@kernel
 def forward(table: Floats, ids: Ids, dropped: Mask, columns: Floats, projected: Floats) -> Floats:
     """z = projected[ids] − (E[ids] dropped) Wᵀ."""
     z = np.empty((len(ids), columns.shape[1]), columns.dtype)

@@ -5,15 +5,7 @@ import numpy as np
 from scratchlm._arrays import Floats, Mask, State
 from scratchlm._jit import inline, kernel
 from scratchlm.nn.kernels import lstm, rnn
-
-
-@inline
-def _affine(weight: Floats, x: Floats, bias: Floats, out: Floats) -> None:
-    for i in range(len(weight)):
-        total = bias[i]
-        for j in range(len(x)):
-            total += weight[i, j] * x[j]
-        out[i] = total
+from scratchlm.nn.kernels.matrices import affine
 
 
 @inline
@@ -28,8 +20,8 @@ def _arguments(
     for k in range(len(state)):
         for j in range(hidden):
             states[k, 0, 0, j] = state[k][0, j]
-    _affine(weight_ih, x[0], bias_ih, z[0, 0])
-    _affine(weight_hh, states[0, 0, 0], bias_hh, product[0])
+    affine(weight_ih, x[0], bias_ih, z[0, 0], 0, width)
+    affine(weight_hh, states[0, 0, 0], bias_hh, product[0], 0, width)
     return z, np.zeros(width, x.dtype), product, states, mask
 
 

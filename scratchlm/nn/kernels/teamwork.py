@@ -17,6 +17,7 @@ from scratchlm._arrays import Floats, Ids
 from scratchlm._jit import inline, kernel
 from scratchlm.errors import InputError
 from scratchlm.nn.kernels import atomic
+from scratchlm.nn.kernels.matrices import affine
 
 MOST_PRODUCTS = 10
 _WEIGHTS_IN_A_BLOCK = 32_768
@@ -93,21 +94,6 @@ def _take_a_block(team: Team) -> None:
     begun = atomic.read(team.counters, _BEGUN)
     if begun < atomic.read(team.counters, _READY) and atomic.claim(team.counters, _BEGUN, begun):
         block = team.blocks[begun % len(team.blocks)]
-        _multiply(team.products[block[0]], block[1], block[2])
+        weight, x, bias, out = team.products[block[0]]
+        affine(weight, x, bias, out, block[1], block[2])
         atomic.add(team.counters, _FINISHED, 1)
-
-
-@inline
-def _multiply(product: Product, start: int, end: int) -> None:
-    """Four rows at a time, from far apart, which keeps more fetches under way."""
-    weight, x, bias, out = product
-    quarter, last = (end - start + 3) // 4, end - 1
-    for a in range(start, start + quarter):
-        b, c, d = min(a + quarter, last), min(a + 2 * quarter, last), min(a + 3 * quarter, last)
-        sum_a, sum_b, sum_c, sum_d = bias[a], bias[b], bias[c], bias[d]
-        for j in range(len(x)):
-            sum_a += weight[a, j] * x[j]
-            sum_b += weight[b, j] * x[j]
-            sum_c += weight[c, j] * x[j]
-            sum_d += weight[d, j] * x[j]
-        out[a], out[b], out[c], out[d] = sum_a, sum_b, sum_c, sum_d

@@ -1,0 +1,42 @@
+"""Small operations on a matrix, arranged for the order in which a CPU fetches memory."""
+
+import numpy as np
+
+from scratchlm._arrays import Floats
+from scratchlm._jit import inline, kernel
+
+
+@inline
+def affine(weight: Floats, x: Floats, bias: Floats, out: Floats, start: int, end: int) -> None:
+    """Rows `start` to `end` of out = weight @ x + bias.
+
+    They go four at a time, from far apart, which keeps more fetches under way.
+    """
+    quarter, last = (end - start + 3) // 4, end - 1
+    for a in range(start, start + quarter):
+        b, c, d = min(a + quarter, last), min(a + 2 * quarter, last), min(a + 3 * quarter, last)
+        sum_a, sum_b, sum_c, sum_d = bias[a], bias[b], bias[c], bias[d]
+        for j in range(len(x)):
+            sum_a += weight[a, j] * x[j]
+            sum_b += weight[b, j] * x[j]
+            sum_c += weight[c, j] * x[j]
+            sum_d += weight[d, j] * x[j]
+        out[a], out[b], out[c], out[d] = sum_a, sum_b, sum_c, sum_d
+
+
+@kernel
+def transposed(matrix: Floats) -> Floats:
+    """A contiguous copy of matrix.T. Eight rows at a time stay in cache, where NumPy's do not."""
+    height, width = matrix.shape
+    result = np.empty((width, height), matrix.dtype)
+    whole = height - height % 8
+    for start in range(0, whole, 8):
+        band = matrix[start : start + 8]
+        for j in range(width):
+            part = result[j, start : start + 8]
+            for i in range(8):
+                part[i] = band[i, j]
+    for i in range(whole, height):
+        for j in range(width):
+            result[j, i] = matrix[i, j]
+    return result
