@@ -27,9 +27,9 @@ def forward(table: Floats, ids: Ids, dropped: Mask, columns: Floats, projected: 
     z = np.empty((len(ids), columns.shape[1]), columns.dtype)
     found, x = np.zeros(len(columns) + 3, np.int32), np.empty(4, z.dtype)
     for n in range(len(ids)):
-        count, row = _find(dropped[n], found), z[n]
-        for g in range(len(row)):
-            row[g] = projected[ids[n], g]
+        count, row, whole = _find(dropped[n], found), z[n], projected[ids[n]]
+        for g in range(len(row)):  # With ids[n] inside it, this loop would not vectorise.
+            row[g] = whole[g]
         for k in range(0, count, 4):
             for i in range(4):
                 x[i] = table[ids[n], found[k + i]] if k + i < count else ZERO
