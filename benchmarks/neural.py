@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 from harness import alternate, data_folder, print_row, python, ratio
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_info
 from workloads import JOBS, WORKLOADS
 
 HERE = Path(__file__).parent
@@ -32,11 +32,19 @@ AVX2 = {
 }
 
 
-def best_gflops(size=2400):
-    """The rate of one large product in NumPy, on two threads."""
+def describe_machine(size=2400):
+    """Print the rate of one large product in NumPy, and the instructions that each side uses.
+
+    A variable such as OPENBLAS_CORETYPE can hold one side alone to AVX2, which this shows.
+    """
     square = np.ones((size, size), np.float32)
-    with threadpool_limits(2):
-        return 2e-9 * size**3 / min(timeit.repeat(lambda: square @ square, number=1, repeat=8))
+    seconds = min(timeit.repeat(lambda: square @ square, number=1, repeat=20))
+    blas = next(found for found in threadpool_info() if found["user_api"] == "blas")
+    import torch
+
+    print(f"The best matrix product runs at {2e-9 * size**3 / seconds:.0f} GFLOP/s.")
+    print(f"NumPy uses {blas['internal_api']} for {blas.get('architecture', 'this CPU')},", end=" ")
+    print(f"and PyTorch uses {torch.backends.cpu.get_cpu_capability()}.")
 
 
 def prepare(workload, folder):
@@ -83,14 +91,18 @@ if __name__ == "__main__":
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--avx2", action="store_true", help="hold both sides to AVX2")
     parser.add_argument("--prepare", nargs=2, help=argparse.SUPPRESS)
+    parser.add_argument("--describe", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.prepare:
         prepare(WORKLOADS[args.prepare[0]], Path(args.prepare[1]))
+    elif args.describe:
+        describe_machine()
     else:
+        env = ENVIRONMENT | (AVX2 if args.avx2 else {})
+        print(python(__file__, "--describe", env=env).output)
         print_row(
             "Workload", "scratchlm tokens/s", "PyTorch", "Ratio", "GFLOP/s", "Peak MB", "Memory"
         )
         print_row(*["---"] * 7)
         for name in args.names:
-            compare(name, args.rounds, ENVIRONMENT | (AVX2 if args.avx2 else {}))
-        print(f"\nThe best matrix product runs at {best_gflops():.0f} GFLOP/s.")
+            compare(name, args.rounds, env)
