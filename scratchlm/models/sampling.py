@@ -2,6 +2,9 @@
 
 Each token reads every weight once, and little else takes time. So the loop is one kernel, in which
 two threads share the reading. It draws the tokens that `decode` would, but for rounding.
+
+With few words, as with characters, the first layer's x W_ihᵀ + b is a row of E W_ihᵀ + b. That
+table is made once, and no token then reads those weights.
 """
 
 from contextlib import nullcontext
@@ -16,6 +19,7 @@ from scratchlm._threads import allowed_threads
 from scratchlm.inference.decoding import Decoding
 from scratchlm.inference.kernels import draw
 from scratchlm.nn.kernels import lstm, rnn
+from scratchlm.nn.kernels.packed import multiply, pack, product_buffer
 from scratchlm.nn.kernels.softmax import exponentiate
 from scratchlm.nn.kernels.teamwork import MOST_PRODUCTS, Product, Team, do_next, helped, team_for
 from scratchlm.text.vocabulary import BOS, UNK
@@ -43,21 +47,25 @@ def sample(
     )
     states = np.empty((len(cells), cells[0].state_arrays, 2, 1, hidden), dtype)
     states[:, :, 0] = state[1]
-    hs, embedded = states[:, 0, 0, 0], np.empty(table.shape[1], dtype)
+    hs, looked_up = states[:, 0, 0, 0], np.empty(table.shape[1], dtype)
     features = np.array(state[0][0], dtype) if model.projection else hs[-1]
 
     bias = model.output.bias.value.copy()
     bias[[BOS] if settings.unk else [BOS, UNK]] = -np.inf
     products = [product(model.output.weight, features, bias, np.empty(len(bias), dtype))]
     for k, cell in enumerate(cells):
-        x = hs[k - 1] if k else embedded
+        x = hs[k - 1] if k else looked_up
         products.append(product(cell.weight_ih, x, cell.bias_ih.value, z[k, 0, 0]))
         products.append(product(cell.weight_hh, hs[k], cell.bias_hh.value, recurrent[k, 0]))
     if projection := model.projection:
         products.append(product(projection.weight, hs[-1], projection.bias.value, features))
+    schedule = np.array([2] * len(cells) + [1 if projection else 0])
+    if len(table) <= table.shape[1]:  # The new table is then no larger than the weights.
+        first, schedule[0] = products.pop(1), 1
+        table, looked_up = _for_every_word(first, table), first.out
 
     team, coldness = team_for(products), dtype.type(1 / min(settings.temperature, 1e30))
-    run = partial(_sample, team, table, z, recurrent, states, coldness)
+    run = partial(_sample, team, schedule, table, looked_up, z, recurrent, states, coldness)
     run(np.empty(0), np.empty(0, np.int32))  # Any compilation is over before a helper waits.
     is_large = sum(found.weight.size for found in products) >= _WEIGHTS_FOR_A_HELPER
     ids: list[int] = []
@@ -69,10 +77,20 @@ def sample(
     return ids
 
 
+def _for_every_word(product: Product, table: Floats) -> Floats:
+    """The product's result with each row of the table as x. BLAS would leave threads spinning."""
+    panels = pack(product.weight.T)
+    results = product_buffer(len(table), panels)
+    multiply(np.ascontiguousarray(table), panels, results)
+    return results[:, : len(product.bias)] + product.bias
+
+
 @kernel
 def _sample(
     team: Team,
+    schedule: Ids,
     table: Floats,
+    looked_up: Floats,
     z: Floats,
     recurrent: Floats,
     states: Floats,
@@ -80,19 +98,22 @@ def _sample(
     uniforms: Floats,
     drawn: Ids,
 ) -> bool:
-    """A round of products is the logits, two for each layer, and then any projection."""
-    logits, embedded = team.products[0].out, team.products[1].x
-    layers, arrays, _, _, hidden = states.shape
+    """A round of products is the logits, `schedule[k]` for layer k, and then any projection.
+
+    The drawn word's row of the table goes to `looked_up`, which is the first layer's x or its z.
+    """
+    logits, (layers, arrays, _, _, hidden) = team.products[0].out, states.shape
     no_bias, mask = np.zeros(z.shape[3], z.dtype), np.ones((1, 1), np.bool_)
     for t in range(len(drawn)):
         do_next(team, 1)
         if not exponentiate(logits, coldness)[1] >= 1:
             return False
         drawn[t] = draw(logits, uniforms[t])
-        for j in range(len(embedded)):
-            embedded[j] = table[drawn[t], j]
+        row = table[drawn[t]]
+        for j in range(len(row)):
+            looked_up[j] = row[j]
         for k in range(layers):
-            do_next(team, 2)
+            do_next(team, schedule[k])
             if arrays == 2:
                 lstm.step(0, z[k], no_bias, recurrent[k], states[k], mask)
             else:
@@ -100,5 +121,5 @@ def _sample(
             for i in range(arrays):
                 for j in range(hidden):
                     states[k, i, 0, 0, j] = states[k, i, 1, 0, j]
-        do_next(team, len(team.sizes) - 1 - 2 * layers)
+        do_next(team, schedule[layers])
     return True

@@ -16,7 +16,7 @@ from tests.nn.strategies import dtypes, rngs
 
 VOCABULARY = Corpus.from_text(TEXT).vocabulary
 SIZES = {
-    "embedding": st.integers(1, 20),
+    "embedding": st.integers(1, 2 * len(VOCABULARY)),  # The wider half makes a table.
     "hidden": st.integers(1, 20),
     "layers": st.integers(1, sampling.MOST_LAYERS),
     "tied": st.booleans(),

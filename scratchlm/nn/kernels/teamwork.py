@@ -6,6 +6,7 @@ stays awake, and both take blocks of rows from one queue. The leader waits only 
 has been begun, so it gets on even if the helper has no core. The result is the same either way.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from threading import Thread
@@ -20,7 +21,8 @@ from scratchlm.nn.kernels import atomic
 from scratchlm.nn.kernels.matrices import affine
 
 MOST_PRODUCTS = 10
-_WEIGHTS_IN_A_BLOCK = 32_768
+_WEIGHTS_IN_A_BLOCK = 131_072
+"""At most. Each block passes the counters between the cores, so smaller ones are slower."""
 # The counters: of blocks that are ready, begun and finished. Each has its own cache line.
 _READY, _BEGUN, _FINISHED, _DISMISSED = 0, 16, 32, 48
 
@@ -50,7 +52,8 @@ def team_for(products: Sequence[Product]) -> Team:
         height, width = weight.shape
         if (x.shape, bias.shape, out.shape) != ((width,), (height,), (height,)):
             raise InputError(f"a weight of shape {weight.shape} does not fit its neighbours")
-        rows = 4 * max(_WEIGHTS_IN_A_BLOCK // (4 * width), 1)
+        pairs = math.ceil(weight.size / (2 * _WEIGHTS_IN_A_BLOCK))
+        rows = math.ceil(height / (2 * pairs))  # An even number of equal blocks suits two threads.
         blocks += [(k, start, min(start + rows, height)) for start in range(0, height, rows)]
     # A tuple's length is part of its type, so padding it lets one compilation serve every model.
     padded = (*products, *[products[0]] * (MOST_PRODUCTS - len(products)))
