@@ -20,6 +20,8 @@ from workloads import JOBS, WORKLOADS
 
 HERE = Path(__file__).parent
 PEER_SETTINGS = [("on", 2), ("off", 2), ("off", 1)]  # oneDNN, and threads.
+# With oneDNN off and each weight stored by columns, which on some CPUs samples far faster.
+SAMPLING_SETTINGS = [("transposed", 2), ("transposed", 1)]
 ENVIRONMENT = {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"}
 AVX2 = {
     "NUMBA_CPU_NAME": "haswell",
@@ -70,7 +72,8 @@ def compare(name, rounds, env):
         ours = partial(python, HERE / "neural_ours.py", job, workload, folder, env=env)
         peer = partial(python, HERE / "neural_torch.py", job, workload, folder, env=env)
         # Each is tried twice, so that a slow moment does not rule out the best.
-        best = max(PEER_SETTINGS * 2, key=lambda settings: peer(*settings).result["rate"])
+        choices = PEER_SETTINGS + (SAMPLING_SETTINGS if job == "sample" else [])
+        best = max(choices * 2, key=lambda settings: peer(*settings).result["rate"])
         runs = alternate(ours, partial(peer, *best), rounds)
     np.testing.assert_allclose(*(side[0].result["check"] for side in runs), rtol=2e-3)
     rates = [[run.result["rate"] for run in side] for side in runs]

@@ -70,6 +70,9 @@ def train():
 @torch.inference_mode()
 def sample():
     model = Model().eval()
+    if sys.argv[4] == "transposed":
+        for weight in [*model.rnn.parameters(), *model.output.parameters()]:
+            weight.data = weight.data.t().contiguous().t()
 
     def write(i):
         token, state = torch.tensor([[END]]), None
