@@ -81,7 +81,7 @@ def _for_every_word(product: Product, table: Floats) -> Floats:
     """The product's result with each row of the table as x. BLAS would leave threads spinning."""
     panels = pack(product.weight.T)
     results = product_buffer(len(table), panels)
-    multiply(np.ascontiguousarray(table), panels, results)
+    multiply(np.ascontiguousarray(table), panels, results, 0)
     return results[:, : len(product.bias)] + product.bias
 
 

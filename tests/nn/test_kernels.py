@@ -39,13 +39,17 @@ def test_the_polynomial_is_close_and_keeps_nan():
     assert_allclose(extremes, [[0, 1, np.nan], [-1, 1, np.nan]], atol=1e-20)
 
 
-@given(st.integers(1, 20), awkward, st.integers(1, 140), st.sampled_from("CF"), dtypes, rngs)
-def test_packed_product(m, k, n, order, dtype, rng):
+@pytest.mark.parametrize("depths", [awkward, st.integers(511, 1600)], ids=["shallow", "deep"])
+@given(st.data(), st.integers(1, 20), st.integers(1, 140), st.sampled_from("CF"), dtypes, rngs)
+def test_packed_product(depths, data, m, n, order, dtype, rng):
+    k = data.draw(depths)
     a, b = rng.normal(size=(m, k)).astype(dtype), rng.normal(size=(k, n)).astype(dtype, order)
     panels = packed.pack(b)
-    out = packed.product_buffer(m, panels)
-    packed.multiply(a, panels, out)
-    assert_all_close([out[:, :n]], [a @ b], dtype)
+    even, odd = np.full((2, *packed.product_buffer(m, panels).shape), np.nan, dtype)
+    packed.multiply(a, panels, even, 0)
+    packed.multiply(a, panels, odd, 1)
+    assert_all_close([even[:, :n]], [a @ b], dtype)
+    assert np.array_equal(even, odd)
 
 
 @pytest.mark.parametrize("kind", [nn.RNN, nn.LSTM])
@@ -153,11 +157,11 @@ def test_other_processors(tile, tmp_path):
     program = f"""
 import numpy as np
 from scratchlm import nn
-from scratchlm.nn.kernels import packed
+from scratchlm.nn.kernels import packed, tile
 from tests.nn.strategies import assert_all_close, run
 if {tile}:
-    packed.LANES, packed.VECTORS, packed.COLUMNS = *{tile}, 64
-for batch, hidden in [(1, 1), (7, 17), (11, 70)]:
+    tile.LANES, tile.VECTORS, tile.COLUMNS, packed.COLUMNS = *{tile}, 64, 64
+for batch, hidden in [(1, 1), (7, 17), (11, 130)]:
     layer = nn.LSTM(3, hidden)
     inputs = np.random.rand(3, batch, 3).astype("f"), layer.initial_state(batch)
     assert_all_close(run(layer, inputs)[0], run(nn.Recurrent(layer.cell), inputs)[0], np.float32)

@@ -42,7 +42,7 @@ def forward(
 ) -> None:
     """Every step in turn. `panels` is W_hhᵀ, packed."""
     for t in range(len(z)):
-        multiply(states[0, t], panels, product)
+        multiply(states[0, t], panels, product, t)
         step(t, z, bias, product, states, mask)
 
 
@@ -87,7 +87,7 @@ def backward(
                 f, dc = forget_gate[j], d_cell[j]
                 dz_f[j] = dc * c[j] * f * (ONE - f)
                 d_cell[j] = dc * f
-        multiply(dz[t], panels, product)
+        multiply(dz[t], panels, product, t)
         for b in range(batch):
             if mask[t, b]:
                 for j in range(n):

@@ -24,7 +24,7 @@ def forward(
 ) -> None:
     """Every step in turn. `panels` is W_hhᵀ, packed."""
     for t in range(len(z)):
-        multiply(states[0, t], panels, product)
+        multiply(states[0, t], panels, product, t)
         step(t, z, bias, product, states, mask)
 
 
@@ -47,7 +47,7 @@ def backward(
             for j in range(n):
                 dh[j] += d_hs[t, b, j]
                 dz[t, b, j] = dh[j] * (ONE - h_next[j] * h_next[j]) if keep else ZERO
-        multiply(dz[t], panels, product)
+        multiply(dz[t], panels, product, t)
         for b in range(batch):
             if mask[t, b]:
                 for j in range(n):
