@@ -121,5 +121,5 @@ def _sample(
             for i in range(arrays):
                 for j in range(hidden):
                     states[k, i, 0, 0, j] = states[k, i, 1, 0, j]
-        do_next(team, schedule[layers])
+        do_next(team, schedule[-1])
     return True
