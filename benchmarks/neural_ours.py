@@ -7,7 +7,7 @@ import numpy as np
 from workloads import CLIP, LR, THREADS, WORKLOADS, report
 
 import scratchlm
-from scratchlm.models.batches import stream_epoch
+from scratchlm.text.batches import stream_epoch
 from scratchlm.training.stepper import Stepper, threads_that_pay
 
 

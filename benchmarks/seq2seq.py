@@ -56,7 +56,7 @@ def measure(step, set_dropout, data):
 
 def ours(folder):
     import scratchlm
-    from scratchlm.models.batches import Batch
+    from scratchlm.text.batches import Batch
     from scratchlm.training.stepper import Stepper
 
     model = scratchlm.load(folder / "model.npz")

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
         retrieval as retrieval,
         vectors as vectors,
     )
+    from scratchlm.adaptation.cache import NeuralCache as NeuralCache
+    from scratchlm.adaptation.dynamic import evaluate_dynamically as evaluate_dynamically
     from scratchlm.inference.decoding import generate as generate
     from scratchlm.inference.mixture import Mixture as Mixture, mix as mix
     from scratchlm.inference.protocol import LanguageModel as LanguageModel
@@ -31,8 +33,6 @@ if TYPE_CHECKING:
     from scratchlm.loading import load as load
     from scratchlm.models.attention import AttentionModel as AttentionModel
     from scratchlm.models.autoencoder import Autoencoder as Autoencoder
-    from scratchlm.models.cache import NeuralCache as NeuralCache
-    from scratchlm.models.dynamic import evaluate_dynamically as evaluate_dynamically
     from scratchlm.models.logbilinear import LogBilinearModel as LogBilinearModel
     from scratchlm.models.maxent import MaxentModel as MaxentModel
     from scratchlm.models.recurrent import (

@@ -1,17 +1,25 @@
 """Settings are frozen dataclasses. Each field declares its default, meaning and range once.
 
 The constructor checks the range, and the command line builds its flags from the same fields.
+A public function spells the fields out as its keywords, so that `help()` and editors show them.
 """
 
+import difflib
+import functools
+import inspect
 import math
 import numbers
 import operator
 import typing
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import Field, dataclass, field, fields
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from scratchlm.errors import SettingsError
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+AnySettings = TypeVar("AnySettings", bound="Settings")
 
 _BOUNDS: dict[str, Any] = {
     "at_least": operator.ge,
@@ -43,9 +51,30 @@ def value_type(declared: Field[Any]) -> Any:
     return options[0] if type(None) in options else declared.type
 
 
+def suggests_keywords(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Make the TypeError for a misspelt keyword name the right one."""
+    known = inspect.signature(function).parameters
+
+    @functools.wraps(function)
+    def checked(*args: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        for name in keywords.keys() - known.keys():
+            close = difflib.get_close_matches(name, known, 1)
+            cure = f"did you mean {close[0]!r}?" if close else "help() lists them"
+            called = function.__qualname__.removesuffix(".__init__")
+            raise TypeError(f"{called}() has no keyword {name!r}: {cure}")
+        return function(*args, **keywords)
+
+    return checked
+
+
 @dataclass(frozen=True)
 class Settings:
     """The base of every group of settings."""
+
+    @classmethod
+    def pick(cls: type[AnySettings], arguments: Mapping[str, object]) -> AnySettings:
+        """The settings among a function's arguments: `Decoding.pick(locals())`."""
+        return cls(**{f.name: arguments[f.name] for f in fields(cls) if f.name in arguments})
 
     def __post_init__(self) -> None:
         for declared in fields(self):

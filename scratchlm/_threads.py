@@ -14,7 +14,7 @@ def allowed_threads() -> int:
     return max((library["num_threads"] for library in _blas().info()), default=1)
 
 
-def map_meanwhile(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+def parallel_map(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
     """`map`, on as many threads as BLAS may use, while this thread makes the next few items.
 
     BLAS is held to one thread meanwhile, so the results do not depend on how many there are.

@@ -1,10 +1,40 @@
-"""The errors that a user can cause. Each message is one line: the cause, then the cure."""
+"""The errors that a user can cause. Each message is one line: the cause, then the cure.
+
+Messages are written with the command line's flags. A Python caller sees the keywords instead.
+"""
 
 import importlib
+import re
 from types import ModuleType
 
+_FLAG = re.compile(r"(?<![^\s(])--([a-z]+(?:-[a-z]+)*)(?![\w=/-]|\.\w)")
+_FLAGS_WITH_NO_KEYWORD = {"help", "plugin", "target", "valid-target", "vocab-from", "bind-to"}
 
-class ScratchlmError(Exception):
+
+def _as_keyword(flag: re.Match[str]) -> str:
+    if flag[1] in _FLAGS_WITH_NO_KEYWORD:
+        return flag[0]
+    keyword = flag[1].replace("-", "_")
+    return f"{keyword[3:]}=False" if keyword.startswith("no_") else keyword
+
+
+class _Message(Exception):
+    """`str()` says batch_size where the message says --batch-size."""
+
+    def with_flags(self) -> str:
+        """The message as the command line prints it."""
+        return super().__str__()
+
+    def __str__(self) -> str:
+        return _FLAG.sub(_as_keyword, self.with_flags())
+
+
+def with_flags(error: BaseException) -> str:
+    """The message of any error or warning, as the command line prints it."""
+    return error.with_flags() if isinstance(error, _Message) else str(error)
+
+
+class ScratchlmError(_Message):
     """The base of every error that scratchlm raises on purpose."""
 
 
@@ -36,7 +66,7 @@ class MissingExtraError(ScratchlmError, ImportError):
     """An optional dependency that is not installed."""
 
 
-class ScratchlmWarning(UserWarning):
+class ScratchlmWarning(_Message, UserWarning):
     """The job went on, but not quite as it was asked."""
 
 

@@ -20,7 +20,7 @@ _CLASSES = {
     "recurrent": "models.recurrent.RecurrentModel",
     "attention": "models.attention.AttentionModel",
     "seq2seq": "models.seq2seq.Seq2SeqModel",
-    "cache": "models.cache.NeuralCache",
+    "cache": "adaptation.cache.NeuralCache",
     "vectors": "vectors.word_vectors.WordVectors",
     "index": "retrieval.index.Index",
 }

@@ -25,7 +25,7 @@ settings.load_profile("seeded")
 
 # Numba's cache misses a change to a function that another file's kernel uses. So the tests use
 # a cache that is named after all the files which hold such functions.
-_shared = [ROOT / "scratchlm/_jit.py", *sorted(ROOT.glob("scratchlm/nn/kernels/*.py"))]
+_shared = [ROOT / "scratchlm/_jit.py", *sorted(ROOT.glob("scratchlm/fused/kernels/*.py"))]
 _digest = hashlib.sha256(b"".join(path.read_bytes() for path in _shared)).hexdigest()[:12]
 os.environ.setdefault("NUMBA_CACHE_DIR", str(ROOT / ".pytest_cache" / f"numba-{_digest}"))
 

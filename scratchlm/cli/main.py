@@ -11,7 +11,7 @@ from functools import partial
 
 from scratchlm import __version__
 from scratchlm.cli.parser import Commands, Parser
-from scratchlm.errors import ScratchlmError
+from scratchlm.errors import ScratchlmError, with_flags
 
 KINDS: Commands = {
     "ngram": ("counts with smoothing; Kneser-Ney by default", "ngram.add_train"),
@@ -81,7 +81,7 @@ def _report(run: Callable[[Sequence[str]], int | None], arguments: Sequence[str]
     log.setLevel(logging.INFO)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: log.warning("warning: %s", message)
+            warnings.showwarning = _show_warning
             status = run(arguments)
             sys.stdout.flush()
             return status or 0
@@ -91,9 +91,14 @@ def _report(run: Callable[[Sequence[str]], int | None], arguments: Sequence[str]
     except KeyboardInterrupt:
         return _fail("interrupted", 130)
     except (ScratchlmError, OSError) as error:
-        return _fail(f"error: {error}")
+        return _fail(f"error: {with_flags(error)}")
     except MemoryError:
         return _fail("error: out of memory: use a smaller model, batch or text")
+
+
+def _show_warning(message: Warning | str, *where: object, **_: object) -> None:
+    text = message if isinstance(message, str) else with_flags(message)
+    logging.getLogger("scratchlm").warning("warning: %s", text)
 
 
 def _fail(message: str, status: int = 1) -> int:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from scratchlm.errors import InputError, MissingExtraError, SettingsError
 from scratchlm.storage import is_device
-from scratchlm.training.ranks import Ranks, join_ranks, launched_as
+from scratchlm.training.distributed.ranks import Ranks, join_ranks, launched_as
 
 _FILES = ("text", "valid", "target", "valid_target", "vocab_from", "init_vectors")
 

@@ -5,6 +5,7 @@ from itertools import tee
 from typing import Any
 
 from scratchlm._arrays import Ids
+from scratchlm.adaptation.cache import NeuralCache
 from scratchlm.errors import InputError, SettingsError
 from scratchlm.explain.gates import VALUES_ON_A_PAGE, Gates
 from scratchlm.explain.gradient import GradientDecay
@@ -20,7 +21,6 @@ from scratchlm.inference.decoding import generate
 from scratchlm.inference.mixture import Mixture
 from scratchlm.inference.protocol import LanguageModel, require_language_model
 from scratchlm.models.base import TrainableModel
-from scratchlm.models.cache import NeuralCache
 from scratchlm.models.seq2seq import Seq2SeqModel
 from scratchlm.models.stream import StreamModel
 from scratchlm.vectors.word_vectors import WordVectors

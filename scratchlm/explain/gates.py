@@ -10,10 +10,10 @@ from scratchlm._arrays import Floats
 from scratchlm.explain.markup import data, notice, running_text
 from scratchlm.explain.passage import Passage
 from scratchlm.explain.view import View
-from scratchlm.nn.fused_recurrent import FusedCache
-from scratchlm.nn.lstm_cell import LSTMCell
-from scratchlm.nn.recurrent import Recurrent
-from scratchlm.nn.stack import Stack
+from scratchlm.fused.recurrent import FusedCache
+from scratchlm.nn.layers.lstm_cell import LSTMCell
+from scratchlm.nn.layers.recurrent import Recurrent
+from scratchlm.nn.layers.stack import Stack
 
 VALUES_ON_A_PAGE = 900_000
 """Each is a byte, or 4/3 in base 64. With the rest of a page, that stays under 2 MB."""

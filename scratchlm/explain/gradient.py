@@ -8,9 +8,9 @@ import numpy as np
 from scratchlm._arrays import Floats, Ids, State, leaves, map_leaves
 from scratchlm.explain.markup import printable, safe, table
 from scratchlm.explain.plotting import Plot, line_styles, log_scale
-from scratchlm.models.batches import Batch
 from scratchlm.models.stream import StreamModel
 from scratchlm.nn.gradients import Gradients
+from scratchlm.text.batches import Batch
 
 _MOST_STEPS, _MOST_LOSSES = 50, 16
 

@@ -15,9 +15,9 @@ from scratchlm.explain.passage import Passage
 from scratchlm.explain.view import View
 from scratchlm.models.attention import AttentionModel
 from scratchlm.models.base import TrainableModel
-from scratchlm.models.batches import Batch
 from scratchlm.models.recurrent import RecurrentModel
 from scratchlm.ngram.model import NgramModel
+from scratchlm.text.batches import Batch
 from scratchlm.text.vocabulary import EOS, Vocabulary
 from scratchlm.vectors.word_vectors import EmbeddingModel, WordVectors
 

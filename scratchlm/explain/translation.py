@@ -15,8 +15,8 @@ from scratchlm.explain.predictions import NextWord, Predictions
 from scratchlm.explain.view import View
 from scratchlm.inference.decoding import Decoding, decode
 from scratchlm.inference.protocol import LanguageModel
-from scratchlm.models.batches import Batch, previous
 from scratchlm.models.seq2seq import Seq2SeqModel
+from scratchlm.text.batches import Batch, previous
 from scratchlm.text.tokenizer import END
 from scratchlm.text.vocabulary import EOS
 

@@ -64,6 +64,10 @@ class LanguageModel(ABC):
             state = self.advance(state, [token])
         return state
 
+    def select(self, state: State, rows: ArrayLike) -> State:
+        """Pick, repeat or reorder the members of a batch of states."""
+        return map_leaves(lambda array: array[rows], state)
+
     def _fused_sample(
         self, state: State, settings: Any, rng: np.random.Generator
     ) -> list[int] | None:

@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scratchlm._arrays import Floats, Ids, Mask, State
+from scratchlm.fused.attention import FusedAttention
+from scratchlm.fused.recurrent import FUSED_LAYERS
 from scratchlm.models.base import Rng, readout, recurrent_stack, word_output
-from scratchlm.models.batches import Batch, previous
 from scratchlm.models.settings import AttentionSettings
 from scratchlm.models.stream import StreamModel
-from scratchlm.nn.attention import AttentionCache
-from scratchlm.nn.embedding import Embedding
-from scratchlm.nn.fused_attention import FusedAttention
-from scratchlm.nn.fused_recurrent import FUSED_LAYERS
 from scratchlm.nn.gradients import Gradients
+from scratchlm.nn.layers.attention import AttentionCache
+from scratchlm.nn.layers.embedding import Embedding
+from scratchlm.text.batches import Batch, previous
 from scratchlm.text.vocabulary import EOS, Vocabulary
 
 

@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike
 from scratchlm._arrays import Floats, Ids, State
 from scratchlm.errors import InputError
 from scratchlm.models.base import FeatureModel, Rng, word_output
-from scratchlm.models.batches import Batch, Epoch, shuffled_epoch
 from scratchlm.models.settings import AutoencoderSettings
-from scratchlm.nn.embedding import Embedding
 from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.sequential import Sequential
-from scratchlm.nn.softmax_loss import rows_at_once
-from scratchlm.nn.tanh import Tanh
+from scratchlm.nn.layers.embedding import Embedding
+from scratchlm.nn.layers.sequential import Sequential
+from scratchlm.nn.layers.tanh import Tanh
+from scratchlm.nn.losses.softmax_loss import rows_at_once
+from scratchlm.text.batches import Batch, Epoch, shuffled_epoch
 from scratchlm.text.corpus import Corpus, Text
 from scratchlm.text.vocabulary import Vocabulary
 

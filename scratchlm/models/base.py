@@ -9,19 +9,19 @@ import numpy as np
 from scratchlm._arrays import Floats, State
 from scratchlm._settings import Settings
 from scratchlm.errors import InputError
-from scratchlm.models.batches import Batch, Epoch
 from scratchlm.models.settings import RecurrentSettings
-from scratchlm.nn.dropout import Dropout
-from scratchlm.nn.embedding import Embedding
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
-from scratchlm.nn.linear import Linear
-from scratchlm.nn.sampled_softmax import SampledSoftmaxOutput
-from scratchlm.nn.sequential import Sequential
-from scratchlm.nn.softmax_loss import SoftmaxLoss
-from scratchlm.nn.stack import MakeLayer, Stack
-from scratchlm.nn.tanh import Tanh
+from scratchlm.nn.layers.dropout import Dropout
+from scratchlm.nn.layers.embedding import Embedding
+from scratchlm.nn.layers.linear import Linear
+from scratchlm.nn.layers.sequential import Sequential
+from scratchlm.nn.layers.stack import MakeLayer, Stack
+from scratchlm.nn.layers.tanh import Tanh
+from scratchlm.nn.losses.sampled_softmax import SampledSoftmaxOutput
+from scratchlm.nn.losses.softmax_loss import SoftmaxLoss
 from scratchlm.storage import Record, Savable
+from scratchlm.text.batches import Batch, Epoch
 from scratchlm.text.corpus import as_corpus
 from scratchlm.text.vocabulary import BOS, Vocabulary
 

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from scratchlm._arrays import Floats, Ids, State, checked_ids
 from scratchlm.inference.protocol import LanguageModel
 from scratchlm.models.base import FeatureModel
-from scratchlm.models.batches import Batch, Epoch, shuffled_epoch
-from scratchlm.nn.softmax_loss import rows_at_once
+from scratchlm.nn.losses.softmax_loss import rows_at_once
+from scratchlm.text.batches import Batch, Epoch, shuffled_epoch
 from scratchlm.text.corpus import Corpus
 from scratchlm.text.vocabulary import BOS, EOS
 

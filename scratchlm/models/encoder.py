@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from scratchlm._arrays import Floats, Ids, State
+from scratchlm.fused.recurrent import FUSED_LAYERS
 from scratchlm.models.base import Rng, recurrent_stack
-from scratchlm.models.batches import PAD
 from scratchlm.models.settings import Seq2SeqSettings
-from scratchlm.nn.embedding import Embedding
-from scratchlm.nn.fused_recurrent import FUSED_LAYERS
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
-from scratchlm.nn.sequential import Sequential
+from scratchlm.nn.layers.embedding import Embedding
+from scratchlm.nn.layers.sequential import Sequential
+from scratchlm.text.batches import PAD
 
 _FORWARDS, _BACKWARDS = slice(None), slice(None, None, -1)
 

@@ -6,13 +6,13 @@ import numpy as np
 
 from scratchlm._arrays import Floats, Ids, State
 from scratchlm.models.base import Rng, word_output
-from scratchlm.models.batches import Batch
 from scratchlm.models.context import ContextModel
 from scratchlm.models.settings import LogBilinearSettings
-from scratchlm.nn.dropout import Dropout
-from scratchlm.nn.embedding import Embedding
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Parameter
+from scratchlm.nn.layers.dropout import Dropout
+from scratchlm.nn.layers.embedding import Embedding
+from scratchlm.text.batches import Batch
 from scratchlm.text.vocabulary import Vocabulary
 
 

@@ -9,14 +9,14 @@ from scratchlm._arrays import Floats, State
 from scratchlm._machine import require_memory
 from scratchlm.errors import ModelFileError, SettingsError
 from scratchlm.models.base import Rng, TrainableModel
-from scratchlm.models.batches import Batch
 from scratchlm.models.context import ContextModel
 from scratchlm.models.maxent_features import Feature, FunctionFeatures, NgramFeatures
 from scratchlm.models.settings import MaxentSettings
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Parameter
-from scratchlm.nn.softmax_loss import SoftmaxLoss
+from scratchlm.nn.losses.softmax_loss import SoftmaxLoss
 from scratchlm.storage import Record
+from scratchlm.text.batches import Batch
 from scratchlm.text.corpus import Corpus
 from scratchlm.text.vocabulary import BOS, Vocabulary
 

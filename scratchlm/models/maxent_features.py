@@ -11,7 +11,7 @@ import numpy as np
 
 from scratchlm._arrays import Floats, Ids, checked_ids
 from scratchlm.errors import InputError
-from scratchlm.models import kernels
+from scratchlm.fused.kernels import sparse as kernels
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer, Parameter
 from scratchlm.text.vocabulary import BOS, Vocabulary

@@ -1,4 +1,4 @@
-"""Recurrent language models. The cells' equations are in `nn/rnn_cell.py` and `nn/lstm_cell.py`."""
+"""Recurrent language models. The cells' equations are in `nn/layers/`."""
 
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
@@ -8,19 +8,19 @@ from numpy.typing import ArrayLike
 
 from scratchlm._arrays import Floats, Ids, State
 from scratchlm.errors import ModelFileError, SettingsError
-from scratchlm.models import sampling
+from scratchlm.fused import sampling
+from scratchlm.fused.lookup import Lookup, lookup_pays
+from scratchlm.fused.recurrent import LSTM, RNN, FusedRecurrent
 from scratchlm.models.base import Rng, TrainableModel, recurrent_stack, word_output
-from scratchlm.models.batches import Batch
 from scratchlm.models.settings import RecurrentSettings
 from scratchlm.models.stream import StreamModel
-from scratchlm.nn.cell import Cell
-from scratchlm.nn.embedding import Embedding
-from scratchlm.nn.fused_recurrent import LSTM, RNN, FusedRecurrent
 from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.linear import Linear
-from scratchlm.nn.lookup import Lookup, lookup_pays
-from scratchlm.nn.recurrent import Recurrent
+from scratchlm.nn.layers.cell import Cell
+from scratchlm.nn.layers.embedding import Embedding
+from scratchlm.nn.layers.linear import Linear
+from scratchlm.nn.layers.recurrent import Recurrent
 from scratchlm.storage import Record
+from scratchlm.text.batches import Batch
 from scratchlm.text.vocabulary import Vocabulary
 
 

@@ -7,6 +7,8 @@ from numpy.typing import ArrayLike
 
 from scratchlm._arrays import Floats, Ids, Mask, State, checked_ids, map_leaves
 from scratchlm.errors import InputError
+from scratchlm.fused.attention import FusedAttention
+from scratchlm.fused.recurrent import FUSED_LAYERS
 from scratchlm.inference.protocol import LanguageModel, select
 from scratchlm.models.base import (
     FeatureModel,
@@ -16,15 +18,13 @@ from scratchlm.models.base import (
     recurrent_stack,
     word_output,
 )
-from scratchlm.models.batches import PAD, Batch, Epoch, bucketed_epoch, groups_by_length, pair_batch
 from scratchlm.models.encoder import Encoder
 from scratchlm.models.settings import Seq2SeqSettings
-from scratchlm.nn.embedding import Embedding
-from scratchlm.nn.fused_attention import FusedAttention
-from scratchlm.nn.fused_recurrent import FUSED_LAYERS
 from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.sequential import Sequential
+from scratchlm.nn.layers.embedding import Embedding
+from scratchlm.nn.layers.sequential import Sequential
 from scratchlm.storage import Record
+from scratchlm.text.batches import PAD, Batch, Epoch, bucketed_epoch, groups_by_length, pair_batch
 from scratchlm.text.parallel import ParallelCorpus, as_parallel
 from scratchlm.text.vocabulary import EOS, Vocabulary
 

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scratchlm._arrays import Floats, Ids, State
-from scratchlm._threads import map_meanwhile
+from scratchlm._threads import parallel_map
 from scratchlm.inference.protocol import LanguageModel
 from scratchlm.models.base import FeatureModel
-from scratchlm.models.batches import (
+from scratchlm.text.batches import (
     PAD,
     Batch,
     Epoch,
@@ -86,5 +86,5 @@ class StreamModel(FeatureModel, LanguageModel):
             return scores
 
         # The recurrence cannot use a second core, but earlier stretches' softmax can, meanwhile.
-        each = map_meanwhile if targets.size > 4 * _TOKENS_AT_ONCE else map
+        each = parallel_map if targets.size > 4 * _TOKENS_AT_ONCE else map
         return np.concatenate(list(each(score, self.stretches(targets))))

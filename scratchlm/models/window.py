@@ -6,17 +6,17 @@ import numpy as np
 
 from scratchlm._arrays import Floats, Ids, State
 from scratchlm.models.base import Rng, word_output
-from scratchlm.models.batches import Batch
 from scratchlm.models.context import ContextModel
 from scratchlm.models.settings import WindowSettings
-from scratchlm.nn.dropout import Dropout
-from scratchlm.nn.embedding import Embedding
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer, require_room
-from scratchlm.nn.linear import Linear
-from scratchlm.nn.sequential import Sequential
-from scratchlm.nn.softmax_loss import SoftmaxLoss
-from scratchlm.nn.tanh import Tanh
+from scratchlm.nn.layers.dropout import Dropout
+from scratchlm.nn.layers.embedding import Embedding
+from scratchlm.nn.layers.linear import Linear
+from scratchlm.nn.layers.sequential import Sequential
+from scratchlm.nn.layers.tanh import Tanh
+from scratchlm.nn.losses.softmax_loss import SoftmaxLoss
+from scratchlm.text.batches import Batch
 from scratchlm.text.vocabulary import BOS, Vocabulary
 
 

@@ -5,26 +5,26 @@ from typing import TYPE_CHECKING
 from scratchlm._lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from scratchlm.nn.attention import Attention as Attention
-    from scratchlm.nn.cell import Cell as Cell
-    from scratchlm.nn.dropout import Dropout as Dropout
-    from scratchlm.nn.embedding import Embedding as Embedding
-    from scratchlm.nn.fused_attention import FusedAttention as FusedAttention
-    from scratchlm.nn.fused_recurrent import LSTM as LSTM, RNN as RNN
+    from scratchlm.fused.attention import FusedAttention as FusedAttention
+    from scratchlm.fused.recurrent import LSTM as LSTM, RNN as RNN
     from scratchlm.nn.gradient_check import check_gradients as check_gradients
     from scratchlm.nn.gradients import Gradients as Gradients
     from scratchlm.nn.layer import Layer as Layer, Parameter as Parameter
-    from scratchlm.nn.linear import Linear as Linear
-    from scratchlm.nn.log_softmax import LogSoftmax as LogSoftmax
-    from scratchlm.nn.lstm_cell import LSTMCell as LSTMCell
-    from scratchlm.nn.nll import NegativeLogLikelihood as NegativeLogLikelihood
+    from scratchlm.nn.layers.attention import Attention as Attention
+    from scratchlm.nn.layers.cell import Cell as Cell
+    from scratchlm.nn.layers.dropout import Dropout as Dropout
+    from scratchlm.nn.layers.embedding import Embedding as Embedding
+    from scratchlm.nn.layers.linear import Linear as Linear
+    from scratchlm.nn.layers.log_softmax import LogSoftmax as LogSoftmax
+    from scratchlm.nn.layers.lstm_cell import LSTMCell as LSTMCell
+    from scratchlm.nn.layers.recurrent import Recurrent as Recurrent
+    from scratchlm.nn.layers.rnn_cell import RNNCell as RNNCell
+    from scratchlm.nn.layers.sequential import Sequential as Sequential
+    from scratchlm.nn.layers.sigmoid import Sigmoid as Sigmoid
+    from scratchlm.nn.layers.stack import Stack as Stack
+    from scratchlm.nn.layers.tanh import Tanh as Tanh
+    from scratchlm.nn.losses.nll import NegativeLogLikelihood as NegativeLogLikelihood
+    from scratchlm.nn.losses.softmax_output import SoftmaxOutput as SoftmaxOutput
     from scratchlm.nn.optimizers import SGD as SGD, Adam as Adam
-    from scratchlm.nn.recurrent import Recurrent as Recurrent
-    from scratchlm.nn.rnn_cell import RNNCell as RNNCell
-    from scratchlm.nn.sequential import Sequential as Sequential
-    from scratchlm.nn.sigmoid import Sigmoid as Sigmoid
-    from scratchlm.nn.softmax_output import SoftmaxOutput as SoftmaxOutput
-    from scratchlm.nn.stack import Stack as Stack
-    from scratchlm.nn.tanh import Tanh as Tanh
 
 __getattr__, __dir__, __all__ = lazy_exports(__name__)

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from scratchlm._arrays import Floats
+from scratchlm.fused.kernels import updates
+from scratchlm.fused.summing import Total, total_gradient
 from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.kernels import updates
 from scratchlm.nn.layer import Layer
-from scratchlm.nn.summing import Total, total_gradient
 
 
 class Optimizer(ABC):

@@ -41,6 +41,13 @@ class Vocabulary:
         self.words = tuple(dict.fromkeys((*SPECIAL_WORDS, *words)))
         self.tokenizer = tokenizer or Tokenizer()
         self._ids = {word: i for i, word in enumerate(self.words)}
+        self.unk_id: int | None = UNK
+        self.start_id, self.end_id = BOS, EOS
+
+    @property
+    def never_predicted(self) -> int | None:
+        """The start token's id, unless that token also ends a text."""
+        return None if self.start_id == self.end_id else self.start_id
 
     @classmethod
     def from_counts(

@@ -11,13 +11,13 @@ import numpy as np
 from scratchlm._machine import require_memory
 from scratchlm.errors import InputError, SettingsError
 from scratchlm.models.base import TrainableModel
-from scratchlm.models.batches import Batch, Epoch
 from scratchlm.models.stream import StreamModel
-from scratchlm.nn.activation_penalty import ActivationPenalty
+from scratchlm.nn.losses.activation_penalty import ActivationPenalty
+from scratchlm.nn.losses.sampled_softmax import CandidateSampler
 from scratchlm.nn.optimizers import SGD, Adam, Optimizer
-from scratchlm.nn.sampled_softmax import CandidateSampler
+from scratchlm.text.batches import Batch, Epoch
 from scratchlm.training.checkpoint import Position, Run
-from scratchlm.training.ranks import ALONE, Ranks
+from scratchlm.training.distributed.ranks import ALONE, Ranks
 from scratchlm.training.recipes import DEFAULTS
 from scratchlm.training.settings import JUMP_PENALTY, Training
 from scratchlm.training.stepper import Stepper, threads_that_pay

@@ -11,10 +11,10 @@ from threadpoolctl import ThreadpoolController
 from scratchlm._arrays import State, map_leaves
 from scratchlm._machine import keep_freed_memory, usable_cores
 from scratchlm.models.base import TrainableModel
-from scratchlm.models.batches import Batch
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.optimizers import Optimizer
-from scratchlm.training.ranks import ALONE, Ranks
+from scratchlm.text.batches import Batch
+from scratchlm.training.distributed.ranks import ALONE, Ranks
 
 # With less than this to do, a thread costs more than it saves.
 _ROWS_PER_THREAD = 4

@@ -11,13 +11,13 @@ import numpy as np
 
 from scratchlm.errors import DivergedError, SettingsError
 from scratchlm.models.base import TrainableModel
-from scratchlm.models.batches import Batch
 from scratchlm.storage import PathLike, check_writable, is_device, read_record
+from scratchlm.text.batches import Batch
 from scratchlm.training.checkpoint import Run, checkpoint_path, settings_since
+from scratchlm.training.distributed.ranks import join_ranks
 from scratchlm.training.interrupts import uninterrupted
 from scratchlm.training.plan import Plan, make_plan
 from scratchlm.training.progress import Progress
-from scratchlm.training.ranks import join_ranks
 from scratchlm.training.schedules import SCHEDULES
 
 _CHECKPOINT_SECONDS = 30.0

@@ -9,7 +9,7 @@ from scratchlm._arrays import Floats, Ids, Mask, checked_ids
 from scratchlm.errors import InputError
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer, Parameter
-from scratchlm.nn.sigmoid import sigmoid
+from scratchlm.nn.layers.sigmoid import sigmoid
 
 
 class NegativeSamplingCache(NamedTuple):

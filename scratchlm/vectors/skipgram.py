@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scratchlm._arrays import Floats, Ids
-from scratchlm.nn.embedding import Embedding
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
+from scratchlm.nn.layers.embedding import Embedding
 from scratchlm.vectors.negative_sampling import NegativeSampling, NegativeSamplingCache
 
 

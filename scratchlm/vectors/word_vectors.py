@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from scratchlm._arrays import Floats
 from scratchlm.errors import InputError, SettingsError
-from scratchlm.nn.embedding import Embedding
+from scratchlm.nn.layers.embedding import Embedding
 from scratchlm.storage import Record, Savable
 from scratchlm.text.tokenizer import Tokenizer
 from scratchlm.text.vocabulary import SPECIAL_WORDS, Vocabulary

@@ -86,7 +86,7 @@ def test_an_unsmoothed_model_may_have_nothing_to_say(ngram):
 
 
 def test_mistakes(ngram):
-    with pytest.raises(SettingsError, match="--top"):
+    with pytest.raises(SettingsError, match="top"):
         complete(ngram(), "the", top=0)
     with pytest.raises(InputError, match="not a next-word model"):
         complete("model.npz", "the")

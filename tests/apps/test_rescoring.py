@@ -69,7 +69,7 @@ def test_references_alone_only_measure(ngram):
 
 def test_mistakes(ngram):
     model = ngram()
-    with pytest.raises(SettingsError, match="--references"):
+    with pytest.raises(SettingsError, match="references"):
         rescore(model, [(0, 0, "a")], tune=True)
     with pytest.raises(InputError, match="list 0 has no reference"):
         rescore(model, [(0, 0, "a")], {1: "a"})

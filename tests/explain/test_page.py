@@ -9,11 +9,11 @@ import pytest
 from hypothesis import example, given, strategies as st
 
 import scratchlm
+from scratchlm.adaptation.cache import NeuralCache
 from scratchlm.errors import InputError, MissingExtraError, ScratchlmWarning, SettingsError
 from scratchlm.explain import explain
 from scratchlm.explain.markup import label
 from scratchlm.explain.passage import Passage
-from scratchlm.models.cache import NeuralCache
 from scratchlm.vectors import WordVectors
 from tests.explain.helpers import MARKUP, TEXT, LeakyCell, Parsed
 
@@ -183,7 +183,7 @@ def test_mistakes_are_named(ngram, lstm, translator):
         explain("model.npz", TEXT)
     with pytest.raises(InputError, match="not a next-word model"):
         explain(ngram, TEXT, compare=translator)
-    with pytest.raises(SettingsError, match="--compare"):
+    with pytest.raises(SettingsError, match="compare"):
         explain(translator, TEXT, compare=ngram)
     with pytest.raises(SettingsError, match="--target"):
         explain(ngram, TEXT, target=TEXT)

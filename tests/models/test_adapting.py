@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import scratchlm
 from scratchlm import Corpus, LSTMModel, NeuralCache, nn
+from scratchlm.adaptation.dynamic import AnchoredRMS, dynamic_scores
 from scratchlm.errors import InputError
-from scratchlm.models.dynamic import AnchoredRMS, dynamic_scores
 from scratchlm.models.settings import DynamicSettings
 from tests.contract import HELD_OUT, TEXT, check_language_model
 

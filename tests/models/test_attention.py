@@ -3,7 +3,7 @@ from hypothesis import given, strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from scratchlm import AttentionModel, Vocabulary
-from scratchlm.models.batches import Batch
+from scratchlm.text.batches import Batch
 from tests.nn.strategies import rngs
 
 VOCABULARY = Vocabulary(list("abcdef"))

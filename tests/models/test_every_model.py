@@ -8,10 +8,10 @@ from numpy.testing import assert_allclose
 import scratchlm
 from scratchlm import Corpus, nn
 from scratchlm.errors import ModelFileError
-from scratchlm.models.batches import PAD
 from scratchlm.models.stream import StreamModel
-from scratchlm.nn.activation_penalty import ActivationPenalty
-from scratchlm.nn.sampled_softmax import CandidateSampler
+from scratchlm.nn.losses.activation_penalty import ActivationPenalty
+from scratchlm.nn.losses.sampled_softmax import CandidateSampler
+from scratchlm.text.batches import PAD
 from tests.contract import HELD_OUT, TEXT, check_language_model
 from tests.nn.strategies import random_like, rngs
 

@@ -9,8 +9,8 @@ from threadpoolctl import threadpool_limits
 
 from scratchlm import Corpus, LSTMModel, RNNModel, generate
 from scratchlm.errors import InputError
+from scratchlm.fused import sampling
 from scratchlm.inference.decoding import Decoding, decode
-from scratchlm.models import sampling
 from tests.contract import TEXT
 from tests.nn.strategies import dtypes, rngs
 

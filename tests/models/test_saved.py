@@ -36,7 +36,7 @@ def test_a_saved_checkpoint_is_resumed(saved, tmp_path):
     model, steps = scratchlm.LSTMModel(scratchlm.Corpus.from_text(TEXT).vocabulary, hidden=3), []
     settings = {"batch_size": 4, "bptt": 3, "epochs": 3, "lr": 0.1, "threads": 1}
     output = tmp_path / "interrupted.npz"
-    with pytest.raises(SettingsError, match="--jump-penalty 0"):  # The file is older than the flag.
+    with pytest.raises(SettingsError, match="jump_penalty 0"):  # The file is older than the flag.
         scratchlm.train(model, TEXT, TEXT, output=output, resume=True, jump_penalty=1, **settings)
     history = scratchlm.train(
         model, TEXT, TEXT, output=output, resume=True, callback=steps.append, **settings

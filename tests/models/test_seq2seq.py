@@ -5,7 +5,7 @@ from numpy.testing import assert_array_equal
 import scratchlm
 from scratchlm import ParallelCorpus, Seq2SeqModel, translate
 from scratchlm.errors import InputError, ScratchlmWarning
-from scratchlm.models.batches import PAD
+from scratchlm.text.batches import PAD
 
 RNG = np.random.default_rng(0)
 WORDS = [RNG.choice(list("abcdef"), RNG.integers(2, 6)) for _ in range(600)]
@@ -36,7 +36,7 @@ def test_attention_weights_have_a_row_for_each_target_token(model):
     weights = model.attention_weights("a b c", "C B")
     assert weights.shape == (3, 4)
     assert weights.sum(axis=1) == pytest.approx([1, 1, 1])
-    with pytest.raises(InputError, match="--no-attention"):
+    with pytest.raises(InputError, match="attention=False"):
         untrained(attention=False).attention_weights("a", "A")
 
 
@@ -51,7 +51,7 @@ def test_one_line_out_for_each_in_whatever_its_neighbours(model, options):
 def test_long_sentences_are_reported(model):
     with pytest.warns(ScratchlmWarning, match="1 sentence longer.*line 2"):
         translate(model, ["a", "a b c d e f a"])
-    with pytest.warns(ScratchlmWarning, match="stopped at --max-tokens"):
+    with pytest.warns(ScratchlmWarning, match="stopped at max_tokens"):
         assert translate(model, "a b c", max_tokens=2) == "C B"
     with pytest.raises(InputError, match="line 1 has 5,001 tokens"):
         translate(model, "a " * 5001)

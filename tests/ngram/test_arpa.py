@@ -136,7 +136,7 @@ def test_other_files_are_neither(content, read):
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_another_encoding(encoding, read, tmp_path):
-    with pytest.raises(InputError, match="--encoding") as caught:
+    with pytest.raises(InputError, match="encoding") as caught:
         read(ARPA.encode(encoding))
     assert isinstance(caught.value.__cause__, UnicodeError)
     assert "thé" in read_arpa(tmp_path / "lm.arpa", encoding=encoding).vocabulary

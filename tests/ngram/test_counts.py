@@ -74,7 +74,7 @@ def test_too_much_is_refused_before_the_high_orders_are_counted(monkeypatch):
     assert NgramCounts(corpus, 3).order == 3
     counted, number = [], kernels.number_ngrams
     monkeypatch.setattr(kernels, "number_ngrams", lambda *a: counted.append(1) or number(*a))
-    with pytest.raises(TooLargeError, match="lower --order"):
+    with pytest.raises(TooLargeError, match="lower order"):
         NgramCounts(corpus, 10)
     assert len(counted) == 1
 

@@ -74,7 +74,7 @@ def test_a_higher_threshold_gives_a_smaller_and_worse_model():
 def test_stupid_backoff_keeps_its_weight_under_cutoffs():
     model = train_ngram("a b\na b\na c", 2, "stupid-backoff", cutoffs=[0, 1])
     assert model.prob("c", "a") == pytest.approx(0.4 / 9)
-    with pytest.raises(SettingsError, match="--prune does not apply"):
+    with pytest.raises(SettingsError, match="prune does not apply"):
         model.pruned(1e-7)
 
 

@@ -151,7 +151,7 @@ def test_fitted_lambdas_beat_their_neighbours():
 
 
 def test_lambdas_that_are_neither_given_nor_fitted_are_announced():
-    with pytest.warns(ScratchlmWarning, match="--valid"):
+    with pytest.warns(ScratchlmWarning, match="valid"):
         assert train_ngram(TINY, 2, "jelinek-mercer").describe()["lambdas"] == [0.5, 0.5]
 
 

@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from scratchlm import nn
-from scratchlm.nn.activation_penalty import ActivationPenalty
-from scratchlm.nn.fused_dropout import FusedDropout
-from scratchlm.nn.lookup import Lookup
-from scratchlm.nn.sampled_softmax import CandidateSampler, SampledSoftmaxOutput
-from scratchlm.nn.softmax_loss import SoftmaxLoss
-from scratchlm.nn.variational_dropout import VariationalDropout
+from scratchlm.fused.dropout import FusedDropout
+from scratchlm.fused.lookup import Lookup
+from scratchlm.nn.layers.variational_dropout import VariationalDropout
+from scratchlm.nn.losses.activation_penalty import ActivationPenalty
+from scratchlm.nn.losses.sampled_softmax import CandidateSampler, SampledSoftmaxOutput
+from scratchlm.nn.losses.softmax_loss import SoftmaxLoss
 from tests.nn.strategies import random_like, rngs, shapes, sizes
 
 SEQUENCE_LAYERS = {

@@ -12,10 +12,10 @@ from numpy.testing import assert_allclose
 
 from scratchlm import nn
 from scratchlm._jit import OPTIONS
-from scratchlm.nn.fused_dropout import FusedDropout
-from scratchlm.nn.kernels import packed, scalar, teamwork
-from scratchlm.nn.kernels.updates import scatter_add
-from scratchlm.nn.lookup import Lookup
+from scratchlm.fused.dropout import FusedDropout
+from scratchlm.fused.kernels import packed, scalar, teamwork
+from scratchlm.fused.kernels.updates import scatter_add
+from scratchlm.fused.lookup import Lookup
 from tests.nn.strategies import assert_all_close, dtypes, random_like, rngs, run, sizes
 
 awkward = st.integers(1, 70)
@@ -157,7 +157,7 @@ def test_other_processors(tile, tmp_path):
     program = f"""
 import numpy as np
 from scratchlm import nn
-from scratchlm.nn.kernels import packed, tile
+from scratchlm.fused.kernels import packed, tile
 from tests.nn.strategies import assert_all_close, run
 if {tile}:
     tile.LANES, tile.VECTORS, tile.COLUMNS, packed.COLUMNS = *{tile}, 64, 64

@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from scratchlm import nn
 from scratchlm.errors import InputError, TooLargeError
-from scratchlm.nn.activation_penalty import ActivationPenalty
-from scratchlm.nn.sampled_softmax import CandidateSampler, SampledSoftmaxOutput
-from scratchlm.nn.variational_dropout import VariationalDropout
+from scratchlm.nn.layers.variational_dropout import VariationalDropout
+from scratchlm.nn.losses.activation_penalty import ActivationPenalty
+from scratchlm.nn.losses.sampled_softmax import CandidateSampler, SampledSoftmaxOutput
 from tests.nn.strategies import run
 
 RNG = np.random.default_rng(0)

@@ -64,7 +64,7 @@ def test_the_trie_equals_trying_every_subsequence(concepts, text, max_gap):
 def test_a_lexicon_that_cannot_work_is_named():
     with pytest.raises(InputError, match="list of strings"):
         Lexicon("ice_cream")
-    with pytest.raises(SettingsError, match="--max-gap must be at least 0"):
+    with pytest.raises(SettingsError, match="max_gap must be at least 0"):
         Lexicon(["ice_cream"], max_gap=-1)
     with pytest.warns(ScratchlmWarning, match="1 of the concepts, such as 'of_the'"):
         assert Lexicon(["of the", "ice cream"]).concepts == ("ice_cream",)

@@ -88,7 +88,7 @@ def test_settings_never_leak_from_one_search_to_the_next(index):
 
 
 def test_a_setting_without_effect_is_pointed_out(index):
-    with pytest.warns(ScratchlmWarning, match="--mu has no effect on --method jm"):
+    with pytest.warns(ScratchlmWarning, match="mu has no effect on method jm"):
         index.search("vitamin", method="jm", mu=3)
     with pytest.warns(ScratchlmWarning, match="built without concepts"):
         Index(["a"]).search("a", concept_weight=0.5)

@@ -29,7 +29,7 @@ def test_words_are_numbered_by_frequency_and_then_by_the_alphabet():
 def test_limits_turn_rare_words_into_unk():
     assert Corpus.from_text(TEXT, vocab_size=2).vocabulary.words[3:] == ("the", "a")
     assert tokens(Corpus.from_text(TEXT, min_count=2))[:3] == ["the", "<unk>", "</s>"]
-    with pytest.raises(InputError, match="lower --min-count"):
+    with pytest.raises(InputError, match="lower min_count"):
         Corpus.from_text(TEXT, min_count=3)
 
 

@@ -45,5 +45,5 @@ def test_a_line_needs_one_tab(tmp_path, line):
 
 def test_a_long_pair_is_reported_and_not_cut():
     corpus = ParallelCorpus.from_pairs([("a b", "x"), ("a", "x y z"), ("c", "y z")])
-    with pytest.warns(ScratchlmWarning, match="dropped 1 pair .*--max-length.*line 2"):
+    with pytest.warns(ScratchlmWarning, match="dropped 1 pair .*max_length.*line 2"):
         assert sides(corpus.without_longer_than(2)) == ["a b\nc\n", "x\ny z\n"]

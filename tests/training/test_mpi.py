@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import scratchlm
-from scratchlm.training.ranks import launched_as
+from scratchlm.training.distributed.ranks import launched_as
 from tests.conftest import Outcome
 from tests.contract import TEXT
 

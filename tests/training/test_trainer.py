@@ -155,7 +155,7 @@ def test_the_jump_penalty_is_the_default_only_where_it_was_measured_to_help():
 def test_another_runs_checkpoint_is_refused(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         train(output=tmp_path / "model", callback=interrupt_at(2))
-    with pytest.raises(SettingsError, match="--bptt 7"):
+    with pytest.raises(SettingsError, match="bptt 7"):
         train(output=tmp_path / "model", resume=True, bptt=8)
     with pytest.raises(SettingsError, match="other text"):
         train(output=tmp_path / "model", resume=True, valid="the cat")
@@ -171,7 +171,7 @@ def test_a_nan_stops_with_advice_and_keeps_the_last_good_model(tmp_path, exists)
         if step.step == 10:
             model.output.bias.value[3] = np.nan
 
-    with pytest.raises(DivergedError, match=r"step 11.*lower --lr.*last good model is in"):
+    with pytest.raises(DivergedError, match=r"step 11.*lower lr.*last good model is in"):
         train(model, output=path, callback=spoil)
     kept = scratchlm.load(tmp_path / "model.last-good.npz" if exists else path)
     assert len(kept.history) == 1
@@ -207,7 +207,7 @@ def test_what_cannot_work_is_refused(settings, error, message):
 def test_a_run_too_big_for_memory_is_refused(monkeypatch):
     model = LSTMModel(CORPUS.vocabulary, hidden=8)
     monkeypatch.setattr("scratchlm._machine.memory_limit", lambda: 20_000)
-    with pytest.raises(TooLargeError, match="--batch-size"):
+    with pytest.raises(TooLargeError, match="batch_size"):
         train(model)
 
 

@@ -51,7 +51,7 @@ def test_every_format_gives_the_same_vectors(tmp_path, name, content):
     "name, content", [("a.txt", TEXT.encode("latin-1")), ("a.bin", binary(encoding="latin-1"))]
 )
 def test_another_encoding_must_be_named(tmp_path, name, content):
-    with pytest.raises(InputError, match="--encoding"):
+    with pytest.raises(InputError, match="encoding"):
         load(tmp_path, name, content)
     assert load(tmp_path, name, content, encoding="latin-1") == ROWS
 

@@ -81,7 +81,7 @@ def test_words_far_into_one_line_are_trained(method):
 
 
 def test_a_min_count_that_removes_every_word_is_named():
-    with pytest.raises(InputError, match="no word occurs 5 times: lower --min-count"):
+    with pytest.raises(InputError, match="no word occurs 5 times: lower min_count"):
         train("the cat sat on the mat")
     assert len(list(train("the cat sat on the mat", min_count=1))) == 5
 
@@ -111,7 +111,7 @@ def test_a_text_with_nothing_to_predict_is_refused(text, valid, message):
 @methods
 @pytest.mark.parametrize("lr", [5, 100])
 def test_divergence_is_an_error(method, lr):
-    with pytest.raises(DivergedError, match="lower --lr"):
+    with pytest.raises(DivergedError, match="lower lr"):
         train(method=method, lr=lr)
 
 
@@ -129,7 +129,7 @@ def test_a_setting_of_zero_is_refused(name):
 
 def test_too_many_vectors_are_refused_at_once(monkeypatch):
     monkeypatch.setattr("scratchlm._machine.memory_limit", lambda: 1e6)
-    with pytest.raises(TooLargeError, match="lower --embedding"):
+    with pytest.raises(TooLargeError, match="lower embedding"):
         train(embedding=4000)
 
 

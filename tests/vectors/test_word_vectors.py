@@ -76,7 +76,7 @@ def test_bad_vectors_are_refused(words, rows, message):
 
 @pytest.mark.parametrize("top", [0, -1, 1.5])
 def test_a_bad_number_of_answers_is_refused(top):
-    with pytest.raises(SettingsError, match="--top"):
+    with pytest.raises(SettingsError, match="top"):
         ROYAL.similar("king", top)
 
 
@@ -100,7 +100,7 @@ def test_vectors_start_the_shared_rows_of_a_model_at_its_own_scale():
 
 
 def test_a_model_that_does_not_fit_is_refused():
-    with pytest.raises(SettingsError, match="--embedding 3"):
+    with pytest.raises(SettingsError, match="embedding 3"):
         ROYAL.initialize(scratchlm.LSTMModel(Vocabulary(WORDS), hidden=4))
     with pytest.raises(InputError, match="no word in common"):
         ROYAL.initialize(scratchlm.LSTMModel(Vocabulary(["zebra"]), hidden=3))

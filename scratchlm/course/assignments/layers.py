@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from scratchlm._arrays import Floats, leaves
-from scratchlm.nn.cell import Cell
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import AnyLayer, Layer
+from scratchlm.nn.layers.cell import Cell
 
 AnyCell = TypeVar("AnyCell", bound=Cell)
 

@@ -25,7 +25,7 @@ from scratchlm.course.assignments.layers import backward, cell, forward
 from scratchlm.course.solutions.training import clip_gradients, sgd_step
 from scratchlm.inference import decoding
 from scratchlm.inference.protocol import LanguageModel
-from scratchlm.nn.log_softmax import log_softmax
+from scratchlm.nn.layers.log_softmax import log_softmax
 from scratchlm.text.vocabulary import BOS, EOS, UNK, Vocabulary
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from scratchlm._arrays import Floats, Mask
 from scratchlm._jit import kernel
-from scratchlm.nn.kernels.scalar import ONE, sigmoid
+from scratchlm.fused.kernels.scalar import ONE, sigmoid
 from scratchlm.vectors.kernels.rows import dot, load, plus_scaled, prefetch, store, zeros
 from scratchlm.vectors.windows import Windows
 

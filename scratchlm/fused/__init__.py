@@ -1,0 +1,1 @@
+"""The fast twins of layers, optimisers and decoding. A test holds each equal to its original."""

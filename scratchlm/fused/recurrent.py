@@ -1,0 +1,133 @@
+"""`RNN` and `LSTM`: the same function as `Recurrent(cell)`, arranged for speed.
+
+Read `rnn_cell.py`, `lstm_cell.py` and `recurrent.py` for the mathematics. Two things differ here.
+Whatever does not depend on the previous step is one large product for all steps: x W_ihᵀ, and
+every weight's gradient. What is left, the loop over time, runs in one compiled kernel.
+"""
+
+from collections.abc import Callable
+from types import ModuleType
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from scratchlm._arrays import Floats, Mask, State, rows
+from scratchlm.errors import InputError
+from scratchlm.fused.kernels import lstm, rnn, single
+from scratchlm.fused.kernels.packed import pack, product_buffer
+from scratchlm.fused.lookup import Lookup, Projected
+from scratchlm.nn.gradients import Gradients
+from scratchlm.nn.layers.cell import Cell
+from scratchlm.nn.layers.lstm_cell import LSTMCell
+from scratchlm.nn.layers.recurrent import Recurrent
+from scratchlm.nn.layers.rnn_cell import RNNCell
+
+
+class FusedCache(NamedTuple):
+    """For an LSTM, `gates` (T, B, 4H) is i, f, g, o, and `states` (2, T + 1, B, H) is h, c."""
+
+    xs: Floats | Projected
+    gates: Floats
+    states: Floats
+    mask: Mask
+
+
+class FusedRecurrent(Recurrent):
+    """What `RNN` and `LSTM` share. `Recurrent(layer.cell)` is the readable twin of either."""
+
+    cell_type: ClassVar[type[Cell]]
+    kernels: ModuleType
+    single_step: Callable[..., State]
+
+    def __init__(self, inputs: int, hidden: int, rng: np.random.Generator | None = None) -> None:
+        super().__init__(self.cell_type(inputs, hidden, rng))
+
+    def step(self, x: Floats, state: State) -> State:
+        """Packing the weights would not pay for one step. A batch of one has its own kernel."""
+        cell = self.cell
+        inputs, dtype = cell.weight_ih.value.shape[1], cell.weight_ih.value.dtype
+        batch_of_one = [((1, inputs), dtype), *[((1, cell.hidden), dtype)] * cell.state_arrays]
+        if [(array.shape, array.dtype) for array in (x, *state)] == batch_of_one:
+            parameters = cell.weight_ih, cell.weight_hh, cell.bias_ih, cell.bias_hh
+            contiguous = tuple(map(np.ascontiguousarray, state))
+            return self.single_step(x, contiguous, tuple([found.value for found in parameters]))
+        z = x.astype(dtype, copy=False) @ cell.weight_ih.value.T
+        states = self._room_for_states(state, 1, len(z))
+        product, mask = states[0, 0] @ cell.weight_hh.value.T, np.ones((1, len(z)), bool)
+        self.kernels.step(0, z[None], self._bias(), product, states, mask)
+        return tuple(states[:, 1])
+
+    def forward(
+        self, xs: Floats | Lookup, state: State, mask: Mask | None = None
+    ) -> tuple[tuple[Floats, State], FusedCache]:
+        cell = self.cell
+        inputs: Floats | Projected
+        if isinstance(xs, Lookup):
+            z, inputs = xs.project(cell.weight_ih.value)
+        else:
+            inputs = xs.astype(cell.weight_ih.value.dtype, copy=False)
+            z = (rows(inputs) @ cell.weight_ih.value.T).reshape(*xs.shape[:-1], -1)
+        steps, batch, _ = z.shape
+        mask = np.ones((steps, batch), bool) if mask is None else np.ascontiguousarray(mask, bool)
+        _require_shape("the mask", mask, (steps, batch))
+        states, panels = self._room_for_states(state, steps, batch), pack(cell.weight_hh.value.T)
+        self.kernels.forward(z, self._bias(), panels, product_buffer(batch, panels), states, mask)
+        return (states[0, 1:], tuple(states[:, -1])), FusedCache(inputs, z, states, mask)
+
+    def backward(
+        self, d_output: tuple[Floats, State], cache: FusedCache, grads: Gradients
+    ) -> tuple[Floats, State]:
+        cell, (xs, z, states, mask) = self.cell, cache
+        d_hs = np.ascontiguousarray(d_output[0], z.dtype)
+        d_state = np.array(d_output[1], z.dtype, order="C")
+        _require_shape("the outputs' gradient", d_hs, states[0, 1:].shape)
+        _require_shape("the state's gradient", d_state, states[:, 0].shape)
+        dz, panels = np.empty_like(z), pack(cell.weight_hh.value)
+        product = product_buffer(z.shape[1], panels)
+        self.kernels.backward(d_hs, d_state, dz, z, panels, product, states, mask)
+        dz = rows(dz)
+        grads.add(cell.weight_hh, dz.T @ rows(states[0, :-1]))
+        if isinstance(xs, Projected):
+            d_xs, d_weight, d_bias = xs.backward(dz, cell.weight_ih.value)
+        else:
+            d_xs = (dz @ cell.weight_ih.value).reshape(xs.shape)
+            d_weight, d_bias = dz.T @ rows(xs), dz.sum(axis=0)
+        grads.add(cell.weight_ih, d_weight)
+        grads.add(cell.bias_ih, d_bias)
+        grads.add(cell.bias_hh, d_bias)
+        return d_xs, tuple(d_state)
+
+    def _bias(self) -> Floats:
+        return self.cell.bias_ih.value + self.cell.bias_hh.value
+
+    def _room_for_states(self, first: State, steps: int, batch: int) -> Floats:
+        cell = self.cell
+        shape = (cell.state_arrays, steps + 1, batch, cell.hidden)
+        states = np.empty(shape, cell.weight_hh.value.dtype)
+        states[:, 0] = _require_shape("the state", np.array(first), states[:, 0].shape)
+        return states
+
+
+class RNN(FusedRecurrent):
+    """`Recurrent(RNNCell(inputs, hidden))`, fused."""
+
+    cell_type = RNNCell
+    kernels = rnn
+    single_step = staticmethod(single.rnn_step)
+
+
+class LSTM(FusedRecurrent):
+    """`Recurrent(LSTMCell(inputs, hidden))`, fused."""
+
+    cell_type = LSTMCell
+    kernels = lstm
+    single_step = staticmethod(single.lstm_step)
+
+
+FUSED_LAYERS = {"rnn": RNN, "lstm": LSTM}
+
+
+def _require_shape(name: str, array: Floats, shape: tuple[int, ...]) -> Floats:
+    if array.shape != shape:
+        raise InputError(f"{name} must have shape {shape}, not {array.shape}")
+    return array

@@ -1,0 +1,125 @@
+"""The fused twin of `decode`'s loop, for an RNN or LSTM that samples from all its words.
+
+Each token reads every weight once, and little else takes time. So the loop is one kernel, in which
+two threads share the reading. It draws the tokens that `decode` would, but for rounding.
+
+With few words, as with characters, the first layer's x W_ihᵀ + b is a row of E W_ihᵀ + b. That
+table is made once, and no token then reads those weights.
+"""
+
+from contextlib import nullcontext
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from scratchlm._arrays import Floats, Ids, State
+from scratchlm._jit import kernel
+from scratchlm._threads import allowed_threads
+from scratchlm.fused.kernels import lstm, rnn
+from scratchlm.fused.kernels.packed import multiply, pack, product_buffer
+from scratchlm.fused.kernels.softmax import exponentiate
+from scratchlm.fused.kernels.teamwork import MOST_PRODUCTS, Product, Team, do_next, helped, team_for
+from scratchlm.inference.decoding import Decoding
+from scratchlm.inference.kernels import draw
+from scratchlm.text.vocabulary import BOS, UNK
+
+MOST_LAYERS = (MOST_PRODUCTS - 2) // 2
+_WEIGHTS_FOR_A_HELPER = 250_000
+_TOKENS_AT_ONCE = 256
+"""A kernel does not hear Ctrl-C."""
+
+
+def sample(
+    model: Any, state: State, settings: Decoding, rng: np.random.Generator
+) -> list[int] | None:
+    """`settings.max_tokens` tokens from a batch of one state, or None if a logit is not finite."""
+    table, cells = model.embedding.weight.value, [layer.cell for layer in model.rnn.layers]
+    dtype, (width, hidden) = table.dtype, cells[0].weight_hh.value.shape
+
+    def product(weight: Any, x: Floats, bias: Floats, out: Floats) -> Product:
+        return Product(np.require(weight.value, dtype, ["C", "W"]), x, bias.astype(dtype), out)
+
+    # Each layer's arguments for its cell's `step` kernel, with T = B = 1.
+    z, recurrent = (
+        np.empty((len(cells), 1, 1, width), dtype),
+        np.empty((len(cells), 1, width), dtype),
+    )
+    states = np.empty((len(cells), cells[0].state_arrays, 2, 1, hidden), dtype)
+    states[:, :, 0] = state[1]
+    hs, looked_up = states[:, 0, 0, 0], np.empty(table.shape[1], dtype)
+    features = np.array(state[0][0], dtype) if model.projection else hs[-1]
+
+    bias = model.output.bias.value.copy()
+    bias[[BOS] if settings.unk else [BOS, UNK]] = -np.inf
+    products = [product(model.output.weight, features, bias, np.empty(len(bias), dtype))]
+    for k, cell in enumerate(cells):
+        x = hs[k - 1] if k else looked_up
+        products.append(product(cell.weight_ih, x, cell.bias_ih.value, z[k, 0, 0]))
+        products.append(product(cell.weight_hh, hs[k], cell.bias_hh.value, recurrent[k, 0]))
+    if projection := model.projection:
+        products.append(product(projection.weight, hs[-1], projection.bias.value, features))
+    schedule = np.array([2] * len(cells) + [1 if projection else 0])
+    if len(table) <= table.shape[1]:  # The new table is then no larger than the weights.
+        first, schedule[0] = products.pop(1), 1
+        table, looked_up = _for_every_word(first, table), first.out
+
+    team, coldness = team_for(products), dtype.type(1 / min(settings.temperature, 1e30))
+    run = partial(_sample, team, schedule, table, looked_up, z, recurrent, states, coldness)
+    run(np.empty(0), np.empty(0, np.int32))  # Any compilation is over before a helper waits.
+    is_large = sum(found.weight.size for found in products) >= _WEIGHTS_FOR_A_HELPER
+    ids: list[int] = []
+    with helped(team) if is_large and allowed_threads() > 1 else nullcontext():
+        while count := min(settings.max_tokens - len(ids), _TOKENS_AT_ONCE):
+            if not run(rng.random(count), drawn := np.empty(count, np.int32)):
+                return None
+            ids += drawn.tolist()
+    return ids
+
+
+def _for_every_word(product: Product, table: Floats) -> Floats:
+    """The product's result with each row of the table as x. BLAS would leave threads spinning."""
+    panels = pack(product.weight.T)
+    results = product_buffer(len(table), panels)
+    multiply(np.ascontiguousarray(table), panels, results, 0)
+    return results[:, : len(product.bias)] + product.bias
+
+
+@kernel
+def _sample(
+    team: Team,
+    schedule: Ids,
+    table: Floats,
+    looked_up: Floats,
+    z: Floats,
+    recurrent: Floats,
+    states: Floats,
+    coldness: float,
+    uniforms: Floats,
+    drawn: Ids,
+) -> bool:
+    """A round of products is the logits, `schedule[k]` for layer k, and then any projection.
+
+    The drawn word's row of the table goes to `looked_up`, which is the first layer's x or its z.
+    """
+    logits, (layers, arrays, _, _, hidden) = team.products[0].out, states.shape
+    no_bias, mask = np.zeros(z.shape[3], z.dtype), np.ones((1, 1), np.bool_)
+    for t in range(len(drawn)):
+        do_next(team, 1)
+        if not exponentiate(logits, coldness)[1] >= 1:
+            return False
+        drawn[t] = draw(logits, uniforms[t])
+        row = table[drawn[t]]
+        for j in range(len(row)):
+            looked_up[j] = row[j]
+        for k in range(layers):
+            do_next(team, schedule[k])
+            if arrays == 2:
+                lstm.step(0, z[k], no_bias, recurrent[k], states[k], mask)
+            else:
+                rnn.step(0, z[k], no_bias, recurrent[k], states[k], mask)
+            for i in range(arrays):
+                for j in range(hidden):
+                    states[k, i, 0, 0, j] = states[k, i, 1, 0, j]
+        do_next(team, schedule[-1])
+    return True

@@ -1,0 +1,1 @@
+"""The layers, one to a file, in plain NumPy."""

@@ -1,0 +1,58 @@
+"""Dropout on the recurrent weights (Merity, Keskar and Socher, 2017)."""
+
+import copy
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from scratchlm._arrays import Floats, Mask, State
+from scratchlm.fused.dropout import FusedDropout
+from scratchlm.nn.gradients import Gradients
+from scratchlm.nn.layer import Layer, Parameter
+from scratchlm.nn.layers.recurrent import Recurrent
+
+
+class WeightDropoutCache(NamedTuple):
+    layer: Recurrent
+    scale: Floats | None
+    inner: Any
+
+
+class WeightDropout(Layer):
+    """Runs a recurrent layer with W′ = dropout(W_hh) in the place of W_hh.
+
+    Dropping part of the state at each step would wipe its memory. One mask on the weights lasts
+    the whole sequence, and leaves the fused time loop as it is.
+
+    Shapes: those of `Recurrent`.
+    Gradients: dW_hh is dW′, back through the dropout.
+    """
+
+    def __init__(self, layer: Recurrent, p: float) -> None:
+        self.layer, self.dropout = layer, FusedDropout(p)
+
+    def forward(
+        self,
+        xs: Floats,
+        state: State,
+        mask: Mask | None = None,
+        rng: np.random.Generator | None = None,
+    ) -> tuple[tuple[Floats, State], Any]:
+        layer, scale = self.layer, None
+        if rng is not None and self.dropout.p:
+            dropped, scale = self.dropout.forward(layer.cell.weight_hh.value, rng)
+            layer = copy.copy(layer)  # Other threads are using the layer itself.
+            layer.cell = copy.copy(layer.cell)
+            layer.cell.weight_hh = Parameter(dropped)
+        output, cache = layer.forward(xs, state, mask)
+        return output, WeightDropoutCache(layer, scale, cache)
+
+    def backward(
+        self, d_output: tuple[Floats, State], cache: Any, grads: Gradients
+    ) -> tuple[Floats, State]:
+        layer, scale, inner = cache
+        d_inputs = layer.backward(d_output, inner, grads)
+        if scale is not None:
+            d_dropped = grads.dense.pop(layer.cell.weight_hh)
+            grads.add(self.layer.cell.weight_hh, self.dropout.backward(d_dropped, scale, grads))
+        return d_inputs

@@ -1,0 +1,1 @@
+"""From features to the loss, in plain NumPy."""
