@@ -1,18 +1,16 @@
-"""The one Numba configuration.
-
-Numba's disk cache notices a change only in the file of the function that was called. After
-editing a function that kernels in other files use, delete the `*.nbi` files in `__pycache__`.
-The tests keep a cache of their own, which any such edit renews.
-"""
+"""The one Numba configuration."""
 
 import logging
 from collections.abc import Callable
-from typing import Any, TypeVar
+from contextlib import suppress
+from typing import TypeVar
 
 from numba import njit
 from numba.core import event
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+from scratchlm._kernel_cache import KernelCache
+
+Function = TypeVar("Function", bound=Callable[..., object])
 
 OPTIONS = {
     # Plain threads run kernels side by side. Numba's own pool would spin against BLAS's.
@@ -27,10 +25,10 @@ OPTIONS = {
 
 def kernel(function: Function) -> Function:
     """Compile a hot loop at its first call, and keep the machine code on disk."""
-    try:
-        return njit(cache=True, **OPTIONS)(function)
-    except RuntimeError:  # Neither the install nor the home folder is writable.
-        return njit(**OPTIONS)(function)
+    compiled = njit(**OPTIONS)(function)
+    with suppress(OSError, TypeError):  # With no source file to hash, nothing is kept.
+        compiled._cache = KernelCache(function)
+    return compiled
 
 
 def inline(function: Function) -> Function:
