@@ -5,7 +5,20 @@ Messages are written with the command line's flags. A Python caller sees the key
 
 import importlib
 import re
+import shlex
+import sys
 from types import ModuleType
+
+# As in setup.cfg. A hint names the packages, because no index could resolve "scratchlm[plot]".
+EXTRAS = {
+    "plot": ["matplotlib"],
+    "text": ["PyStemmer", "simplemma"],
+    "mt": ["sacrebleu"],
+    "mpi": ["mpi4py"],
+    "data": ["pyarrow", "zstandard"],
+    "hub": ["huggingface_hub", "safetensors", "ml_dtypes", "Jinja2"],
+}
+_LONGEST_QUOTE = 60
 
 _FLAG = re.compile(r"(?<![^\s(])--([a-z]+(?:-[a-z]+)*)(?![\w=/-]|\.\w)")
 _FLAGS_WITH_NO_KEYWORD = {"help", "plugin", "target", "valid-target", "vocab-from", "bind-to"}
@@ -70,12 +83,26 @@ class ScratchlmWarning(_Message, UserWarning):
     """The job went on, but not quite as it was asked."""
 
 
+def quote(token: object) -> str:
+    """`repr(token)`, cut short so that a message which quotes it stays about a line long."""
+    text = repr(token[: _LONGEST_QUOTE + 1] if isinstance(token, str | bytes) else token)
+    return text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}..."
+
+
+def install_command(*packages: str) -> str:
+    """The command that installs packages for this very interpreter, from any folder."""
+    python = sys.executable or "python"
+    if sys.platform != "win32":
+        python = shlex.quote(python)
+    elif " " in python:
+        python = f'"{python}"'
+    return f"{python} -m pip install {' '.join(packages)}"
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
-    """Import an optional dependency, or say which extra installs it."""
+    """Import an optional dependency, or say how to install the extra that it belongs to."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise MissingExtraError(
-            f"this needs {module.partition('.')[0]}: in scratchlm's source folder, "
-            f'run pip install ".[{extra}]"'
-        ) from error
+        command = install_command(*EXTRAS[extra])
+        raise MissingExtraError(f"this needs {module.partition('.')[0]}: run {command}") from error

@@ -1,0 +1,37 @@
+"""Error messages: their quotes, and their hints for a missing extra."""
+
+import configparser
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+from scratchlm.errors import EXTRAS, MissingExtraError, import_extra, install_command, quote
+
+
+def test_a_hint_installs_the_packages_of_the_extra_with_this_interpreter():
+    setup = configparser.ConfigParser()
+    setup.read(Path(__file__).parents[1] / "setup.cfg")
+    extras = {name: listed.split() for name, listed in setup["options.extras_require"].items()}
+    assert set(extras) == {*EXTRAS, "all", "test", "peers"}
+    assert extras["all"] == [package for packages in EXTRAS.values() for package in packages]
+    for extra in EXTRAS:
+        with pytest.raises(MissingExtraError, match="this needs not_installed: run ") as caught:
+            import_extra("not_installed.part", extra)
+        assert sys.executable in str(caught.value)
+        assert str(caught.value).endswith(f" -m pip install {' '.join(extras[extra])}")
+
+
+@pytest.mark.parametrize("platform", ["linux", "win32"])
+def test_an_interpreter_with_a_space_in_its_path_is_quoted(monkeypatch, platform):
+    monkeypatch.setattr(sys, "platform", platform)
+    monkeypatch.setattr(sys, "executable", "/My Files/python")
+    assert shlex.split(install_command("a")) == ["/My Files/python", "-m", "pip", "install", "a"]
+
+
+def test_a_quote_is_one_short_line():
+    assert [quote("cat"), quote("a\nb"), quote(3)] == ["'cat'", r"'a\nb'", "3"]
+    for token in ("x" * 10**6, "\0" * 59, b"x" * 1000, list(range(1000))):
+        assert len(quote(token)) < 70
+        assert quote(token).endswith("...")
