@@ -11,7 +11,8 @@ from scratchlm._arrays import Ids, Mask
 from scratchlm.errors import InputError, ScratchlmWarning, SettingsError
 from scratchlm.storage import PathLike
 from scratchlm.text.corpus import Corpus
-from scratchlm.text.files import DEFAULT_ENCODING, QUOTED_CELL, read_lines
+from scratchlm.text.files import DEFAULT_ENCODING, read_lines
+from scratchlm.text.tables import read_rows
 from scratchlm.text.tokenizer import Tokenizer
 from scratchlm.text.vocabulary import Vocabulary
 
@@ -154,16 +155,7 @@ def read_pairs(source: PathLike, target: PathLike | None, encoding: str) -> Iter
 
 
 def _read_columns(path: PathLike, encoding: str) -> Iterator[Pair]:
-    """A spreadsheet quotes the cells that hold a quote, or every cell. Other quotes are text."""
-    table = [line.split("\t") for line in read_lines(path, encoding)]
-    all_quoted = all(QUOTED_CELL.fullmatch(cell) for row in table for cell in row if cell.strip())
-    for number, row in enumerate(table, 1):
-        cells = [
-            cell[1:-1].replace('""', '"')
-            if QUOTED_CELL.fullmatch(cell) and (all_quoted or '""' in cell)
-            else cell
-            for cell in row
-        ]
+    for number, cells in read_rows(path, encoding):
         if any(map(str.strip, cells[2:] if len(cells) > 1 else cells)):
             raise InputError(
                 f"line {number} of {path} has {len(cells) - 1} tabs, but needs one, between source "
