@@ -72,8 +72,8 @@ def read_lines(path: PathLike, encoding: str = DEFAULT_ENCODING) -> Iterator[str
                     yield line.replace("\r", " ").removeprefix("\ufeff")
         except UnicodeError as error:
             raise InputError(
-                f"{name} is not {encoding.removesuffix('-sig')} text: name its "
-                "encoding with --encoding, such as cp1252 or utf-16"
+                f"{name} is not {encoding.removesuffix('-sig')} text: "
+                "pass --encoding, such as cp1252 or utf-16"
             ) from error
 
 
