@@ -1,11 +1,11 @@
 """A text, tokenised once into one array of ids."""
 
 import os
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, count, pairwise
+from dataclasses import asdict
+from itertools import chain, pairwise, tee
 from operator import itemgetter
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,8 +15,8 @@ from scratchlm.errors import InputError, SettingsError
 from scratchlm.storage import PathLike
 from scratchlm.text.files import DEFAULT_ENCODING, read_lines, split_lines
 from scratchlm.text.numbering import Sentences, number_tokens
-from scratchlm.text.tokenizer import Tokenizer, without_markers
-from scratchlm.text.vocabulary import BOS, EOS, SPECIAL_WORDS, Vocabulary, VocabularyLimits
+from scratchlm.text.tokenizers import Tokenizer, without_markers
+from scratchlm.text.vocabulary import Vocabulary, VocabularyLimits
 
 Text: TypeAlias = str | Iterable[str] | Iterable[Sequence[str]]
 """A whole text, its lines, or its sentences as lists of tokens."""
@@ -25,15 +25,17 @@ Text: TypeAlias = str | Iterable[str] | Iterable[Sequence[str]]
 class Corpus:
     """Sentences as ids.
 
-    `ids` holds every sentence in order, each ended by `</s>`. It never holds `<s>`.
+    `ids` holds every sentence in order, each closed by the end token. It never holds `<s>`.
     Sentence i is `ids[offsets[i] : offsets[i + 1]]`, and `len(corpus)` counts sentences.
     """
 
     def __init__(self, ids: ArrayLike, vocabulary: Vocabulary) -> None:
         self.ids: Ids = checked_ids(ids, len(vocabulary))
-        if self.ids.ndim != 1 or not self.ids.size or self.ids[-1] != EOS or BOS in self.ids:
-            raise InputError(f"a corpus is one row of ids, with no {BOS}, that ends with {EOS}")
-        self.offsets: Ids = np.concatenate([[0], np.flatnonzero(self.ids == EOS) + 1])
+        end, never = vocabulary.end_id, vocabulary.never_predicted
+        has_start = never is not None and never in self.ids
+        if self.ids.ndim != 1 or not self.ids.size or self.ids[-1] != end or has_start:
+            raise InputError("a corpus is one row of ids that end with </s> and hold no <s>")
+        self.offsets: Ids = np.concatenate([[0], np.flatnonzero(self.ids == end) + 1])
         self.vocabulary = vocabulary
 
     @classmethod
@@ -96,6 +98,8 @@ class Corpus:
     def limited(self, *, vocab_size: int | None = None, min_count: int | None = None) -> "Corpus":
         """The same text with a vocabulary of its most frequent words. The rest become `<unk>`."""
         counts = dict(zip(self.vocabulary, self.counts().tolist(), strict=True))
+        for special in self.vocabulary.special_ids:
+            del counts[self.vocabulary.words[special]]
         vocabulary = Vocabulary.from_counts(
             counts, self.vocabulary.tokenizer, vocab_size=vocab_size, min_count=min_count
         )
@@ -105,7 +109,10 @@ class Corpus:
         """The same tokens under another vocabulary's ids."""
         if vocabulary == self.vocabulary:
             return self
-        return Corpus(vocabulary.encode(self.vocabulary.words)[self.ids], vocabulary)
+        ids = vocabulary.ids_of(self.vocabulary)[self.ids]
+        if ids.min() < 0:
+            vocabulary.unknown_id(self.vocabulary.words[self.ids[ids.argmin()]])  # It raises.
+        return Corpus(ids, vocabulary)
 
     def split(self, fraction: float) -> tuple["Corpus", "Corpus"]:
         """Cut off about this fraction of the tokens, from the end: (the rest, the end).
@@ -119,7 +126,7 @@ class Corpus:
         boundary = self.offsets[np.abs(self.offsets - cut).argmin()]
         if boundary > 0 and abs(boundary - cut) <= held // 2:
             cut = boundary
-        rest = self.ids[:cut] if cut == boundary else np.append(self.ids[:cut], np.int32(EOS))
+        rest = self.ids[:cut] if cut == boundary else np.append(self.ids[:cut], self.ids[-1])
         return Corpus(rest, self.vocabulary), Corpus(self.ids[cut:], self.vocabulary)
 
 
@@ -150,9 +157,19 @@ def _choose_tokenizer(
     return vocabulary.tokenizer
 
 
+def _is_one_document(tokenizer: Tokenizer) -> bool:
+    """Whether a whole file or string is one document, rather than a sentence for each line."""
+    return tokenizer.newline_is_text and tokenizer.unit == "line"
+
+
 def _read(path: PathLike, tokenizer: Tokenizer, encoding: str) -> Iterator[str]:
     has_text = False
-    for _, sentence in tokenizer.sentences(read_lines(path, encoding)):
+    lines = read_lines(path, encoding)
+    if _is_one_document(tokenizer):
+        sentences: Iterable[str] = ["".join(line + "\n" for line in lines)]
+    else:
+        sentences = map(itemgetter(1), tokenizer.sentences(lines))
+    for sentence in sentences:
         has_text = has_text or bool(sentence.strip())
         yield sentence
     if not has_text:
@@ -165,7 +182,7 @@ def _sentences(text: Text, tokenizer: Tokenizer) -> Sentences:
     items = [text] if isinstance(text, str) else list(text)
     lines = [item for item in items if isinstance(item, str)]
     if len(lines) == len(items):
-        if any("\n" in line or "\r" in line for line in lines):
+        if not _is_one_document(tokenizer) and any("\n" in line or "\r" in line for line in lines):
             lines = [line for string in lines for line in split_lines(string) or [""]]
         return map(itemgetter(1), tokenizer.sentences(lines))
     sentences = []
@@ -173,7 +190,7 @@ def _sentences(text: Text, tokenizer: Tokenizer) -> Sentences:
         tokens = list(item) if isinstance(item, Iterable) else [item]
         if lines or not all(isinstance(token, str) for token in tokens):
             raise InputError("text must be a string, a list of lines, or a list of token lists")
-        if tokens or tokenizer.keep_blank_lines or tokenizer.kind == "char":
+        if tokens or tokenizer.keeps_blank_lines:
             sentences.append(without_markers([tokenizer.normalize(token) for token in tokens]))
     return sentences
 
@@ -184,12 +201,31 @@ def _number(
     vocabulary: Vocabulary | None,
     limits: VocabularyLimits,
 ) -> Corpus:
-    """Give each token its id. New words are numbered as they first appear, and then ranked."""
-    if vocabulary is not None:
-        return Corpus(number_tokens(sentences, tokenizer, vocabulary.encode), vocabulary)
-    numbers = defaultdict(count(len(SPECIAL_WORDS)).__next__, zip(SPECIAL_WORDS, count()))
-    ids = number_tokens(
-        sentences, tokenizer, lambda tokens: np.fromiter(map(numbers.__getitem__, tokens), np.int32)
+    """Give each token its id, from the given vocabulary or from a new one for this text."""
+    if vocabulary is None:
+        tokenizer, sentences = _learn(tokenizer, sentences, limits)
+        if tokenizer.all_tokens is None:
+            return _rank_words(sentences, tokenizer, limits)
+        vocabulary = Vocabulary(tokenizer.all_tokens, tokenizer, unk=None)
+    return Corpus(number_tokens(sentences, vocabulary).known_ids(vocabulary), vocabulary)
+
+
+def _learn(
+    tokenizer: Tokenizer, sentences: Sentences, limits: VocabularyLimits
+) -> tuple[Tokenizer, Sentences]:
+    """Let the tokenizer learn from the text. Only what it reads is kept in memory."""
+    first_pass, second_pass = tee(cast(Iterable[str], sentences))
+    return tokenizer.learn(first_pass, limits.vocab_size, limits.min_count), second_pass
+
+
+def _rank_words(sentences: Sentences, tokenizer: Tokenizer, limits: VocabularyLimits) -> Corpus:
+    """Number the words as they first appear, and then again by how often they occur."""
+    special = Vocabulary([], tokenizer)
+    ids, words = number_tokens(sentences, special)
+    counts = np.zeros(len(special) + len(words), np.int64)
+    np.add.at(counts, ids, 1)
+    ranked = Vocabulary.from_counts(
+        dict(zip(words, counts[len(special) :].tolist(), strict=True)), tokenizer, **asdict(limits)
     )
-    corpus = Corpus(ids, Vocabulary(numbers, tokenizer))
-    return corpus.limited(vocab_size=limits.vocab_size, min_count=limits.min_count)
+    ranks = [ranked.text_id(word) or ranked.unk_id for word in words]
+    return Corpus(np.array([*range(len(special)), *ranks], np.int32)[ids], ranked)

@@ -2,54 +2,89 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from scratchlm._arrays import Ids
 from scratchlm._machine import require_memory
 from scratchlm.errors import InputError
-from scratchlm.text.tokenizer import END, Tokenizer
+from scratchlm.text.tokenizers import WhitespaceTokenizer, WordTokenizer
+from scratchlm.text.vocabulary import Vocabulary
 
 Sentences = Iterable[str] | Iterable[list[str]]
-Encode = Callable[[Iterable[str]], Ids]
 
 _SENTENCES_AT_ONCE = 1 << 16
 _CHARACTERS_WORTH_COMPILING = 100_000
 _PEAK_BYTES_PER_TOKEN = 12
 
 
-def number_tokens(sentences: Sentences, tokenizer: Tokenizer, encode: Encode) -> Ids:
-    """The id of every token, with `</s>` after each sentence."""
+class Numbered(NamedTuple):
+    """A text's ids. With V tokens in the vocabulary, the id V + i stands for `unknown[i]`."""
+
+    ids: Ids
+    unknown: list[str]
+
+    def known_ids(self, vocabulary: Vocabulary) -> Ids:
+        """The ids with `<unk>` for each unknown word, or an error if there is no `<unk>`."""
+        if not self.unknown:
+            return self.ids
+        unk_id = np.int32(vocabulary.unknown_id(self.unknown[0]))
+        return np.where(self.ids < len(vocabulary), self.ids, unk_id)
+
+
+class _Numbering(dict[str | None, int]):
+    """The id of each token met so far. None stands for the end of a sentence."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self[None] = vocabulary.end_id
+        self.vocabulary, self.size = vocabulary, len(vocabulary)
+        self.unknown: list[str] = []
+
+    def __missing__(self, token: str) -> int:
+        found = self.vocabulary.text_id(token)
+        if found is None:
+            found = self.size + len(self.unknown)
+            self.unknown.append(token)
+        self[token] = found
+        return found
+
+    def encode(self, tokens: Iterable[str | None]) -> Ids:
+        return np.fromiter(map(self.__getitem__, tokens), np.int32)
+
+
+def number_tokens(sentences: Sentences, vocabulary: Vocabulary) -> Numbered:
+    """The id of every token, with the end token after each sentence."""
+    numbering, tokenizer = _Numbering(vocabulary), vocabulary.tokenizer
+    twin = _FAST_TWINS.get(type(tokenizer))
     blocks: list[Ids] = []
     remaining: Iterator[Any] = iter(sentences)
     while block := list(islice(remaining, _SENTENCES_AT_ONCE)):
         if blocks:  # Stop before a huge text has filled the memory.
             needed = _PEAK_BYTES_PER_TOKEN * sum(map(len, blocks))
             require_memory(needed, "the text so far", "use part of it")
-        is_text = isinstance(block[0], str)
-        ids = _encode_by_pieces(block, tokenizer, encode) if is_text else None
+        ids, is_text = None, isinstance(block[0], str)
+        if twin and is_text and sum(map(len, block)) >= _CHARACTERS_WORTH_COMPILING:
+            ids = twin(block, numbering)
         if ids is None:
             token_lists = map(tokenizer.tokenize, block) if is_text else block
-            ids = encode(chain.from_iterable([*tokens, END] for tokens in token_lists))
+            ids = numbering.encode(chain.from_iterable([*tokens, None] for tokens in token_lists))
         blocks.append(ids)
     if not blocks:
         raise InputError("the text is empty (an iterator can be read only once)")
-    return np.concatenate(blocks)
+    return Numbered(np.concatenate(blocks), numbering.unknown)
 
 
-def _encode_by_pieces(sentences: list[str], tokenizer: Tokenizer, encode: Encode) -> Ids | None:
-    """The fast twin of tokenising each sentence, or None where it would not pay or not agree.
+def _encode_by_pieces(sentences: list[str], numbering: _Numbering) -> Ids | None:
+    """The fast twin of tokenising each sentence, or None where it would not agree.
 
     No word spans a space, and most of the pieces between spaces are repeats. So a compiled loop
     finds the distinct pieces, and only those are tokenised and looked up.
     """
-    text = "\n".join([*sentences, ""])
-    if tokenizer.kind == "char" or len(text) < _CHARACTERS_WORTH_COMPILING:
-        return None
     from scratchlm.text.kernels import distinct_pieces, expand  # Short texts never wait for Numba.
 
-    data = np.frombuffer(text.encode("utf-8", "surrogatepass"), np.uint8)
+    tokenizer = numbering.vocabulary.tokenizer
+    data = np.frombuffer("\n".join([*sentences, ""]).encode("utf-8", "surrogatepass"), np.uint8)
     occurrences, spellings = distinct_pieces(data)
     joined = spellings.tobytes().decode("utf-8", "surrogatepass")
     # `<s>` and `</s>` mean one thing at a sentence's edge and another inside it, as does a newline.
@@ -57,7 +92,14 @@ def _encode_by_pieces(sentences: list[str], tokenizer: Tokenizer, encode: Encode
         return None
     pieces = joined.split(" ")[:-1]
     if tokenizer.tokenize(joined) == pieces:
-        return encode([*pieces, END])[occurrences]
-    tokens = [*map(tokenizer.tokenize, pieces), [END]]
+        return numbering.encode([*pieces, None])[occurrences]
+    tokens: list[list[Any]] = [*map(tokenizer.tokenize, pieces), [None]]
     lengths = np.fromiter(map(len, tokens), np.intp)
-    return expand(occurrences, encode(chain.from_iterable(tokens)), lengths)
+    return expand(occurrences, numbering.encode(chain.from_iterable(tokens)), lengths)
+
+
+_FAST_TWINS: dict[type, Callable[[list[str], _Numbering], Ids | None]] = {
+    WordTokenizer: _encode_by_pieces,
+    WhitespaceTokenizer: _encode_by_pieces,
+}
+"""By exact class, so a user's tokenizer, or a subclass of ours, runs as it is written."""

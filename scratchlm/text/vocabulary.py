@@ -1,8 +1,7 @@
-"""The numbering of a model's words."""
+"""The numbering of a model's tokens, and which of them are special."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass
-from itertools import repeat
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -10,13 +9,15 @@ from numpy.typing import ArrayLike
 
 from scratchlm._arrays import Floats, Ids, checked_ids
 from scratchlm._settings import Settings, setting
-from scratchlm.errors import InputError
+from scratchlm.errors import InputError, SettingsError, quote
 from scratchlm.text.files import split_lines
-from scratchlm.text.tokenizer import END, START, UNKNOWN, Tokenizer
+from scratchlm.text.tokenizers import END, START, UNKNOWN, Tokenizer
+from scratchlm.text.tokenizers.saving import class_name, tokenizer_from_json, tokenizer_to_json
 
 SPECIAL_WORDS = (UNKNOWN, START, END)
 UNK, BOS, EOS = range(3)
-"""The ids of `<unk>`, `<s>` and `</s>` in every vocabulary."""
+
+_USUAL = {"unk": UNKNOWN, "start": START, "end": END, "reserved": ()}
 
 
 @dataclass(frozen=True)
@@ -30,19 +31,40 @@ class VocabularyLimits(Settings):
 
 
 class Vocabulary:
-    """Words and their ids, with the tokenizer that found them.
+    """Tokens and their ids, with the tokenizer that found them.
 
-    `<unk>`, `<s>` and `</s>` are always 0, 1 and 2. The other words follow in the order given.
+    By default `<unk>`, `<s>` and `</s>` are 0, 1 and 2, and the words follow in the order given.
+
+    The keywords choose other special tokens. `unk` may be None, `start` may equal `end`, and
+    `reserved` names any more, such as a chat model's. Then a special token that is in `words`
+    keeps its place there, and those that are not come first.
     """
 
-    def __init__(self, words: Iterable[str], tokenizer: Tokenizer | None = None) -> None:
+    def __init__(
+        self,
+        words: Iterable[str],
+        tokenizer: Tokenizer | None = None,
+        *,
+        unk: str | None = UNKNOWN,
+        start: str = START,
+        end: str = END,
+        reserved: Iterable[str] = (),
+    ) -> None:
         if isinstance(words, str):
             raise InputError("a vocabulary takes a list of words: for text, use Corpus.from_text")
-        self.words = tuple(dict.fromkeys((*SPECIAL_WORDS, *words)))
+        if unk in (start, end):
+            raise SettingsError(f"{unk} cannot stand for unknown words and also start or end text")
+        reserved = tuple(token for token in reserved if token not in (unk, start, end))
+        self._special = {"unk": unk, "start": start, "end": end, "reserved": reserved}
+        special = [token for token in (unk, start, end, *reserved) if token is not None]
+        listed = dict.fromkeys(words)
+        first = [token for token in special if token not in listed or self._special == _USUAL]
+        self.words = tuple(dict.fromkeys((*first, *listed)))
         self.tokenizer = tokenizer or Tokenizer()
         self._ids = {word: i for i, word in enumerate(self.words)}
-        self.unk_id: int | None = UNK
-        self.start_id, self.end_id = BOS, EOS
+        self.unk_id = None if unk is None else self._ids[unk]
+        self.start_id, self.end_id = self._ids[start], self._ids[end]
+        self.special_ids = frozenset(self._ids[token] for token in special)
 
     @property
     def never_predicted(self) -> int | None:
@@ -61,7 +83,7 @@ class Vocabulary:
         """The most frequent words first, and equally frequent ones in alphabetical order."""
         limits = VocabularyLimits(vocab_size, min_count)
         least = limits.min_count or 1
-        words = sorted(w for w, n in counts.items() if n >= least and w not in SPECIAL_WORDS)
+        words = sorted(w for w, n in counts.items() if n >= least and w not in _USUAL.values())
         words.sort(key=counts.__getitem__, reverse=True)
         if not words and least > 1:
             raise InputError(f"no word occurs {least} times: lower --min-count, or add text")
@@ -79,51 +101,118 @@ class Vocabulary:
     def __eq__(self, other: object) -> bool:
         return self is other or (
             isinstance(other, Vocabulary)
-            and (self.words, self.tokenizer) == (other.words, other.tokenizer)
+            and (self.words, self._special) == (other.words, other._special)
+            and self.tokenizer == other.tokenizer
         )
 
+    def __hash__(self) -> int:
+        return hash((len(self), self.words[-10:]))
+
     def __repr__(self) -> str:
-        return f"<Vocabulary of {len(self):,} {self.tokenizer.kind} tokens>"
+        name = class_name(self.tokenizer).get("class", self.tokenizer.kind)
+        return f"<Vocabulary of {len(self):,} {name} tokens>"
+
+    # From text to ids.
 
     def id(self, word: str) -> int:
-        """A token's id, or `<unk>`'s."""
-        return self._ids.get(word, UNK)
+        """A token's id, or `<unk>`'s. With no `<unk>`, a token that is missing is an error."""
+        found = self._ids.get(word, self.unk_id)
+        return self.unknown_id(word) if found is None else found
+
+    def text_id(self, token: str) -> int | None:
+        """The id of a token that was found in text, or None if it is unknown.
+
+        Text may spell a special token, but it cannot act as one, `<unk>` excepted.
+        """
+        found = self._ids.get(token)
+        return None if found in self.special_ids and found != self.unk_id else found
+
+    def unknown_id(self, token: str) -> int:
+        """The id for a token that the vocabulary lacks: `<unk>`'s, or else an error."""
+        if self.unk_id is None:
+            raise InputError(
+                f"the vocabulary has no token {quote(self.tokenizer.label(token))}, and no <unk> "
+                "to stand for it: remove that from the text, or use another vocabulary"
+            )
+        return self.unk_id
 
     def encode(self, text: str | Iterable[str]) -> Ids:
         """The ids of a string, which is tokenised, or of tokens, which are taken as they are.
 
-        A newline in a string is `</s>`. None is added at the end, so this suits a prompt.
+        A newline in a string is the end token, unless the tokenizer takes it as text. None is
+        added at the end, so this suits a prompt.
         """
-        if isinstance(text, str):
-            lines = split_lines(text + "\n")
-            text = [token for line in lines for token in (*self.tokenizer.tokenize(line), END)][:-1]
-        return np.fromiter(map(self._ids.get, text, repeat(UNK)), np.int32)
+        if not isinstance(text, str):
+            return np.fromiter(map(self.id, text), np.int32)
+        ids = []
+        for line in [text] if self.tokenizer.newline_is_text else split_lines(text + "\n"):
+            for token in self.tokenizer.tokenize(line):
+                found = self.text_id(token)
+                ids.append(self.unknown_id(token) if found is None else found)
+            ids.append(self.end_id)
+        return np.array(ids[:-1], np.int32)
 
-    def tokens(self, ids: ArrayLike) -> list[str]:
-        """The token of each id."""
-        return [self.words[i] for i in checked_ids(ids, len(self)).tolist()]
+    def ids_of(self, other: "Vocabulary") -> Ids:
+        """Our id for each of another vocabulary's ids, or −1 where we have none, nor `<unk>`.
 
-    def decode(self, ids: ArrayLike) -> str:
-        """Readable text for ids."""
-        return self.tokenizer.join(self.tokens(ids))
+        Special tokens are matched by their job, whatever their spelling. Shape: (len(other),).
+        """
+        unknown = -1 if self.unk_id is None else self.unk_id
+        ids = np.array([self._ids.get(word, unknown) for word in other.words], np.int32)
+        is_text = ~np.isin(np.arange(len(other)), list(other.special_ids))
+        ids[is_text & np.isin(ids, list(self.special_ids))] = unknown
+        ids[other.start_id] = self.start_id
+        ids[other.end_id] = self.end_id
+        return ids
 
     def one_hot(self, ids: ArrayLike) -> Floats:
         """Shapes: ids (...) -> (..., V), all zeros but for a 1 at each id."""
         is_word = checked_ids(ids, len(self))[..., None] == np.arange(len(self))
         return is_word.astype(np.float32)
 
+    # From ids to text.
+
+    def tokens(self, ids: ArrayLike) -> list[str]:
+        """The token of each id."""
+        return [self.words[i] for i in checked_ids(ids, len(self)).tolist()]
+
+    def labels(self, ids: ArrayLike) -> list[str]:
+        """Each id's token on its own, for a person to read."""
+        return [self.tokenizer.label(token) for token in self.tokens(ids)]
+
+    def decode(self, ids: ArrayLike) -> str:
+        """Readable text for ids. The end token becomes a newline."""
+        return self.tokenizer.join(self._to_join(checked_ids(ids, len(self)).tolist()))
+
+    def stream(self, ids: Iterable[int], after: str = "") -> Iterator[str]:
+        """Decode ids as they arrive: yield the text that each one adds to the text `after`."""
+        return self.tokenizer.stream(self._to_join(ids), after)
+
+    def _to_join(self, ids: Iterable[int]) -> Iterator[str]:
+        return (END if i == self.end_id else self.words[i] for i in ids)
+
+    # Saving.
+
     def describe(self) -> dict[str, Any]:
         """The part of `scratchlm info` that every model shares."""
-        return {"vocabulary": len(self), "tokenizer": asdict(self.tokenizer)}
+        shared = {field.name: getattr(self.tokenizer, field.name) for field in fields(Tokenizer)}
+        return {"vocabulary": len(self), "tokenizer": {**class_name(self.tokenizer), **shared}}
 
     def to_json(self) -> dict[str, Any]:
         """The vocabulary as a model file's header holds it."""
-        return {"tokenizer": asdict(self.tokenizer), "words": self.words}
+        saved = tokenizer_to_json(self.tokenizer)
+        # Older releases refuse a key that they do not know here. Elsewhere they would ignore it.
+        special = {} if self._special == _USUAL else {"special tokens": self._special}
+        return {"tokenizer": {**saved, **special}, "words": self.words}
 
     @classmethod
-    def from_json(cls, saved: Mapping[str, Any]) -> "Vocabulary":
-        """The inverse of `to_json`."""
-        vocabulary = cls(saved["words"], Tokenizer(**saved["tokenizer"]))
+    def from_json(
+        cls, saved: Mapping[str, Any], classes: Mapping[str, object] | None = None
+    ) -> "Vocabulary":
+        """The inverse of `to_json`. `classes` holds the user's classes by name."""
+        settings = dict(saved["tokenizer"])
+        special = settings.pop("special tokens", {})
+        vocabulary = cls(saved["words"], tokenizer_from_json(settings, classes or {}), **special)
         if vocabulary.words != tuple(saved["words"]) or set(map(type, vocabulary)) != {str}:
             raise ValueError("the vocabulary is not a list of distinct words")
         return vocabulary

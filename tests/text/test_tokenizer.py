@@ -1,4 +1,7 @@
+import copy
+import pickle
 import unicodedata
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings, strategies as st
@@ -66,6 +69,44 @@ def test_spans_point_at_the_tokens_in_the_text_as_typed(text, kind, lowercase):
 
 def test_impossible_settings_are_refused():
     with pytest.raises(SettingsError, match="one of word, whitespace, char"):
-        Tokenizer("bpe")
-    with pytest.raises(SettingsError, match="keep-blank-lines"):
+        Tokenizer("unigram")
+    with pytest.raises(SettingsError, match="keep_blank_lines"):
         Tokenizer(unit="paragraph", keep_blank_lines=True)
+
+
+@pytest.mark.parametrize("kind", ["word", "whitespace", "char"])
+def test_a_tokenizer_is_a_value(kind):
+    tokenizer = Tokenizer(kind, True)
+    assert tokenizer.kind == kind
+    twins = [
+        Tokenizer(kind=kind, lowercase=True),
+        replace(Tokenizer(lowercase=True), kind=kind),
+        replace(Tokenizer("char"), kind=kind, lowercase=True),
+        pickle.loads(pickle.dumps(tokenizer)),
+        copy.deepcopy(tokenizer),
+    ]
+    assert {tokenizer, *twins} == {tokenizer}
+    assert {type(twin) for twin in twins} == {type(tokenizer)}
+    assert tokenizer != Tokenizer(kind)
+
+
+@given(st.lists(st.text("e\u0323\u0301\u0f73\u0344\u093f!=\u0338", min_size=30), max_size=3))
+def test_sorting_long_runs_of_marks_first_changes_nothing(runs):
+    text = "é".join(run.replace("e", "") for run in runs)
+    assert Tokenizer().normalize(text) == unicodedata.normalize("NFC", text)
+
+
+def test_a_long_run_of_marks_is_one_word():
+    """In quadratic time this takes minutes."""
+    (word,) = Tokenizer().tokenize("q" + "\u0301\u0323" * 150_000)
+    assert word == "q" + "\u0323" * 150_000 + "\u0301" * 150_000
+
+
+@pytest.mark.parametrize("kind", ["word", "whitespace", "char"])
+def test_streaming_equals_joining(kind):
+    tokenizer = Tokenizer(kind)
+    tokens = [*tokenizer.tokenize('so", he said'), "</s>", *tokenizer.tokenize("(no).")]
+    pieces = list(tokenizer.stream(tokens, after='a\n"just'))
+    assert len(pieces) == len(tokens)
+    before = tokenizer.tokenize('"just')
+    assert tokenizer.join(before) + "".join(pieces) == tokenizer.join(before + tokens)
