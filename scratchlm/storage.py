@@ -1,30 +1,38 @@
-"""The model file, and writing any file so that it is never left half-written.
+"""The model file.
 
 A model file is an `.npz`: arrays, and a JSON header stored as bytes in the array `header.json`.
 It holds no pickle, so loading it runs no code. docs/formats.md gives the layout.
 """
 
 import json
-import os
-import shutil
-import tempfile
+import textwrap
 import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO, TypeAlias
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from scratchlm.errors import MissingExtraError, ModelFileError, OutputError, ScratchlmError
-
-PathLike: TypeAlias = str | os.PathLike[str]
+from scratchlm._writing import (
+    PathLike as PathLike,
+    check_writable as check_writable,
+    is_device as is_device,
+    replacing as replacing,
+    write_file as write_file,
+)
+from scratchlm.errors import MissingExtraError, ModelFileError, OutputError, with_flags
 
 FORMAT_VERSION = 1
 _HEADER = "header.json"
+_EXPORTED_SUFFIXES = (".arpa", ".arpa.gz", ".vec", ".bin", ".safetensors")
+_OTHER_SUFFIXES = (
+    *(".txt", ".json", ".jsonl", ".csv", ".tsv", ".parquet", ".html", ".py"),
+    *(".gz", ".bz2", ".xz", ".zst", ".pt", ".pth", ".onnx", ".gguf"),
+)
 
 
 @dataclass
@@ -68,9 +76,21 @@ class Savable(ABC):
         write_record(path, self.to_record())
 
 
-def write_record(path: PathLike, record: Record) -> None:
-    """Write a record. Equal records give equal bytes."""
-    arrays: dict[str, Any] = {}
+def check_model_name(path: PathLike) -> None:
+    """Refuse, before the work, a name for a model file that promises another format."""
+    name = Path(path).name.lower()
+    for suffix in (*_EXPORTED_SUFFIXES, *_OTHER_SUFFIXES):
+        if name.endswith(suffix):
+            then = ", then use scratchlm export" if suffix in _EXPORTED_SUFFIXES else ""
+            raise OutputError(f"{path} would not be a {suffix} file: end the name in .npz{then}")
+
+
+def write_record(path: PathLike, record: Record, *, rescue: bool = True) -> None:
+    """Write a record. Equal records give equal bytes.
+
+    With `rescue`, a record that `path` will not take is saved elsewhere, and the error says where.
+    """
+    arrays: dict[str, NDArray[Any]] = {}
 
     def flatten(part: Record, prefix: str) -> dict[str, Any]:
         arrays.update({prefix + name: array for name, array in part.arrays.items()})
@@ -79,11 +99,21 @@ def write_record(path: PathLike, record: Record) -> None:
 
     header = {"format": "scratchlm", "version": FORMAT_VERSION, **flatten(record, "")}
     arrays[_HEADER] = np.frombuffer(json.dumps(header, allow_nan=False).encode(), np.uint8)
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-        for name, array in arrays.items():
-            # A bare ZipInfo has a fixed date.
-            with archive.open(zipfile.ZipInfo(name + ".npy"), "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, array, allow_pickle=False)
+
+    def write(file: BinaryIO) -> None:
+        with zipfile.ZipFile(file, "w") as archive:
+            for name, array in arrays.items():
+                if array.dtype.isbuiltin == 2:  # NumPy cannot read another library's bfloat16.
+                    array = array.astype(np.float32)
+                # A bare ZipInfo has a fixed date.
+                with archive.open(zipfile.ZipInfo(name + ".npy"), "w", force_zip64=True) as member:
+                    np.lib.format.write_array(member, array, allow_pickle=False)
+
+    if rescue:
+        write_file(path, write)
+    else:
+        with replacing(path) as file:
+            write(file)
 
 
 def is_model_file(path: PathLike) -> bool:
@@ -122,56 +152,10 @@ def reading_model(path: PathLike) -> Iterator[None]:
         yield
     except (ModelFileError, MissingExtraError, MemoryError):
         raise
-    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
-        raise ModelFileError(f"cannot read {path}: {error.strerror}") from error
     except Exception as error:
+        if isinstance(error, OSError) and error.filename is not None:
+            raise ModelFileError(f"cannot read {path}: {error.strerror}") from error
+        cause = textwrap.shorten(f"{type(error).__name__}: {with_flags(error)}", 160)
         raise ModelFileError(
-            f"{path} is truncated or corrupt ({type(error).__name__}: {error}): "
-            "copy it again, or train it again"
+            f"{path} is truncated or corrupt ({cause}): copy it again, or train it again"
         ) from error
-
-
-def check_writable(path: PathLike) -> None:
-    """Fail now if `replacing(path)` would fail after hours of work."""
-    with _writing(path):
-        if not is_device(path):
-            tempfile.TemporaryFile(dir=Path(path).resolve().parent).close()
-
-
-@contextmanager
-def replacing(path: PathLike) -> Iterator[BinaryIO]:
-    """Open a temporary file that takes `path`'s place only if the block succeeds."""
-    with _writing(path):
-        if is_device(path):
-            with tempfile.TemporaryFile() as file, Path(path).open("wb") as device:
-                yield file
-                file.seek(0)
-                shutil.copyfileobj(file, device)
-            return
-        target = Path(path).resolve()
-        temporary = target.with_name(f".{target.name}.{os.getpid()}.tmp")
-        try:
-            with temporary.open("wb") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            temporary.replace(target)
-        finally:
-            temporary.unlink(missing_ok=True)
-
-
-def is_device(path: PathLike) -> bool:
-    """Renaming over /dev/null or a pipe would destroy it, so those are copied into."""
-    return Path(path).exists() and not Path(path).is_file()
-
-
-@contextmanager
-def _writing(path: PathLike) -> Iterator[None]:
-    try:
-        if Path(path).is_dir():
-            raise OutputError(f"cannot write {path}: it is a folder; name a file in it")
-        yield
-    except (ScratchlmError, BrokenPipeError):
-        raise
-    except OSError as error:
-        raise OutputError(f"cannot write {path}: {error.strerror}; choose another path") from error

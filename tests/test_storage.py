@@ -7,7 +7,14 @@ from numpy.testing import assert_array_equal
 
 import scratchlm
 from scratchlm.errors import ModelFileError, OutputError, ScratchlmError
-from scratchlm.storage import Record, check_writable, read_record, replacing, write_record
+from scratchlm.storage import (
+    Record,
+    check_model_name,
+    check_writable,
+    read_record,
+    replacing,
+    write_record,
+)
 
 
 @pytest.fixture
@@ -99,3 +106,19 @@ def test_loading_runs_no_code(path, tmp_path):
         with pytest.raises(ScratchlmError):
             scratchlm.load(file)
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("name", ["float16", "float32", "float64", "bfloat16", "float8_e5m2"])
+def test_floats_of_any_width_come_back(tmp_path, name):
+    dtype = getattr(np, name, None) or getattr(pytest.importorskip("ml_dtypes"), name)
+    values = np.array([-1.5, 0.25, 3.0])
+    write_record(tmp_path / "file", Record("kind", {}, {"x": values.astype(dtype)}))
+    assert_array_equal(read_record(tmp_path / "file").arrays["x"], values)
+
+
+def test_a_model_is_not_named_as_another_format():
+    for name in ("model.npz", "model", "lr0.5", "text.txt.npz", "a.txt/model", "model.lm"):
+        check_model_name(name)
+    for name in ("m.arpa", "m.ARPA.gz", "m.vec", "m.bin", "m.txt", "m.json", "m.npz.gz"):
+        with pytest.raises(OutputError, match=r"end the name in \.npz"):
+            check_model_name(name)
