@@ -1,0 +1,102 @@
+"""The standard streams, and the one place where an error becomes a line of text."""
+
+import errno
+import io
+import logging
+import os
+import stat
+import sys
+import warnings
+from collections.abc import Callable
+from contextlib import redirect_stderr, suppress
+from typing import TextIO, cast
+
+from scratchlm.errors import ScratchlmError, with_flags
+
+
+def run_and_report(command: Callable[[], int | None]) -> int:
+    """Run a command, print its warnings and any error that a user can cause, return its status."""
+    _open_closed_streams()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # What we print, we must be able to read back.
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
+    with redirect_stderr(cast(TextIO, _NeverFails(sys.stderr))), warnings.catch_warnings():
+        log = logging.getLogger("scratchlm")
+        log.handlers = [logging.StreamHandler()]
+        log.setLevel(logging.INFO)
+        warnings.showwarning = _show_warning
+        try:
+            return _run(command)
+        finally:
+            try:
+                sys.stdout.flush()
+            except OSError:
+                _discard(sys.stdout)
+
+
+def _run(command: Callable[[], int | None]) -> int:
+    try:
+        status = command()
+        sys.stdout.flush()
+        return status or 0
+    except KeyboardInterrupt:
+        return _fail("interrupted", 130)
+    except (ScratchlmError, OSError) as error:
+        if _is_closed_pipe(error):  # The reader, such as `head`, has had enough.
+            return 0
+        return _fail(f"error: {with_flags(error)}")
+    except MemoryError:
+        return _fail("error: out of memory: use a smaller model, batch or text")
+    except RuntimeError as error:
+        if "can't start new thread" not in str(error):  # Python has no type for this.
+            raise
+        return _fail("error: the system will not start so many threads: pass a smaller --threads")
+
+
+class _NeverFails:
+    """Standard error, for a job that must go on when nobody is reading about its progress."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        try:
+            self._stream.write(text)
+            self._stream.flush()
+        except OSError:
+            _discard(self._stream)
+        return len(text)
+
+    def flush(self) -> None:
+        """Each write has been flushed already."""
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._stream, name)
+
+
+def _open_closed_streams() -> None:
+    """After `>&-`, a stream is None, and the next file to be opened would take its descriptor."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode, encoding="utf-8"))  # noqa: PTH123, SIM115
+
+
+def _discard(stream: TextIO) -> None:
+    """Send a broken stream to the null device, or Python would complain of it again on exit."""
+    with suppress(OSError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _is_closed_pipe(error: Exception) -> bool:
+    if sys.platform == "win32" and type(error) is OSError and error.errno == errno.EINVAL:
+        return error.filename is None and stat.S_ISFIFO(os.fstat(sys.stdout.fileno()).st_mode)
+    return isinstance(error, BrokenPipeError)
+
+
+def _show_warning(message: Warning | str, *where: object, **_: object) -> None:
+    text = message if isinstance(message, str) else with_flags(message)
+    logging.getLogger("scratchlm").warning("warning: %s", text)
+
+
+def _fail(message: str, status: int = 1) -> int:
+    print("scratchlm:", " ".join(message.splitlines()), file=sys.stderr)
+    return status
