@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, starmap
 from typing import NamedTuple, TypeAlias
 
-from scratchlm.errors import InputError, ScratchlmWarning
+from scratchlm.errors import InputError, ScratchlmWarning, quote
 from scratchlm.storage import PathLike
 from scratchlm.text.compression import format_suffix
 from scratchlm.text.files import (
@@ -28,6 +28,7 @@ Entry: TypeAlias = tuple[int, str | Fields]
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 RECORD_SUFFIXES = (*JSON_SUFFIXES, ".csv", ".tsv", ".parquet")
 
+_MISSING = object()
 _decode_json = json.JSONDecoder(strict=False).decode
 
 
@@ -57,14 +58,14 @@ class Source(NamedTuple):
         if self.field is None:
             return Document(str(entry), None, self.file, line)
         fields = parse_record(entry, self.file, line)
-        text = fields.get(self.field, fields)
+        text = fields[self.field] if self.field in fields else _nested(fields, self.field)
         if isinstance(text, str | None):
             return Document(text or "", fields, self.file, line)
         place = Document("", fields, self.file, line).place
-        if self.field in fields:
+        if text is not _MISSING and not isinstance(text, dict):
             raise InputError(f"{place}: the field {self.field!r} is not a string")
         raise InputError(
-            f"{place}: there is no field {self.field!r}: choose one of {_listed(fields)} "
+            f"{place}: there is no field {self.field!r}: choose among {_listed(_names(fields))} "
             "with --field"
         )
 
@@ -194,6 +195,18 @@ def _records(
     return Source(name, wanted[0]), entries
 
 
+def _nested(value: object, path: str) -> object:
+    """The field `translation.de` is the field `de` of the object `translation`."""
+    for key in path.split("."):
+        value = value.get(key, _MISSING) if isinstance(value, dict) else _MISSING
+    return value
+
+
+def _names(fields: Fields) -> Iterator[str]:
+    for name, value in fields.items():
+        yield from [f"{name}.{key}" for key in value] if isinstance(value, dict) else [name]
+
+
 def _columns(line: str, is_tsv: bool) -> list[str]:
     try:
         return next(tsv_rows([line]) if is_tsv else csv_rows([line], "")).cells
@@ -202,5 +215,5 @@ def _columns(line: str, is_tsv: bool) -> list[str]:
 
 
 def _listed(names: Iterable[str]) -> str:
-    shown = [repr(name[:30]) for name in names]
+    shown = [quote(name) for name in names]
     return ", ".join(shown[:30]) + ", …" * (len(shown) > 30)

@@ -1,9 +1,8 @@
 """Pairs of sentences: a source, and the target that translates, answers or sums it up."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import compress, zip_longest
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -11,18 +10,10 @@ from scratchlm._arrays import Ids, Mask
 from scratchlm.errors import InputError, ScratchlmWarning, SettingsError
 from scratchlm.storage import PathLike
 from scratchlm.text.corpus import Corpus
-from scratchlm.text.files import DEFAULT_ENCODING, read_lines
-from scratchlm.text.tables import read_rows
+from scratchlm.text.files import DEFAULT_ENCODING
+from scratchlm.text.pairs import Pair, read_pairs
 from scratchlm.text.tokenizer import Tokenizer
 from scratchlm.text.vocabulary import Vocabulary
-
-
-class Pair(NamedTuple):
-    """Two sentences, and the number of the line that they came from."""
-
-    source: str
-    target: str
-    line: int
 
 
 class ParallelCorpus:
@@ -46,15 +37,19 @@ class ParallelCorpus:
         vocab_size: int | None = None,
         min_count: int | None = None,
         encoding: str = DEFAULT_ENCODING,
+        field: str | None = None,
     ) -> "ParallelCorpus":
-        """Read two files that correspond line by line, or one with a tab between the sides."""
-        pairs = read_pairs(source, target, encoding)
+        """Read two files that correspond line by line, or one that has both sides.
+
+        `field` names the two sides of a table or of JSON Lines, as in "de,en".
+        """
+        pairs = read_pairs(source, target, encoding, field)
         return cls.from_pairs(pairs, tokenizer, vocab_size=vocab_size, min_count=min_count)
 
     @classmethod
     def from_pairs(
         cls,
-        pairs: Iterable[Sequence[Any]],
+        pairs: Iterable[Pair | Sequence[str]],
         tokenizer: Tokenizer | None = None,
         *,
         vocab_size: int | None = None,
@@ -128,7 +123,9 @@ class ParallelCorpus:
         return ParallelCorpus(pairs, source, target, self.dropped)
 
 
-def as_parallel(text: Any, source: Vocabulary, target: Vocabulary) -> ParallelCorpus:
+def as_parallel(
+    text: ParallelCorpus | Iterable[Pair | Sequence[str]], source: Vocabulary, target: Vocabulary
+) -> ParallelCorpus:
     """A parallel corpus, or (source, target) strings, under a model's own ids."""
     if not isinstance(text, ParallelCorpus):
         text = ParallelCorpus.from_pairs(text, target.tokenizer)
@@ -138,34 +135,7 @@ def as_parallel(text: Any, source: Vocabulary, target: Vocabulary) -> ParallelCo
     return ParallelCorpus(text.pairs, *sides, text.dropped)
 
 
-def read_pairs(source: PathLike, target: PathLike | None, encoding: str) -> Iterator[Pair]:
-    """The pairs of two aligned files or, with no `target`, of one tab-separated file."""
-    if target is None:
-        yield from _read_columns(source, encoding)
-        return
-    left, right = (list(read_lines(path, encoding)) for path in (source, target))
-    # Blank lines at the end of one file cannot put the two out of step.
-    if any(map(str.strip, left[len(right) :] + right[len(left) :])):
-        raise InputError(
-            f"{source} has {len(left)} lines and {target} has {len(right)}: "
-            "the two must correspond line by line"
-        )
-    for number, (first, second) in enumerate(zip_longest(left, right, fillvalue=""), 1):
-        yield Pair(first, second, number)
-
-
-def _read_columns(path: PathLike, encoding: str) -> Iterator[Pair]:
-    for number, cells in read_rows(path, encoding):
-        if any(map(str.strip, cells[2:] if len(cells) > 1 else cells)):
-            raise InputError(
-                f"line {number} of {path} has {len(cells) - 1} tabs, but needs one, between source "
-                "and target: keep two columns, or name the other side's file with --target or "
-                "--valid-target"
-            )
-        yield Pair(cells[0], "".join(cells[1:2]), number)
-
-
-def _numbered(pair: Any, line: int) -> Pair:
+def _numbered(pair: Pair | Sequence[str], line: int) -> Pair:
     if isinstance(pair, Pair):
         return pair
     if not (isinstance(pair, list | tuple) and list(map(type, pair)) == [str, str]):

@@ -47,3 +47,44 @@ def test_a_long_pair_is_reported_and_not_cut():
     corpus = ParallelCorpus.from_pairs([("a b", "x"), ("a", "x y z"), ("c", "y z")])
     with pytest.warns(ScratchlmWarning, match="dropped 1 pair .*max_length.*line 2"):
         assert sides(corpus.without_longer_than(2)) == ["a b\nc\n", "x\ny z\n"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "field"),
+    [
+        ("a.tsv", "Target\tid\tSource\nx\t1\ta b\ny z\t2\tc\n", None),
+        ("a.tsv", "1\ta b\t7\tx\n2\tc\t8\ty z\n", "2,4"),
+        ("a.csv", '"a\nb",x\r\nc,y z\r\n', None),
+        ("a.csv", "en;de\nx;a b\ny z;c\n", "de,en"),
+        ("a.jsonl", '{"source": "a\\nb", "target": "x"}\n{"target": "y z", "source": "c"}', None),
+        ("a.jsonl", '{"t": {"a": "a b", "b": "x"}}\n{"t": {"a": "c", "b": "y z"}}', "t.a,t.b"),
+    ],
+)
+def test_pairs_come_from_any_container(tmp_path, name, content, field):
+    (tmp_path / name).write_bytes(content.encode())
+    assert sides(ParallelCorpus.from_files(tmp_path, field=field)) == ["a b\nc\n", "x\ny z\n"]
+
+
+def test_a_column_of_credits_is_left_out_with_a_notice(tmp_path):
+    with pytest.warns(ScratchlmWarning, match="3 columns"):
+        assert sides(read(tmp_path, "a\tx\tCC-BY\nb\ty\tCC0\n")) == ["a\nb\n", "x\ny\n"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.tsv", "id\tde\ten\n1\ta\tx\n2\tb\ty\n", "holds numbers"),
+        ("a.csv", "key,de,en\nk,a,x\n", "'key', 'de', 'en'"),
+        ("a.jsonl", '{"translation": {"de": "a", "en": "x"}}', "'translation.de'"),
+    ],
+)
+def test_the_sides_are_not_guessed(tmp_path, name, content, message):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(InputError, match=message):
+        ParallelCorpus.from_files(tmp_path / name)
+
+
+def test_a_stray_carriage_return_keeps_the_pairs_aligned(tmp_path):
+    with pytest.warns(ScratchlmWarning, match="carriage return"):
+        corpus = read(tmp_path, "a\rb\nc\n", "x\ny\rz\n")
+    assert sides(corpus) == ["a b\nc\n", "x\ny z\n"]
