@@ -3,23 +3,28 @@
 import math
 import os
 import sys
+import warnings
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from scratchlm.errors import TooLargeError
 
+FALSE_MATMUL_WARNING = ".* encountered in (matmul|dot)"
+_OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 _M_TOP_PAD, _M_MMAP_THRESHOLD = -2, -3  # From malloc.h.
 
 
 def usable_cores() -> int:
-    """The number of cores that this process may run on."""
+    """The number of cores that this process may run on, and that its CPU quota keeps busy."""
     if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
+        return min(len(os.sched_getaffinity(0)), _cores_in_quota())
     return os.cpu_count() or 1
 
 
 def memory_limit() -> float:
-    """Bytes that this process may use: the least of the RAM, a container's cap and `ulimit -v`.
+    """Bytes that this process may use: the least of the RAM, its cgroups' caps and `ulimit -v`.
 
     Windows refuses an allocation instead of killing the process later, so it needs no estimate.
     """
@@ -29,10 +34,51 @@ def memory_limit() -> float:
 
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
-    for cap in ("memory.max", "memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):
-            limits.append(int(Path("/sys/fs/cgroup", cap).read_text()))
+    for folder in _cgroups("memory"):
+        limits += _numbers(folder, "memory.max") + _numbers(folder, "memory.limit_in_bytes")
     return min(limit for limit in limits if limit > 0)
+
+
+@cache
+def _cores_in_quota() -> int:
+    """`docker --cpus 1.5` allows 150 ms of CPU time in each 100 ms, which counts as two cores."""
+    cores = sys.maxsize
+    for folder in _cgroups("cpu"):
+        version_1 = _numbers(folder, "cpu.cfs_quota_us") + _numbers(folder, "cpu.cfs_period_us")
+        match _numbers(folder, "cpu.max") or version_1:
+            case [quota, period] if quota > 0 and period > 0:
+                cores = min(cores, math.ceil(quota / period))
+    return cores
+
+
+def _cgroups(controller: str) -> Iterator[Path]:
+    """The folders of this process's Linux control group and of those above it. Each has limits.
+
+    A container may show only the top folder, and Slurm sets its limits a few levels down.
+    """
+    with suppress(OSError, ValueError):
+        for line in _OWN_CGROUPS.read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if not controllers or controller in controllers.split(","):  # Version 2 names none.
+                top, own = _CGROUP_ROOT / (controllers and controller), Path(path.lstrip("/"))
+                yield from (top / group for group in (own, *own.parents))
+
+
+def _numbers(folder: Path, name: str) -> list[int]:
+    """The numbers in a file, or none if it is missing or says "max"."""
+    try:
+        return [int(word) for word in (folder / name).read_text().split()]
+    except (OSError, ValueError):
+        return []
+
+
+def hide_false_matmul_warnings() -> None:
+    """On an Apple M4, NumPy's `@` warns of overflow and division by zero where there is none.
+
+    See https://github.com/numpy/numpy/issues/28687. This hides only the warnings from our code.
+    """
+    if sys.platform == "darwin":
+        warnings.filterwarnings("ignore", FALSE_MATMUL_WARNING, RuntimeWarning, r"scratchlm\.")
 
 
 def keep_freed_memory() -> None:

@@ -49,7 +49,10 @@ def _run(command: Callable[[], int | None]) -> int:
     except RuntimeError as error:
         if "can't start new thread" not in str(error):  # Python has no type for this.
             raise
-        return _fail("error: the system will not start so many threads: pass a smaller --threads")
+        return _fail(
+            "error: the system will not start so many threads: "
+            "pass a smaller --threads, or set OMP_NUM_THREADS=1"
+        )
 
 
 class _NeverFails:
