@@ -3,14 +3,21 @@
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
+from llvmlite import ir
 from numba import njit
 from numba.core import event
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 
 from scratchlm._kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., object])
+Intrinsic: TypeAlias = tuple[
+    Signature, Callable[[BaseContext, ir.IRBuilder, Signature, list[ir.Value]], ir.Value | None]
+]
+"""What a function under Numba's `@intrinsic` returns: its types, and what emits its LLVM code."""
 
 OPTIONS = {
     # Plain threads run kernels side by side. Numba's own pool would spin against BLAS's.

@@ -1,0 +1,101 @@
+"""Each hand-written LLVM instruction, in a kernel that is small enough to compile under QEMU.
+
+`.ci/arm` runs this file. A new `@intrinsic` needs a test here, which names it as module.function.
+"""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from llvmlite import binding
+from numpy.testing import assert_allclose, assert_array_equal
+
+import scratchlm
+from scratchlm._jit import kernel
+from scratchlm.fused.kernels import atomic, scalar, tile
+from scratchlm.vectors.kernels import rows
+
+random = np.random.default_rng(0).normal
+
+
+def test_every_intrinsic_is_used_in_this_file():
+    own = Path(__file__).read_text(encoding="utf-8")
+    names = [
+        f"{path.stem}.{name}("
+        for path in Path(scratchlm.__file__).parent.rglob("*.py")
+        for name in re.findall(r"^@intrinsic.*\ndef (\w+)", path.read_text("utf-8"), re.MULTILINE)
+    ]
+    assert names
+    assert [name for name in names if name not in own] == []
+
+
+@pytest.mark.parametrize("triple", ["arm64-apple-darwin24.0.0", "aarch64-unknown-linux-gnu"])
+def test_arm_gets_its_wide_tile_whatever_features_llvm_lists(monkeypatch, triple):
+    monkeypatch.setattr(binding, "get_process_triple", lambda: triple)
+    monkeypatch.setattr(tile.codegen, "get_host_cpu_features", lambda: "")
+    assert tile._tile_width() == (4, 4)
+
+
+@kernel
+def multiply_in_two_stretches(a, panels, out):
+    for start, end in ((0, 3), (3, a.shape[1])):
+        tile.multiply_tile(a, panels, out, (1, 1, len(a) - 1, start, end, 0, 1))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_tile_of_each_height(dtype):
+    for height in range(1, tile.ROWS + 1):
+        a, panels = random(size=(1 + height, 9)), random(size=(2, 9, tile.COLUMNS))
+        expected = np.full((1 + height, 2 * tile.COLUMNS), 7.0)
+        out = expected.astype(dtype)
+        multiply_in_two_stretches(a.astype(dtype), panels.astype(dtype), out)
+        expected[1:, tile.COLUMNS :] = a[1:] @ panels[1]
+        assert_allclose(out, expected, atol=1e-5)
+
+
+@kernel
+def count_up(counters, times):
+    for _ in range(times):
+        atomic.add(counters, 0, 2)
+        while not atomic.claim(counters, 1, atomic.read(counters, 1)):
+            pass
+
+
+def test_atomic_counters_lose_no_update():
+    counters = np.zeros(2, np.int64)
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(count_up, [counters] * 2, [500_000] * 2))
+    assert counters.tolist() == [2_000_000, 1_000_000]
+
+
+@kernel
+def on_scalars(bits, x):
+    largest = x[0]
+    for i in range(len(x)):
+        largest = scalar.maximum(largest, x[i])
+    return scalar._float_from_bits(bits), largest
+
+
+def test_scalar_instructions():
+    x = random(size=101).astype(np.float32)
+    assert on_scalars(np.float32(-1.5).view(np.int32), x) == (-1.5, x.max())
+
+
+@kernel
+def on_rows(matrix):
+    rows.prefetch(matrix, 1)
+    first, second = rows.load(matrix, 0), rows.load(matrix, 1)
+    rows.store(matrix, 2, rows.plus_scaled(first, np.float32(0.5), second))
+    rows.store(matrix, 3, rows.zeros(matrix))
+    return rows.dot(first, second)
+
+
+def test_row_instructions():
+    matrix = rows.zero_rows(4, 40)
+    numbers = matrix["numbers"]
+    numbers[:] = random(size=numbers.shape)
+    assert_allclose(on_rows(matrix), numbers[0] @ numbers[1], atol=1e-5)
+    assert_allclose(numbers[2], numbers[0] + 0.5 * numbers[1], atol=1e-6)
+    assert_array_equal(numbers[3], 0)
