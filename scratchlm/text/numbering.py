@@ -1,15 +1,15 @@
 """From sentences to one array of ids, a block at a time."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
-from typing import Any, NamedTuple
+from itertools import chain, compress, islice
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from scratchlm._arrays import Ids
 from scratchlm._machine import require_memory
 from scratchlm.errors import InputError
-from scratchlm.text.tokenizers import WhitespaceTokenizer, WordTokenizer
+from scratchlm.text.tokenizers import BPETokenizer, WhitespaceTokenizer, WordTokenizer
 from scratchlm.text.vocabulary import Vocabulary
 
 Sentences = Iterable[str] | Iterable[list[str]]
@@ -98,7 +98,18 @@ def _encode_by_pieces(sentences: list[str], numbering: _Numbering) -> Ids | None
     return expand(occurrences, numbering.encode(chain.from_iterable(tokens)), lengths)
 
 
+def _encode_by_merges(sentences: list[str], numbering: _Numbering) -> Ids:
+    """The fast twin for BPE, which makes no string for a token."""
+    tokenizer = cast(BPETokenizer, numbering.vocabulary.tokenizer)
+    indices, tokens = tokenizer.fast_encoder.encode(sentences), [*tokenizer.all_tokens, None]
+    is_used, ids = np.zeros(len(tokens), bool), np.zeros(len(tokens), np.int32)
+    is_used[indices] = True  # The vocabulary may lack the others.
+    ids[is_used] = numbering.encode(compress(tokens, is_used))
+    return ids[indices]
+
+
 _FAST_TWINS: dict[type, Callable[[list[str], _Numbering], Ids | None]] = {
+    BPETokenizer: _encode_by_merges,
     WordTokenizer: _encode_by_pieces,
     WhitespaceTokenizer: _encode_by_pieces,
 }

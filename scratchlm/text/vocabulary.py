@@ -25,9 +25,14 @@ class VocabularyLimits(Settings):
     """Which words get an id of their own. The rest become `<unk>`."""
 
     vocab_size: int | None = setting(
-        None, "keep this many of the most frequent words, besides <unk>, <s> and </s>", at_least=1
+        None,
+        "keep this many of the most frequent words, besides <unk>, <s> and </s>; "
+        "for bpe, the number of tokens in all (default: 4096)",
+        at_least=1,
     )
-    min_count: int | None = setting(None, "keep words seen at least this often", at_least=1)
+    min_count: int | None = setting(
+        None, "keep words seen at least this often; for bpe, pairs (default: 2)", at_least=1
+    )
 
 
 class Vocabulary:
@@ -131,8 +136,8 @@ class Vocabulary:
         """The id for a token that the vocabulary lacks: `<unk>`'s, or else an error."""
         if self.unk_id is None:
             raise InputError(
-                f"the vocabulary has no token {quote(self.tokenizer.label(token))}, and no <unk> "
-                "to stand for it: remove that from the text, or use another vocabulary"
+                f"the vocabulary has no token for {quote(self.tokenizer.label(token))}, and no "
+                "<unk> to stand for it: remove that from the text, or use another vocabulary"
             )
         return self.unk_id
 

@@ -48,5 +48,5 @@ def test_with_no_unk_an_unknown_word_is_an_error(word):
         lambda: Corpus.from_text(f"a {word}", vocabulary=UNUSUAL),
         lambda: Corpus.from_text(f"a {word}", SPACES).renumbered(UNUSUAL),
     ):
-        with pytest.raises(InputError, match=f"no token '{word}', and no <unk>"):
+        with pytest.raises(InputError, match=f"no token for '{word}', and no <unk>"):
             read()

@@ -24,13 +24,14 @@ class Tokenizer(Settings):
     - `word` splits off punctuation.
     - `whitespace` is for text that is already tokenised.
     - `char` makes every character a token.
+    - `bpe` learns pieces of words from the text, and loses nothing.
 
     For a tokenizer of your own, write a subclass with a `tokenize` method. In all that you leave
     out, and in calls to `super()`, it behaves as the built-in tokenizer that its `kind` names.
     """
 
     kind: str = setting(
-        "word", "how to cut text into tokens", choices=("word", "whitespace", "char")
+        "word", "how to cut text into tokens", choices=("word", "whitespace", "char", "bpe")
     )
     lowercase: bool = setting(False, "lower-case the text")
     unit: str = setting(
@@ -63,6 +64,8 @@ class Tokenizer(Settings):
             raise SettingsError(
                 "--unit paragraph uses up the blank lines: leave out --keep-blank-lines"
             )
+        if self.newline_is_text and not isinstance(self, self._built_in):
+            raise SettingsError(f"to build on {self.kind}, subclass {self._built_in.__name__}")
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Tokenizer):
