@@ -1,17 +1,16 @@
 """Results on standard output, for people or as JSON."""
 
-import json
-import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+
+from scratchlm.text.json_lines import to_json
 
 
-def print_json(value: Any) -> None:
+def print_json(value: object) -> None:
     """Print one line of strict JSON, in which a number that is not finite is null."""
-    print(json.dumps(_finite(value), ensure_ascii=False, allow_nan=False))
+    print(to_json(value))
 
 
-def print_result(result: Mapping[str, Any], as_json: bool) -> None:
+def print_result(result: Mapping[str, object], as_json: bool) -> None:
     """Print named values: as JSON, or one to a line."""
     if as_json:
         print_json(result)
@@ -19,7 +18,7 @@ def print_result(result: Mapping[str, Any], as_json: bool) -> None:
         print(*_lines(result, ""), sep="\n")
 
 
-def table(rows: Sequence[Mapping[str, Any]]) -> list[str]:
+def table(rows: Sequence[Mapping[str, object]]) -> list[str]:
     """Lines of aligned columns, under the keys as headings."""
     keys = list(dict.fromkeys(key for row in rows for key in row))
     cells = [[key.replace("_", " ") for key in keys]]
@@ -28,7 +27,7 @@ def table(rows: Sequence[Mapping[str, Any]]) -> list[str]:
     return ["  ".join(map(str.ljust, line, widths)).rstrip() for line in cells]
 
 
-def _lines(result: Mapping[str, Any], indent: str) -> Iterator[str]:
+def _lines(result: Mapping[str, object], indent: str) -> Iterator[str]:
     for key, value in result.items():
         label = f"{indent}{key.replace('_', ' ')}:"
         if isinstance(value, Mapping):
@@ -45,17 +44,9 @@ def _lines(result: Mapping[str, Any], indent: str) -> Iterator[str]:
             yield f"{label} {_shown(value)}"
 
 
-def _shown(value: Any) -> str:
+def _shown(value: object) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(map(_shown, value))
     if isinstance(value, float):
         return f"{value:.6g}"
     return "-" if value is None else str(value)
-
-
-def _finite(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _finite(inner) for key, inner in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(inner) for inner in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,29 +1,42 @@
-"""`eval`, `score` and `generate`: what any next-token model can do."""
+"""`eval` and `score`: how likely a model finds a text."""
 
+import logging
+import sys
 from argparse import Namespace
 from dataclasses import asdict
-from itertools import islice
-from typing import Any
 
 import scratchlm
+from scratchlm.cli.field import add_field
+from scratchlm.cli.generate import add_generate as add_generate
 from scratchlm.cli.options import add_model, load_model
 from scratchlm.cli.parser import Parser, given
+from scratchlm.cli.paths import InputPath, OutputPath
 from scratchlm.cli.printing import print_json, print_result
-from scratchlm.errors import InputError
-from scratchlm.inference.decoding import Decoding
+from scratchlm.errors import SettingsError
 from scratchlm.inference.protocol import require_language_model
+from scratchlm.inference.records import Scoring
 from scratchlm.models.settings import DynamicSettings
 from scratchlm.text.corpus import Corpus
-from scratchlm.text.files import read_lines
-from scratchlm.text.parallel import read_pairs
-
-_SENTENCES_AT_ONCE = 4096
+from scratchlm.text.pairs import read_pairs
 
 
 def add_eval(parser: Parser) -> None:
     add_model(parser)
-    parser.add_argument("text", metavar="TEXT", help="held-out text; - is standard input")
-    parser.add_argument("--target", metavar="TEXT", help="for seq2seq: TEXT's translations")
+    parser.add_argument(
+        "text",
+        type=InputPath,
+        metavar="TEXT",
+        nargs="+",
+        help="held-out text: files or folders; - is standard input",
+    )
+    add_field(parser)
+    parser.add_argument(
+        "--target",
+        type=InputPath,
+        metavar="TEXT",
+        action="append",
+        help="for seq2seq: the translations, once for each TEXT",
+    )
     parser.add_argument(
         "--beam", type=int, metavar="N", help="for seq2seq's BLEU (default: greedy)"
     )
@@ -35,70 +48,75 @@ def add_eval(parser: Parser) -> None:
 
 
 def _eval(args: Namespace) -> None:
-    model = load_model(args)
+    model, dynamic = load_model(args), given(args, DynamicSettings)
+    is_dynamic = bool(args.dynamic or dynamic)
     if args.target or args.beam or hasattr(model, "source_vocabulary"):
-        pairs = read_pairs(args.text, args.target, args.encoding)
+        if is_dynamic:
+            raise SettingsError("a translation has no dynamic evaluation: leave out --dynamic")
+        targets = args.target or [None] * len(args.text)
+        if len(targets) != len(args.text):
+            raise SettingsError(f"give --target once for each of the {len(args.text)} source files")
+        files = zip(args.text, targets, strict=True)
+        pairs = (pair for sides in files for pair in read_pairs(*sides, args.encoding, args.field))
         result = asdict(scratchlm.evaluate_translation(model, pairs, beam=args.beam))
     else:
         vocabulary = require_language_model(model).vocabulary
-        corpus = Corpus.from_files(args.text, vocabulary=vocabulary, encoding=args.encoding)
-        dynamic = given(args, DynamicSettings)
-        if args.dynamic or dynamic:
+        corpus = Corpus.from_files(
+            args.text, vocabulary=vocabulary, encoding=args.encoding, field=args.field
+        )
+        if is_dynamic:
             result = asdict(scratchlm.evaluate_dynamically(model, corpus, **dynamic))
         else:
             result = asdict(scratchlm.evaluate(model, corpus))
-        if args.dynamic or dynamic or model.adaptive:
+        if is_dynamic or model.adaptive:
             result["adaptive"] = True
     print_result(result, args.json)
 
 
 def add_score(parser: Parser) -> None:
     add_model(parser)
-    parser.add_argument("text", metavar="TEXT", nargs="?", default="-", help="default: stdin")
     parser.add_argument(
-        "--per-token",
-        action="store_true",
-        help="add each token's log-probability and branching factor",
+        "text",
+        type=InputPath,
+        metavar="TEXT",
+        nargs="*",
+        default=[InputPath("-")],
+        help="files or folders (default: standard input)",
     )
+    add_field(parser)
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=OutputPath,
+        metavar="FILE",
+        help="write JSON Lines here, such as scored.jsonl.gz (default: standard output)",
+    )
+    parser.add_settings(Scoring(), "scores")
     parser.set_defaults(run=_score)
 
 
 def _score(args: Namespace) -> None:
-    model = require_language_model(load_model(args))
-    tokenizer = model.vocabulary.tokenizer
-    sentences = tokenizer.sentences(read_lines(args.text, args.encoding))
-    block = list(islice(sentences, _SENTENCES_AT_ONCE))
-    if not block:
-        raise InputError(f"{'standard input' if args.text == '-' else args.text} is empty")
-    while block:
-        corpus = Corpus.from_sentences([text for _, text in block], model.vocabulary)
-        log_probs = scratchlm.score_sentences(model, corpus).tolist()
-        for (line, text), log_prob, ids in zip(block, log_probs, corpus, strict=True):
-            result = {"line": line, "text": text, "log_prob": log_prob, "tokens": len(ids)}
-            if args.per_token:
-                result["per_token"] = _per_token(model, text)
-            print_json(result)
-        block = list(islice(sentences, _SENTENCES_AT_ONCE))
+    from scratchlm.inference.filtering import score_files
+    from scratchlm.training.distributed.ranks import join_ranks
 
-
-def _per_token(model: Any, text: str) -> list[dict[str, Any]]:
-    tokens = list(map(asdict, scratchlm.score_tokens(model, text)))
-    if hasattr(model, "trace"):  # An n-gram model also says which order answered.
-        for token, path in zip(tokens, model.trace(text), strict=True):
-            token["order"] = path.order
-    return tokens
-
-
-def add_generate(parser: Parser) -> None:
-    add_model(parser)
-    parser.add_argument("--prompt", default="", metavar="TEXT", help="the text to continue")
-    parser.add_settings(Decoding(), "decoding")
-    parser.set_defaults(run=_generate)
-
-
-def _generate(args: Namespace) -> None:
-    text = scratchlm.generate(load_model(args), args.prompt, **given(args, Decoding))
-    if args.json:
-        print_json({"text": text})
-    else:
-        print(text)
+    ranks = join_ranks()
+    with ranks.together():
+        tally = score_files(
+            load_model(args),
+            args.text,
+            args.output,
+            field=args.field,
+            encoding=args.encoding,
+            # A bar would be mixed up with results on the same terminal.
+            progress=ranks.rank == 0 and (args.output is not None or not sys.stdout.isatty()),
+            ranks=ranks,
+            **given(args, Scoring),
+        )
+    if ranks.rank > 0:
+        return
+    if args.output is not None and args.json:
+        print_json({"output": args.output, "documents": tally.documents, "kept": tally.kept})
+    elif args.output is not None or tally.kept < tally.documents:
+        logging.getLogger("scratchlm").info(
+            f"Kept {tally.kept:,} of {tally.documents:,} documents."
+        )

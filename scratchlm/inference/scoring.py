@@ -1,23 +1,34 @@
-"""How likely a model finds a text: perplexity, and the scores of sentences and tokens."""
+"""How likely a model finds a text: perplexity, bits per byte, and the scores of its parts."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from scratchlm._arrays import Floats, Ids
 from scratchlm.errors import InputError
+from scratchlm.inference.normalization import checked_scores
 from scratchlm.inference.protocol import LanguageModel, require_language_model
+from scratchlm.text.advice import warn_of_unknown_words
 from scratchlm.text.corpus import Corpus, Text, as_corpus
-from scratchlm.text.vocabulary import EOS, UNK
+from scratchlm.text.numbering import number_tokens
+from scratchlm.text.sentences import checked_tokens, sentences_of, text_bytes, utf8_length
+
+Counts = TypeVar("Counts", int, Ids)
+
+NATS_PER_LETTER = math.log(257)
+"""The spelling model draws each of a word's bytes, and then its end, from 257 equal choices."""
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """perplexity = exp(nats_per_token) = exp(−(1 / N) Σ log p(wₜ | history)).
+    """perplexity = exp(nats_per_token) = exp(−(1 / N) Σₜ log p(wₜ | history)).
 
     `tokens` is N, and counts each `</s>`. `oov` counts the tokens that were scored as `<unk>`.
+    `bits_per_byte` is None for a corpus that does not know its text, such as one made from ids.
     """
 
     perplexity: float
@@ -25,56 +36,147 @@ class Evaluation:
     nats_per_token: float
     tokens: int
     oov: int
+    bits_per_byte: float | None
+
+
+class TextScores(NamedTuple):
+    """The scores of several texts, each on its own. Shapes: all (texts,)."""
+
+    log_prob: Floats
+    tokens: Ids
+    oov: Ids
+    perplexity: Floats
+    bits_per_byte: Floats
+    sentences: Ids
 
 
 @dataclass(frozen=True)
 class TokenScore:
     """One token in its place.
 
-    The branching factor is exp(entropy) of the distribution that the token was drawn from:
-    the number of equally likely words that would leave the model as unsure.
+    branching_factor = 1 / p(token | history), so that its geometric mean is the perplexity.
+    `exp_entropy` describes the whole distribution, and is None unless it was asked for.
     """
 
     token: str
     log_prob: float
     branching_factor: float
+    exp_entropy: float | None = None
 
 
 def evaluate(model: LanguageModel, text: Corpus | Text) -> Evaluation:
-    """The perplexity of a text, read as one unbroken stream."""
-    if not require_language_model(model).normalized:
-        raise InputError(
-            "this model gives scores that do not sum to 1, so it has no perplexity: "
-            "use scratchlm score, or train with another --smoothing"
-        )
-    corpus = as_corpus(text, model.vocabulary)
-    return summarize(model.score(corpus), corpus.ids)
+    """The perplexity and the bits per byte of a text, read as one unbroken stream."""
+    corpus = as_corpus(text, require_normalized(model).vocabulary)
+    return evaluation_of(checked_scores(model, corpus), corpus)
+
+
+def evaluation_of(log_probs: Floats, corpus: Corpus) -> Evaluation:
+    """The evaluation of a corpus whose tokens have been scored. Shape of log_probs: (N,)."""
+    known = corpus.ids != corpus.vocabulary.unk_id
+    tokens, oov = len(known), int(np.count_nonzero(~known))
+    warn_of_unknown_words(oov, tokens - len(corpus), corpus.vocabulary.tokenizer, training=False)
+    nats, bits = float(-log_probs.mean(dtype=np.float64)), None
+    if size := corpus.text_size:
+        bits = float(bits_per_byte(-nats * tokens, oov, size.unknown_bytes, size.text_bytes))
+    return Evaluation(perplexity(log_probs), perplexity(log_probs[known]), nats, tokens, oov, bits)
 
 
 def summarize(log_probs: Floats, ids: Ids) -> Evaluation:
     """The evaluation of tokens that have been scored. Shapes: both (N,)."""
-    known = ids != UNK
-    nats = -log_probs.mean(dtype=np.float64)
+    nats, known = float(-log_probs.mean(dtype=np.float64)), ids != 0
+    both = perplexity(log_probs), perplexity(log_probs[known])
+    return Evaluation(*both, nats, len(ids), int((~known).sum()), None)
+
+
+def perplexity(log_probs: Floats) -> float:
+    """exp(−(1 / N) Σₜ log pₜ). Shape of log_probs: (N,)."""
     with np.errstate(over="ignore"):
-        perplexities = np.exp([nats, -log_probs[known].mean(dtype=np.float64)]).tolist()
-    return Evaluation(perplexities[0], perplexities[1], float(nats), len(ids), int((~known).sum()))
+        return float(np.exp(-log_probs.mean(dtype=np.float64)))
+
+
+def bits_per_byte(
+    log_prob: float | Floats, oov: Counts, unknown_bytes: Counts, total_bytes: Counts
+) -> Floats:
+    """−log₂ p(text) / its bytes, where a word w of n bytes that is not in the vocabulary has
+
+        p(w | history) = p(<unk> | history) (1 / 257)ⁿ⁺¹
+
+    Without the second factor, which sums to 1 over all strings, nonsense would be cheap.
+    """
+    spelling = NATS_PER_LETTER * (unknown_bytes + oov)
+    return np.divide(spelling - log_prob, math.log(2) * total_bytes)
 
 
 def score_sentences(model: LanguageModel, text: Corpus | Text) -> Floats:
-    """log p of each sentence on its own, `</s>` included. Shape: (sentences,)."""
+    """log p of each item of a list, blank or not, `</s>` included. Shape: (items,).
+
+    For a corpus or a single string, the items are its sentences.
+    """
+    if not isinstance(text, Corpus | str) and isinstance(text, Iterable):
+        return score_texts(model, text).log_prob
     corpus = as_corpus(text, require_language_model(model).vocabulary)
-    log_probs = model.score(corpus, stream=False)
+    log_probs = checked_scores(model, corpus, stream=False)
     return np.add.reduceat(log_probs, corpus.offsets[:-1], dtype=np.float64)
 
 
-def score_tokens(model: LanguageModel, sentence: str) -> list[TokenScore]:
-    """The score of each token of one sentence, `</s>` included."""
+def score_texts(model: LanguageModel, texts: Iterable[str] | Iterable[Sequence[str]]) -> TextScores:
+    """Exactly one of each score for each string, or for each list of tokens.
+
+    A text's log p is the sum over its sentences, which each start afresh. A blank text is one
+    empty sentence. Perplexity and bits per byte are NaN for a model that is not `normalized`.
+    """
     vocabulary = require_language_model(model).vocabulary
-    ids = np.append(vocabulary.encode(sentence), EOS)
-    return [
-        TokenScore(vocabulary.words[token], float(log_probs[token]), branching_factor(log_probs))
-        for token, log_probs in zip(ids, distributions(model, ids), strict=True)
-    ]
+    tokenizer = vocabulary.tokenizer
+    if isinstance(texts, str):
+        raise InputError("score_texts takes a list of texts: for one text, pass [text]")
+    items = list(texts)
+    if not items and isinstance(texts, Sequence):  # An iterator may have been used up by mistake.
+        return TextScores(*(np.zeros(0, kind) for kind in (float, int, int, float, float, int)))
+    strings = [item for item in items if isinstance(item, str)]
+    groups: Sequence[Sequence[str]] | Sequence[Sequence[list[str]]]
+    if len(strings) == len(items):
+        groups = [sentences_of(string, tokenizer) or [""] for string in strings]
+    else:
+        token_lists = [checked_tokens(item, tokenizer) for item in items]
+        groups, strings = [[one] for one in token_lists], list(map(tokenizer.join, token_lists))
+    numbered = number_tokens(chain.from_iterable(groups), vocabulary)  # type: ignore[arg-type]
+    corpus = Corpus(numbered.known_ids(vocabulary), vocabulary)
+    sentences = np.fromiter(map(len, groups), np.int64)
+    bounds = corpus.offsets[np.append(0, sentences.cumsum())]
+    log_probs = checked_scores(model, corpus, stream=False)
+    log_prob, tokens = np.add.reduceat(log_probs, bounds[:-1], dtype=np.float64), np.diff(bounds)
+
+    # An unknown word is numbered from V. An <unk> that the text itself spells out is not.
+    at = np.flatnonzero(corpus.ids == (-1 if vocabulary.unk_id is None else vocabulary.unk_id))
+    spellings = [*numbered.unknown, vocabulary.words[vocabulary.unk_id or 0]]
+    lengths = np.fromiter(map(utf8_length, spellings), np.int64)
+    letters = lengths[np.maximum(numbered.ids[at] - len(vocabulary), -1)]
+    before = at.searchsorted(bounds)
+    oov, unknown_bytes = np.diff(before), np.diff(np.append(0, letters.cumsum())[before])
+
+    sizes = np.fromiter(map(text_bytes, strings), np.int64)
+    log_p = log_prob if model.normalized else np.full(len(items), np.nan)
+    with np.errstate(over="ignore"):
+        perplexities = np.exp(-log_p / tokens)
+    bits = bits_per_byte(log_p, oov, unknown_bytes, sizes)
+    return TextScores(log_prob, tokens, oov, perplexities, bits, sentences)
+
+
+def score_tokens(
+    model: LanguageModel, sentence: str, *, exp_entropy: bool = False
+) -> list[TokenScore]:
+    """The score of each token of one sentence, `</s>` included.
+
+    `exp_entropy` needs the whole distribution at each token, which is much slower.
+    """
+    vocabulary = require_language_model(model).vocabulary
+    corpus = Corpus(np.append(vocabulary.encode(sentence), vocabulary.end_id), vocabulary)
+    log_probs = checked_scores(model, corpus, stream=len(corpus) > 1).astype(np.float64)
+    with np.errstate(over="ignore"):
+        columns = [vocabulary.labels(corpus.ids), log_probs.tolist(), np.exp(-log_probs).tolist()]
+    if exp_entropy:
+        columns.append(list(map(exp_entropy_of, distributions(model, corpus.ids))))
+    return list(map(TokenScore, *columns))
 
 
 def distributions(model: LanguageModel, ids: Ids) -> Iterator[Floats]:
@@ -86,8 +188,21 @@ def distributions(model: LanguageModel, ids: Ids) -> Iterator[Floats]:
         yield model.log_probs(state)[0]
 
 
-def branching_factor(log_probs: Floats) -> float:
-    """exp(−Σ p log p). Shape of log_probs: (V,)."""
+def exp_entropy_of(log_probs: Floats) -> float:
+    """exp(−Σᵥ pᵥ log pᵥ): how many equally likely words would leave a model as unsure.
+
+    Shape of log_probs: (V,).
+    """
     possible = log_probs[log_probs > -np.inf].astype(np.float64)
     possible -= np.logaddexp.reduce(possible)  # Stupid back-off's scores do not sum to 1.
     return float(np.exp(-np.exp(possible) @ possible))
+
+
+def require_normalized(model: LanguageModel) -> LanguageModel:
+    """Return the model, or say that it has no perplexity."""
+    if not require_language_model(model).normalized:
+        raise InputError(
+            "this model gives scores that do not sum to 1, so it has no perplexity: "
+            "use the log_prob of scratchlm score, or train with another --smoothing"
+        )
+    return model

@@ -50,6 +50,9 @@ class _ZstandardReader(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
+    def fileno(self) -> int:
+        return self._file.fileno()
+
     def readinto(self, buffer: Any) -> int:
         self._piece = self._piece or memoryview(next(filter(None, self._pieces), b""))
         size = min(len(buffer), len(self._piece))

@@ -1,25 +1,29 @@
 """A text, tokenised once into one array of ids."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
-from itertools import chain, pairwise, tee
-from operator import itemgetter
-from typing import TypeAlias, cast
+from itertools import pairwise, tee
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scratchlm._arrays import Ids, checked_ids
+from scratchlm._arrays import Ids, Mask, checked_ids
 from scratchlm.errors import InputError, SettingsError
-from scratchlm.storage import PathLike
-from scratchlm.text.files import DEFAULT_ENCODING, read_lines, split_lines
+from scratchlm.text.advice import suggest_paragraphs
+from scratchlm.text.files import DEFAULT_ENCODING, Paths
 from scratchlm.text.numbering import Sentences, number_tokens
-from scratchlm.text.tokenizers import Tokenizer, without_markers
+from scratchlm.text.sentences import SentenceReader, Text as Text, utf8_length
+from scratchlm.text.splitting import reordered, spread_cuts, tail_cuts
+from scratchlm.text.tokenizers import Tokenizer
 from scratchlm.text.vocabulary import Vocabulary, VocabularyLimits
 
-Text: TypeAlias = str | Iterable[str] | Iterable[Sequence[str]]
-"""A whole text, its lines, or its sentences as lists of tokens."""
+
+class TextSize(NamedTuple):
+    """In UTF-8: the length of a text, and of all the words in it that became `<unk>`."""
+
+    text_bytes: int
+    unknown_bytes: int
 
 
 class Corpus:
@@ -27,6 +31,7 @@ class Corpus:
 
     `ids` holds every sentence in order, each closed by the end token. It never holds `<s>`.
     Sentence i is `ids[offsets[i] : offsets[i + 1]]`, and `len(corpus)` counts sentences.
+    `text_size` is None if the text is not known: for bare ids, and for the parts of a split.
     """
 
     def __init__(self, ids: ArrayLike, vocabulary: Vocabulary) -> None:
@@ -37,28 +42,33 @@ class Corpus:
             raise InputError("a corpus is one row of ids that end with </s> and hold no <s>")
         self.offsets: Ids = np.concatenate([[0], np.flatnonzero(self.ids == end) + 1])
         self.vocabulary = vocabulary
+        self.text_size: TextSize | None = None
+        # For each sentence, whether it is in the same record as the one before.
+        self._continues: Mask = np.zeros(len(self), bool)
 
     @classmethod
     def from_files(
         cls,
-        paths: PathLike | Iterable[PathLike],
+        paths: Paths,
         tokenizer: Tokenizer | None = None,
         *,
         vocabulary: Vocabulary | None = None,
         vocab_size: int | None = None,
         min_count: int | None = None,
         encoding: str = DEFAULT_ENCODING,
+        field: str | None = None,
     ) -> "Corpus":
-        """Read one file, or several in order.
+        """Read a file or a folder, or several in order. `field` is where a record has its text.
 
         With `vocabulary`, its words and its tokenizer are used. Otherwise the text gets its own
         vocabulary, of every word unless `vocab_size` or `min_count` limits it.
         """
         limits = VocabularyLimits(vocab_size, min_count)
-        tokenizer = _choose_tokenizer(tokenizer, vocabulary, limits)
-        paths = [paths] if isinstance(paths, str | os.PathLike) else paths
-        sentences = chain.from_iterable(_read(path, tokenizer, encoding) for path in paths)
-        return _number(sentences, tokenizer, vocabulary, limits)
+        reader = SentenceReader(_choose_tokenizer(tokenizer, vocabulary, limits))
+        corpus = _number(reader, reader.of_files(paths, field, encoding), vocabulary, limits)
+        if vocabulary is None:  # A given vocabulary has already fixed the unit.
+            suggest_paragraphs(reader.first_lines, reader.tokenizer)
+        return corpus
 
     @classmethod
     def from_text(
@@ -72,13 +82,14 @@ class Corpus:
     ) -> "Corpus":
         """Like `from_files`, for a string, an iterable of lines, or one of token lists."""
         limits = VocabularyLimits(vocab_size, min_count)
-        tokenizer = _choose_tokenizer(tokenizer, vocabulary, limits)
-        return _number(_sentences(text, tokenizer), tokenizer, vocabulary, limits)
+        reader = SentenceReader(_choose_tokenizer(tokenizer, vocabulary, limits))
+        return _number(reader, reader.of_text(text), vocabulary, limits)
 
     @classmethod
     def from_sentences(cls, sentences: Iterable[str], vocabulary: Vocabulary) -> "Corpus":
         """Exactly one sentence for each string, blank or not, so that results line up."""
-        return _number(sentences, vocabulary.tokenizer, vocabulary, VocabularyLimits())
+        reader = SentenceReader(vocabulary.tokenizer)
+        return _number(reader, reader.measured(sentences), vocabulary, VocabularyLimits())
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -91,9 +102,7 @@ class Corpus:
 
     def counts(self) -> Ids:
         """How often each word of the vocabulary occurs. Shape: (V,)."""
-        counts = np.zeros(len(self.vocabulary), np.int64)
-        np.add.at(counts, self.ids, 1)  # np.bincount would first copy the ids to int64.
-        return counts
+        return _counts(self.ids, len(self.vocabulary))
 
     def limited(self, *, vocab_size: int | None = None, min_count: int | None = None) -> "Corpus":
         """The same text with a vocabulary of its most frequent words. The rest become `<unk>`."""
@@ -109,25 +118,64 @@ class Corpus:
         """The same tokens under another vocabulary's ids."""
         if vocabulary == self.vocabulary:
             return self
-        ids = vocabulary.ids_of(self.vocabulary)[self.ids]
+        old, table = self.vocabulary, vocabulary.ids_of(self.vocabulary)
+        ids = table[self.ids]
         if ids.min() < 0:
-            vocabulary.unknown_id(self.vocabulary.words[self.ids[ids.argmin()]])  # It raises.
-        return Corpus(ids, vocabulary)
+            vocabulary.unknown_id(old.words[self.ids[ids.argmin()]])  # It raises.
+        corpus = Corpus(ids, vocabulary)
+        corpus._continues = self._continues
+        if self.text_size:
+            is_lost = (table == vocabulary.unk_id) & (np.arange(len(old)) != old.unk_id)
+            text, unknown = self.text_size
+            corpus.text_size = TextSize(
+                text, unknown + _bytes_of(old.words, self.counts() * is_lost)
+            )
+        return corpus
 
-    def split(self, fraction: float) -> tuple["Corpus", "Corpus"]:
-        """Cut off about this fraction of the tokens, from the end: (the rest, the end).
+    def split(self, fraction: float, *, spread: bool = False) -> tuple["Corpus", "Corpus"]:
+        """Hold out about this fraction of the tokens: (the rest, the held-out part).
 
-        The cut is between sentences if a boundary is near. If not, it ends a sentence there.
+        That part is the text's end or, with `spread`, blocks spread evenly through the text.
+        A cut is between sentences if a boundary is near. If not, it ends a sentence there.
         """
         held = max(round(len(self.ids) * fraction), 2)
-        cut = len(self.ids) - held
-        if fraction <= 0 or cut < 1:
+        if fraction <= 0 or held >= len(self.ids):
             raise InputError(f"cannot split {fraction:.0%} from {len(self.ids)} tokens: add text")
-        boundary = self.offsets[np.abs(self.offsets - cut).argmin()]
-        if boundary > 0 and abs(boundary - cut) <= held // 2:
-            cut = boundary
-        rest = self.ids[:cut] if cut == boundary else np.append(self.ids[:cut], self.ids[-1])
-        return Corpus(rest, self.vocabulary), Corpus(self.ids[cut:], self.vocabulary)
+        cuts = (spread_cuts if spread else tail_cuts)(self.offsets, held)
+        parts = list(pairwise([0, *cuts, len(self.ids)]))
+        return self._joined(parts[::2]), self._joined(parts[1::2])
+
+    def shuffled(self, rng: np.random.Generator) -> "Corpus":
+        """The same text with its lines, paragraphs or records in a random order.
+
+        A record's lines stay together. A single document whose newlines are tokens is cut at them.
+        """
+        if len(self) == 1 and self.vocabulary.tokenizer.newline_is_text:
+            return self._with_lines_shuffled(rng)
+        starts = np.flatnonzero(np.append(~self._continues, True))
+        order = reordered(np.arange(len(self)), starts, rng.permutation(len(starts) - 1))
+        corpus = Corpus(reordered(self.ids, self.offsets, order), self.vocabulary)
+        corpus.text_size, corpus._continues = self.text_size, self._continues[order]
+        return corpus
+
+    def _with_lines_shuffled(self, rng: np.random.Generator) -> "Corpus":
+        vocabulary = self.vocabulary
+        ends_line = np.array([vocabulary.decode([i])[-1:] == "\n" for i in range(len(vocabulary))])
+        offsets = np.append(0, np.flatnonzero(ends_line[self.ids[:-1]]) + 1)
+        lines = reordered(self.ids, offsets, rng.permutation(len(offsets) - 1))
+        return Corpus(np.concatenate([lines, self.ids[offsets[-1] :]]), vocabulary)
+
+    def _joined(self, parts: Iterable[tuple[int, int]]) -> "Corpus":
+        """These ranges of tokens, one after another. Each is closed by the end token."""
+        end, ids, continues = self.ids[-1:], [], []
+        for start, stop in parts:
+            if start < stop:
+                ids += [self.ids[start:stop]] + [end] * int(self.ids[stop - 1] != end[0])
+                inner = slice(*self.offsets.searchsorted([start + 1, stop]))
+                continues += [np.array([False]), self._continues[inner]]
+        corpus = Corpus(np.concatenate(ids), self.vocabulary)
+        corpus._continues = np.concatenate(continues)
+        return corpus
 
 
 def as_corpus(text: Corpus | Text, vocabulary: Vocabulary) -> Corpus:
@@ -157,57 +205,32 @@ def _choose_tokenizer(
     return vocabulary.tokenizer
 
 
-def _is_one_document(tokenizer: Tokenizer) -> bool:
-    """Whether a whole file or string is one document, rather than a sentence for each line."""
-    return tokenizer.newline_is_text and tokenizer.unit == "line"
-
-
-def _read(path: PathLike, tokenizer: Tokenizer, encoding: str) -> Iterator[str]:
-    has_text = False
-    lines = read_lines(path, encoding)
-    if _is_one_document(tokenizer):
-        sentences: Iterable[str] = ["".join(line + "\n" for line in lines)]
-    else:
-        sentences = map(itemgetter(1), tokenizer.sentences(lines))
-    for sentence in sentences:
-        has_text = has_text or bool(sentence.strip())
-        yield sentence
-    if not has_text:
-        raise InputError(f"{'standard input' if path == '-' else path} is empty: it has no text")
-
-
-def _sentences(text: Text, tokenizer: Tokenizer) -> Sentences:
-    if isinstance(text, os.PathLike):
-        raise InputError(f"{text} is a path, not text: read it with Corpus.from_files")
-    items = [text] if isinstance(text, str) else list(text)
-    lines = [item for item in items if isinstance(item, str)]
-    if len(lines) == len(items):
-        if not _is_one_document(tokenizer) and any("\n" in line or "\r" in line for line in lines):
-            lines = [line for string in lines for line in split_lines(string) or [""]]
-        return map(itemgetter(1), tokenizer.sentences(lines))
-    sentences = []
-    for item in items:
-        tokens = list(item) if isinstance(item, Iterable) else [item]
-        if lines or not all(isinstance(token, str) for token in tokens):
-            raise InputError("text must be a string, a list of lines, or a list of token lists")
-        if tokens or tokenizer.keeps_blank_lines:
-            sentences.append(without_markers([tokenizer.normalize(token) for token in tokens]))
-    return sentences
-
-
 def _number(
+    reader: SentenceReader,
     sentences: Sentences,
-    tokenizer: Tokenizer,
     vocabulary: Vocabulary | None,
     limits: VocabularyLimits,
 ) -> Corpus:
     """Give each token its id, from the given vocabulary or from a new one for this text."""
     if vocabulary is None:
-        tokenizer, sentences = _learn(tokenizer, sentences, limits)
-        if tokenizer.all_tokens is None:
-            return _rank_words(sentences, tokenizer, limits)
-        vocabulary = Vocabulary(tokenizer.all_tokens, tokenizer, unk=None)
-    return Corpus(number_tokens(sentences, vocabulary).known_ids(vocabulary), vocabulary)
+        tokenizer, sentences = _learn(reader.tokenizer, sentences, limits)
+        if tokenizer.all_tokens is not None:
+            vocabulary = Vocabulary(tokenizer.all_tokens, tokenizer, unk=None)
+    known = vocabulary or Vocabulary([], tokenizer)
+    ids, new_words = number_tokens(sentences, known)
+    # For now, each word that the vocabulary lacks has an id of its own, after the known ones.
+    words, counts = [*known.words, *new_words], _counts(ids, len(known) + len(new_words))
+    if vocabulary is None:
+        new_counts = dict(zip(new_words, counts[len(known) :].tolist(), strict=True))
+        vocabulary = Vocabulary.from_counts(new_counts, tokenizer, **asdict(limits))
+    found = zip(new_words, map(vocabulary.text_id, new_words), strict=True)
+    new_ids = [vocabulary.unknown_id(word) if i is None else i for word, i in found]
+    table = np.array([*range(len(known)), *new_ids], np.int32)
+    corpus = Corpus(table[ids], vocabulary)
+    unknown_bytes = _bytes_of(words, counts * (table == vocabulary.unk_id))
+    corpus.text_size = TextSize(reader.text_bytes, unknown_bytes)
+    corpus._continues = reader.continues(len(corpus))
+    return corpus
 
 
 def _learn(
@@ -218,14 +241,11 @@ def _learn(
     return tokenizer.learn(first_pass, limits.vocab_size, limits.min_count), second_pass
 
 
-def _rank_words(sentences: Sentences, tokenizer: Tokenizer, limits: VocabularyLimits) -> Corpus:
-    """Number the words as they first appear, and then again by how often they occur."""
-    special = Vocabulary([], tokenizer)
-    ids, words = number_tokens(sentences, special)
-    counts = np.zeros(len(special) + len(words), np.int64)
-    np.add.at(counts, ids, 1)
-    ranked = Vocabulary.from_counts(
-        dict(zip(words, counts[len(special) :].tolist(), strict=True)), tokenizer, **asdict(limits)
-    )
-    ranks = [ranked.text_id(word) or ranked.unk_id for word in words]
-    return Corpus(np.array([*range(len(special)), *ranks], np.int32)[ids], ranked)
+def _counts(ids: Ids, size: int) -> Ids:
+    counts = np.zeros(size, np.int64)
+    np.add.at(counts, ids, 1)  # np.bincount would first copy the ids to int64.
+    return counts
+
+
+def _bytes_of(words: Sequence[str], counts: Ids) -> int:
+    return sum(utf8_length(words[i]) * int(counts[i]) for i in np.flatnonzero(counts).tolist())

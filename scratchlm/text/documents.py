@@ -12,6 +12,7 @@ from scratchlm.text.compression import format_suffix
 from scratchlm.text.files import (
     DEFAULT_ENCODING,
     Paths,
+    Reading,
     file_name,
     list_files,
     read_lines,
@@ -93,9 +94,12 @@ def iter_texts(
 
 
 def open_documents(
-    path: PathLike, field: Field = None, encoding: str = DEFAULT_ENCODING
+    path: PathLike,
+    field: Field = None,
+    encoding: str = DEFAULT_ENCODING,
+    reading: Reading | None = None,
 ) -> tuple[Source, Iterator[Entry]]:
-    """Find one file's format, and start to read it. Another process may parse the entries.
+    """Find one file's format, and start to read it. Another thread may parse the entries.
 
     The suffix names the format. Without such a suffix, as on standard input, a file is JSON Lines
     if it starts with an object that has the field, and a table if its first row names a field
@@ -105,8 +109,8 @@ def open_documents(
     is_chosen = isinstance(field, str)
     wanted = [field] if isinstance(field, str) else list(field or ["text"])
     if suffix == ".parquet":
-        return _records(name, parquet_rows(path), wanted)
-    first, lines = first_line(read_lines(path, encoding))
+        return _records(name, parquet_rows(path, reading), wanted)
+    first, lines = first_line(read_lines(path, encoding, reading))
     keys = json_keys(first)
     if suffix in JSON_SUFFIXES or (keys and (is_chosen or find_field(wanted, keys))):
         return _records(name, json_entries(first, lines, name), wanted)

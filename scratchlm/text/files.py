@@ -10,6 +10,7 @@ import warnings
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, TypeAlias
@@ -32,6 +33,23 @@ _HEAD_BYTES = 4096
 _NOT_TEXT = re.compile(r".*\.(npz|zip|pdf|docx?|xlsx?|pptx?|png|jpe?g|gif|db)|desktop\.ini", re.I)
 
 
+@dataclass
+class Reading:
+    """What a reader knows of a file besides its text. It is kept up to date as the file is read."""
+
+    file: IO[bytes] | None = None
+    ends_with_newline: bool = False
+
+    def position(self) -> int:
+        """How many bytes have been read from the disk. It is 0 for a pipe or a closed file."""
+        if self.file is None or self.file.closed:
+            return 0
+        try:
+            return os.lseek(self.file.fileno(), 0, os.SEEK_CUR)
+        except OSError:
+            return 0
+
+
 def file_name(path: PathLike) -> str:
     """What messages call a file."""
     return "standard input" if path == "-" else os.fspath(path)
@@ -50,58 +68,73 @@ def list_files(paths: Paths, encoding: str = DEFAULT_ENCODING) -> list[PathLike]
     return files
 
 
-def read_lines(path: PathLike, encoding: str = DEFAULT_ENCODING) -> Iterator[str]:
+def read_lines(
+    path: PathLike,
+    encoding: str = DEFAULT_ENCODING,
+    reading: Reading | None = None,
+    *,
+    errors: str = "strict",
+) -> Iterator[str]:
     """Yield a file's lines without their ends. `-` is standard input.
 
     Lines end at LF or CRLF, as `wc -l` counts them, and a carriage return inside one becomes a
     space. In a file that this would leave as a single line, each carriage return ends a line.
     """
-    name, has_warned = file_name(path), False
-    with open_bytes(path) as binary:
+    name, has_warned, line = file_name(path), False, ""
+    with open_bytes(path, reading) as binary:
         try:
             _refuse_binary(_head(binary), name, encoding)
-            with io.TextIOWrapper(binary, encoding, newline="\n") as file:
-                for number, line in enumerate(_without_ends(file), 1):
-                    if "\0" in line:
+            with io.TextIOWrapper(binary, encoding, errors, newline="\n") as file:
+                for number, line in enumerate(_lines(file), 1):
+                    text = line.rstrip("\r\n")
+                    if "\0" in text:
                         raise InputError(f"{name} is binary, not text: line {number} has a NUL")
-                    if "\r" in line and not has_warned:
+                    if "\r" in text and not has_warned:
                         message = f"{name}, line {number}: a carriage return was read as a space"
                         warnings.warn(message, ScratchlmWarning, stacklevel=2)
                         has_warned = True
                     # A byte-order mark also starts each part of files that were joined with `cat`.
-                    yield line.replace("\r", " ").removeprefix("\ufeff")
+                    yield text.replace("\r", " ").removeprefix("\ufeff")
         except UnicodeError as error:
             raise InputError(
                 f"{name} is not {encoding.removesuffix('-sig')} text: "
                 "pass --encoding, such as cp1252 or utf-16"
             ) from error
+    if reading:
+        reading.ends_with_newline = line.endswith("\n")
 
 
 def split_lines(text: str) -> list[str]:
     """Cut a string into lines just as `read_lines` cuts a file."""
-    return [line.replace("\r", " ") for line in _without_ends(io.StringIO(text, newline="\n"))]
+    if "\r" not in text:
+        return text.removesuffix("\n").split("\n") if text else []
+    lines = _lines(io.StringIO(text, newline="\n"))
+    return [line.rstrip("\r\n").replace("\r", " ") for line in lines]
 
 
 @contextmanager
-def open_bytes(path: PathLike) -> Iterator[IO[bytes]]:
+def open_bytes(path: PathLike, reading: Reading | None = None) -> Iterator[IO[bytes]]:
     """Open and decompress a file. Any failure to read it becomes an error that names it."""
     try:
         source = sys.stdin.fileno() if path == "-" else path
         options = {"closefd": False} if path == "-" else {}
         with opener(path)(source, "rb", **options) as file:
+            if reading:
+                reading.file = file
             yield file
     except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"cannot read {file_name(path)}: {reason}") from error
 
 
-def _without_ends(lines: Iterator[str]) -> Iterator[str]:
+def _lines(lines: Iterator[str]) -> Iterator[str]:
+    """The given lines or, if there is just one, its parts between carriage returns."""
     start = list(islice(lines, 1))
     if start and "\r" in start[0].rstrip("\r\n"):
         start += islice(lines, 1)
         if len(start) == 1:
-            lines, start = io.StringIO(start[0], newline=None), []
-    return (line.rstrip("\r\n") for line in chain(start, lines))
+            return io.StringIO(start[0], newline=None)
+    return chain(start, lines)
 
 
 def _head(file: IO[bytes]) -> bytes:

@@ -45,6 +45,7 @@ def read_pairs(
     names = field.split(",") if field else []
     if len(names) > 2 or (len(names) == 1 and target is None):
         raise SettingsError("pairs have two sides: name both with --field, as in de,en")
+    pairs: Iterator[Pair]
     if target is None:
         files = list_files(source, encoding)
         pairs = chain.from_iterable(_from_one_file(path, names, encoding) for path in files)

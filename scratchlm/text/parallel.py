@@ -2,17 +2,18 @@
 
 import warnings
 from collections.abc import Iterable, Sequence
-from itertools import compress
+from itertools import chain, compress
 
 import numpy as np
 
-from scratchlm._arrays import Ids, Mask
+from scratchlm._arrays import Ids
 from scratchlm.errors import InputError, ScratchlmWarning, SettingsError
 from scratchlm.storage import PathLike
 from scratchlm.text.corpus import Corpus
 from scratchlm.text.files import DEFAULT_ENCODING
 from scratchlm.text.pairs import Pair, read_pairs
-from scratchlm.text.tokenizer import Tokenizer
+from scratchlm.text.splitting import reordered, spread_cuts, tail_cuts
+from scratchlm.text.tokenizers import Tokenizer
 from scratchlm.text.vocabulary import Vocabulary
 
 
@@ -60,6 +61,9 @@ class ParallelCorpus:
         if tokenizer.unit != "line" or tokenizer.keep_blank_lines:
             raise SettingsError("pairs go line by line: leave out --unit and --keep-blank-lines")
         numbered = [_numbered(pair, line) for line, pair in enumerate(pairs, 1)]
+        # One tokenizer learns from both sides, so that a name is cut alike in each.
+        both_sides = (side for pair in numbered for side in pair[:2])
+        tokenizer = tokenizer.learn(both_sides, vocab_size, min_count)
         kept: list[Pair] = []
         blank: list[Pair] = []
         for pair in numbered:
@@ -69,13 +73,8 @@ class ParallelCorpus:
             raise InputError("the text is empty: no pair has text on both sides")
         _warn_dropped(blank, "a blank side")
         source, target = (
-            Corpus.from_text(
-                [tokenizer.tokenize(sentence) for sentence in side],
-                tokenizer,
-                vocab_size=vocab_size,
-                min_count=min_count,
-            )
-            for side in ([pair.source for pair in kept], [pair.target for pair in kept])
+            _side(sentences, tokenizer, vocab_size, min_count)
+            for sentences in ([pair.source for pair in kept], [pair.target for pair in kept])
         )
         return cls(kept, source, target, len(blank))
 
@@ -98,12 +97,23 @@ class ParallelCorpus:
         """The number of tokens, with `</s>`, on each pair's longer side."""
         return np.maximum(np.diff(self.source.offsets), np.diff(self.target.offsets))
 
-    def split(self, fraction: float) -> tuple["ParallelCorpus", "ParallelCorpus"]:
-        """Cut off this fraction of the pairs, from the end: (the rest, the end)."""
-        is_held = np.arange(len(self)) >= len(self) - max(round(len(self) * fraction), 1)
-        if is_held.all():
+    def split(
+        self, fraction: float, *, spread: bool = False
+    ) -> tuple["ParallelCorpus", "ParallelCorpus"]:
+        """Hold out this fraction of the pairs: (the rest, the held-out part).
+
+        That part is the last pairs or, with `spread`, blocks spread evenly through them all.
+        """
+        held = max(round(len(self) * fraction), 1)
+        if held >= len(self):
             raise InputError("there are too few pairs to hold some out: add text, or pass --valid")
-        return self._only(~is_held), self._only(is_held)
+        cuts = (spread_cuts if spread else tail_cuts)(np.arange(len(self) + 1), held)
+        is_held = np.searchsorted(cuts, np.arange(len(self)), side="right") % 2 == 1
+        return self._take(np.flatnonzero(~is_held)), self._take(np.flatnonzero(is_held))
+
+    def shuffled(self, rng: np.random.Generator) -> "ParallelCorpus":
+        """The same pairs in a random order."""
+        return self._take(rng.permutation(len(self)))
 
     def without_longer_than(self, tokens: int) -> "ParallelCorpus":
         """Drop, with a warning, the pairs that have more tokens than this on either side."""
@@ -112,15 +122,14 @@ class ParallelCorpus:
             raise InputError(f"every pair is longer than {tokens} tokens: raise --max-length")
         long = list(compress(self.pairs, is_long))
         _warn_dropped(long, f"a side longer than --max-length, {tokens} tokens")
-        return self._only(~is_long) if long else self
+        return self._take(np.flatnonzero(~is_long)) if long else self
 
-    def _only(self, kept: Mask) -> "ParallelCorpus":
+    def _take(self, numbers: Ids) -> "ParallelCorpus":
         source, target = (
-            Corpus(side.ids[np.repeat(kept, np.diff(side.offsets))], side.vocabulary)
+            Corpus(reordered(side.ids, side.offsets, numbers), side.vocabulary)
             for side in (self.source, self.target)
         )
-        pairs = list(compress(self.pairs, kept))
-        return ParallelCorpus(pairs, source, target, self.dropped)
+        return ParallelCorpus([self.pairs[i] for i in numbers], source, target, self.dropped)
 
 
 def as_parallel(
@@ -133,6 +142,18 @@ def as_parallel(
         raise InputError("these pairs were tokenised differently: pass model.vocabulary.tokenizer")
     sides = text.source.renumbered(source), text.target.renumbered(target)
     return ParallelCorpus(text.pairs, *sides, text.dropped)
+
+
+def _side(
+    sentences: list[str], tokenizer: Tokenizer, vocab_size: int | None, min_count: int | None
+) -> Corpus:
+    """Exactly one sentence for each string, with a vocabulary of their own."""
+    tokens = tokenizer.all_tokens
+    if tokens is not None:
+        return Corpus.from_sentences(sentences, Vocabulary(tokens, tokenizer, unk=None))
+    words = Vocabulary(chain.from_iterable(map(tokenizer.tokenize, sentences)), tokenizer)
+    corpus = Corpus.from_sentences(sentences, words)
+    return corpus.limited(vocab_size=vocab_size, min_count=min_count)
 
 
 def _numbered(pair: Pair | Sequence[str], line: int) -> Pair:

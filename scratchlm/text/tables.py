@@ -11,7 +11,14 @@ from typing import NamedTuple, TypeAlias
 from scratchlm.errors import InputError, import_extra
 from scratchlm.storage import PathLike
 from scratchlm.text.compression import format_suffix
-from scratchlm.text.files import DEFAULT_ENCODING, QUOTED_CELL, file_name, open_bytes, read_lines
+from scratchlm.text.files import (
+    DEFAULT_ENCODING,
+    QUOTED_CELL,
+    Reading,
+    file_name,
+    open_bytes,
+    read_lines,
+)
 
 Fields: TypeAlias = dict[str, object]
 """One record: a JSON object, or a table's row under the names of its columns."""
@@ -95,10 +102,10 @@ def named_rows(header: Row, rows: Iterable[Row], name: str) -> Iterator[tuple[in
         yield line, dict(zip(names, cells, strict=False))
 
 
-def parquet_rows(path: PathLike) -> Iterator[tuple[int, Fields]]:
+def parquet_rows(path: PathLike, reading: Reading | None = None) -> Iterator[tuple[int, Fields]]:
     """The rows of a Parquet file, each with its number, counting from 1."""
     parquet = import_extra("pyarrow.parquet", "data")
-    with open_bytes(path) as file:
+    with open_bytes(path, reading) as file:
         try:
             table = parquet.ParquetFile(
                 file if file.seekable() else io.BytesIO(file.read()),

@@ -1,6 +1,7 @@
 import bz2
 import gzip
 import lzma
+import textwrap
 
 import numpy as np
 import pytest
@@ -8,9 +9,10 @@ from hypothesis import given, strategies as st
 from numpy.testing import assert_array_equal
 
 from scratchlm import Corpus, Tokenizer, Vocabulary
-from scratchlm.errors import InputError, OutputError, SettingsError
+from scratchlm.errors import InputError, OutputError, ScratchlmWarning, SettingsError
 from scratchlm.text.corpus import as_corpus
 from scratchlm.text.sample import sample_text, write_sample
+from scratchlm.text.word_list import read_word_list
 
 TEXT = "the café\nthe b a\n"
 TOKENS = ["the", "café", "</s>", "the", "b", "a", "</s>"]
@@ -80,8 +82,8 @@ def test_files_as_people_save_them(tmp_path, name, content, encoding):
         ("a.txt", b"", "is empty"),
         ("a.txt", b" \n\n", "is empty"),
         ("a.txt", b"a\0b", "binary"),
-        ("a.txt", TEXT.encode("cp1252"), "--encoding"),
-        ("a.txt", TEXT.encode("utf-16"), "--encoding"),
+        ("a.txt", TEXT.encode("cp1252"), "pass encoding"),
+        ("a.txt", TEXT.encode("utf-16"), "pass encoding"),
         ("a.gz", b"plain", "cannot read"),
         ("a.xz", lzma.compress(TEXT.encode())[:-9], "cannot read"),
     ],
@@ -130,3 +132,56 @@ def test_the_sample_is_held_out_and_replaces_nothing(tmp_path):
     with pytest.raises(OutputError, match="other text"):
         write_sample(tmp_path)
     assert (tmp_path / "test.txt").read_text() == "mine"
+
+
+@given(st.lists(st.integers(1, 300), min_size=2, max_size=60), st.floats(0.01, 0.6))
+def test_spread_blocks_lose_no_word_and_keep_the_order(lengths, fraction):
+    words = iter(range(sum(lengths)))
+    corpus = Corpus.from_text([[str(next(words)) for _ in range(n)] for n in lengths])
+    parts = corpus.split(fraction, spread=True)
+    rest, held = ([int(word) for word in tokens(part) if word != "</s>"] for part in parts)
+    assert sorted(rest + held) == list(range(sum(lengths)))
+    assert (rest, held) == (sorted(rest), sorted(held))
+
+
+def test_spread_blocks_sample_a_books_licence_only_in_proportion():
+    corpus = Corpus.from_text(["once upon a time"] * 9000 + ["all rights are reserved"] * 1000)
+    for spread, share in [(False, 1), (True, 0.1)]:
+        held = tokens(corpus.split(0.05, spread=spread)[1])
+        assert len(held) == pytest.approx(2500, rel=0.05)
+        assert held.count("reserved") / held.count("</s>") == pytest.approx(share, abs=0.02)
+        assert held.count("once") == held.count("time")
+
+
+def test_shuffling_keeps_a_records_lines_together(tmp_path):
+    (tmp_path / "a.jsonl").write_text("".join(f'{{"text": "{i}\\nend {i}"}}\n' for i in range(40)))
+    (tmp_path / "empty.txt").touch()
+    corpus = Corpus.from_files(tmp_path).limited(min_count=1).split(0.25)[0]
+    lines = corpus.vocabulary.decode(corpus.shuffled(np.random.default_rng(0)).ids).splitlines()
+    assert lines[1::2] == [f"end {i}" for i in lines[::2]]
+    assert sorted(map(int, lines[::2])) == list(range(30)) != list(map(int, lines[::2]))
+
+
+def test_hard_wrapped_text_gets_a_suggestion(tmp_path, recwarn):
+    paragraph = "It was a long and rather dull evening, and nobody had much to say. " * 9
+    (tmp_path / "plain.txt").write_text(f"{paragraph[:66]}\n{paragraph[:66]}\n\n" * 20)
+    (tmp_path / "book.txt").write_text(f"{textwrap.fill(paragraph, 72)}\n\n" * 5)
+    Corpus.from_files(tmp_path / "plain.txt")
+    assert len(Corpus.from_files(tmp_path / "book.txt", Tokenizer(unit="paragraph"))) == 5
+    assert not recwarn
+    with pytest.warns(ScratchlmWarning, match=r"hard-wrapped.*unit paragraph"):
+        Corpus.from_files(tmp_path / "book.txt")
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.txt", "<s>\r\nThe\r\n\r\ncafe\u0301 the\r\n"),
+        ("a.txt", "the 20\ncafé\t3\n"),
+        ("a.csv", "the,20\ncafé,3\n"),
+    ],
+)
+def test_a_word_list(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content.encode())
+    tokenizer = Tokenizer(lowercase=True)
+    assert read_word_list(tmp_path / name, tokenizer) == Vocabulary(["the", "café"], tokenizer)

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from scratchlm import ParallelCorpus
@@ -88,3 +89,15 @@ def test_a_stray_carriage_return_keeps_the_pairs_aligned(tmp_path):
     with pytest.warns(ScratchlmWarning, match="carriage return"):
         corpus = read(tmp_path, "a\rb\nc\n", "x\ny\rz\n")
     assert sides(corpus) == ["a b\nc\n", "x\ny z\n"]
+
+
+def test_pairs_stay_aligned_when_held_out_or_shuffled():
+    corpus = ParallelCorpus.from_pairs([(f"{i}", f"to {i}") for i in range(400)])
+    assert [pair.line for pair in corpus.split(0.1)[1].pairs] == list(range(361, 401))
+    rest, held = corpus.split(0.1, spread=True)
+    assert [sum(pair.line <= 100 * n for pair in held.pairs) for n in (1, 2, 4)] == [10, 20, 40]
+    shuffled = rest.shuffled(np.random.default_rng(0))
+    sources, targets = (side.splitlines() for side in sides(shuffled))
+    assert [f"to {i}" for i in sources] == targets == [pair.target for pair in shuffled.pairs]
+    assert sorted(shuffled.pairs) == sorted(rest.pairs)
+    assert shuffled.pairs != rest.pairs
