@@ -14,14 +14,21 @@ need() {
     apt-get install -y -qq --no-install-recommends "${@:2}" >/dev/null
 }
 
-# wheels FOLDER PIP_ARGUMENT...: install the project's requirements for another platform's Python.
+# listed SECTION KEY: a list of requirements in setup.cfg, less those for particular platforms.
+listed() {
+  python3 -c 'import configparser, sys
+setup = configparser.ConfigParser()
+setup.read("setup.cfg")
+print(*(line for line in setup.get(*sys.argv[1:]).splitlines() if ";" not in line))' "$@"
+}
+
+# wheels FOLDER PIP_ARGUMENTS: install the project's requirements, and more, for another Python.
+# REQUIRE="numpy==1.26.4" in the environment chooses a version.
 wheels() {
-  local folder=$1 required wanted
-  mapfile -t required < <(sed -n '/^install_requires/,/^$/s/^ \+\([a-z][^;]*\)$/\1/p' setup.cfg)
-  wanted="${required[*]} $*"
-  [ "$(cat "$cache/installed" 2>/dev/null)" = "$wanted" ] && return
-  rm -rf "$folder"
-  python3 -m pip install -q --no-compile --only-binary :all: --target "$folder" \
-    "${required[@]}" "${@:2}"
-  echo "$wanted" >"$cache/installed"
+  local wanted
+  read -ra wanted <<<"$(listed options install_requires) ${REQUIRE:-} ${*:2}"
+  [ "$(cat "$cache/installed" 2>/dev/null)" = "${wanted[*]}" ] && return
+  rm -rf "$1" "$cache/installed"
+  python3 -m pip install -q --no-compile --only-binary :all: --target "$1" "${wanted[@]}"
+  echo "${wanted[*]}" >"$cache/installed"
 }
