@@ -10,10 +10,13 @@ from scratchlm.cli.parser import Parser, given
 from scratchlm.cli.printing import print_result
 from scratchlm.inference.scoring import evaluate
 from scratchlm.ngram.settings import NgramSettings, require_room
+from scratchlm.storage import check_model_name
+from scratchlm.text.compression import format_suffix
+from scratchlm.text.tokenizers import Tokenizer
 
 _LISTS = {"lambdas": (float, "X"), "cutoffs": (int, "N")}
 _BYTES_PER_TOKEN = 8
-"""Generous, so that a file is refused unread only if it is sure not to fit."""
+"""More than in most text, so a file is refused before it is read only if it cannot fit."""
 
 
 @dataclass(frozen=True)
@@ -39,17 +42,29 @@ def add_train(parser: Parser) -> None:
 
 def _train(args: Namespace) -> None:
     settings = given(args, NgramSettings)
-    NgramSettings(**settings)  # Mistakes are refused before any text is read.
+    chosen = NgramSettings(**settings)  # Mistakes are refused before any text is read.
     _Shared(**given(args, _Shared))
+    is_arpa = format_suffix(args.output) == ".arpa"
+    if is_arpa:
+        from scratchlm.ngram.arpa import writing
+
+        writing.check_settings(chosen.smoothing, Tokenizer(args.kind or Tokenizer.kind))
+    else:
+        check_model_name(args.output)
     size = sum(path.stat().st_size for path in map(Path, args.text) if path.is_file())
     require_room(size / _BYTES_PER_TOKEN)
     corpus = read_training_text(args)
+    if is_arpa:
+        writing.check_vocabulary(corpus.vocabulary)
     valid = read_valid_text(args, corpus.vocabulary)
 
     from scratchlm.ngram.estimation import train_ngram
 
     model = train_ngram(corpus, valid=valid, **settings)
-    model.save(args.output)
+    if is_arpa:
+        writing.write_arpa(model, args.output)
+    else:
+        model.save(args.output)
     result = {"output": args.output, **model.describe(), "tokens": len(corpus.ids)}
     if valid is not None and model.normalized:
         result["valid_perplexity"] = evaluate(model, valid).perplexity

@@ -13,7 +13,7 @@ from scratchlm.ngram.phrases import Phrase, phrase_tokens
 from scratchlm.ngram.settings import NgramSettings, require_room
 from scratchlm.ngram.trie import Trie
 from scratchlm.text.corpus import Corpus, Text
-from scratchlm.text.vocabulary import BOS, Vocabulary
+from scratchlm.text.vocabulary import Vocabulary
 
 
 class NgramCounts:
@@ -34,7 +34,7 @@ class NgramCounts:
         return f"<NgramCounts of order {self.order}, {np.count_nonzero(self._count):,} n-grams>"
 
     def __getitem__(self, ngram: Phrase) -> int:
-        tokens = phrase_tokens(ngram, self.vocabulary.tokenizer)
+        tokens = phrase_tokens(ngram, self.vocabulary)
         self._check_length(len(tokens))
         if not all(token in self.vocabulary for token in tokens):
             return 0
@@ -69,6 +69,11 @@ class NgramCounts:
         merged = object.__new__(NgramCounts)
         merged.order, merged.vocabulary = self.order, self.vocabulary
         if self.vocabulary != other.vocabulary:
+            if not (
+                self.vocabulary.has_usual_special_tokens
+                and other.vocabulary.has_usual_special_tokens
+            ):
+                raise InputError("these counts differ in vocabulary: read both texts with one")
             words = Counter({word: count for (word,), count in self.items(1)})
             words.update({word: count for (word,), count in other.items(1)})
             ranked = Vocabulary.from_counts(words)
@@ -110,18 +115,22 @@ def _count(corpus: Corpus, order: int) -> tuple[Trie, Ids, Ids]:
     If positions are sorted by their (n − 1)-grams, then stepping each one word to the left and
     sorting by that word alone sorts them by their n-grams. So each order takes linear time.
     """
-    size = len(corpus.vocabulary)
+    size, start = len(corpus.vocabulary), corpus.vocabulary.start_id
     require_room(len(corpus.ids) + len(corpus))
-    tokens = np.insert(corpus.ids, corpus.offsets[:-1], BOS)
-    positions, node_at, scratch = np.empty_like(tokens), tokens + 1, np.empty_like(tokens)
-    unsorted = np.arange(len(tokens), dtype=np.int32)
+    tokens = np.insert(corpus.ids, corpus.offsets[:-1], start)
+    positions, node_at, scratch = np.empty_like(corpus.ids), tokens + 1, np.empty_like(tokens)
+    # No n-gram extends to the left of `<s>`. Its id may also be that of `</s>`.
+    starts = corpus.offsets[:-1] + np.arange(len(corpus))
+    unsorted = np.delete(np.arange(len(tokens), dtype=np.int32), starts)
     edges = kernels.sort_by_word(unsorted, tokens, size, positions, scratch)
     words: list[Ids] = [np.arange(size, dtype=np.int32)]
     children: list[Ids] = [np.array([size])]
     counts, suffixes = [np.diff(edges)], [np.full(size, ROOT, np.int32)]
+    counts[0][start] = len(corpus)
     low, high = 1, 1 + size  # The nodes of the order below.
     for n in range(2, order + 1):
-        unsorted = np.delete(positions, slice(edges[BOS], edges[BOS + 1]))  # Nothing precedes <s>.
+        at_start = slice(edges[start], edges[start + 1]) if n > 2 else slice(0)
+        unsorted = np.delete(positions, at_start)
         unsorted -= 1
         positions = positions[: len(unsorted)]
         edges = kernels.sort_by_word(unsorted, tokens, size, positions, scratch)

@@ -2,13 +2,13 @@
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
-from typing import Any
 
 import numpy as np
 
 from scratchlm._arrays import Floats
+from scratchlm._settings import suggests_keywords
 from scratchlm.errors import ScratchlmWarning, SettingsError
 from scratchlm.ngram import smoothing
 from scratchlm.ngram.counts import NgramCounts
@@ -19,25 +19,30 @@ from scratchlm.ngram.settings import NgramSettings
 from scratchlm.ngram.smoothing import STUPID_WEIGHT, Estimate, Level
 from scratchlm.ngram.table import BackoffTable
 from scratchlm.text.corpus import Corpus, Text, as_corpus
-from scratchlm.text.vocabulary import BOS, UNK
 
 
+@suggests_keywords
 def train_ngram(
     text: Corpus | NgramCounts | Text,
     order: int | None = None,
     smoothing: str = NgramSettings.smoothing,
     *,
     valid: Corpus | Text | None = None,
-    **settings: Any,
+    k: float | None = None,
+    discount: float | None = None,
+    lambdas: Sequence[float] | float | None = None,
+    cutoffs: Sequence[int] | int | None = None,
+    prune: float | None = None,
+    closed_vocabulary: bool = False,
 ) -> NgramModel:
     """Estimate a model from a text, or from its counts. The order is 3, or that of the counts.
 
-    Only `jelinek-mercer` reads `valid`, to fit its weights. The other keywords are `k`,
-    `discount`, `lambdas`, `cutoffs`, `prune` and `closed_vocabulary`: see docs/ngram.md.
+    Only `jelinek-mercer` reads `valid`, to fit its weights. `NgramSettings` and docs/ngram.md
+    explain the other keywords.
     """
     if order is None:
         order = text.order if isinstance(text, NgramCounts) else NgramSettings.order
-    chosen = NgramSettings(order, smoothing, **settings)
+    chosen = NgramSettings.pick(locals())
     counts = text if isinstance(text, NgramCounts) else NgramCounts(text, order)
     if counts.order != order:
         raise SettingsError(f"these counts are of order {counts.order}: leave out order={order}")
@@ -51,7 +56,7 @@ def train_ngram(
             chosen = replace(chosen, lambdas=fit_lambdas(counts, held_out, uniform))
 
     table, discounts = estimate(counts, uniform, lambda level, n: _smooth(level, n, chosen))
-    if smoothing == "stupid-backoff":  # The one method that also charges for an unseen context.
+    if smoothing == "stupid-backoff":  # Only this method has a weight for unseen contexts.
         table = replace(table, log_unseen=math.log(STUPID_WEIGHT))
         table.log_backoff[1:] = table.log_unseen
     if chosen.cutoffs:
@@ -83,9 +88,12 @@ def _smooth(level: Level, n: int, settings: NgramSettings) -> Estimate:
 
 def uniform_distribution(counts: NgramCounts, closed: bool) -> Floats:
     """1 / V for each word that can be predicted, and 0 for the others. Shape: (words,)."""
-    possible = np.ones(len(counts.vocabulary))
-    possible[BOS] = 0
-    possible[UNK] = not closed or counts._count[1 + UNK] > 0
+    vocabulary = counts.vocabulary
+    possible = np.ones(len(vocabulary))
+    if vocabulary.never_predicted is not None:
+        possible[vocabulary.never_predicted] = 0
+    if closed and vocabulary.unk_id is not None:
+        possible[vocabulary.unk_id] = counts._count[1 + vocabulary.unk_id] > 0
     return possible / possible.sum()
 
 
@@ -125,7 +133,7 @@ def estimate(
     if fell_back:
         _warn(
             f"the counts of order {', '.join(fell_back)} give no usable discounts, as is usual "
-            "for characters, little text or a cut vocabulary: fixed ones are used there",
+            "for characters, subwords, little text or few words: fixed ones are used there",
             depth=2,
         )
     return BackoffTable(trie, log_prob, log_backoff), discounts
@@ -138,17 +146,17 @@ def fit_lambdas(counts: NgramCounts, valid: Corpus, uniform: Floats) -> list[flo
 
         λₙ ← E[tokens that order n produced] / E[tokens that reached order n]
 
-    An order whose context is unseen always hands down, and is not counted. One imagined token
-    of each kind keeps every λ strictly between 0 and 1.
+    An order whose context is unseen always hands down, and is not counted. Adding one to
+    the count of each outcome keeps every λ strictly between 0 and 1.
     """
     trie, count, ids = counts._trie, counts._count, valid.ids
     own = np.zeros((trie.order, len(ids)))  # c(hw) / c(h)
     seen = np.ones(own.shape, bool)
     nodes = ids + 1
-    own[0] = count[nodes] / (count[trie.level(1)].sum() - count[1 + BOS])
+    own[0] = count[nodes] / count[trie.level(1)][uniform > 0].sum()
     for n in range(1, trie.order):
         contexts = np.roll(nodes, 1)  # The n-gram that ends just before each token.
-        contexts[valid.offsets[:-1]] = 1 + BOS if n == 1 else UNSEEN
+        contexts[valid.offsets[:-1]] = 1 + valid.vocabulary.start_id if n == 1 else UNSEEN
         seen[n] = (contexts != UNSEEN) & (count[contexts] > 0)
         nodes = np.full_like(ids, UNSEEN)
         nodes[seen[n]] = trie.children(contexts[seen[n]], ids[seen[n]])

@@ -1,14 +1,13 @@
 """The hot loops of counting and scoring. `trie.py` explains the arrays.
 
-Kernels check no bounds. The classes that call them do. Those also allocate the largest arrays,
-because NumPy asks the system for huge pages, which makes random access far cheaper.
+Kernels check no bounds, so the classes that call them must. Those classes also allocate the
+largest arrays, because NumPy asks the system for huge pages, which make random access faster.
 """
 
 import numpy as np
 
 from scratchlm._arrays import Floats, Ids
 from scratchlm._jit import inline, kernel
-from scratchlm.text.vocabulary import BOS, EOS
 
 ROOT = 0
 """The node of the empty n-gram. Word w's unigram is node 1 + w."""
@@ -18,7 +17,7 @@ UNSEEN = -1
 _LANES = 256
 
 index = np.uint32
-"""An unsigned index spares Numba its test for a negative one."""
+"""Numba checks every signed index for being negative. It skips that for an unsigned one."""
 
 
 @kernel
@@ -111,6 +110,8 @@ def score(
     log_unseen: float,
     order: int,
     ids: Ids,
+    start_id: int,
+    end_id: int,
 ) -> Floats:
     """log p of each token of whole sentences: the back-off rule, from unigrams up.
 
@@ -119,10 +120,10 @@ def score(
     """
     scores, deepest = np.empty(len(ids)), np.zeros(len(ids), np.uint8)
     at, contexts, words = np.arange(len(ids), dtype=np.uint32), np.empty_like(ids), ids.copy()
-    previous = EOS
+    previous = end_id
     for t in range(len(ids)):
         scores[t] = log_prob[index(1 + ids[t])]
-        contexts[t] = 1 + (BOS if previous == EOS else previous)
+        contexts[t] = 1 + (start_id if previous == end_id else previous)
         previous = ids[t]
     live = len(ids)
     for n in range(1, order):
@@ -141,14 +142,14 @@ def score(
         for i in range(found):
             token = at[i]
             at[index(live)], contexts[index(live)] = token + 1, nodes[i]
-            live += ids[token] != EOS
+            live += ids[token] != end_id
         for i in range(live):
             words[i] = ids[at[i]]
     if log_unseen:
         before = 1
         for t in range(len(ids)):
             scores[t] += log_unseen * (min(before, order - 1) - deepest[t])
-            before = 1 if ids[t] == EOS else before + 1
+            before = 1 if ids[t] == end_id else before + 1
     return scores
 
 
@@ -171,6 +172,7 @@ def distributions(
     log_backoff: Floats,
     log_unseen: float,
     histories: Ids,
+    start_id: int,
 ) -> Floats:
     """log p of every word after each history. Shapes: (batch, order − 1) -> (batch, V)."""
     unigrams = log_prob[1 : first_child[1]]
@@ -180,7 +182,7 @@ def distributions(
     for b in range(len(histories)):
         history, row = histories[b], result[b]
         start = 0
-        while start + 1 < width and history[start + 1] == BOS:  # `<s> <s>` is one `<s>`.
+        while start + 1 < width and history[start + 1] == start_id:  # `<s> <s>` is one `<s>`.
             start += 1
         # weights[i] is the cost of backing off from the whole history to history[i:].
         weights[start] = 0

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,18 +10,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scratchlm._arrays import Floats, Ids, State, checked_ids
-from scratchlm.errors import InputError, ScratchlmWarning
+from scratchlm.errors import InputError, ScratchlmWarning, quote
 from scratchlm.inference.protocol import LanguageModel
 from scratchlm.ngram.kernels import UNSEEN
-from scratchlm.ngram.phrases import Phrase, phrase_tokens
+from scratchlm.ngram.phrases import Phrase, listed_tokens, phrase_tokens
 from scratchlm.ngram.pruning import prune_by_entropy
 from scratchlm.ngram.settings import MAX_ORDER, NgramSettings
 from scratchlm.ngram.table import BackoffTable
 from scratchlm.ngram.trie import Trie
 from scratchlm.storage import Record, Savable
 from scratchlm.text.corpus import Corpus
-from scratchlm.text.tokenizer import without_markers
-from scratchlm.text.vocabulary import BOS, EOS, Vocabulary
+from scratchlm.text.tokenizers import without_markers
+from scratchlm.text.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)
@@ -75,20 +75,21 @@ class NgramModel(LanguageModel, Savable):
         A context of under n − 1 words that does not start with `<s>` asks a lower order.
         """
         vocabulary = self.vocabulary
-        tokens = [word] if word in vocabulary else phrase_tokens(word, vocabulary.tokenizer)
+        tokens = [word] if word in vocabulary else phrase_tokens(word, vocabulary)
         if len(tokens) != 1:
-            raise InputError(f"{word!r} is {len(tokens)} tokens: ask about one at a time")
-        history = vocabulary.encode(phrase_tokens(context, vocabulary.tokenizer)).tolist()
+            raise InputError(f"{quote(word)} is {len(tokens)} tokens: ask about one at a time")
+        history = vocabulary.encode(phrase_tokens(context, vocabulary)).tolist()
         return self._trace(history, vocabulary.id(tokens[0])).prob
 
     def trace(self, sentence: Phrase) -> list[TokenTrace]:
         """The back-off path of each token of one sentence, `</s>` included."""
-        tokenizer = self.vocabulary.tokenizer
+        vocabulary = self.vocabulary
         if isinstance(sentence, str):
-            tokens = tokenizer.tokenize(sentence)
+            ids = Corpus.from_sentences([sentence], vocabulary).ids.tolist()
         else:
-            tokens = without_markers(phrase_tokens(sentence, tokenizer))
-        ids = [BOS, *self.vocabulary.encode(tokens).tolist(), EOS]
+            tokens = without_markers(listed_tokens(sentence, vocabulary))
+            ids = [*vocabulary.encode(tokens).tolist(), vocabulary.end_id]
+        ids.insert(0, vocabulary.start_id)
         return [self._trace(ids[max(t - self.order, 0) : t], ids[t]) for t in range(1, len(ids))]
 
     def _trace(self, history: Sequence[int], token: int) -> TokenTrace:
@@ -108,34 +109,38 @@ class NgramModel(LanguageModel, Savable):
 
     def _context(self, history: Sequence[int]) -> list[int]:
         """The last n − 1 words, or those since the sentence's start with one `<s>`."""
+        start, end = self.vocabulary.start_id, self.vocabulary.end_id
         context: list[int] = []
         for token in history[max(len(history) - self.order + 1, 0) :]:
-            context = [BOS] if token in (BOS, EOS) else [*context, token]
+            context = [start] if token in (start, end) else [*context, token]
         return context
 
     def pruned(self, threshold: float) -> "NgramModel":
         """A smaller model, by relative-entropy pruning. Try thresholds from 1e-8 to 1e-6."""
         NgramSettings(smoothing=self.smoothing or NgramSettings.smoothing, prune=threshold)
-        table = prune_by_entropy(self._table, threshold)
+        start, end = self.vocabulary.start_id, self.vocabulary.end_id
+        table = prune_by_entropy(self._table, threshold, start, end)
         return NgramModel(self.vocabulary, table, {**self._details, "prune": float(threshold)})
 
     def start(self, batch: int = 1) -> State:
-        return (np.full((batch, self.order - 1), BOS, np.int32),)
+        return (np.full((batch, self.order - 1), self.vocabulary.start_id, np.int32),)
 
     def log_probs(self, state: State) -> Floats:
-        return self._table.distributions(self._histories(state))
+        return self._table.distributions(self._histories(state), self.vocabulary.start_id)
 
     def advance(self, state: State, ids: ArrayLike) -> State:
         histories, ids = self._histories(state), checked_ids(ids, len(self.vocabulary))
         if ids.shape != (len(histories),):
             raise InputError(f"{len(histories)} states take one id each, not shape {ids.shape}")
         advanced = np.concatenate([histories, ids[:, None]], axis=1)[:, 1:]
-        advanced[(ids == EOS) | (ids == BOS)] = BOS
+        start, end = self.vocabulary.start_id, self.vocabulary.end_id
+        advanced[(ids == end) | (ids == start)] = start
         return (advanced,)
 
     def read(self, ids: Ids) -> State:
         context = self._context(checked_ids(ids, len(self.vocabulary)).tolist())
-        return (np.array([[BOS] * (self.order - 1 - len(context)) + context], np.int32),)
+        padding = [self.vocabulary.start_id] * (self.order - 1 - len(context))
+        return (np.array([padding + context], np.int32),)
 
     def _histories(self, state: State) -> Ids:
         histories = checked_ids(state[0], len(self.vocabulary))
@@ -145,14 +150,15 @@ class NgramModel(LanguageModel, Savable):
 
     def score(self, corpus: Corpus, *, stream: bool = True) -> Floats:
         self.check_vocabulary(corpus)
-        scores = self._table.score(corpus.ids)
+        scores = self._table.score(corpus.ids, self.vocabulary.start_id, self.vocabulary.end_id)
         if stream and scores.min() == -np.inf:  # A stream is scored for its perplexity.
-            warnings.warn(self._blame(corpus, scores), ScratchlmWarning, stacklevel=2)
+            warnings.warn(self._explain_infinity(corpus, scores), ScratchlmWarning, stacklevel=2)
         return scores
 
-    def _blame(self, corpus: Corpus, scores: Floats) -> str:
+    def _explain_infinity(self, corpus: Corpus, scores: Floats) -> str:
         t = int(scores.argmin())
-        context = self._context([BOS, *corpus.ids[max(t - self.order, 0) : t].tolist()])
+        before = corpus.ids[max(t - self.order, 0) : t].tolist()
+        context = self._context([self.vocabulary.start_id, *before])
         ngram = " ".join(self.vocabulary.tokens([*context, corpus.ids[t]]))
         cure = "choose another --smoothing" if self.smoothing == "mle" else "use an open vocabulary"
         return (
@@ -180,9 +186,11 @@ class NgramModel(LanguageModel, Savable):
         return Record("ngram", header, arrays)
 
     @classmethod
-    def from_record(cls, record: Record, **user_code: Any) -> "NgramModel":
-        """The inverse of `to_record`."""
-        vocabulary = Vocabulary.from_json(record.header["vocabulary"])
+    def from_record(
+        cls, record: Record, *, classes: Mapping[str, object] | None = None, **user_code: object
+    ) -> "NgramModel":
+        """The inverse of `to_record`. `classes` holds a user's tokenizer class by name."""
+        vocabulary = Vocabulary.from_json(record.header["vocabulary"], classes)
         trie = Trie(*(record.array(n, np.int32, None) for n in ("word", "first_child", "starts")))
         trie.check(len(vocabulary))
         table = BackoffTable(

@@ -7,7 +7,6 @@ import numpy as np
 from scratchlm._arrays import Floats, Ids, Mask
 from scratchlm.ngram.table import BackoffTable
 from scratchlm.ngram.trie import Trie
-from scratchlm.text.vocabulary import BOS, EOS
 
 _TINY = 1e-9
 """Stands in for a remainder that rounding has pushed to 0 or below."""
@@ -26,8 +25,10 @@ def apply_cutoffs(
     return _renormalize(_subset(table, keep)) if normalized else _subset(table, keep)
 
 
-def prune_by_entropy(table: BackoffTable, threshold: float) -> BackoffTable:
-    """Drop each n-gram whose loss alone would raise the model's own perplexity by under this share.
+def prune_by_entropy(
+    table: BackoffTable, threshold: float, start_id: int, end_id: int
+) -> BackoffTable:
+    """Drop each n-gram whose removal alone would raise the perplexity by less than this share.
 
     That share is eᴰ − 1, where D is the relative entropy between the two models (Stolcke, 1998).
     Without hw, the context's weight α becomes α′, so w changes, and so does all that backs off:
@@ -38,7 +39,7 @@ def prune_by_entropy(table: BackoffTable, threshold: float) -> BackoffTable:
     trie = table.trie
     keep = np.ones(len(trie), bool)
     p_context = np.exp(table.log_prob[trie.level(1)], dtype=np.float64)
-    p_context[BOS] = p_context[EOS]  # As many sentences start as end.
+    p_context[start_id] = p_context[end_id]  # As many sentences start as end.
     suffixes = {}
     for n, suffix, log_lower in table.lower_orders():
         p, lower = np.exp(table.log_prob[trie.level(n)], dtype=np.float64), np.exp(log_lower)
@@ -77,6 +78,6 @@ def _renormalize(table: BackoffTable) -> BackoffTable:
 
 
 def _remainder(trie: Trie, n: int, p: Floats) -> Floats:
-    """1 − Σ p over each context's n-grams: left(h) for p(w | h), and room(h) for p(w | h′)."""
+    """1 − Σ_w p over each context's n-grams: left(h) for p(w | h), and room(h) for p(w | h′)."""
     total = np.bincount(trie.context_of(n), p, len(trie.followers(n - 1)))
     return np.maximum(1 - total, _TINY)

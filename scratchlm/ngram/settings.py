@@ -3,11 +3,13 @@
 import numbers
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar
 
 from scratchlm._machine import require_memory
 from scratchlm._settings import Settings, flag, setting
 from scratchlm.errors import SettingsError, TooLargeError
+
+Number = TypeVar("Number", int, float)
 
 MAX_ORDER = 32
 SMOOTHINGS = (
@@ -74,7 +76,7 @@ class NgramSettings(Settings):
                     "try 0 0 1, and drop rare words with --min-count"
                 )
 
-    def _for_each_order(self, name: str, accepted: type, kind: type) -> list[Any]:
+    def _for_each_order(self, name: str, accepted: type, kind: type[Number]) -> list[Number]:
         given = getattr(self, name)
         values = list(given) if isinstance(given, Iterable) else [given]
         if not 1 <= len(values) <= self.order or not all(isinstance(v, accepted) for v in values):

@@ -15,7 +15,7 @@ from scratchlm._arrays import Floats, Ids
 
 STUPID_WEIGHT = 0.4
 KATZ_LIMIT = 5
-"""Katz trusts counts above this."""
+"""Katz does not discount counts above this."""
 
 
 @dataclass(frozen=True)
@@ -115,8 +115,9 @@ def kneser_ney(level: Level, discounts: Sequence[float] | None = None) -> Estima
 
 
 def subtract(level: Level, a: Ids, discounts: Sequence[float]) -> tuple[Floats, Floats]:
-    """p(w | h) = (a − D(a)) / Σa + γ(h) p(w | h′), where γ(h) = ΣD(a) / Σa is what was taken.
+    """p(w | h) = (a − D(a)) / Σ_w a + γ(h) p(w | h′), where γ(h) = Σ_w D(a) / Σ_w a.
 
+    γ(h) is the share of the counts that the discounts took.
     The discounts are for a = 1, 2, …, and the last also serves every larger count.
     """
     taken = np.array([0, *discounts])[np.minimum(a, len(discounts))]
@@ -130,16 +131,16 @@ def subtract(level: Level, a: Ids, discounts: Sequence[float]) -> tuple[Floats, 
 def katz(level: Level) -> Estimate:
     """p(w | h) = d_c c(hw) / c(h) if hw was seen, and α(h) p(w | h′) if not.
 
-    d_c is Good-Turing's discount, and α(h) = (1 − Σ p(w | h)) / (1 − Σ p(w | h′)), where both
-    sums are over the words seen after h.
+    d_c is Good-Turing's discount, and α(h) = (1 − Σ_w p(w | h)) / (1 − Σ_w p(w | h′)), where
+    both sums are over the words seen after h.
     """
     c, h = level.c, level.h
     ratios, fell_back = good_turing(c)
     kept = c * np.array([1, *ratios, 1])[np.minimum(c, KATZ_LIMIT + 1)]
     total, total_kept = level.sum(c), level.sum(kept)
-    # If all of a context's counts are trusted, one more event makes room for unseen words.
+    # If none of a context's counts is discounted, one more event makes room for unseen words.
     total += total_kept == total
-    # A context that every word followed has nobody to leave anything to.
+    # If every word has followed a context, no probability needs to be kept for unseen ones.
     complete = level.sum(c > 0) == level.V
     p = np.where(complete[h], c / level.sum(c)[h], kept / total[h])
     room = np.maximum(1 - level.sum(level.lower * (c > 0)), 1e-15)

@@ -28,13 +28,13 @@ class BackoffTable:
     log_backoff: Floats
     log_unseen: float = 0.0
 
-    def score(self, ids: Ids) -> Floats:
+    def score(self, ids: Ids, start_id: int, end_id: int) -> Floats:
         """log p of each token of whole sentences."""
-        return kernels.score(*self._arrays(), self.trie.order, ids)
+        return kernels.score(*self._arrays(), self.trie.order, ids, start_id, end_id)
 
-    def distributions(self, histories: Ids) -> Floats:
+    def distributions(self, histories: Ids, start_id: int) -> Floats:
         """log p of every word. Shapes: (batch, order − 1) -> (batch, V)."""
-        return kernels.distributions(*self._arrays(), histories)
+        return kernels.distributions(*self._arrays(), histories, start_id)
 
     def _arrays(self) -> tuple[Ids, Ids, Floats, Floats, float]:
         trie = self.trie

@@ -76,6 +76,11 @@ class Vocabulary:
         """The start token's id, unless that token also ends a text."""
         return None if self.start_id == self.end_id else self.start_id
 
+    @property
+    def has_usual_special_tokens(self) -> bool:
+        """Whether the special tokens are `<unk>`, `<s>` and `</s>`, with the ids 0, 1 and 2."""
+        return self._special == _USUAL
+
     @classmethod
     def from_counts(
         cls,
@@ -207,7 +212,7 @@ class Vocabulary:
         """The vocabulary as a model file's header holds it."""
         saved = tokenizer_to_json(self.tokenizer)
         # Older releases refuse a key that they do not know here. Elsewhere they would ignore it.
-        special = {} if self._special == _USUAL else {"special tokens": self._special}
+        special = {} if self.has_usual_special_tokens else {"special tokens": self._special}
         return {"tokenizer": {**saved, **special}, "words": self.words}
 
     @classmethod

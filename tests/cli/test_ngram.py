@@ -9,6 +9,7 @@ import scratchlm
 from scratchlm import _machine
 from scratchlm.cli import ngram
 from scratchlm.ngram.settings import SMOOTHINGS
+from scratchlm.text.files import read_lines
 from tests.contract import HELD_OUT, TEXT
 
 
@@ -93,3 +94,32 @@ def test_a_text_too_large_for_memory_is_refused_unread(train, tmp_path, monkeypa
 def test_help_waits_for_nothing_heavy():
     check = "import sys, scratchlm.cli.ngram, scratchlm.cli.mix; sys.exit('numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+
+
+@pytest.mark.parametrize("name", ["lm.arpa", "lm.arpa.gz", "LM.ARPA.XZ"])
+def test_an_output_named_arpa_is_arpa(name, train, cli):
+    expected = train("--valid", "valid.txt").json()["valid_perplexity"]
+    assert train("-o", name).json()["output"] == name
+    assert next(read_lines(name)) == "\\data\\"
+    assert cli("eval", name, "valid.txt", "--json").json()["perplexity"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["-o", "lm.arpa", "--smoothing", "mle"], "ARPA cannot express mle"),
+        (["-o", "lm.arpa", "--tokenizer", "bpe"], "ARPA cannot express a bpe model"),
+        (["-o", "lm.arpa", "--tokenizer", "char"], "ARPA cannot express the token ' '"),
+        (["-o", "lm.bin"], "would not be a .bin file"),
+    ],
+)
+def test_a_format_that_cannot_be_written_is_refused_before_counting(
+    options, message, train, monkeypatch
+):
+    monkeypatch.delattr("scratchlm.ngram.estimation.train_ngram")
+    assert message in train(*options).error()
+
+
+def test_a_kenlm_binary_is_refused_with_its_cure(cli, tmp_path):
+    (tmp_path / "lm.bin").write_bytes(b"mmap lm http://kheafield.com/code format version 5\n\0\0")
+    assert "KenLM binary: use the ARPA file" in cli("eval", "lm.bin", "valid.txt").error()

@@ -199,10 +199,18 @@ def test_what_arpa_cannot_express(tmp_path):
         (train_ngram("a b", smoothing="stupid-backoff"), "stupid-backoff"),
         (train_ngram("a b", smoothing="mle"), "mle"),
         (train_ngram(Corpus.from_text("a b", Tokenizer("char"))), "the token ' '"),
-        (Tokenizer(), "this Tokenizer"),
+        (Tokenizer(), "this WordTokenizer"),
     ]:
         with pytest.raises(InputError, match=f"ARPA cannot express {reason}"):
             write_arpa(model, tmp_path / "lm.arpa")
     assert not list(tmp_path.iterdir())
     with pytest.warns(ScratchlmWarning, match="holds no tokenizer"):
         write_arpa(train_ngram("a, b"), tmp_path / "lm.arpa")
+
+
+@pytest.mark.parametrize("word", ["a\vb", "\f", "a\x1c", "a\xa0b"])
+def test_only_spaces_and_tabs_separate_fields(word, tmp_path):
+    text = f"\\data\\\nngram 1=3\n\n\\1-grams:\n-99 <s>\n-1  </s>\n-0.5\t{word}\n\\end\\\n"
+    (tmp_path / "a.arpa").write_text(text, encoding="utf-8")
+    write_arpa(read_arpa(tmp_path / "a.arpa"), tmp_path / "b.arpa")
+    assert read_arpa(tmp_path / "b.arpa").prob(word) == pytest.approx(10**-0.5)
