@@ -1,0 +1,46 @@
+"""`tokenize`: show how a model cuts text into tokens."""
+
+from argparse import Namespace
+
+from scratchlm.cli.field import add_field
+from scratchlm.cli.options import add_model, load_model
+from scratchlm.cli.parser import Parser
+from scratchlm.cli.paths import InputPath
+from scratchlm.cli.printing import print_json
+from scratchlm.errors import InputError, with_flags
+from scratchlm.text.documents import iter_documents
+from scratchlm.text.tokenizer_json import read_tokenizer_json
+from scratchlm.text.vocabulary import Vocabulary
+
+
+def add_tokenize(parser: Parser) -> None:
+    add_model(parser)
+    parser.add_argument(
+        "text",
+        metavar="TEXT",
+        nargs="*",
+        type=InputPath,
+        help="files or folders (default: standard input)",
+    )
+    add_field(parser)
+    parser.set_defaults(run=_tokenize)
+
+
+def _tokenize(args: Namespace) -> None:
+    """Print one line of JSON for each line or record."""
+    vocabulary = _read_vocabulary(args)
+    for document in iter_documents(args.text or "-", args.field, args.encoding):
+        try:
+            ids = vocabulary.encode(document.text)
+        except InputError as error:
+            raise InputError(f"{document.place}: {with_flags(error)}") from error
+        print_json({"tokens": vocabulary.labels(ids), "ids": ids.tolist()})
+
+
+def _read_vocabulary(args: Namespace) -> Vocabulary:
+    if args.model.lower().endswith(".json"):
+        return read_tokenizer_json(args.model)
+    vocabulary = getattr(load_model(args), "vocabulary", None)
+    if not isinstance(vocabulary, Vocabulary):
+        raise InputError(f"{args.model} has no tokenizer: name a model from scratchlm train")
+    return vocabulary
