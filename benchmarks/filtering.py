@@ -117,7 +117,8 @@ def main():
     parser.add_argument("--peer", nargs=3, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.peer:
-        return peer(*args.peer)
+        peer(*args.peer)
+        return
     if not shutil.which("build_binary"):
         sys.exit("Put KenLM's build_binary on PATH: see docs/ngram.md.")
     with tempfile.TemporaryDirectory() as temporary:

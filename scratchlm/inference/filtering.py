@@ -15,6 +15,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
+from scratchlm._machine import keep_freed_memory
 from scratchlm._settings import suggests_keywords
 from scratchlm._threads import parallel_map
 from scratchlm.errors import InputError, OutputError, SettingsError
@@ -96,6 +97,7 @@ class _Job:
     progress: bool
 
     def run(self, files: Sequence[PathLike], write: Write) -> Tally:
+        keep_freed_memory()  # Every block allocates the same large arrays again.
         total = Tally()
         with closing(_Progress(sum(map(_size, files)), self.progress)) as bar:
             for data, tally, position in parallel_map(self._score, self._blocks(files)):

@@ -1,23 +1,24 @@
 """Scoring a block of documents, and writing each as a line of JSON with its scores."""
 
-import math
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
+from scratchlm._arrays import Floats
 from scratchlm._settings import Settings, setting
 from scratchlm.errors import ScratchlmWarning
 from scratchlm.inference.protocol import LanguageModel
 from scratchlm.inference.scoring import score_texts, score_tokens
-from scratchlm.text.documents import Document, Entry, Source
+from scratchlm.text.documents import Entry, Source, parse_block
 from scratchlm.text.json_lines import to_json
 from scratchlm.text.sentences import sentences_of
+from scratchlm.text.tables import Fields
 
 _NAMES = ("log_prob", "tokens", "oov", "perplexity", "bits_per_byte")
-_SCORES = ", ".join(f'"{name}": %s' for name in _NAMES)
 
 
 @dataclass(frozen=True)
@@ -57,38 +58,53 @@ class Block(NamedTuple):
 
 def scored_lines(model: LanguageModel, block: Block, settings: Scoring) -> tuple[str, Tally]:
     """A line of JSON for each document that passes."""
-    documents = [block.source.document(*entry) for entry in block.entries]
-    scores = score_texts(model, [document.text for document in documents])
-    passes = np.ones(len(documents), bool)
+    has_tokens = settings.per_token or settings.exp_entropy
+    names = _NAMES + ("per_token",) * has_tokens
+    texts, objects = _texts_and_objects(block, frozenset(names))
+    scores = score_texts(model, texts)
+    passes = np.ones(len(texts), bool)
     if settings.max_perplexity:
         passes &= scores.perplexity <= settings.max_perplexity
     if settings.max_bits_per_byte:
         passes &= scores.bits_per_byte <= settings.max_bits_per_byte
-    has_tokens = settings.per_token or settings.exp_entropy
-    new_names = frozenset([*_NAMES, *["per_token"] * has_tokens])
-    columns = (
-        [value if math.isfinite(value) else "null" for value in column[passes].tolist()]
-        for column in (getattr(scores, name) for name in _NAMES)
-    )
-    lines = []
-    for i, values in zip(np.flatnonzero(passes).tolist(), zip(*columns, strict=True), strict=True):
-        added = _SCORES % values
-        if has_tokens:
-            added += f', "per_token": {to_json(_tokens(model, documents[i].text, settings))}'
-        own = _own_fields(documents[i], block.entries[i][1], new_names, block.names_file)
-        lines.append(f"{own[:-1]}, {added}}}\n")
+    columns = [_as_json(getattr(scores, name)[passes]) for name in _NAMES]
+    if has_tokens:
+        columns.append(
+            [to_json(_tokens(model, text, settings)) for text in compress(texts, passes)]
+        )
+    # The scores go in before each object's closing brace.
+    template = "%s" + "".join(f', "{name}": %s' for name in names) + "}\n"
+    opened = [text[:-1] for text in compress(objects, passes.tolist())]
+    lines = "".join(map(template.__mod__, zip(opened, *columns, strict=True)))
     words = int(scores.tokens.sum() - scores.sentences.sum())
-    return "".join(lines), Tally(len(documents), len(lines), words, int(scores.oov.sum()))
+    return lines, Tally(len(texts), len(opened), words, int(scores.oov.sum()))
 
 
-def _own_fields(document: Document, entry: object, new: frozenset[str], names_file: bool) -> str:
-    """The document as a JSON object. A line of JSON stays exactly as it was, if it can."""
-    fields = document.fields
-    if fields is None:
-        place = {"file": document.file} if names_file else {}
-        return to_json({**place, "line": document.line, "text": document.text})
-    if new.isdisjoint(fields):
-        return entry.strip() if isinstance(entry, str) else to_json(fields)
+def _texts_and_objects(block: Block, new: frozenset[str]) -> tuple[list[str], list[str]]:
+    """Each document's text, and its own fields as JSON. A line of JSON is kept as it is."""
+    source, entries, names_file = block
+    if source.field is None:
+        start = f'{{"file": {to_json(source.file)}, ' if names_file else "{"
+        objects = [f'{start}"line": {line}, "text": {to_json(text)}}}' for line, text in entries]
+        return [str(text) for _, text in entries], objects
+    texts, records = parse_block(source, entries)
+    return texts, [
+        entry.strip()
+        if isinstance(entry, str) and new.isdisjoint(record)
+        else to_json(_renamed(record, new))
+        for (_, entry), record in zip(entries, records, strict=True)
+    ]
+
+
+def _as_json(numbers: Floats) -> list[object]:
+    values = numbers.tolist()
+    for i in np.flatnonzero(~np.isfinite(numbers)):
+        values[i] = "null"
+    return values
+
+
+def _renamed(fields: Fields, new: frozenset[str]) -> Fields:
+    """The same fields, of which none has the name of a score."""
     renamed = {}
     for name, value in fields.items():
         key = name
@@ -98,7 +114,7 @@ def _own_fields(document: Document, entry: object, new: frozenset[str], names_fi
             message = f"records already have a field {name!r}, which is kept as {key!r}"
             warnings.warn(message, ScratchlmWarning, stacklevel=1)
         renamed[key] = value
-    return to_json(renamed)
+    return renamed
 
 
 def _tokens(model: LanguageModel, text: str, settings: Scoring) -> Sequence[Mapping[str, object]]:

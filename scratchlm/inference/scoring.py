@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import islice
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -14,8 +14,9 @@ from scratchlm.inference.normalization import checked_scores
 from scratchlm.inference.protocol import LanguageModel, require_language_model
 from scratchlm.text.advice import warn_of_unknown_words
 from scratchlm.text.corpus import Corpus, Text, as_corpus
-from scratchlm.text.numbering import number_tokens
-from scratchlm.text.sentences import checked_tokens, sentences_of, text_bytes, utf8_length
+from scratchlm.text.numbering import Numbered, Sentences, number_tokens
+from scratchlm.text.sentences import checked_tokens, sentences_of_each, text_bytes, utf8_lengths
+from scratchlm.text.vocabulary import Vocabulary
 
 Counts = TypeVar("Counts", int, Ids)
 
@@ -72,7 +73,8 @@ def evaluate(model: LanguageModel, text: Corpus | Text) -> Evaluation:
 
 def evaluation_of(log_probs: Floats, corpus: Corpus) -> Evaluation:
     """The evaluation of a corpus whose tokens have been scored. Shape of log_probs: (N,)."""
-    known = corpus.ids != corpus.vocabulary.unk_id
+    unk_id = corpus.vocabulary.unk_id
+    known = corpus.ids != (-1 if unk_id is None else unk_id)
     tokens, oov = len(known), int(np.count_nonzero(~known))
     warn_of_unknown_words(oov, tokens - len(corpus), corpus.vocabulary.tokenizer, training=False)
     nats, bits = float(-log_probs.mean(dtype=np.float64)), None
@@ -112,54 +114,64 @@ def score_sentences(model: LanguageModel, text: Corpus | Text) -> Floats:
 
     For a corpus or a single string, the items are its sentences.
     """
-    if not isinstance(text, Corpus | str) and isinstance(text, Iterable):
-        return score_texts(model, text).log_prob
-    corpus = as_corpus(text, require_language_model(model).vocabulary)
-    log_probs = checked_scores(model, corpus, stream=False)
-    return np.add.reduceat(log_probs, corpus.offsets[:-1], dtype=np.float64)
+    vocabulary = require_language_model(model).vocabulary
+    if isinstance(text, Corpus | str) or not isinstance(text, Iterable):
+        corpus = as_corpus(text, vocabulary)
+        return _sums(model, corpus, np.ones(len(corpus), np.int64))[0]
+    if isinstance(text, Sequence) and not text:  # An empty iterator is more likely a mistake.
+        return np.zeros(0)
+    items, tokenizer = list(text), vocabulary.tokenizer
+    strings = [item for item in items if isinstance(item, str)]
+    sentences: Sentences
+    if len(strings) == len(items):
+        sentences, counts = sentences_of_each(strings, tokenizer)
+    else:
+        sentences = [checked_tokens(item, tokenizer) for item in items]
+        counts = np.ones(len(items), np.int64)
+    ids = number_tokens(sentences, vocabulary).known_ids(vocabulary)
+    return _sums(model, Corpus(ids, vocabulary), counts)[0]
 
 
-def score_texts(model: LanguageModel, texts: Iterable[str] | Iterable[Sequence[str]]) -> TextScores:
-    """Exactly one of each score for each string, or for each list of tokens.
+def score_texts(model: LanguageModel, texts: Iterable[str]) -> TextScores:
+    """Exactly one of each score for each text.
 
     A text's log p is the sum over its sentences, which each start afresh. A blank text is one
     empty sentence. Perplexity and bits per byte are NaN for a model that is not `normalized`.
     """
     vocabulary = require_language_model(model).vocabulary
-    tokenizer = vocabulary.tokenizer
-    if isinstance(texts, str):
-        raise InputError("score_texts takes a list of texts: for one text, pass [text]")
-    items = list(texts)
-    if not items and isinstance(texts, Sequence):  # An iterator may have been used up by mistake.
+    items = [] if isinstance(texts, str) else list(texts)
+    if isinstance(texts, str) or not all(isinstance(item, str) for item in items):
+        raise InputError("score_texts takes a list of strings: for one text, pass [text]")
+    if not items:
         return TextScores(*(np.zeros(0, kind) for kind in (float, int, int, float, float, int)))
-    strings = [item for item in items if isinstance(item, str)]
-    groups: Sequence[Sequence[str]] | Sequence[Sequence[list[str]]]
-    if len(strings) == len(items):
-        groups = [sentences_of(string, tokenizer) or [""] for string in strings]
-    else:
-        token_lists = [checked_tokens(item, tokenizer) for item in items]
-        groups, strings = [[one] for one in token_lists], list(map(tokenizer.join, token_lists))
-    numbered = number_tokens(chain.from_iterable(groups), vocabulary)  # type: ignore[arg-type]
-    corpus = Corpus(numbered.known_ids(vocabulary), vocabulary)
-    sentences = np.fromiter(map(len, groups), np.int64)
-    bounds = corpus.offsets[np.append(0, sentences.cumsum())]
-    log_probs = checked_scores(model, corpus, stream=False)
-    log_prob, tokens = np.add.reduceat(log_probs, bounds[:-1], dtype=np.float64), np.diff(bounds)
-
-    # An unknown word is numbered from V. An <unk> that the text itself spells out is not.
-    at = np.flatnonzero(corpus.ids == (-1 if vocabulary.unk_id is None else vocabulary.unk_id))
-    spellings = [*numbered.unknown, vocabulary.words[vocabulary.unk_id or 0]]
-    lengths = np.fromiter(map(utf8_length, spellings), np.int64)
-    letters = lengths[np.maximum(numbered.ids[at] - len(vocabulary), -1)]
-    before = at.searchsorted(bounds)
-    oov, unknown_bytes = np.diff(before), np.diff(np.append(0, letters.cumsum())[before])
-
-    sizes = np.fromiter(map(text_bytes, strings), np.int64)
-    log_p = log_prob if model.normalized else np.full(len(items), np.nan)
+    sentences, counts = sentences_of_each(items, vocabulary.tokenizer)
+    numbered = number_tokens(sentences, vocabulary)
+    log_prob, bounds = _sums(model, Corpus(numbered.known_ids(vocabulary), vocabulary), counts)
+    oov, unknown_bytes = _unknown_words(numbered, vocabulary, bounds)
+    log_p, tokens = log_prob if model.normalized else log_prob * np.nan, np.diff(bounds)
     with np.errstate(over="ignore"):
         perplexities = np.exp(-log_p / tokens)
-    bits = bits_per_byte(log_p, oov, unknown_bytes, sizes)
-    return TextScores(log_prob, tokens, oov, perplexities, bits, sentences)
+    bits = bits_per_byte(log_p, oov, unknown_bytes, np.fromiter(map(text_bytes, items), np.int64))
+    return TextScores(log_prob, tokens, oov, perplexities, bits, counts)
+
+
+def _sums(model: LanguageModel, corpus: Corpus, counts: Ids) -> tuple[Floats, Ids]:
+    """log p of texts that have these numbers of sentences, and the bounds of their tokens."""
+    bounds = corpus.offsets[np.append(0, counts.cumsum())]
+    log_probs = checked_scores(model, corpus, stream=False)
+    return np.add.reduceat(log_probs, bounds[:-1], dtype=np.float64), bounds
+
+
+def _unknown_words(numbered: Numbered, vocabulary: Vocabulary, bounds: Ids) -> tuple[Ids, Ids]:
+    """Between each two bounds: the number of unknown words, and the number of their bytes."""
+    unk_id = -1 if vocabulary.unk_id is None else vocabulary.unk_id
+    at = np.flatnonzero((numbered.ids >= len(vocabulary)) | (numbered.ids == unk_id))
+    # The last spelling is for an <unk> that the text itself spells out.
+    spellings = [*numbered.unknown, vocabulary.words[unk_id]]
+    lengths = utf8_lengths(spellings)
+    letters = lengths[np.maximum(numbered.ids[at] - len(vocabulary), -1)]
+    before = at.searchsorted(bounds)
+    return np.diff(before), np.diff(np.append(0, letters.cumsum())[before])
 
 
 def score_tokens(

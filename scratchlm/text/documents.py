@@ -30,7 +30,7 @@ JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 RECORD_SUFFIXES = (*JSON_SUFFIXES, ".csv", ".tsv", ".parquet")
 
 _MISSING = object()
-_decode_json = json.JSONDecoder(strict=False).decode
+_JSON = json.JSONDecoder(strict=False)
 
 
 class Document(NamedTuple):
@@ -69,6 +69,24 @@ class Source(NamedTuple):
             f"{place}: there is no field {self.field!r}: choose among {_listed(_names(fields))} "
             "with --field"
         )
+
+
+def parse_block(source: Source, entries: Sequence[Entry]) -> tuple[list[str], list[Fields]]:
+    """The texts and the fields of many records: the fast twin of `Source.document`."""
+    records, field = [], source.field or ""
+    try:
+        for _, entry in entries:
+            record, end = _JSON.raw_decode(entry) if isinstance(entry, str) else (entry, len(entry))
+            if end != len(entry):
+                break
+            records.append(record)
+        texts = [record[field] for record in records]
+        if len(texts) == len(entries) and set(map(type, texts)) == {str}:
+            return texts, records
+    except (ValueError, LookupError, TypeError, RecursionError):
+        pass  # The plain way reads an unusual record, or names the line of a bad one.
+    documents = list(starmap(source.document, entries))
+    return [each.text for each in documents], [each.fields or {} for each in documents]
 
 
 def iter_documents(
@@ -180,7 +198,7 @@ def parse_record(entry: str | Fields, name: str, line: int) -> Fields:
 
 def _parse_json(text: str, name: str, line: int) -> object:
     try:
-        return _decode_json(text)
+        return _JSON.decode(text)
     except (ValueError, RecursionError) as error:
         raise InputError(
             f"{name}, line {line + getattr(error, 'lineno', 1) - 1}: malformed JSON "

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice, starmap
+from itertools import chain, islice, repeat, starmap
 from typing import TypeAlias
 
 import numpy as np
 
-from scratchlm._arrays import Mask
+from scratchlm._arrays import Ids, Mask
 from scratchlm.errors import InputError
 from scratchlm.storage import PathLike
 from scratchlm.text.documents import open_documents
@@ -26,8 +26,16 @@ def utf8_length(text: str) -> int:
     return len(text) if text.isascii() else len(text.encode("utf-8", "surrogatepass"))
 
 
+def utf8_lengths(texts: list[str]) -> Ids:
+    """`utf8_length` of each text, with no Python call for each."""
+    encoded = map(str.encode, texts, repeat("utf-8"), repeat("surrogatepass"))
+    return np.fromiter(map(len, encoded), np.int64, len(texts))
+
+
 def text_bytes(text: str) -> int:
     """A text's length for bits per byte: in UTF-8, with one byte for the end of each line."""
+    if "\n" not in text and text.isascii():
+        return len(text) + 1
     windows_line_ends = text.count("\r\n") if "\r" in text else 0
     return utf8_length(text) - windows_line_ends + (not text.endswith("\n"))
 
@@ -37,6 +45,15 @@ def sentences_of(document: str, tokenizer: Tokenizer) -> list[str]:
     if _is_one_sentence(tokenizer):
         return [document]
     return [sentence for _, sentence in tokenizer.sentences(split_lines(document) or [""])]
+
+
+def sentences_of_each(documents: list[str], tokenizer: Tokenizer) -> tuple[list[str], Ids]:
+    """The sentences of all the documents, and how many each has. A blank one has one, empty."""
+    goes_by_line = tokenizer.unit == "line" and type(tokenizer).sentences is Tokenizer.sentences
+    if goes_by_line and not any("\n" in text or "\r" in text for text in documents):
+        return documents, np.ones(len(documents), np.int64)  # The same result, much sooner.
+    groups = [sentences_of(text, tokenizer) or [""] for text in documents]
+    return list(chain.from_iterable(groups)), np.fromiter(map(len, groups), np.int64)
 
 
 def checked_tokens(item: object, tokenizer: Tokenizer) -> list[str]:
