@@ -3,8 +3,8 @@
     python benchmarks/filtering.py [--rounds N] [--folder DIR] [--copies N] [--lines N]
 
 Both sides are whole processes that use every core, the same 5-gram and gzip's level 1. KenLM gets
-its probing file, a process for each core, and a shard at a time. It gives only the log-probability,
-the tokens and the perplexity, since counting unknown words would make it several times slower.
+its probing file, a process for each core, and a shard at a time. It runs twice: for the same five
+scores as ours, and for a smaller job with no count of unknown words and no bits per byte.
 KenLM's `build_binary` must be on PATH: docs/ngram.md says how to build it.
 """
 
@@ -20,6 +20,7 @@ import statistics
 import sys
 import tempfile
 from functools import cache, partial
+from itertools import filterfalse
 from pathlib import Path
 
 from harness import alternate, data_folder, print_row, python, ratio, run
@@ -36,6 +37,7 @@ def prepare(folder):
         lines = file.readlines()
     (folder / "train.txt").write_bytes(b"".join(lines[:TRAINING_LINES]))
     (folder / "rest.txt").write_bytes(b"".join(lines[TRAINING_LINES:]))
+    (folder / "words.txt").write_bytes(b"\n".join(set(b"".join(lines[:TRAINING_LINES]).split())))
     options = ["--order", 5, "--tokenizer", "whitespace", "-o", folder / "lm.npz"]
     python("-m", "scratchlm", "train", "ngram", folder / "train.txt", *options)
     python("-m", "scratchlm", "export", folder / "lm.npz", folder / "lm.arpa")
@@ -58,28 +60,41 @@ def write_shards(folder, copies, lines_in_record):
 
 
 @cache
-def kenlm_model(path):
+def kenlm_model(folder):
     import kenlm
 
-    return kenlm.Model(path)
+    return kenlm.Model(f"{folder}/lm.probing")
 
 
-def score_shard(model_path, shard):
-    score, scored = kenlm_model(model_path).score, []
+@cache
+def known_words(folder):
+    """A set finds unknown words much faster than KenLM's `full_scores` or `in`."""
+    return set(Path(folder, "words.txt").read_text(encoding="utf-8").split())
+
+
+def score_shard(folder, job, shard):
+    score, scored = kenlm_model(folder).score, []
+    is_known = known_words(folder).__contains__ if job == "same" else None
     with gzip.open(shard, "rt", encoding="utf-8") as file:
         for line in file:
             record = json.loads(line)
-            sentences = record["text"].split("\n")
+            sentences, words = record["text"].split("\n"), record["text"].split()
             record["log_prob"] = log_prob = sum(map(score, sentences)) * math.log(10)
-            record["tokens"] = tokens = len(record["text"].split()) + len(sentences)
+            record["tokens"] = tokens = len(words) + len(sentences)
             record["perplexity"] = math.exp(-log_prob / tokens)
+            if is_known:
+                unknown = list(filterfalse(is_known, words))
+                spelling = math.log(257) * (len("".join(unknown).encode()) + len(unknown))
+                size = len(record["text"].encode()) + 1
+                record["oov"] = len(unknown)
+                record["bits_per_byte"] = (spelling - log_prob) / math.log(2) / size
             scored.append(json.dumps(record) + "\n")
     return gzip.compress("".join(scored).encode(), 1)
 
 
-def peer(model_path, shards, output):
+def peer(folder, job, shards, output):
     with multiprocessing.Pool(len(os.sched_getaffinity(0))) as pool, Path(output).open("wb") as out:
-        for data in pool.imap(partial(score_shard, model_path), sorted(Path(shards).iterdir())):
+        for data in pool.imap(partial(score_shard, folder, job), sorted(Path(shards).iterdir())):
             out.write(data)
 
 
@@ -87,24 +102,29 @@ def count_agreeing_tokens(ours, theirs):
     tokens = 0
     with gzip.open(ours) as first, gzip.open(theirs) as second:
         for a, b in zip(map(json.loads, first), map(json.loads, second), strict=True):
-            assert (a["id"], a["tokens"]) == (b["id"], b["tokens"])
-            assert math.isclose(a["log_prob"], b["log_prob"], rel_tol=1e-4)
+            assert (a["id"], a["tokens"], a["oov"]) == (b["id"], b["tokens"], b["oov"])
+            assert math.isclose(a["bits_per_byte"], b["bits_per_byte"], rel_tol=1e-4)
             tokens += a["tokens"]
     return tokens
 
 
 def compare(folder, shards, rounds):
-    ours, theirs = folder / "ours.jsonl.gz", folder / "theirs.jsonl.gz"
-    score = partial(python, "-m", "scratchlm", "score", folder / "lm.npz", "-o", ours)
+    output = {name: folder / f"{name}.jsonl.gz" for name in ("ours", "same", "less")}
+    score = partial(python, "-m", "scratchlm", "score", folder / "lm.npz", "-o", output["ours"])
     score(shards / "0.jsonl.gz")  # Compiles the kernels, if this is their first use.
-    loop = partial(python, __file__, "--peer", folder / "lm.probing", shards, theirs)
-    both = alternate(partial(score, shards), loop, rounds)
-    seconds = [[one.seconds for one in runs] for runs in both]
+
+    def peers():
+        jobs = ("same", "less")
+        return [
+            python(__file__, "--peer", folder, job, shards, output[job]).seconds for job in jobs
+        ]
+
+    runs, theirs = alternate(partial(score, shards), peers, rounds)
+    ours = [one.seconds for one in runs]
     return (
-        f"{count_agreeing_tokens(ours, theirs) / 1e6:.0f}M",
-        f"{statistics.median(seconds[0]):.1f} s, {max(one.peak_mb for one in both[0]):,.0f} MB",
-        f"{statistics.median(seconds[1]):.1f} s",
-        ratio(seconds[1], seconds[0]),
+        f"{count_agreeing_tokens(output['ours'], output['same']) / 1e6:.0f}M",
+        f"{statistics.median(ours):.1f} s, {max(one.peak_mb for one in runs):,.0f} MB",
+        *(ratio(seconds, ours) for seconds in zip(*theirs, strict=True)),
     )
 
 
@@ -114,7 +134,7 @@ def main():
     parser.add_argument("--folder", type=Path, help="keep the files here, to use again")
     parser.add_argument("--copies", type=int, default=4, help="how often the text is repeated")
     parser.add_argument("--lines", type=int, nargs="+", default=[1, 20], help="in each record")
-    parser.add_argument("--peer", nargs=3, help=argparse.SUPPRESS)
+    parser.add_argument("--peer", nargs=4, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.peer:
         peer(*args.peer)
@@ -125,7 +145,13 @@ def main():
         folder = args.folder or Path(temporary)
         folder.mkdir(parents=True, exist_ok=True)
         prepare(folder)
-        print_row("Lines in a record", "Tokens", "scratchlm", "KenLM", "Speed")
+        print_row(
+            "Lines in a record",
+            "Tokens",
+            "scratchlm",
+            "Speed, same scores",
+            "Speed, perplexity only",
+        )
         print_row(*["---"] * 5)
         for lines in args.lines:
             print_row(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import tee
-from typing import Any
+from typing import TypeAlias
 
 from scratchlm._arrays import Ids
 from scratchlm.adaptation.cache import NeuralCache
@@ -25,15 +25,19 @@ from scratchlm.models.seq2seq import Seq2SeqModel
 from scratchlm.models.stream import StreamModel
 from scratchlm.vectors.word_vectors import WordVectors
 
+Explainable: TypeAlias = LanguageModel | TrainableModel | WordVectors
+Lines: TypeAlias = str | Iterable[str]
+Compared: TypeAlias = LanguageModel | Iterable[LanguageModel] | Mapping[str, LanguageModel]
+
 _SAMPLED_TOKENS = 100
 
 
 def explain(
-    model: Any,
-    text: str | Iterable[str] | None = None,
+    model: Explainable,
+    text: Lines | None = None,
     *,
-    target: str | Iterable[str] | None = None,
-    compare: LanguageModel | Iterable[LanguageModel] | Mapping[str, LanguageModel] = (),
+    target: Lines | None = None,
+    compare: Compared = (),
     name: str | None = None,
     max_tokens: int = Explaining.max_tokens,
 ) -> Page:
@@ -75,7 +79,11 @@ class _Builder:
         self.recurrent: dict[str, tuple[StreamModel, Ids]] = {}
 
     def add_language_models(
-        self, model: LanguageModel, title: str, others: list[tuple[Any, Any]], text: Any
+        self,
+        model: LanguageModel,
+        title: str,
+        others: list[tuple[str | None, LanguageModel]],
+        text: Lines | None,
     ) -> None:
         if text is None:
             text = _sample(model)
@@ -115,7 +123,7 @@ class _Builder:
             predictions._credit(parts, model.weights)
         return predictions
 
-    def add_translator(self, model: Seq2SeqModel, text: Any, target: Any) -> None:
+    def add_translator(self, model: Seq2SeqModel, text: Lines | None, target: Lines | None) -> None:
         read = None
         if text is None:
             self.notices.append("Give a source sentence to see its translation and alignment.")
@@ -128,7 +136,7 @@ class _Builder:
             self.groups[""] |= read.views()
         self.groups[""] |= learned_views(model, read)
 
-    def add_vectors(self, model: Any, text: Any) -> None:
+    def add_vectors(self, model: Explainable, text: Lines | None) -> None:
         tokens = []
         if text is not None:
             tokens = self._read(model, as_lines(text)).tokens
@@ -147,7 +155,7 @@ class _Builder:
     def _add_group(self, label: str, prefix: str, views: Mapping[str, View]) -> None:
         self.groups[label] = {prefix + name: view for name, view in views.items()}
 
-    def _read(self, model: Any, lines: Iterator[str]) -> Passage:
+    def _read(self, model: Explainable, lines: Iterator[str]) -> Passage:
         passage, is_cut = Passage.read(lines, model.vocabulary.tokenizer, self.limit)
         self._note_cut(is_cut)
         return passage
@@ -166,14 +174,14 @@ def _parts(model: LanguageModel) -> Mapping[str, LanguageModel]:
     return {"base": model.model} if isinstance(model, NeuralCache) else {}
 
 
-def _named(compare: Any) -> list[tuple[str | None, LanguageModel]]:
+def _named(compare: Compared) -> list[tuple[str | None, LanguageModel]]:
     if isinstance(compare, Mapping):
         return [(name, require_language_model(model)) for name, model in compare.items()]
     models = compare if isinstance(compare, Iterable) else [compare]
     return [(None, require_language_model(model)) for model in models]
 
 
-def _label(model: Any, name: str | None) -> str:
+def _label(model: Explainable, name: str | None) -> str:
     kind = getattr(model, "kind", None) or Summary(model).facts["kind"]
     return f"{name} ({kind})" if name else kind
 

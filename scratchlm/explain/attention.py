@@ -1,7 +1,7 @@
 """Where a model looked: among its own past states, or in the source of a translation."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from scratchlm.errors import import_extra
 from scratchlm.explain.markup import data, label, running_text
 from scratchlm.explain.passage import Passage, Word
 from scratchlm.explain.plotting import Plot
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _PLOTTED = 40
 """Tokens along each side of a plot. More could not be labelled."""
@@ -26,11 +29,11 @@ class Attention(Plot):
     title = "Attention"
 
     def __init__(self, weights: Floats, passage: Passage) -> None:
-        self.weights, self.tokens = weights, passage.tokens
+        self.weights, self.tokens = weights, passage.labels
         self.keys = [_START.token, *self.tokens[:-1]]
         self._passage = passage
 
-    def _draw(self, figure: Any) -> None:
+    def _draw(self, figure: "Figure") -> None:
         _heat_map(figure, self.weights, self.tokens, self.keys, "the state after")
 
     def _body(self) -> str:
@@ -52,11 +55,11 @@ class Alignment(Plot):
 
     def __init__(self, weights: Sequence[Floats], pairs: Sequence[tuple[Passage, Passage]]) -> None:
         self.weights = list(weights)
-        self.sources = [source.tokens for source, _ in pairs]
-        self.targets = [target.tokens for _, target in pairs]
+        self.sources = [source.labels for source, _ in pairs]
+        self.targets = [target.labels for _, target in pairs]
         self._pairs = pairs
 
-    def _draw(self, figure: Any) -> None:
+    def _draw(self, figure: "Figure") -> None:
         _heat_map(figure, self.weights[0], self.targets[0], self.sources[0], "source")
 
     def _body(self) -> str:
@@ -84,7 +87,9 @@ def _visible_weights(blocks: Sequence[Floats]) -> list[list[tuple[int, int]]]:
     return rows
 
 
-def _heat_map(figure: Any, weights: Floats, rows: list[str], columns: list[str], what: str) -> None:
+def _heat_map(
+    figure: "Figure", weights: Floats, rows: list[str], columns: list[str], what: str
+) -> None:
     weights = weights[:_PLOTTED, :_PLOTTED]
     height, width = weights.shape
     figure.set_size_inches(max(2.6 + 0.17 * width, 4.5), max(1.6 + 0.17 * height, 3.5))

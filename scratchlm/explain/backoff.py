@@ -29,15 +29,16 @@ class Backoff(View):
         self.factors: Floats = np.ones((len(self.traces), model.order))
         for row, trace in zip(self.factors, self.traces, strict=True):
             row[: len(trace.steps)] = [step.factor for step in trace.steps]
+        self._label = model.vocabulary.tokenizer.label
         self._measure = "Probability" if model.normalized else "Score"
 
     def _body(self) -> str:
         rows = [
             (
-                code(trace.token),
+                code(self._label(trace.token)),
                 str(trace.order),
                 f"{trace.prob:.4g}",
-                "= " + " × ".join(_factor(step, trace.token) for step in trace.steps),
+                "= " + " × ".join(self._factor(step, trace.token) for step in trace.steps),
             )
             for trace in self.traces
         ]
@@ -49,12 +50,11 @@ class Backoff(View):
             f"word. Tokens answered by: {answered}.</p>"
         ) + table(["Token", "Order", self._measure, "Path"], rows)
 
-
-def _factor(step: BackoffStep, token: str) -> str:
-    words = step.context
-    if len(words) > _CONTEXT_SHOWN:
-        words = (*words[:2], "…", *words[-2:])
-    name = f"γ({code(*words)})"
-    if step.found:
-        name = f"p({code(token)} | {code(*words)})" if words else f"p({code(token)})"
-    return f"<b>{step.factor:.4g}</b> <small>{name}</small>"
+    def _factor(self, step: BackoffStep, token: str) -> str:
+        words, token = tuple(map(self._label, step.context)), self._label(token)
+        if len(words) > _CONTEXT_SHOWN:
+            words = (*words[:2], "…", *words[-2:])
+        name = f"γ({code(*words)})"
+        if step.found:
+            name = f"p({code(token)} | {code(*words)})" if words else f"p({code(token)})"
+        return f"<b>{step.factor:.4g}</b> <small>{name}</small>"

@@ -1,12 +1,15 @@
 """The loss during training."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from scratchlm._arrays import Floats
 from scratchlm.explain.plotting import BLUE, ORANGE, Plot
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _MOST_POINTS = 300
 
@@ -26,7 +29,7 @@ class Curves(Plot):
         )
         self.step_losses = step_losses.copy()
 
-    def _draw(self, figure: Any) -> None:
+    def _draw(self, figure: "Figure") -> None:
         figure.set_size_inches(9 if self.step_losses.size else 6, 3.2)
         panels = figure.subplots(1, 1 + bool(self.step_losses.size), squeeze=False)[0]
         epochs = np.arange(1, len(self.train_losses) + 1)

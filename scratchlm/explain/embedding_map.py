@@ -2,14 +2,17 @@
 
 from collections.abc import Iterable
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from scratchlm._arrays import Floats, Ids
 from scratchlm.explain.markup import label
 from scratchlm.explain.plotting import BLUE, INK, MUTED, Plot
-from scratchlm.text.vocabulary import SPECIAL_WORDS, Vocabulary
+from scratchlm.text.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _FREQUENT, _FROM_THE_TEXT = 250, 100
 _WIDTH, _HEIGHT, _FONT = 9.0, 6.0, 8.0
@@ -34,9 +37,12 @@ def mapped_ids(vocabulary: Vocabulary, vectors: Floats, tokens: Iterable[str]) -
     """The text's words and then the most frequent others, and how many are the text's."""
 
     def with_a_vector(ids: Iterable[int], most: int) -> list[int]:
-        return list(islice((i for i in ids if i >= len(SPECIAL_WORDS) and vectors[i].any()), most))
+        words = (i for i in ids if i not in vocabulary.special_ids)
+        return list(islice((i for i in words if vectors[i].any()), most))
 
-    own = with_a_vector(dict.fromkeys(map(vocabulary.id, tokens)), _FROM_THE_TEXT)
+    own = with_a_vector(
+        dict.fromkeys(vocabulary.id(t) for t in tokens if t in vocabulary), _FROM_THE_TEXT
+    )
     others = [i for i in with_a_vector(range(len(vocabulary)), _FREQUENT) if i not in own]
     return np.array(own + others, np.intp), len(own)
 
@@ -55,7 +61,7 @@ class EmbeddingMap(Plot):
         directions = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
         self.points, self.explained = principal_components(directions)
 
-    def _draw(self, figure: Any) -> None:
+    def _draw(self, figure: "Figure") -> None:
         figure.set_size_inches(_WIDTH, _HEIGHT)
         figure.set_layout_engine("none")  # Labels are placed by the size of the axes.
         axes = figure.add_axes((0.04, 0.06, 0.94, 0.92), xticks=[], yticks=[])

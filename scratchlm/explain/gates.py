@@ -63,7 +63,7 @@ class Gates(View):
     """`values[name][layer, t, unit]` is a gate or a state, at the step that reads `tokens[t]`."""
 
     def __init__(self, values: dict[str, Floats], passage: Passage) -> None:
-        self.values, self.tokens = values, passage.tokens
+        self.values, self.tokens = values, passage.labels
         self._is_lstm = all(name in values for name in _OF_AN_LSTM)
         self._shown = _OF_AN_LSTM if self._is_lstm else tuple(values)
         self.title = "Gates and cell state" if self._is_lstm else "The recurrent state"

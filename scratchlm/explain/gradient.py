@@ -1,7 +1,7 @@
 """How far back through time one token's loss reaches."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from scratchlm.explain.plotting import Plot, line_styles, log_scale
 from scratchlm.models.stream import StreamModel
 from scratchlm.nn.gradients import Gradients
 from scratchlm.text.batches import Batch
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _MOST_STEPS, _MOST_LOSSES = 50, 16
 
@@ -85,7 +88,7 @@ class GradientDecay(Plot):
             self.norms[name] = norms
             self.decay[name] = np.median(norms / np.maximum(norms[:, :1], 1e-300), axis=0)
 
-    def _draw(self, figure: Any) -> None:
+    def _draw(self, figure: "Figure") -> None:
         figure.set_size_inches(7.5, 3.6)
         axes, lines = figure.subplots(), []
         axes.axhline(1, linewidth=0)  # The scale holds even if every gradient is 0.

@@ -1,7 +1,6 @@
 """The views that one model has, by its kind. They come from its own forward pass."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from scratchlm.models.base import TrainableModel
 from scratchlm.models.recurrent import RecurrentModel
 from scratchlm.ngram.model import NgramModel
 from scratchlm.text.batches import Batch
-from scratchlm.text.vocabulary import EOS, Vocabulary
+from scratchlm.text.vocabulary import Vocabulary
 from scratchlm.vectors.word_vectors import EmbeddingModel, WordVectors
 
 
@@ -28,7 +27,8 @@ def reading_views(model: object, passage: Passage) -> dict[str, View]:
         return {"backoff": Backoff(model, passage)}
     if not isinstance(model, RecurrentModel | AttentionModel):
         return {}
-    inputs = np.append(EOS, passage.ids(model.vocabulary))[:, None]  # </s> makes the start state.
+    # The end token makes the start state.
+    inputs = np.append(model.vocabulary.end_id, passage.ids(model.vocabulary))[:, None]
     _, cache = model.features(Batch(inputs, inputs), model.initial_state(1), None)
     values = activations(cache.rnn)
     if isinstance(model, RecurrentModel) and model.fused is None:
@@ -40,7 +40,7 @@ def reading_views(model: object, passage: Passage) -> dict[str, View]:
     return {**views, "gates": Gates({name: v[:, 1:] for name, v in values.items()}, passage)}
 
 
-def training_views(model: Any) -> dict[str, View]:
+def training_views(model: object) -> dict[str, View]:
     """The curves, for a model that has been trained."""
     if isinstance(model, TrainableModel) and model.history:
         return {"training": Curves(model.history, model.step_losses)}
@@ -49,7 +49,7 @@ def training_views(model: Any) -> dict[str, View]:
     return {}
 
 
-def embedding_views(model: Any, tokens: Iterable[str]) -> dict[str, View]:
+def embedding_views(model: object, tokens: Iterable[str]) -> dict[str, View]:
     """The map, for a model that has word vectors."""
     if isinstance(model, WordVectors):
         return map_views("embeddings", model.vocabulary, model.vectors, tokens)
@@ -63,4 +63,4 @@ def map_views(
 ) -> dict[str, View]:
     """A map under this name, unless there are not even two words to put on it."""
     ids, own = mapped_ids(vocabulary, vectors, tokens)
-    return {name: EmbeddingMap(vocabulary.tokens(ids), vectors[ids], own)} if len(ids) > 1 else {}
+    return {name: EmbeddingMap(vocabulary.labels(ids), vectors[ids], own)} if len(ids) > 1 else {}

@@ -4,10 +4,8 @@ import json
 from collections.abc import Iterable, Sequence
 from html import escape
 from importlib.resources import files
-from typing import Any
 
 from scratchlm.explain.passage import Passage
-from scratchlm.text.tokenizer import END
 
 _LONGEST_LABEL = 40
 _JOINERS = "\u200c\u200d"
@@ -45,7 +43,7 @@ def running_text(passage: Passage, kind: str, attributes: Iterable[str] | None =
     for sentence in passage.sentences():
         pieces = []
         for word in sentence:
-            end = " end" * (word.token == END)
+            end = " end" * word.is_end
             span = f'<span class="t{end}"{next(own)}>{safe(label(word.typed))}</span>'
             pieces.append(" " * word.spaced + span)
         paragraphs.append(f'<p dir="auto">{"".join(pieces).lstrip()}</p>')
@@ -64,7 +62,7 @@ def notice(text: str) -> str:
     return f'<p class="notice" role="note">{safe(text)}</p>'
 
 
-def data(widget: str, **values: Any) -> str:
+def data(widget: str, **values: object) -> str:
     """JSON for the function of this name in page.js. No `<` is left to end the element."""
     text = json.dumps(values, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
     text = text.replace("<", r"\u003c")

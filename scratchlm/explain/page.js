@@ -80,11 +80,12 @@ const widgets = {
     onPoint(all(section, ".t"), (t, token) => {
       const [logProb] = data.logProbs[t];
       const bits = logProb === null ? "∞" : (Math.max(-logProb, 0) / Math.LN2).toFixed(1);
+      const branching = logProb === null ? "∞" : Math.exp(-logProb).toFixed(1);
       const scored = token.hasAttribute("data-unknown") ? `, as ${data.words[t][0]}` : "";
       const contents = [
         make("p", "", make("code", "", make("b", "", token.textContent)), scored,
           `: ${data.measure} ${shown(probability(logProb))}`),
-        make("p", "", `surprise ${bits} bits, branching factor ${data.branching[t].toFixed(1)}`),
+        make("p", "", `surprise ${bits} bits, branching factor ${branching}`),
         make("div", "bars", ...bars(data.words[t], data.logProbs[t].map(probability))),
       ];
       if (data.shares) {
@@ -112,7 +113,7 @@ const widgets = {
       section.querySelector(".context").textContent = [t > 12 ? "…" : "(start)", ...before, "___"].join(" ");
       section.querySelector(".bars").replaceChildren(...bars(data.words[t], probs));
       section.querySelector(".legend").textContent =
-        `Branching factor ${data.branching[t][k].toFixed(1)}. Beyond the likeliest ${probs.length - 1} ` +
+        `exp(entropy) is ${data.expEntropy[t][k].toFixed(1)}. Beyond the likeliest ${probs.length - 1} ` +
         `lies a probability of ${rest.toFixed(3)}. The text's own token is in bold.`;
     };
     place.selectedIndex = Math.min(3, place.length - 1);

@@ -8,7 +8,7 @@ from scratchlm.errors import ScratchlmWarning
 from scratchlm.explain.markup import document, framed, notice, safe
 from scratchlm.explain.plotting import why_no_plots
 from scratchlm.explain.view import View
-from scratchlm.storage import PathLike, replacing
+from scratchlm.storage import PathLike, write_file
 
 
 class Page(Mapping[str, Any]):
@@ -39,7 +39,7 @@ class Page(Mapping[str, Any]):
         return f"<Page of {', '.join(self)}>"
 
     def html(self) -> str:
-        """The whole page. Without matplotlib, each plot gives way to the line that installs it."""
+        """The whole page. Without matplotlib, each plot is replaced by a notice."""
         if any(hasattr(view, "figure") for view in self.values()) and (reason := why_no_plots()):
             warnings.warn(f"no plots, since {reason}", ScratchlmWarning, stacklevel=2)
         contents, sections = [], []
@@ -57,8 +57,7 @@ class Page(Mapping[str, Any]):
     def save(self, path: PathLike) -> None:
         """Write one HTML file, which needs no other and no network."""
         page = self.html().encode()
-        with replacing(path) as file:
-            file.write(page)
+        write_file(path, lambda file: file.write(page))
 
     def _repr_html_(self) -> str:
         return framed(self.title, self.html())

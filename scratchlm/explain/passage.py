@@ -1,23 +1,38 @@
 """The stretch of text that a page is about."""
 
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from itertools import islice, pairwise
 from os import PathLike
 from typing import NamedTuple
+
+import numpy as np
 
 from scratchlm._arrays import Ids
 from scratchlm.errors import InputError
 from scratchlm.text.files import split_lines
-from scratchlm.text.tokenizer import END, Tokenizer
+from scratchlm.text.sentences import sentences_of
+from scratchlm.text.tokenizers import END, Tokenizer
 from scratchlm.text.vocabulary import Vocabulary
+
+_LINES_IN_A_TOKEN = 8
+"""More newlines than a token is likely to hold."""
 
 
 class Word(NamedTuple):
-    """A token, its spelling in the user's text, and whether a space came before it there."""
+    """A token, its spelling in the user's text, and whether a space came before it there.
+
+    `label` is the token as a person can read it, which differs only for byte-level tokens.
+    """
 
     token: str
     typed: str
     spaced: bool = True
+    label: str = ""
+
+    @property
+    def is_end(self) -> bool:
+        """Whether this stands for the vocabulary's end token, however that is spelt."""
+        return self.token == END
 
 
 class Passage(tuple[Word, ...]):
@@ -26,12 +41,15 @@ class Passage(tuple[Word, ...]):
     @classmethod
     def read(cls, lines: Iterable[str], tokenizer: Tokenizer, limit: int) -> tuple["Passage", bool]:
         """The first `limit` tokens, and whether there are more. The rest is never read."""
+        sentences: Iterable[str] = (sentence for _, sentence in tokenizer.sentences(lines))
+        if tokenizer.newline_is_text:
+            sentences = sentences_of("\n".join(islice(lines, _LINES_IN_A_TOKEN * limit)), tokenizer)
         words: list[Word] = []
-        for _, sentence in tokenizer.sentences(lines):
+        for sentence in sentences:
             words += _words(sentence, tokenizer, limit + 1)
             if len(words) > limit:
                 break
-        if not any(word.token != END and word.token.strip() for word in words):
+        if not any(not word.is_end and word.typed.strip() for word in words):
             raise InputError("the text is empty: give a sentence, or no text at all")
         return cls(words[:limit]), len(words) > limit
 
@@ -40,15 +58,37 @@ class Passage(tuple[Word, ...]):
         """One sentence and its `</s>`, or its first `limit` tokens."""
         return cls(_words(sentence, tokenizer, limit))
 
+    @classmethod
+    def of_ids(cls, ids: list[int], vocabulary: Vocabulary) -> "Passage":
+        """Tokens that a model wrote."""
+        spaced = vocabulary.tokenizer.tokens_are_words
+        return cls(
+            Word(END, END)
+            if i == vocabulary.end_id
+            else Word(vocabulary.words[i], shown, spaced, shown)
+            for i, shown in zip(ids, vocabulary.labels(ids), strict=True)
+        )
+
     @property
     def tokens(self) -> list[str]:
         return [word.token for word in self]
 
     def ids(self, vocabulary: Vocabulary) -> Ids:
-        return vocabulary.encode(self.tokens)
+        """The ids that the model reads. Typed text cannot act as a special token."""
+
+        def id_of(word: Word) -> int:
+            found = vocabulary.end_id if word.is_end else vocabulary.text_id(word.token)
+            return vocabulary.unknown_id(word.token) if found is None else found
+
+        return np.array(list(map(id_of, self)), np.int32)
+
+    @property
+    def labels(self) -> list[str]:
+        """The tokens as a person can read them. Only byte-level tokens differ from `tokens`."""
+        return [word.label or word.token for word in self]
 
     def sentences(self) -> Iterator["Passage"]:
-        stops = {t for t, word in enumerate(self, 1) if word.token == END} | {0, len(self)}
+        stops = {t for t, word in enumerate(self, 1) if word.is_end} | {0, len(self)}
         return (Passage(self[start:stop]) for start, stop in pairwise(sorted(stops)))
 
 
@@ -69,6 +109,9 @@ def _words(sentence: str, tokenizer: Tokenizer, limit: int) -> list[Word]:
         spans = tokenizer.spans(sentence)
     words, last_stop = [], 0
     for token, (start, stop) in zip(tokens[:limit], spans, strict=False):
-        words.append(Word(token, sentence[start:stop], start > last_stop))
+        # Several bytes of one character share its span, so each shows its own label.
+        shown = tokenizer.label(token)
+        typed = shown if tokenizer.newline_is_text else sentence[start:stop]
+        words.append(Word(token, typed, start > last_stop, shown))
         last_stop = stop
     return [*words, Word(END, END)][:limit]

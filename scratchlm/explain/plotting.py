@@ -7,11 +7,15 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import cycle
-from typing import Any
+from typing import TYPE_CHECKING
 
 from scratchlm.errors import MissingExtraError, import_extra
 from scratchlm.explain.markup import notice, safe
 from scratchlm.explain.view import View
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 # Okabe and Ito's blue, vermilion and green, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN = "#0072b2", "#c25400", "#007d5b"
@@ -41,10 +45,10 @@ class Plot(View):
     """A view that matplotlib draws."""
 
     @abstractmethod
-    def _draw(self, figure: Any) -> None:
+    def _draw(self, figure: "Figure") -> None:
         """Size an empty figure, and draw on it."""
 
-    def figure(self) -> Any:
+    def figure(self) -> "Figure":
         """A new matplotlib `Figure`."""
         with styled():
             figure = import_extra("matplotlib.figure", "plot").Figure(layout="constrained")
@@ -52,8 +56,9 @@ class Plot(View):
         return figure
 
     def _svg(self) -> str:
-        reason = why_no_plots()
-        return notice(f"No plot, since {reason}") if reason else svg(self.figure(), self.title)
+        if why_no_plots():  # A page gets shared, and that message has a path of this computer.
+            return notice("This plot needs matplotlib.")
+        return svg(self.figure(), self.title)
 
 
 def why_no_plots() -> str | None:
@@ -72,7 +77,7 @@ def styled() -> Iterator[None]:
         yield
 
 
-def svg(figure: Any, description: str) -> str:
+def svg(figure: "Figure", description: str) -> str:
     """HTML for a figure, with each of our colours replaced by the style sheet's variable."""
     file = io.StringIO()
     with styled(), warnings.catch_warnings():
@@ -100,7 +105,7 @@ def line_styles() -> Iterator[dict[str, str]]:
     return ({"color": colour, "linestyle": dashes} for colour, dashes in pairs)
 
 
-def log_scale(axes: Any, which: str) -> None:
+def log_scale(axes: "Axes", which: str) -> None:
     """Make "x", "y" or both of them logarithmic, with plain numbers at the ticks."""
     ticker = import_extra("matplotlib.ticker", "plot")
     for name in which:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -13,9 +13,8 @@ from scratchlm.explain.passage import Passage
 from scratchlm.explain.view import View
 from scratchlm.inference.decoding import likeliest
 from scratchlm.inference.protocol import LanguageModel
-from scratchlm.inference.scoring import distributions, summarize
-from scratchlm.text.tokenizer import UNKNOWN
-from scratchlm.text.vocabulary import UNK
+from scratchlm.inference.scoring import distributions, perplexity
+from scratchlm.text.tokenizers import UNKNOWN
 
 Readings: TypeAlias = Sequence[tuple[LanguageModel, Ids]]
 """A model and the ids that it reads. A translator has one such pair for each sentence."""
@@ -26,9 +25,9 @@ _ALTERNATIVES, _IN_A_TOOLTIP = 10, 5
 
 
 def tempered(log_probs: Floats, temperatures: Sequence[float]) -> tuple[Floats, Floats]:
-    """log Z and the branching factor of q = exp(s) / Z, for each τ. s = (log p − max log p) / τ.
+    """log Z and exp(entropy) of q = exp(s) / Z, for each τ. s = (log p − max log p) / τ.
 
-    The entropy of q is log Z − Σ q s. Most of an n-gram model's words tie with others, so each
+    The entropy of q is log Z − Σᵥ qᵥ sᵥ. Most of an n-gram model's words tie with others, so each
     distinct value is worked out once. Shapes: (V,) -> two of (temperatures,).
     """
     values, repeats = np.unique(log_probs[log_probs > -np.inf], return_counts=True)
@@ -43,8 +42,10 @@ def tempered(log_probs: Floats, temperatures: Sequence[float]) -> tuple[Floats, 
 class Predictions(View):
     """Each token's log-probability and branching factor, and the likeliest tokens in its place.
 
-    Shapes: `log_probs` and `branching_factors` (T,); `alternatives`, which are tokens, and
-    `alternative_log_probs` (T, 10); for a mixture, `shares` (T, parts).
+    The branching factor is 1 / p(token | history).
+
+    Shapes: `log_probs`, `branching_factors` and `exp_entropies` (T,); `alternatives`, which are
+    tokens, and `alternative_log_probs` (T, 10); for a mixture, `shares` (T, parts).
     """
 
     title = "Surprise"
@@ -59,16 +60,19 @@ class Predictions(View):
                 raise InputError("this model's probabilities are not numbers: train it again")
             best = likeliest(row, _ALTERNATIVES)
             found.append((row[token], best, row[best], *tempered(row, TEMPERATURES)))
-        log_probs, best, best_log_probs, log_z, branching = map(np.array, zip(*found, strict=True))
-        self.tokens = model.vocabulary.tokens(ids)
+        log_probs, best, best_log_probs, log_z, spreads = map(np.array, zip(*found, strict=True))
+        self.tokens = model.vocabulary.labels(ids)
         self.log_probs: Floats = log_probs.astype(np.float64)
-        self.branching_factors: Floats = branching[:, _ONE]
-        self.alternatives = [model.vocabulary.tokens(row) for row in best]
+        with np.errstate(over="ignore"):
+            self.branching_factors: Floats = np.exp(-self.log_probs)
+        self.exp_entropies: Floats = spreads[:, _ONE]
+        self.alternatives = [model.vocabulary.labels(row) for row in best]
         self.alternative_log_probs: Floats = best_log_probs.astype(np.float64)
-        self.perplexity = summarize(self.log_probs, ids).perplexity if model.normalized else None
+        self.perplexity = perplexity(self.log_probs) if model.normalized else None
         self.shares: Floats | None = None
-        self._readings, self._passage, self._unknown = readings, passage, ids == UNK
-        self._log_z, self._branching = log_z, branching
+        self._readings, self._passage = readings, passage
+        self._unknown = [token == model.vocabulary.unk_id for token in ids.tolist()]
+        self._log_z, self._tempered_exp_entropies = log_z, spreads
         self._parts: list[str] = []
 
     def _credit(self, parts: dict[str, "Predictions"], weights: Sequence[float]) -> None:
@@ -82,7 +86,7 @@ class Predictions(View):
         most = math.ceil(math.log2(len(self._readings[0][0].vocabulary)))
         heat = np.clip(-self.log_probs / math.log(2) / most, 0, 1)
         attributes = [
-            f' tabindex="0" style="--v:{value:.2f}"' + " data-unknown" * bool(is_unknown)
+            f' tabindex="0" style="--v:{value:.2f}"' + " data-unknown" * is_unknown
             for value, is_unknown in zip(heat, self._unknown, strict=True)
         ]
         overall = "Its scores do not sum to 1, so this model has no perplexity."
@@ -95,19 +99,18 @@ class Predictions(View):
             f"<p>A token's surprise is −log₂ of its probability. {overall} "
             "Point at a token, or use Tab and the arrow keys, to see what the model expected.</p>"
             f'<p class="legend">0 <span class="ramp"></span> {most} bits or more. '
-            f"{unknown * bool(self._unknown.any())}</p>"
+            f"{unknown * any(self._unknown)}</p>"
             + running_text(self._passage, "surprise", attributes)
             + data(
                 "surprise",
                 **self._likeliest(_IN_A_TOOLTIP),
-                branching=self.branching_factors.round(2).tolist(),
                 measure="score" if self.perplexity is None else "probability",
                 parts=[printable(name) for name in self._parts],
                 shares=None if self.shares is None else self.shares.round(3).tolist(),
             )
         )
 
-    def _likeliest(self, top: int) -> dict[str, Any]:
+    def _likeliest(self, top: int) -> dict[str, object]:
         """For page.js: each place's own token and then its alternatives, with their log p."""
         rows = zip(self.tokens, self.alternatives, strict=True)
         log_probs = np.column_stack([self.log_probs, self.alternative_log_probs[:, :top]])
@@ -148,7 +151,7 @@ class NextWord(View):
         )
         return (
             "<p>Temperature divides the logits. Below 1 it favours the likeliest words, and above "
-            "1 it evens them out. The branching factor, exp(entropy), is the number of equally "
+            "1 it evens them out. The figure exp(entropy) is the number of equally "
             "likely words that would leave the model as unsure.</p>"
             f'<p class="controls"><label>Place <select>{options}</select></label> '
             f'<label>Temperature <input type="range" max="{len(TEMPERATURES) - 1}" '
@@ -159,5 +162,5 @@ class NextWord(View):
             **found._likeliest(_ALTERNATIVES),
             temperatures=TEMPERATURES,
             logZ=found._log_z.round(5).tolist(),
-            branching=found._branching.round(2).tolist(),
+            expEntropy=found._tempered_exp_entropies.round(2).tolist(),
         )

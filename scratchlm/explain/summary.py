@@ -27,7 +27,7 @@ class Summary(View):
         return "".join(facts({k: v for k, v in self.facts.items() if k not in _SHOWN_ELSEWHERE}))
 
 
-def facts(values: Mapping[str, Any]) -> Iterator[str]:
+def facts(values: Mapping[str, object]) -> Iterator[str]:
     """Yield HTML for named values. A list of rows becomes a table."""
     yield "<dl>"
     for key, value in values.items():
@@ -44,7 +44,7 @@ def _name(key: str) -> str:
     return safe(key.replace("_", " "))
 
 
-def _shown(value: Any) -> str:
+def _shown(value: object) -> str:
     if isinstance(value, Mapping):
         given = {key: inner for key, inner in value.items() if inner is not None}
         return ", ".join(f"{_name(key)} <b>{_shown(inner)}</b>" for key, inner in given.items())

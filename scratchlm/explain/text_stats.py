@@ -1,7 +1,7 @@
 """A text's counts, and the laws that make n-grams sparse."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,7 +15,10 @@ from scratchlm.ngram.counts import NgramCounts
 from scratchlm.ngram.kernels import UNSEEN
 from scratchlm.storage import PathLike, replacing
 from scratchlm.text.corpus import Corpus, Text
-from scratchlm.text.vocabulary import BOS, EOS
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _HELD_OUT = 0.1
 _POINTS_FITTED = 100
@@ -63,15 +66,18 @@ def unseen_shares(train: Corpus, held_out: Corpus, order: int) -> list[float]:
     The list stops early if no sentence is long enough.
     """
     trie, words = NgramCounts(train, order)._trie, held_out.vocabulary.words
-    theirs = train.vocabulary.encode(words)
+    start, end = held_out.vocabulary.start_id, held_out.vocabulary.end_id
+    theirs = train.vocabulary.ids_of(held_out.vocabulary)
     is_seen = np.array([word in train.vocabulary for word in words]) & (train.counts()[theirs] > 0)
-    is_seen[BOS] = True
-    padded = np.insert(held_out.ids, held_out.offsets[:-1], BOS)
+    is_seen[start] = True
+    padded = np.insert(held_out.ids, held_out.offsets[:-1], start)
+    is_start = np.zeros(len(padded), bool)  # One token may both start and end a sentence.
+    is_start[held_out.offsets[:-1] + np.arange(len(held_out))] = True
     # The n-grams that end at `ends` have these nodes in the trie. Each round adds a word to them.
     ends, nodes = np.arange(len(padded)), np.where(is_seen[padded], theirs[padded] + 1, UNSEEN)
-    shares = [float(np.mean(nodes[padded != BOS] == UNSEEN))]
+    shares = [float(np.mean(nodes[~is_start] == UNSEEN))]
     for _ in range(1, order):
-        goes_on = padded[ends] != EOS
+        goes_on = (padded[ends] != end) | is_start[ends]
         if not goes_on.any():
             break
         ends, contexts = ends[goes_on] + 1, nodes[goes_on]
@@ -97,11 +103,11 @@ class TextStats(Plot):
     title = "Text statistics"
 
     def __init__(self, corpus: Corpus, unseen: Floats) -> None:
-        ids, counts = corpus.ids[corpus.ids != EOS], corpus.counts()
-        counts[EOS] = 0
+        ids, counts = corpus.ids[corpus.ids != corpus.vocabulary.end_id], corpus.counts()
+        counts[corpus.vocabulary.end_id] = 0
         ranked = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
         self.sentences, self.tokens, self.types = len(corpus), len(ids), len(ranked)
-        self.words, self.counts = corpus.vocabulary.tokens(ranked), counts[ranked]
+        self.words, self.counts = corpus.vocabulary.labels(ranked), counts[ranked]
         self.coverage: Floats = self.counts.cumsum() / self.tokens
         self.unseen = unseen
 
@@ -118,7 +124,7 @@ class TextStats(Plot):
         self.zipf_exponent = self._zipf and 0.0 - self._zipf.slope
         self.heaps_exponent = self._heaps and self._heaps.slope
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> dict[str, object]:
         """What `scratchlm stats` prints, as JSON values."""
         round_sizes = (k * 10**power for power in range(1, 9) for k in (1, 2, 5))
         sizes = [*(size for size in round_sizes if size < self.types), self.types]
@@ -145,7 +151,7 @@ class TextStats(Plot):
             else:
                 figure.savefig(file, format=suffix, dpi=150)
 
-    def _draw(self, figure: Any) -> None:
+    def _draw(self, figure: "Figure") -> None:
         figure.set_size_inches(9, 6.4)
         (zipf, heaps), (coverage, unseen) = figure.subplots(2, 2)
         ranks = _spread(1, self.types, 400)
@@ -175,7 +181,7 @@ def _spread(first: int, last: int, points: int = _POINTS_FITTED) -> Ids:
     return np.unique(np.geomspace(first, last, points).round().astype(np.int64))
 
 
-def _draw_law(axes: Any, x: Ids, y: Ids, law: PowerLaw | None) -> None:
+def _draw_law(axes: "Axes", x: Ids, y: Ids, law: PowerLaw | None) -> None:
     axes.plot(x, y, ".", color=BLUE, markersize=4, label="this text")
     if law:
         equation = f"slope {law.slope:.2f}"

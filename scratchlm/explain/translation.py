@@ -17,8 +17,7 @@ from scratchlm.inference.decoding import Decoding, decode
 from scratchlm.inference.protocol import LanguageModel
 from scratchlm.models.seq2seq import Seq2SeqModel
 from scratchlm.text.batches import Batch, previous
-from scratchlm.text.tokenizer import END
-from scratchlm.text.vocabulary import EOS
+from scratchlm.text.tokenizers import END
 
 
 class Translations:
@@ -55,10 +54,9 @@ class Translations:
             target = Passage.of_sentence(target_line, vocabulary.tokenizer, room)
         else:
             greedy = Decoding(max_tokens=min(2 * len(source) + 48, room), temperature=0)
-            tokens = vocabulary.tokens(decode(decoder, decoder.start(), greedy, one_sentence=True))
-            spaced = vocabulary.tokenizer.kind != "char"
-            target, self.is_own = Passage(Word(token, token, spaced) for token in tokens), True
-        self.is_cut |= len(target) == room and target[-1].token != END
+            ids = decode(decoder, decoder.start(), greedy, one_sentence=True)
+            target, self.is_own = Passage.of_ids(ids, vocabulary), True
+        self.is_cut |= len(target) == room and not target[-1].is_end
         self.pairs.append((source, target))
         self.readings.append((decoder, target.ids(vocabulary)))
 
@@ -69,8 +67,9 @@ class Translations:
     def views(self) -> dict[str, View]:
         """Each target given its source, with the true tokens as the decoder's inputs."""
         model, weights, decoded, encoded = self.model, [], [], []
+        end_id = model.vocabulary.end_id
         for source, target in self.pairs:
-            ids = np.append(target.ids(model.vocabulary), EOS)[:, None]  # To read the last too.
+            ids = np.append(target.ids(model.vocabulary), end_id)[:, None]  # To read the last too.
             batch = Batch(previous(ids), ids, source.ids(model.source_vocabulary)[:, None])
             _, cache = model.features(batch, (), None)
             decoded.append({k: v[:, 1:] for k, v in activations(cache.rnn).items()})

@@ -49,10 +49,14 @@ def sentences_of(document: str, tokenizer: Tokenizer) -> list[str]:
 
 def sentences_of_each(documents: list[str], tokenizer: Tokenizer) -> tuple[list[str], Ids]:
     """The sentences of all the documents, and how many each has. A blank one has one, empty."""
+    # The first two cases are shortcuts: they give the same result as the third, much sooner.
     goes_by_line = tokenizer.unit == "line" and type(tokenizer).sentences is Tokenizer.sentences
     if goes_by_line and not any("\n" in text or "\r" in text for text in documents):
-        return documents, np.ones(len(documents), np.int64)  # The same result, much sooner.
-    groups = [sentences_of(text, tokenizer) or [""] for text in documents]
+        return documents, np.ones(len(documents), np.int64)
+    if goes_by_line and tokenizer.tokens_are_words and not tokenizer.keeps_blank_lines:
+        groups = [list(filter(str.strip, split_lines(text))) or [""] for text in documents]
+    else:
+        groups = [sentences_of(text, tokenizer) or [""] for text in documents]
     return list(chain.from_iterable(groups)), np.fromiter(map(len, groups), np.int64)
 
 

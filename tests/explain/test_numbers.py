@@ -13,7 +13,7 @@ from scratchlm.explain import explain
 from scratchlm.explain.embedding_map import principal_components
 from scratchlm.explain.gradient import gradient_norms
 from scratchlm.explain.predictions import TEMPERATURES, tempered
-from scratchlm.inference.scoring import branching_factor
+from scratchlm.inference.scoring import exp_entropy_of
 from scratchlm.nn import LSTMCell
 from tests.explain.helpers import TEXT, LeakyCell
 
@@ -36,10 +36,12 @@ def test_tokens_are_scored_as_eval_and_score_do(kind, request):
 @given(st.lists(st.sampled_from([-np.inf, -1.0]) | st.floats(-50, 0), max_size=30))
 def test_tempering_sums_over_the_whole_vocabulary(scores):
     log_probs = np.array([-3.0, *scores])
-    for tau, log_z, branching in zip(TEMPERATURES, *tempered(log_probs, TEMPERATURES), strict=True):
+    for tau, log_z, exp_entropy in zip(
+        TEMPERATURES, *tempered(log_probs, TEMPERATURES), strict=True
+    ):
         scaled = (log_probs - log_probs.max()) / tau
         assert log_z == pytest.approx(np.logaddexp.reduce(scaled), abs=1e-9)
-        assert branching == pytest.approx(branching_factor(scaled))
+        assert exp_entropy == pytest.approx(exp_entropy_of(scaled))
 
 
 def test_temperature_divides_the_logits(ngram):
@@ -188,3 +190,12 @@ def test_the_map_marks_the_texts_words(lstm):
     view = explain(lstm, "bird zebra dog")["embeddings"]
     assert np.array(view.words)[view.in_text].tolist() == ["bird", "dog"]
     assert sorted(view.words) == sorted(lstm.vocabulary.words[3:])
+
+
+def test_byte_level_tokens_are_shown_as_text_and_read_as_one_document():
+    text = "the café\nthe cat"
+    corpus = scratchlm.Corpus.from_text([text] * 3, scratchlm.Tokenizer("bpe"), vocab_size=300)
+    model = scratchlm.LSTMModel(corpus.vocabulary, hidden=4)
+    tokens = explain(model, text)["tokens"]
+    assert "".join(tokens.tokens) == f"{text}</s>"
+    assert tokens.perplexity == pytest.approx(scratchlm.evaluate(model, text).perplexity, rel=1e-4)

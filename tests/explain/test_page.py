@@ -164,10 +164,11 @@ def test_without_matplotlib_each_plot_says_how_to_install_it(lstm, ngram, monkey
     for name in ("matplotlib", "matplotlib.figure", "matplotlib.style"):
         monkeypatch.setitem(sys.modules, name, None)
     page = explain(lstm, TEXT)
-    with pytest.warns(ScratchlmWarning, match=r"\[plot\]") as warned:
+    with pytest.warns(ScratchlmWarning, match="pip install matplotlib") as warned:
         found = Parsed(page.html())
     assert len(warned) == 1
-    assert sum('pip install ".[plot]"' in text for text in found.texts) == 3
+    assert sum("needs matplotlib" in text for text in found.texts) == 3
+    assert not any(sys.executable in text for text in found.texts)
     assert "gates" in found.data
     with pytest.raises(MissingExtraError):
         page["training"].figure()
