@@ -11,6 +11,7 @@ from scratchlm.cli.printing import print_result
 from scratchlm.inference.scoring import evaluate
 from scratchlm.ngram.settings import NgramSettings, require_room
 from scratchlm.storage import check_model_name
+from scratchlm.text.advice import warn_of_unknown_words
 from scratchlm.text.compression import format_suffix
 from scratchlm.text.tokenizers import Tokenizer
 
@@ -56,6 +57,9 @@ def _train(args: Namespace) -> None:
     corpus = read_training_text(args)
     if is_arpa:
         writing.check_vocabulary(corpus.vocabulary)
+    if (unk_id := corpus.vocabulary.unk_id) is not None:
+        unknown, words = int(corpus.counts()[unk_id]), len(corpus.ids) - len(corpus)
+        warn_of_unknown_words(unknown, words, corpus.vocabulary.tokenizer, training=True)
     valid = read_valid_text(args, corpus.vocabulary)
 
     from scratchlm.ngram.estimation import train_ngram

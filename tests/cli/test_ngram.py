@@ -123,3 +123,8 @@ def test_a_format_that_cannot_be_written_is_refused_before_counting(
 def test_a_kenlm_binary_is_refused_with_its_cure(cli, tmp_path):
     (tmp_path / "lm.bin").write_bytes(b"mmap lm http://kheafield.com/code format version 5\n\0\0")
     assert "KenLM binary: use the ARPA file" in cli("eval", "lm.bin", "valid.txt").error()
+
+
+def test_a_large_share_of_unknown_words_is_reported(train):
+    assert "become <unk>" in train("--vocab-size", 1).err
+    assert "<unk>" not in train().err
