@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from scratchlm.apps.reading import Reader, is_letter
+from scratchlm.apps.reading import Reader, fold, is_letter
 from scratchlm.errors import ScratchlmWarning
 from scratchlm.inference.protocol import LanguageModel
 from scratchlm.inference.scoring import score_sentences
@@ -53,12 +53,34 @@ class Dictionary:
     """The words of a vocabulary, folded: those near a typed word, and what new ones look like."""
 
     def __init__(self, reader: Reader) -> None:
-        self.words = [word for word in reader.folded if word and is_letter(word[0])]
+        self.words = [word for word in reader.whole_words if word and is_letter(word[0])]
         self._known = set(self.words)
+        self._reader = reader
         self._lengths = np.array(list(map(len, self.words)), np.int32)
         self._letters = np.array(list(map(_letter_set, self.words)), np.uint32)
         self.near = lru_cache(maxsize=100_000)(self._near)
+        self.spellings = lru_cache(maxsize=1000)(self._spellings)
         self.log_prob_if_new = lru_cache(maxsize=100_000)(self._log_prob_if_new)
+
+    def __contains__(self, word: str) -> bool:
+        return word in self._known
+
+    def _spellings(self, typed: str) -> dict[str, float]:
+        """Every string of letters that is one slip away, word or not, with its probability."""
+        cuts = [(typed[:i], typed[i:]) for i in range(len(typed) + 1)]
+        found = [a + b[1:] for a, b in cuts] + [a + b[1::-1] + b[2:] for a, b in cuts]
+        found += [a + c + b[k:] for a, b in cuts for c in self._alphabet for k in (0, 1)]
+        return {
+            meant: slip_probability(meant, typed)
+            for meant in dict.fromkeys(found)
+            if meant and meant != typed and _keeps_punctuation(meant, typed)
+        }
+
+    @cached_property
+    def _alphabet(self) -> list[str]:
+        """The commonest small letters of the vocabulary."""
+        letters = Counter(fold("".join(self._reader.texts.values())))
+        return [letter for letter, _ in letters.most_common() if is_letter(letter)][: 4 * KEYS]
 
     def _near(self, typed: str, slips: int) -> dict[str, float]:
         """Each other word within this many slips, with its `slip_probability`."""

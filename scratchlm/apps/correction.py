@@ -2,165 +2,162 @@
 
     meant = argmax p(meant) p(typed | meant)
 
-The language model gives the first factor, and the channel the second. This file lays out what may
-have been meant as a lattice, for a model of words or for one of characters.
+The language model gives the first factor, and the channel the second. This file lists what each
+word may have been meant to be, and `lattice.py` searches those lists.
 """
 
 import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from math import log
-from typing import Any, NamedTuple
 
-from scratchlm.apps.channel import KEYS, Dictionary, dictionary_of
+from scratchlm._arrays import Floats
+from scratchlm._settings import suggests_keywords
+from scratchlm.apps.channel import dictionary_of
 from scratchlm.apps.english import confusions, is_wrong_article
-from scratchlm.apps.lattice import Arc, Lattice, best_path
+from scratchlm.apps.lattice import Choice, Slot, best_path
 from scratchlm.apps.prose import Word, split_sentences, words_of_prose
-from scratchlm.apps.reading import Reader, fold, is_letter, reader_of
+from scratchlm.apps.reading import Piece, fold, reader_of
 from scratchlm.apps.settings import Correcting
 from scratchlm.errors import InputError, SettingsError
 from scratchlm.inference.protocol import LanguageModel, require_language_model
-from scratchlm.text.vocabulary import EOS, UNK
 
-_ROOM_FOR_TWO_SLIPS = 6
-_CHARACTER_CAUTION = 0.1
-"""A model of characters knows no list of words, so it needs more evidence for a change."""
+_LETTERS_FOR_TWO_SLIPS = 6
+_UNLISTED_CAUTION = 0.1
+"""A spelling that is in no list of words needs more evidence from the model."""
+
+_LEAST_FOR_A_TOKEN = log(1e-9)
+"""An unsmoothed model rules out most sentences, but one of them was meant."""
+_LEAST_FOR_THE_END = log(0.02)
+"""A model of whole sentences expects no line to stop halfway, as a wrapped line does."""
+_NEW_WORDS = 500
+"""A model that was trained on no `<unk>` expects no new word. But with V known words, about
+this / (V + this) of a new text's are unknown, so `<unk>` gets at least that probability."""
 
 
-def correct(model: LanguageModel, text: str, **settings: Any) -> str:
+@suggests_keywords
+def correct(
+    model: LanguageModel,
+    text: str,
+    *,
+    error_rate: float = Correcting.error_rate,
+    real_words: bool = Correcting.real_words,
+) -> str:
     """The text with its words corrected, and all else as it was.
 
-    The keywords are the fields of `Correcting`.
+    `error_rate` is the share of words expected to be wrong: a lower one changes fewer.
+    Without `real_words`, only the words that the model does not know are changed.
     """
+    settings = Correcting.pick(locals())
     if not isinstance(text, str):
         raise InputError(f"correct takes one string, not a {type(text).__name__}: join the lines")
     parts = re.split(r"(\r\n?|\n)", text)
-    parts[::2] = correct_lines(model, parts[::2], Correcting(**settings))
+    parts[::2] = Corrector(model, settings).correct_lines(parts[::2])
     return "".join(parts)
 
 
-def correct_lines(
-    model: LanguageModel, lines: Iterable[str], settings: Correcting
-) -> Iterator[str]:
-    """Yield one line for each line. A model of paragraphs reads a paragraph's lines together."""
-    reader = reader_of(require_language_model(model).vocabulary)
-    by_characters = reader.tokenizer.kind == "char"
-    if by_characters and not settings.real_words:
-        raise SettingsError(
-            "a character model has no list of words: leave out --no-real-words, or use a word model"
-        )
-    if reader.tokenizer.unit == "paragraph":
-        lines = ("\n".join(group) for _, group in groupby(lines, lambda line: not line.strip()))
-    lay_out = _character_lattice if by_characters else _word_lattice
-    for text in lines:
-        lattices = (lay_out(reader, sentence, settings) for sentence in split_sentences(text))
-        yield from "".join(best_path(model, lattice) for lattice in lattices).split("\n")
+class Corrector:
+    """Corrects text with one model, whether its tokens are words, subwords or characters."""
 
+    def __init__(self, model: LanguageModel, settings: Correcting) -> None:
+        self.model, self.settings = require_language_model(model), settings
+        self.reader = reader_of(model.vocabulary)
+        self.dictionary = dictionary_of(self.reader)
+        if not settings.real_words and not self.dictionary.words:
+            raise SettingsError(
+                "this model has no list of words: leave out --no-real-words, or use a word model"
+            )
+        self.floors = dict.fromkeys(self.reader.line_end, _LEAST_FOR_THE_END)
+        if (unk := model.vocabulary.unk_id) is not None:
+            self.floors[unk] = log(_NEW_WORDS / (len(model.vocabulary) + _NEW_WORDS))
 
-class _Place(NamedTuple):
-    """A token as it was typed, and the text between it and the one before."""
+    def correct_lines(self, lines: Iterable[str]) -> Iterator[str]:
+        """Yield one line for each line. A model of paragraphs reads a paragraph at a time."""
+        if self.reader.tokenizer.unit == "paragraph":
+            lines = ("\n".join(group) for _, group in groupby(lines, lambda line: not line.strip()))
+        for text in lines:
+            yield from "".join(map(self._correct_sentence, split_sentences(text))).split("\n")
 
-    start: int
-    token: int
-    gap: str
-    typed: str
+    def _correct_sentence(self, sentence: str) -> str:
+        slots = list(self._slots(sentence))
+        if all(len(slot) == 1 for slot in slots):
+            return sentence
+        return best_path(self.model, slots, self._score)
 
+    def _score(self, log_probs: Floats, token: int) -> float:
+        return max(log_probs.item(token), self.floors.get(token, _LEAST_FOR_A_TOKEN))
 
-def _as_typed(reader: Reader, sentence: str) -> tuple[list[_Place], Lattice]:
-    """The lattice with one path, in which node i comes before token i."""
-    places, done = [], 0
-    for start, end, token in reader.pieces(sentence.replace("\n", " ")):
-        start = max(start, done)  # Two characters of the model may share one of the text.
-        places.append(_Place(start, token, sentence[done:start], sentence[start:end]))
-        done = end
-    places.append(_Place(len(sentence), EOS, sentence[done:], ""))
-    return places, [[Arc(p.token, p.gap + p.typed, 0.0, i + 1)] for i, p in enumerate(places)]
+    def _slots(self, sentence: str) -> Iterator[Slot]:
+        """A slot for each word, and one with no alternative for each other token."""
+        yield [Choice(self.reader.line_start, "", 0.0)]
+        done = 0
+        for pieces, start, word in self._cut(sentence):
+            end = max(pieces[-1].end, done)
+            tokens = self.reader.with_unk([piece.id for piece in pieces])
+            typed = Choice(tuple(tokens), sentence[done:end], 0.0)
+            # A subword token may include the space before its word.
+            yield self._choices(typed, word, pieces, sentence[pieces[0].start : start])
+            done = end
+        yield [Choice(self.reader.line_end, sentence[done:], 0.0)]
 
+    def _cut(self, sentence: str) -> Iterator[tuple[list[Piece], int, Word | None]]:
+        """Group the tokens by word: (its tokens, where it starts, the word if it may change)."""
+        pieces = list(self.reader.pieces(sentence.rstrip().replace("\n", " ")))
+        words, i = words_of_prose(sentence), 0
+        while i < len(pieces):
+            start, end, token = pieces[i]
+            start += end - start > 1 and sentence[start].isspace()
+            word, stop = words.get(start), i + 1
+            if word and token is None and fold(word.text) == fold(sentence[start:end]) + "'s":
+                word = word._replace(text=sentence[start:end])  # The model reads the 's on its own.
+            if word:
+                while stop < len(pieces) and pieces[stop].end <= start + len(word.text):
+                    stop += 1
+                if pieces[stop - 1].end != start + len(word.text):
+                    word = None
+            yield pieces[i:stop], start, word
+            i = stop
 
-def _word_lattice(reader: Reader, sentence: str, settings: Correcting) -> Lattice:
-    """Beside each word, add the known words that it may be a mistake for."""
-    places, lattice = _as_typed(reader, sentence)
-    words, dictionary = words_of_prose(sentence), dictionary_of(reader)
-    for place, arcs in zip(places, lattice, strict=True):
-        word, is_known = words.get(place.start), place.token != UNK
-        if word and not is_known and fold(word.text) == fold(place.typed) + "'s":
-            word = word._replace(text=place.typed)  # The model reads the 's on its own.
-        if word is None or word.text != place.typed:
-            continue
-        if is_known and (word.is_name or not settings.real_words):
-            continue
-        for meant, p in _may_have_meant(word, is_known, dictionary).items():
+    def _choices(self, typed: Choice, word: Word | None, pieces: list[Piece], space: str) -> Slot:
+        """The text as it was typed, and then each word that it may be a mistake for."""
+        has_unk = any(piece.id is None for piece in pieces)
+        if word is None or (has_unk and (self.reader.spells or len(pieces) > 1)):
+            return [typed]  # The model cannot judge a word of another alphabet.
+        is_known = fold(word.text) in self.dictionary if self.reader.spells else not has_unk
+        if (is_known and not self.settings.real_words) or (word.is_name and not has_unk):
+            return [typed]
+        before, others = typed.text[: -len(word.text)], []
+        for meant, multiple in self._may_have_meant(word, is_known).items():
             text = word.replaced_by(meant)
-            if (token := reader.id(text)) != UNK:
-                arcs.append(Arc(token, place.gap + text, _mistake(word, p, settings), arcs[0].goal))
-        if not is_known and len(arcs) > 1:  # `<unk>` stands for many words, and this is just one.
-            arcs[0] = arcs[0]._replace(log_prob=dictionary.log_prob_if_new(fold(word.text)))
-    return lattice
+            found = self.reader.look_up(space.replace("\n", " ") + text)
+            if None not in found:
+                tokens = tuple(self.reader.with_unk(found))
+                others.append(Choice(tokens, before + text, self._log_prob(word, multiple)))
+        if has_unk and others:  # `<unk>` stands for many words, and this is just one of them.
+            typed = typed._replace(log_prob=self.dictionary.log_prob_if_new(fold(word.text)))
+        return [typed, *others]
 
+    def _may_have_meant(self, word: Word, is_known: bool) -> dict[str, float]:
+        """p(typed | meant) for each word that is worth trying, as a multiple of the error rate."""
+        typed = fold(word.text)
+        confused = confusions(typed, word.following)
+        if confused and not is_known:  # It is a real word, which no slip needs to explain.
+            return confused if self.reader.spells else {}
+        has_room = word.text.islower() and len(typed) >= _LETTERS_FOR_TWO_SLIPS
+        slips = self.dictionary.near(typed, 2 if has_room and not is_known else 1)
+        if self.reader.spells and not is_known and len(typed) > 1:
+            unlisted = self.dictionary.spellings(typed)
+            slips = {meant: _UNLISTED_CAUTION * p for meant, p in unlisted.items()} | slips
+        likely = {
+            meant: p
+            for meant, p in slips.items()
+            if not is_wrong_article(meant, word.following)
+            and not (is_known and meant.count("'") > typed.count("'"))
+            # A symbol, such as x, is no slip for another letter.
+            and (len(typed) > 1 or (len(meant) > 1 and word.text.islower()))
+        }
+        return likely | confused
 
-def _may_have_meant(word: Word, is_known: bool, dictionary: Dictionary) -> dict[str, float]:
-    """p(typed | meant) for each word that is worth trying, as a multiple of the error rate."""
-    typed = fold(word.text)
-    confused = confusions(typed, word.following)
-    if confused and not is_known:  # A real word, but one that the model cannot judge.
-        return {}
-    may_have_two = not is_known and word.text.islower() and len(typed) >= _ROOM_FOR_TWO_SLIPS
-    slips = {
-        meant: p
-        for meant, p in dictionary.near(typed, 2 if may_have_two else 1).items()
-        if not is_wrong_article(meant, word.following)
-        and not (is_known and meant.count("'") > typed.count("'"))
-        # A symbol, such as x, is no slip for another letter.
-        and (len(typed) > 1 or (len(meant) > 1 and word.text.islower()))
-    }
-    return slips | confused
-
-
-def _character_lattice(reader: Reader, sentence: str, settings: Correcting) -> Lattice:
-    """Add each slip of each small letter, and the words that each word is confused with."""
-    places, lattice = _as_typed(reader, sentence)
-    node_at = {place.start: i for i, place in enumerate(places)}
-    small = {letter: i for letter, i in reader.folded.items() if is_letter(letter[0])}
-    alphabet = [(letter, reader.id(letter)) for letter in list(small)[: 4 * KEYS]]
-
-    def add_path(node: int, text: str, log_prob: float, goal: int) -> None:
-        for character in text[:-1]:
-            lattice[node].append(Arc(reader.id(character), character, log_prob, len(lattice)))
-            node, log_prob = len(lattice), 0.0
-            lattice.append([])
-        lattice[node].append(Arc(reader.id(text[-1]), text[-1], log_prob, goal))
-
-    for start, word in words_of_prose(sentence).items():
-        first, last = node_at.get(start), node_at.get(start + len(word.text))
-        if first is None or last is None or word.is_name:
-            continue
-        if any(place.token == UNK for place in places[first:last]):
-            continue  # The model cannot judge a word of another alphabet.
-        for meant, p in confusions(fold(word.text), word.following).items():
-            add_path(first, word.replaced_by(meant), _mistake(word, p, settings), last)
-        if last - first == 1:
-            continue
-        slip = _mistake(word, _CHARACTER_CAUTION / (4 * len(word.text)), settings)
-        wrong_key = slip - log(KEYS)
-        for i in range(first, last):
-            here, after = places[i].typed, places[i + 1].typed
-            if not _is_small(here):
-                continue
-            lattice[i] += [Arc(token, c, wrong_key, i + 1) for c, token in alphabet if c != here]
-            lattice[i] += [Arc(token, c, slip, i) for c, token in alphabet]  # One was dropped.
-            extra = lattice[i + 1][0]._replace(log_prob=wrong_key)  # This one was added.
-            lattice[i].append(extra)
-            if i + 1 == last:
-                lattice[last] += [Arc(token, c, slip, last) for c, token in alphabet]
-            elif _is_small(after):
-                add_path(i, after + here, slip, i + 2)
-    return lattice
-
-
-def _mistake(word: Word, multiple: float, settings: Correcting) -> float:
-    """log p(typed | meant), given as a multiple of the error rate. It is never over a half."""
-    return min(log(settings.error_rate) + log(multiple), log(0.5)) + log(word.doubt)
-
-
-def _is_small(character: str) -> bool:
-    return len(character) == 1 and is_letter(character) and not character.isupper()
+    def _log_prob(self, word: Word, multiple: float) -> float:
+        """log p(typed | meant), given as a multiple of the error rate. It is never over a half."""
+        return min(log(self.settings.error_rate) + log(multiple), log(0.5)) + log(word.doubt)

@@ -7,12 +7,13 @@ A model of the Penn Treebank has seen no capital, comma or number. Its own token
 import re
 import unicodedata
 from bisect import bisect_left
+from collections import deque
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
 
 from scratchlm.text.tokenizer import Tokenizer
-from scratchlm.text.vocabulary import EOS, SPECIAL_WORDS, UNK, Vocabulary
+from scratchlm.text.vocabulary import Vocabulary
 
 _WORDS = Tokenizer("word")
 _NUMBER = re.compile(r"\d[\d.,:]*")
@@ -20,11 +21,11 @@ _CLITIC = re.compile(r"(?i)(?<=\w)(?:n['’]t|['’]\w+)$")
 
 
 class Piece(NamedTuple):
-    """text[start:end], and the token that the model reads for it."""
+    """text[start:end], and the token that the model reads for it, or None if it has none."""
 
     start: int
     end: int
-    id: int
+    id: int | None
 
 
 class Reader:
@@ -32,34 +33,54 @@ class Reader:
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary, self.tokenizer = vocabulary, vocabulary.tokenizer
+        self.spells = self.tokenizer.join(["a", "b"]) == "ab"
+        """Whether the model spells its words out of characters or subwords."""
+        self.line_end = tuple(vocabulary.encode("\n").tolist())
+        """The tokens that end a line: the end token, or a newline where that is text."""
+        self.line_start = () if vocabulary.end_id in self.line_end else self.line_end
+        """What a line follows, besides the model's start state."""
+        special = {vocabulary.unk_id, vocabulary.start_id, vocabulary.end_id}
+        self.ordinary = {word: i for i, word in enumerate(vocabulary.words) if i not in special}
+        """The id of each token that is not special."""
         self.folded: dict[str, int] = {}
-        """The first id, which is the commonest, of each word in any case."""
-        for i, word in enumerate(vocabulary.words):
-            if word not in SPECIAL_WORDS:
-                self.folded.setdefault(fold(word), i)
-        # The Penn Treebank writes every number as N.
-        hides_numbers = self.tokenizer.kind == "whitespace" and "2" not in vocabulary
-        self._number = vocabulary.id("N") if hides_numbers else UNK
+        """The first id, which is the commonest, of each token in any case."""
+        for word, i in self.ordinary.items():
+            self.folded.setdefault(fold(word), i)
+        # A tokenised corpus has its punctuation split off, and the Treebank writes a number as N.
+        self._is_tokenised = self.tokenizer.tokenize("a,") == ["a,"] and not self.spells
+        hides_numbers = self._is_tokenised and "2" not in vocabulary
+        self._number = self.ordinary.get("N") if hides_numbers else None
 
-    def id(self, word: str) -> int:
-        """The id of a word as it is written, or else in another case, or else `<unk>`'s."""
-        found = self.vocabulary.id(self.tokenizer.normalize(word))
-        if found > EOS:
-            return found
-        return self.folded.get(fold(word), self._number if _NUMBER.fullmatch(word) else UNK)
+    def id(self, word: str) -> int | None:
+        """The id of a token as it is written, or else in another case. None if it is unknown."""
+        for spelling in (word, self.tokenizer.normalize(word)):
+            if spelling in self.ordinary:
+                return self.ordinary[spelling]
+        return self.folded.get(fold(word), self._number if _NUMBER.fullmatch(word) else None)
+
+    def look_up(self, sentence: str) -> list[int | None]:
+        """The id of each token of one sentence, or None where it is unknown."""
+        if self.spells:
+            return list(map(self.id, self.tokenizer.tokenize(sentence)))
+        return [piece.id for piece in self.pieces(sentence)]
 
     def ids(self, sentence: str) -> list[int]:
-        """The tokens of one sentence, without `</s>`."""
-        return [piece.id for piece in self.pieces(sentence)]
+        """The tokens of one sentence, without its end."""
+        return self.with_unk(self.look_up(sentence))
+
+    def with_unk(self, ids: list[int | None]) -> list[int]:
+        """Unknown tokens become `<unk>`. If the vocabulary has none, they are left out."""
+        filled = (self.vocabulary.unk_id if i is None else i for i in ids)
+        return [i for i in filled if i is not None]
 
     def pieces(self, sentence: str) -> Iterator[Piece]:
         """The tokens of one sentence, each with its place."""
         tokens, spans = self.tokenizer.tokenize(sentence), self.tokenizer.spans(sentence)
-        if self.tokenizer.kind != "char":  # A change of case may alter where words are cut.
+        if not self.spells:  # A change of case may alter where words are cut.
             tokens = [sentence[start:end] for start, end in spans]
         for token, (start, end) in zip(tokens, spans, strict=True):
             found = self.id(token)
-            if found == UNK and self.tokenizer.kind == "whitespace" and token not in SPECIAL_WORDS:
+            if found is None and self._is_tokenised and token not in self.vocabulary:
                 yield from self._inside(sentence, start, end)
             else:
                 yield Piece(start, end, found)
@@ -71,15 +92,16 @@ class Reader:
         while i < len(spans):
             # The longest known run of parts keeps the "U.S." of "(U.S.)" whole.
             start, ends = spans[i][0], [end for _, end in spans[i : i + 6]]
-            run = max(k for k, end in enumerate(ends) if not k or self.id(sentence[start:end]))
+            known = (k for k, end in enumerate(ends) if self.id(sentence[start:end]) is not None)
+            run = max(known, default=0)
             end, i = ends[run], i + run + 1
             word = sentence[start:end]
             found, clitic = self.id(word), _CLITIC.search(word)
-            if found == UNK and clitic and self.id(clitic[0]) != UNK:
+            if found is None and clitic and self.id(clitic[0]) is not None:
                 cut = start + clitic.start()
                 yield Piece(start, cut, self.id(sentence[start:cut]))
                 yield Piece(cut, end, self.id(clitic[0]))
-            elif found != UNK or any(map(str.isalnum, word)):  # Unknown punctuation is skipped.
+            elif found is not None or any(map(str.isalnum, word)):  # Skip unknown punctuation.
                 yield Piece(start, end, found)
 
     def starting_with(self, stem: str) -> list[int]:
@@ -91,17 +113,32 @@ class Reader:
 
     @cached_property
     def _sorted(self) -> list[tuple[str, int]]:
-        return sorted((fold(word), i) for i, word in enumerate(self.vocabulary.words) if i > EOS)
+        return sorted((fold(word), i) for word, i in self.ordinary.items())
+
+    @cached_property
+    def texts(self) -> dict[int, str]:
+        """Each ordinary token as text. A subword that starts a word has a space before it."""
+        return {i: self.tokenizer.join([word]) for word, i in self.ordinary.items()}
+
+    @cached_property
+    def whole_words(self) -> list[str]:
+        """The words that are one token each, folded, the commonest first."""
+        if not self.spells:
+            return list(self.folded)
+        starts = (text[1:] for text in self.texts.values() if text.startswith(" "))
+        return list(dict.fromkeys(fold(word) for word in starts if word.isalpha()))
+
+
+_latest_readers: deque[Reader] = deque(maxlen=4)
 
 
 def reader_of(vocabulary: Vocabulary) -> Reader:
     """A vocabulary's reader. The latest few are kept, so that a query need not build one."""
-    return _reader(vocabulary.words, vocabulary.tokenizer)
-
-
-@lru_cache(maxsize=4)
-def _reader(words: tuple[str, ...], tokenizer: Tokenizer) -> Reader:
-    return Reader(Vocabulary(words, tokenizer))
+    for reader in list(_latest_readers):
+        if reader.vocabulary is vocabulary:
+            return reader
+    _latest_readers.append(reader := Reader(vocabulary))
+    return reader
 
 
 def fold(word: str) -> str:

@@ -7,22 +7,25 @@ Every word lowers log p, so the model alone favours short texts. The bonus makes
 """
 
 import math
-import numbers
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, product
-from typing import Any
+from numbers import Real
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from scratchlm._arrays import Floats, Ids
+from scratchlm._settings import suggests_keywords
 from scratchlm.apps.error_rate import count_words, word_errors
 from scratchlm.apps.reading import reader_of
 from scratchlm.apps.settings import Rescoring
-from scratchlm.errors import InputError, SettingsError
+from scratchlm.errors import InputError, SettingsError, quote
 from scratchlm.inference.protocol import LanguageModel, require_language_model
 from scratchlm.text.corpus import Corpus
-from scratchlm.text.vocabulary import EOS, UNK
+
+Key = TypeVar("Key", bound=Hashable)
+"""The id of an n-best list."""
 
 _LEAST_LOG_PROB = -100.0
 """In place of a token's log 0, so that texts which a model rules out can still be ranked."""
@@ -39,14 +42,14 @@ class Ranked:
 
 
 @dataclass(frozen=True)
-class Rescored:
+class Rescored(Generic[Key]):
     """Each id's hypotheses, best first, and the weight and bonus that ranked them.
 
     With references, there are three word error rates: of the new choices, of those by the given
     scores alone, and of the best that the lists hold, which no re-ranking can beat.
     """
 
-    lists: dict[Any, list[Ranked]]
+    lists: dict[Key, list[Ranked]]
     weight: float
     length_bonus: float
     word_error_rate: float | None = None
@@ -54,22 +57,39 @@ class Rescored:
     word_error_rate_oracle: float | None = None
 
     @property
-    def best(self) -> dict[Any, str]:
+    def best(self) -> dict[Key, str]:
         """The chosen text for each id."""
         return {key: ranked[0].text for key, ranked in self.lists.items()}
 
+    def __repr__(self) -> str:
+        rate = self.word_error_rate
+        return (
+            f"<Rescored: {len(self.lists):,} lists, weight {self.weight:g}, "
+            f"length bonus {self.length_bonus:g}"
+            + ("" if rate is None else f", word error rate {rate:.2%}")
+            + ">"
+        )
 
+
+@suggests_keywords
 def rescore(
     model: LanguageModel,
-    nbest: Iterable[tuple[Any, float, str]],
-    references: Mapping[Any, str] | None = None,
-    **settings: Any,
-) -> Rescored:
-    """Re-rank (id, score, text) triples. The keywords are the fields of `Rescoring`.
+    nbest: Iterable[tuple[Key, float, str]],
+    references: Mapping[Key, str] | None = None,
+    *,
+    weight: float = Rescoring.weight,
+    length_bonus: float = Rescoring.length_bonus,
+    unknown_penalty: float = Rescoring.unknown_penalty,
+    tune: bool = Rescoring.tune,
+) -> Rescored[Key]:
+    """Re-rank (id, score, text) triples.
 
-    `references` holds the right text for each id.
+        total = score + weight × (log p − unknown_penalty × unknown tokens) + length_bonus × words
+
+    `references` holds the right text for each id. With `tune`, the weight and the bonus are
+    those that make the fewest errors against the references.
     """
-    options = Rescoring(**settings)
+    options = Rescoring.pick(locals())
     if options.tune and references is None:
         raise SettingsError("--tune needs the right answers: pass --references too")
     lists = _grouped(nbest)
@@ -93,11 +113,11 @@ def rescore(
     return Rescored(dict(zip(lists, ordered, strict=True)), weight, bonus, *rates)
 
 
-def _grouped(nbest: Iterable[Any]) -> dict[Any, list[tuple[float, str]]]:
-    lists: dict[Any, list[tuple[float, str]]] = {}
+def _grouped(nbest: Iterable[tuple[Key, float, str]]) -> dict[Key, list[tuple[float, str]]]:
+    lists: dict[Key, list[tuple[float, str]]] = {}
     for number, entry in enumerate(nbest, 1):
         match entry:
-            case (key, numbers.Real() as score, str(text)) if math.isfinite(score):
+            case (key, score, str(text)) if isinstance(score, Real) and math.isfinite(score):
                 lists.setdefault(key, []).append((float(score), text))
             case _:
                 raise InputError(
@@ -109,23 +129,30 @@ def _grouped(nbest: Iterable[Any]) -> dict[Any, list[tuple[float, str]]]:
     return lists
 
 
-def _errors(lists: Mapping[Any, list[tuple[float, str]]], references: Mapping[Any, str]) -> Ids:
+def _errors(lists: Mapping[Key, list[tuple[float, str]]], references: Mapping[Key, str]) -> Ids:
     for key in lists:
         if key not in references:
-            raise InputError(f"the list {key!r} has no reference: give one for every id")
+            raise InputError(f"the list {quote(key)} has no reference: give one for every id")
     return np.concatenate(
         [word_errors(references[key], [text for _, text in lists[key]]) for key in lists]
     )
 
 
 def _score(model: LanguageModel, texts: Sequence[str]) -> tuple[Floats, Ids]:
-    """log p of each text as a sentence of its own, and how many of its tokens are unknown."""
-    reader = reader_of(model.vocabulary)
-    ids = np.fromiter((token for text in texts for token in (*reader.ids(text), EOS)), np.int32)
-    corpus = Corpus(ids, model.vocabulary)
-    log_probs = np.maximum(model.score(corpus, stream=False), _LEAST_LOG_PROB, dtype=np.float64)
-    starts = corpus.offsets[:-1]
-    return np.add.reduceat(log_probs, starts), np.add.reduceat(ids == UNK, starts, dtype=np.int64)
+    """log p of each text as a line of its own, and how many of its tokens are unknown."""
+    reader, end = reader_of(model.vocabulary), model.vocabulary.end_id
+    ids: list[int] = []
+    spans, unknown = [], []
+    for text in texts:
+        found = reader.look_up(text)
+        line = [*reader.with_unk(found), *reader.line_end]
+        ids += reader.line_start
+        spans.append(slice(len(ids), len(ids) + len(line)))
+        ids += line if line[-1] == end else [*line, end]
+        unknown.append(found.count(None))
+    log_probs = model.score(Corpus(ids, model.vocabulary), stream=False)
+    log_probs = np.maximum(log_probs, _LEAST_LOG_PROB, dtype=np.float64)
+    return np.array([log_probs[span].sum() for span in spans]), np.array(unknown)
 
 
 def _totals(features: Floats, weight: float, bonus: float) -> Floats:
@@ -150,16 +177,16 @@ def _tune(
     nearest to the start.
     """
 
-    def badness(point: tuple[float, float]) -> tuple[int, float]:
+    def errors_and_distance(point: tuple[float, float]) -> tuple[int, float]:
         return errors[_winners(features, edges, *point)].sum(), math.dist(point, start)
 
     sizes = [0.0, *np.logspace(-3, 3, 25).tolist()]
     points = [start, *product(sizes, [*sizes, *(-size for size in sizes[1:])])]
     for spread in (0.8, 0.2):
-        weight, bonus = best = min(points, key=badness)
+        weight, bonus = best = min(points, key=errors_and_distance)
         steps = np.linspace(-spread, spread, 9).tolist()
         weights = [weight * (1 + step) for step in steps]
         points = [best, *product(weights, [bonus + step * (abs(bonus) + weight) for step in steps])]
     # Rounded before they are judged, so that the printed numbers give the printed rate.
     rounded = [(float(f"{weight:.6g}"), float(f"{bonus:.6g}")) for weight, bonus in points]
-    return min([start, *rounded], key=badness)
+    return min([start, *rounded], key=errors_and_distance)

@@ -47,11 +47,11 @@ def add_correct(parser: Parser) -> None:
 
 
 def _correct(args: Namespace) -> None:
-    from scratchlm.apps.correction import correct_lines
+    from scratchlm.apps.correction import Corrector
 
     settings = Correcting(**given(args, Correcting))
     lines, copies = tee(read_lines(args.text, args.encoding))
-    corrected = correct_lines(load_model(args), lines, settings)
+    corrected = Corrector(load_model(args), settings).correct_lines(lines)
     for number, (after, before) in enumerate(zip(corrected, copies, strict=True), 1):
         if args.json:
             pairs = zip(before.split(), after.split(), strict=True)

@@ -5,7 +5,6 @@ import pytest
 
 from scratchlm.apps import complete
 from scratchlm.errors import InputError, SettingsError
-from scratchlm.text.vocabulary import EOS
 
 
 @pytest.mark.parametrize(
@@ -34,7 +33,7 @@ def test_every_model_completes_a_phrase(model):
 def test_next_words_are_the_models_own(ngram):
     model = ngram()
     log_probs = model.log_probs(model.read(model.vocabulary.encode("said that")))[0]
-    ids = [i for i in np.argsort(-log_probs, kind="stable") if i > EOS][:20]
+    ids = [i for i in np.argsort(-log_probs, kind="stable") if i > model.vocabulary.end_id][:20]
     found = complete(model, "said that ", top=20)
     assert [completion.text for completion in found] == model.vocabulary.tokens(ids)
     assert [completion.probability for completion in found] == pytest.approx(np.exp(log_probs[ids]))
