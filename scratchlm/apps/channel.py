@@ -13,7 +13,7 @@ from scratchlm.inference.protocol import LanguageModel
 from scratchlm.inference.scoring import score_sentences
 from scratchlm.ngram.estimation import train_ngram
 from scratchlm.text.corpus import Corpus
-from scratchlm.text.tokenizer import Tokenizer
+from scratchlm.text.tokenizers import Tokenizer
 
 KEYS = 26
 """How many letters a finger may hit by mistake."""

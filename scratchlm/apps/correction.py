@@ -51,9 +51,7 @@ def correct(
     settings = Correcting.pick(locals())
     if not isinstance(text, str):
         raise InputError(f"correct takes one string, not a {type(text).__name__}: join the lines")
-    parts = re.split(r"(\r\n?|\n)", text)
-    parts[::2] = Corrector(model, settings).correct_lines(parts[::2])
-    return "".join(parts)
+    return Corrector(model, settings).correct(text)
 
 
 class Corrector:
@@ -70,6 +68,12 @@ class Corrector:
         self.floors = dict.fromkeys(self.reader.line_end, _LEAST_FOR_THE_END)
         if (unk := model.vocabulary.unk_id) is not None:
             self.floors[unk] = log(_NEW_WORDS / (len(model.vocabulary) + _NEW_WORDS))
+
+    def correct(self, text: str) -> str:
+        """The corrected text, with its own line ends."""
+        parts = re.split(r"(\r\n?|\n)", text)
+        parts[::2] = self.correct_lines(parts[::2])
+        return "".join(parts)
 
     def correct_lines(self, lines: Iterable[str]) -> Iterator[str]:
         """Yield one line for each line. A model of paragraphs reads a paragraph at a time."""

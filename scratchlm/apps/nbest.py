@@ -3,15 +3,28 @@
 import csv
 import math
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import starmap
 from typing import NamedTuple
 
-from scratchlm.errors import InputError
+from scratchlm._settings import suggests_keywords
+from scratchlm.errors import InputError, quote
 from scratchlm.storage import PathLike
-from scratchlm.text.files import DEFAULT_ENCODING, QUOTED_CELL, read_lines
+from scratchlm.text.compression import format_suffix
+from scratchlm.text.documents import (
+    JSON_SUFFIXES,
+    Document,
+    Source,
+    find_field,
+    first_line,
+    iter_documents,
+    json_entries,
+    json_keys,
+)
+from scratchlm.text.files import DEFAULT_ENCODING, Paths, file_name, list_files, read_lines
+from scratchlm.text.tables import Row, tsv_rows
 
 _MOSES = "|||"
-_HEADINGS = ("id", "score", "text")
 _LAYOUTS = "write id, score and text with tabs between them, or id ||| text ||| features ||| score"
 _FIRST_SEPARATOR = re.compile(r'(?:"[^"]*"|[^\s,;]*) *([,;]?)')
 
@@ -24,26 +37,37 @@ class Entry(NamedTuple):
     text: str
 
 
-def read_nbest(path: PathLike, *, encoding: str = DEFAULT_ENCODING) -> list[Entry]:
-    """Read (id, score, text) from a file that has them in that order, or in Moses' format.
+@suggests_keywords
+def read_nbest(
+    path: Paths, *, field: str | None = None, encoding: str = DEFAULT_ENCODING
+) -> list[Entry]:
+    """Read (id, score, text) from one file or folder, or several.
 
-    Tabs, spaces, commas or semicolons separate the three. A first row of headings is skipped,
-    and if it has "id", "score" and "text", it says which columns they are.
+    A file has the three in that order, separated by tabs, spaces, commas or semicolons, or is in
+    Moses' format. A first row of headings is skipped, and if it has "id", "score" and the `field`,
+    "text" by default, it says which columns they are. JSON Lines and Parquet use the same names.
     """
-    name = "standard input" if path == "-" else path
+    files = list_files(path, encoding)
+    return [entry for file in files for entry in _read_file(file, field or "text", encoding)]
+
+
+def _read_file(path: PathLike, field: str, encoding: str) -> list[Entry]:
+    name, names = file_name(path), ("id", "score", field.lower())
     entries, columns, width = [], [0, 1, 2], 3
-    for row, (number, fields) in enumerate(_rows(read_lines(path, encoding), 3)):
-        headings = [field.lower() for field in fields] if row == 0 else []
-        if set(_HEADINGS) <= set(headings):
-            columns, width = list(map(headings.index, _HEADINGS)), len(headings)
+    for row, (number, fields) in enumerate(_open(path, names, encoding)[1]):
+        headings = [heading.lower() for heading in fields] if row == 0 else []
+        if set(names) <= set(headings):
+            columns, width = list(map(headings.index, names)), len(headings)
             continue
+        if headings and field != "text":
+            raise InputError(f"{name} has no columns id, score and {quote(field)}: check --field")
         if "score" in "".join(headings[1:2]):
             continue
         key, score, text = (fields[i] if i < len(fields) else "" for i in columns)
         if not key or not score:
             problem = "lacks an id or a score"
         elif not math.isfinite(value := _number(score)):
-            problem = f"has {score[:40]!r} for a score, not a number such as -12.5"
+            problem = f"has {quote(score)} for a score, not a number such as -12.5"
         elif len(fields) > width:
             problem = f"has {len(fields)} columns, not {width}"
         else:
@@ -56,20 +80,20 @@ def read_nbest(path: PathLike, *, encoding: str = DEFAULT_ENCODING) -> list[Entr
 
 
 def read_references(
-    path: PathLike, ids: Collection[str], encoding: str = DEFAULT_ENCODING
+    path: PathLike, ids: Collection[str], encoding: str = DEFAULT_ENCODING, field: str | None = None
 ) -> dict[str, str]:
     """The right text for each id. Each line is an id and its text, or just the next list's text."""
-    lines = list(read_lines(path, encoding))
-    rows = dict(_rows(lines, 2))
+    lines, numbered = _open(path, ("id", field or "text"), encoding)
+    rows = dict(numbered)
     named = {number: row for number, row in rows.items() if row[0] in ids}
     # A few sentences may begin with a number that happens to be an id.
-    has_tabs = any("\t" in line.strip() for line in lines)
+    has_tabs = not lines or any("\t" in line.strip() for line in lines)
     if has_tabs or 2 * len(named) > min(len(rows), len(ids)):
         references: dict[str, str] = {}
         for number, (key, *text) in named.items():
             if key in references or len(text) > 1:
                 raise InputError(
-                    f"line {number} of {path} gives {key!r} a second reference: keep one, "
+                    f"line {number} of {path} gives {quote(key)} a second reference: keep one, "
                     "with a tab between the id and the text"
                 )
             references[key] = "".join(text)
@@ -84,41 +108,54 @@ def read_references(
     return dict(zip(ids, lines, strict=True))
 
 
-def _rows(lines: Iterable[str], columns: int) -> Iterator[tuple[int, list[str]]]:
-    """Each line's number and fields. The first line decides the separator."""
-    separator = None
-    for number, line in enumerate(lines, 1):
-        if line.replace(",", "").replace(";", "").strip():
-            separator = separator or _separator(line.strip())
-            fields = [field.strip() for field in _split(line, separator, columns)] or [""]
-            while len(fields) > 1 and not fields[-1]:
-                fields.pop()
-            yield number, fields
+def _open(path: PathLike, names: Sequence[str], encoding: str) -> tuple[list[str], Iterator[Row]]:
+    """A file's lines and its rows. Records have no lines, and give a row of headings first."""
+    if format_suffix(path) in (*JSON_SUFFIXES, ".parquet"):
+        return [], _record_rows(iter_documents(path, names[-1], encoding), names)
+    lines = list(read_lines(path, encoding))
+    first, name = first_line(iter(lines))[0], file_name(path)
+    if json_keys(first):
+        entries = json_entries(first, iter(lines), name)
+        return [], _record_rows(starmap(Source(name, names[-1]).document, entries), names)
+    return lines, _trimmed(_split(lines, first.strip(), len(names), name))
 
 
-def _separator(line: str) -> str:
-    if _MOSES in line:
-        return _MOSES
-    return "\t" if "\t" in line else _FIRST_SEPARATOR.findall(line)[0] or " "
+def _record_rows(documents: Iterable[Document], names: Sequence[str]) -> Iterator[Row]:
+    yield Row(0, list(names))
+    for text, fields, _, line in documents:
+        record = fields or {}
+        values = [record.get(find_field([name, f"_{name}"], record) or name) for name in names[:-1]]
+        yield Row(line, [*("" if value is None else str(value) for value in values), text])
 
 
-def _split(line: str, separator: str, columns: int) -> list[str]:
-    if separator == _MOSES:
-        fields = line.split(_MOSES)
-        return [fields[0], fields[3], fields[1]] if len(fields) > 3 else []
-    if separator == " ":
-        return line.split(None, columns - 1)
-    if separator == "\t":
-        # A recogniser's quotation marks are text. A spreadsheet doubles those, or quotes ids too.
-        is_quoted = '""' in line or line.startswith('"')
-        return [
-            field[1:-1].replace('""', '"') if is_quoted and QUOTED_CELL.fullmatch(field) else field
-            for field in line.split("\t")
-        ]
-    try:
-        return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    except csv.Error:  # A field of over 131,072 characters.
-        return []
+def _split(lines: list[str], first: str, columns: int, name: str) -> Iterator[Row]:
+    """The first line decides the separator."""
+    if _MOSES in first:
+        for number, line in enumerate(lines, 1):
+            fields = line.split(_MOSES)
+            yield Row(number, [fields[0], fields[3], fields[1]] if len(fields) > 3 else [line])
+    elif "\t" in first:
+        yield from tsv_rows(lines)
+    elif separator := _FIRST_SEPARATOR.findall(first)[0]:
+        for number, line in enumerate(lines, 1):
+            try:  # Line by line, because a recogniser's text may have a quote that never closes.
+                yield Row(
+                    number, next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+                )
+            except csv.Error as error:
+                raise InputError(f"line {number} of {name} is not valid CSV ({error})") from None
+    else:
+        yield from (Row(n, line.split(None, columns - 1)) for n, line in enumerate(lines, 1))
+
+
+def _trimmed(rows: Iterable[Row]) -> Iterator[Row]:
+    """Leave out empty rows, the empty cells at a row's end, and the spaces around each cell."""
+    for number, cells in rows:
+        cells = [cell.strip() for cell in cells]
+        while cells and not cells[-1]:
+            cells.pop()
+        if any(cell.strip(",;") for cell in cells):
+            yield Row(number, cells)
 
 
 def _number(text: str) -> float:

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from scratchlm.apps.reading import is_letter, written_like
-from scratchlm.text.tokenizer import Tokenizer
+from scratchlm.text.tokenizers import Tokenizer
 
 _NOT_PROSE = re.compile(r"[\d@#/\\=<>`|~^&]|[^\W_][._:]+[^\W_]|\w[(\[]|__|^[-.$%]{1,2}\w")
 """Marks all that lies between two spaces as a number, an address, a path, a flag or code."""

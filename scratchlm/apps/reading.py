@@ -7,12 +7,12 @@ A model of the Penn Treebank has seen no capital, comma or number. Its own token
 import re
 import unicodedata
 from bisect import bisect_left
-from collections import deque
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from scratchlm.text.tokenizer import Tokenizer
+from scratchlm.text.tokenizers import Tokenizer
+from scratchlm.text.tokenizers.unicode import compose
 from scratchlm.text.vocabulary import Vocabulary
 
 _WORDS = Tokenizer("word")
@@ -33,21 +33,21 @@ class Reader:
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary, self.tokenizer = vocabulary, vocabulary.tokenizer
-        self.spells = self.tokenizer.join(["a", "b"]) == "ab"
+        self.spells = not self.tokenizer.tokens_are_words
         """Whether the model spells its words out of characters or subwords."""
         self.line_end = tuple(vocabulary.encode("\n").tolist())
         """The tokens that end a line: the end token, or a newline where that is text."""
         self.line_start = () if vocabulary.end_id in self.line_end else self.line_end
         """What a line follows, besides the model's start state."""
-        special = {vocabulary.unk_id, vocabulary.start_id, vocabulary.end_id}
+        special = vocabulary.special_ids
         self.ordinary = {word: i for i, word in enumerate(vocabulary.words) if i not in special}
         """The id of each token that is not special."""
         self.folded: dict[str, int] = {}
         """The first id, which is the commonest, of each token in any case."""
         for word, i in self.ordinary.items():
             self.folded.setdefault(fold(word), i)
-        # A tokenised corpus has its punctuation split off, and the Treebank writes a number as N.
-        self._is_tokenised = self.tokenizer.tokenize("a,") == ["a,"] and not self.spells
+        # The Penn Treebank writes every number as N.
+        self._is_tokenised = self.tokenizer.expects_tokenized_text
         hides_numbers = self._is_tokenised and "2" not in vocabulary
         self._number = self.ordinary.get("N") if hides_numbers else None
 
@@ -129,21 +129,15 @@ class Reader:
         return list(dict.fromkeys(fold(word) for word in starts if word.isalpha()))
 
 
-_latest_readers: deque[Reader] = deque(maxlen=4)
-
-
+@lru_cache(maxsize=4)
 def reader_of(vocabulary: Vocabulary) -> Reader:
     """A vocabulary's reader. The latest few are kept, so that a query need not build one."""
-    for reader in list(_latest_readers):
-        if reader.vocabulary is vocabulary:
-            return reader
-    _latest_readers.append(reader := Reader(vocabulary))
-    return reader
+    return Reader(vocabulary)
 
 
 def fold(word: str) -> str:
     """One spelling for a word, whatever its case, its apostrophes and the form of its accents."""
-    return unicodedata.normalize("NFC", word.lower().replace("’", "'"))
+    return compose(word.lower().replace("’", "'"))
 
 
 def written_like(word: str, typed: str) -> str:

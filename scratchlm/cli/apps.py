@@ -1,19 +1,23 @@
 """`complete`, `correct` and `rescore`."""
 
 import logging
+import re
 from argparse import Namespace
 from dataclasses import asdict
-from itertools import tee
+from itertools import groupby, tee
 
 from scratchlm.apps.completion import complete
 from scratchlm.apps.nbest import read_nbest, read_references
 from scratchlm.apps.rescoring import rescore
 from scratchlm.apps.settings import Completing, Correcting, Rescoring
+from scratchlm.cli.field import add_field
 from scratchlm.cli.options import add_model, load_model
 from scratchlm.cli.parser import Parser, given
+from scratchlm.cli.paths import InputPath
 from scratchlm.cli.printing import print_json
 from scratchlm.errors import SettingsError
-from scratchlm.text.files import read_lines
+from scratchlm.text.documents import iter_documents
+from scratchlm.text.files import file_name
 
 _log = logging.getLogger(__name__)
 
@@ -21,7 +25,10 @@ _log = logging.getLogger(__name__)
 def add_complete(parser: Parser) -> None:
     add_model(parser)
     parser.add_argument(
-        "prefix", metavar="PREFIX", help="the text so far; a space at its end finishes a word"
+        "prefix",
+        metavar="PREFIX",
+        type=str,
+        help="the text so far; a space at its end finishes a word",
     )
     parser.add_settings(Completing(), "suggestions")
     parser.set_defaults(run=_complete)
@@ -41,7 +48,15 @@ def _complete(args: Namespace) -> None:
 
 def add_correct(parser: Parser) -> None:
     add_model(parser)
-    parser.add_argument("text", metavar="TEXT", nargs="?", default="-", help="default: stdin")
+    parser.add_argument(
+        "text",
+        metavar="TEXT",
+        nargs="*",
+        type=InputPath,
+        default=[InputPath("-")],
+        help="files or folders (default: standard input)",
+    )
+    add_field(parser)
     parser.add_settings(Correcting(), "correction")
     parser.set_defaults(run=_correct)
 
@@ -50,28 +65,42 @@ def _correct(args: Namespace) -> None:
     from scratchlm.apps.correction import Corrector
 
     settings = Correcting(**given(args, Correcting))
-    lines, copies = tee(read_lines(args.text, args.encoding))
-    corrected = Corrector(load_model(args), settings).correct_lines(lines)
-    for number, (after, before) in enumerate(zip(corrected, copies, strict=True), 1):
-        if args.json:
+    corrector = Corrector(load_model(args), settings)
+    documents = iter_documents(args.text, args.field, args.encoding)
+    for (file, is_plain), group in groupby(documents, lambda one: (one.file, one.fields is None)):
+        originals, copies = tee(group)
+        texts = (document.text for document in copies)
+        corrected = corrector.correct_lines(texts) if is_plain else map(corrector.correct, texts)
+        for after, (before, _, _, line) in zip(corrected, originals, strict=True):
+            if not args.json:
+                print(after.replace("\r", "").replace("\n", " "), flush=True)
+                continue
             pairs = zip(before.split(), after.split(), strict=True)
             changes = [{"from": old, "to": new} for old, new in pairs if old != new]
-            print_json({"line": number, "text": before, "corrected": after, "changes": changes})
-        else:
-            print(after, flush=True)
+            is_only_file = list(map(file_name, args.text)) == [file]
+            place = {"line": line} if is_only_file else {"file": file, "line": line}
+            print_json({**place, "text": before, "corrected": after, "changes": changes})
 
 
 def add_rescore(parser: Parser) -> None:
     add_model(parser)
     parser.add_argument(
-        "nbest", metavar="NBEST", help="lines of id, score and text, or Moses' format; - is stdin"
+        "nbest",
+        metavar="NBEST",
+        nargs="+",
+        type=InputPath,
+        help="lines of id, score and text, or Moses' format; - is stdin",
     )
     parser.add_argument(
-        "--references", metavar="TEXT", help="the right text of each list, for word error rates"
+        "--references",
+        metavar="TEXT",
+        type=InputPath,
+        help="the right text of each list, for word error rates",
     )
     parser.add_argument(
         "--top", type=int, default=1, metavar="N", help="print this many of each list (default: 1)"
     )
+    add_field(parser)
     parser.add_settings(Rescoring(), "rescoring")
     parser.set_defaults(run=_rescore)
 
@@ -79,10 +108,10 @@ def add_rescore(parser: Parser) -> None:
 def _rescore(args: Namespace) -> None:
     if args.top < 1:
         raise SettingsError(f"--top must be at least 1, not {args.top}")
-    nbest, references = read_nbest(args.nbest, encoding=args.encoding), None
+    nbest, references = read_nbest(args.nbest, field=args.field, encoding=args.encoding), None
     if args.references is not None:
         ids = dict.fromkeys(entry.id for entry in nbest)
-        references = read_references(args.references, ids, args.encoding)
+        references = read_references(args.references, ids, args.encoding, args.field)
     result = rescore(load_model(args), nbest, references, **given(args, Rescoring))
     kept = [(key, found) for key, ranked in result.lists.items() for found in ranked[: args.top]]
     if args.json:
@@ -90,7 +119,7 @@ def _rescore(args: Namespace) -> None:
         print_json({**summary, "best": [{"id": key, **asdict(found)} for key, found in kept]})
         return
     for key, found in kept:
-        print(key, f"{found.total:.4f}", found.text, sep="\t")
+        print(key, f"{found.total:.4f}", re.sub(r"[\t\r\n]+", " ", found.text), sep="\t")
     if args.tune:
         _log.info(
             f"Tuned on these lists: --weight={result.weight:g} "

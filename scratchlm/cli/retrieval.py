@@ -7,42 +7,58 @@ from typing import Any
 
 import scratchlm
 from scratchlm import retrieval
-from scratchlm.cli.options import add_encoding, add_json, check_output
+from scratchlm.cli.field import add_field
+from scratchlm.cli.options import add_encoding, add_json
 from scratchlm.cli.parser import Parser, given
+from scratchlm.cli.paths import InputPath, ModelOutput
 from scratchlm.cli.printing import print_json, print_result, table
-from scratchlm.errors import InputError, OutputError, SettingsError
+from scratchlm.errors import InputError, SettingsError
 from scratchlm.retrieval.analyzer import stemmer
-from scratchlm.retrieval.files import read_documents, read_list, trec_run
+from scratchlm.retrieval.files import read_documents, read_list
 from scratchlm.retrieval.results import Hit
 from scratchlm.retrieval.settings import Matching, Mining, Ranking
+from scratchlm.retrieval.trec import trec_run
 from scratchlm.storage import reading_model
 
 _RUN_DEPTH = 1000
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")  # A document must not steer the terminal.
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")  # Such characters could control the terminal.
 
 
 def add_index(parser: Parser) -> None:
     parser.add_argument(
         "corpus",
         metavar="CORPUS",
-        help="a folder of text files, a file of one document a line, or JSON Lines with _id, "
-        "title and text; - is standard input",
+        nargs="+",
+        type=InputPath,
+        help="folders of text files, files of one document a line, or JSON Lines, CSV, TSV or "
+        "Parquet with an id, a title and a text; - is standard input",
     )
-    parser.add_argument("-o", "--output", metavar="INDEX", required=True, help="the file to write")
     parser.add_argument(
-        "--stem", metavar="LANGUAGE", help="stem the words; english also drops stop words"
+        "-o", "--output", metavar="INDEX", type=ModelOutput, required=True, help="the file to write"
+    )
+    parser.add_argument(
+        "--stem", metavar="LANGUAGE", type=str, help="stem the words; english also drops stop words"
+    )
+    parser.add_argument(
+        "--fold-accents", action="store_true", help="ignore accents, so that zurich finds Zürich"
     )
     stop = parser.add_mutually_exclusive_group()
     stop.add_argument(
-        "--stop-words", metavar="FILE", help="drop these words; english is the built-in list"
+        "--stop-words",
+        metavar="FILE",
+        type=InputPath,
+        help="drop these words; english is the built-in list",
     )
     stop.add_argument("--no-stop-words", action="store_true", help="drop no words")
-    parser.add_argument("--concepts", metavar="FILE", help="also index these concepts, one a line")
+    parser.add_argument(
+        "--concepts", metavar="FILE", type=InputPath, help="also index these concepts, one a line"
+    )
     parser.add_argument(
         "--mine-concepts", action="store_true", help="also index the corpus's own collocations"
     )
     parser.add_settings(Matching(), "matching concepts")
     parser.add_settings(Mining(), "mining concepts")
+    add_field(parser)
     add_encoding(parser)
     add_json(parser)
     parser.set_defaults(run=_index)
@@ -59,35 +75,42 @@ def _index(args: Namespace) -> None:
     Mining(**mining)  # A wrong flag is refused before a long read.
     if args.stem is not None:
         stemmer(args.stem)
-    check_output(args.output, args.corpus, args.stop_words, args.concepts)
 
     stop_words = [] if args.no_stop_words else args.stop_words
     if args.stop_words not in (None, "english"):
         stop_words = read_list(args.stop_words, args.encoding)
     concepts = [] if args.concepts is None else read_list(args.concepts, args.encoding)
-    documents = read_documents(args.corpus, encoding=args.encoding)
-    output, corpus = Path(args.output).resolve(), Path(args.corpus).resolve()
-    if output.is_relative_to(corpus) and output.relative_to(corpus).as_posix() in documents:
-        raise OutputError(f"{args.output} is a document, and would be lost: choose another output")
+    documents = read_documents(args.corpus, field=args.field, encoding=args.encoding)
     if args.mine_concepts:
         concepts += retrieval.mine_concepts(documents, **mining)
     lexicon = retrieval.Lexicon(concepts, max_gap=max_gap) if has_concepts else None
-    index = retrieval.Index(documents, stem=args.stem, stop_words=stop_words, lexicon=lexicon)
+    index = retrieval.Index(
+        documents,
+        stem=args.stem,
+        stop_words=stop_words,
+        fold_accents=args.fold_accents,
+        lexicon=lexicon,
+    )
     index.save(args.output)
     print_result(index.describe(), args.json)
 
 
 def add_search(parser: Parser) -> None:
-    parser.add_argument("index", metavar="INDEX", help="a file from scratchlm index")
-    parser.add_argument("query", metavar="QUERY", nargs="*", help="the words to look for")
+    parser.add_argument(
+        "index", metavar="INDEX", type=InputPath, help="a file from scratchlm index"
+    )
+    parser.add_argument("query", metavar="QUERY", nargs="*", type=str, help="the words to look for")
     parser.add_argument(
         "--queries",
         metavar="FILE",
-        help="print a TREC run for these: JSON Lines with _id and text, or one a line; "
+        nargs="+",
+        type=InputPath,
+        help="print a TREC run for the queries in these files, in any format that index reads; "
         f"--top is then {_RUN_DEPTH} unless given",
     )
     parser.add_argument("--explain", action="store_true", help="show each term's share of a score")
     parser.add_settings(Ranking(), "ranking")
+    add_field(parser)
     add_encoding(parser)
     add_json(parser)
     parser.set_defaults(run=_search)
@@ -110,7 +133,7 @@ def _search(args: Namespace) -> None:
             _print_hits(hits)
         return
 
-    queries = read_documents(args.queries, encoding=args.encoding)
+    queries = read_documents(args.queries, field=args.field, encoding=args.encoding)
     settings = {"top": _RUN_DEPTH, "explain": args.explain, **settings}
     results = ((key, index.search(text, **settings)) for key, text in queries.items())
     if args.json:

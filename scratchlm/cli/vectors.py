@@ -1,7 +1,6 @@
 """`train skipgram`, `train cbow`, and `vectors`: the questions that word vectors answer."""
 
 from argparse import Namespace
-from pathlib import Path
 
 import scratchlm
 from scratchlm import vectors
@@ -14,11 +13,14 @@ from scratchlm.cli.options import (
     read_valid_text,
 )
 from scratchlm.cli.parser import Parser, given
+from scratchlm.cli.paths import InputPath, OutputPath
 from scratchlm.cli.printing import print_json, print_result, table
-from scratchlm.storage import PathLike, is_model_file
+from scratchlm.storage import PathLike, check_model_name, is_model_file
+from scratchlm.text.compression import format_suffix
 from scratchlm.text.files import DEFAULT_ENCODING
 from scratchlm.text.vocabulary import VocabularyLimits
 from scratchlm.vectors.evaluation import Scoring
+from scratchlm.vectors.files import SUFFIXES
 from scratchlm.vectors.settings import MIN_COUNT, VectorTraining
 from scratchlm.vectors.word_vectors import WordVectors
 
@@ -40,10 +42,13 @@ def add_cbow(parser: Parser) -> None:
 
 def _add_training(parser: Parser, method: str) -> None:
     add_training_text(parser)
+    # `_train` checks the output's name itself, as more formats are possible here.
+    next(action for action in parser._actions if action.dest == "output").type = OutputPath
     parser.add_settings(VectorTraining(), "training", leave_out=["method"])
     parser.epilog = (
         f"With no limit on the vocabulary, --min-count is {MIN_COUNT}. "
-        "A MODEL that ends in .vec or .bin is written in word2vec's format."
+        "A MODEL that ends in .vec, .txt or .bin, and then perhaps in .gz, .bz2, .xz or .zst, "
+        "is written in word2vec's format."
     )
     parser.set_defaults(run=_train, method=method)
 
@@ -53,9 +58,12 @@ def _train(args: Namespace) -> None:
     VectorTraining(**settings)  # Refuses a bad setting before the text is read.
     if not (given(args, VocabularyLimits) or args.vocab_from):
         args.min_count = MIN_COUNT
+    is_word2vec = format_suffix(args.output) in SUFFIXES
+    if not is_word2vec:
+        check_model_name(args.output)
     corpus = read_training_text(args)
     trained = vectors.train_vectors(corpus, read_valid_text(args, corpus.vocabulary), **settings)
-    if Path(args.output).suffix.lower() in (".vec", ".bin"):
+    if is_word2vec:
         vectors.write_vectors(trained, args.output)
     else:
         trained.save(args.output)
@@ -77,6 +85,7 @@ def _add_source(parser: Parser) -> None:
     parser.add_argument(
         "model",
         metavar="VECTORS",
+        type=InputPath,
         help="trained vectors, a neural model, or a word2vec, fastText .vec or GloVe file",
     )
     add_encoding(parser)
@@ -85,7 +94,7 @@ def _add_source(parser: Parser) -> None:
 
 def _add_question(parser: Parser) -> None:
     _add_source(parser)
-    parser.add_argument("word", metavar="WORD", help="such as king")
+    parser.add_argument("word", metavar="WORD", type=str, help="such as king")
     parser.add_argument("--top", type=int, default=10, metavar="N", help="answers (default: 10)")
 
 
@@ -100,8 +109,8 @@ def _similar(args: Namespace) -> None:
 
 def _add_analogy(parser: Parser) -> None:
     _add_question(parser)
-    parser.add_argument("minus", metavar="MINUS", help="such as male")
-    parser.add_argument("plus", metavar="PLUS", help="such as female")
+    parser.add_argument("minus", metavar="MINUS", type=str, help="such as male")
+    parser.add_argument("plus", metavar="PLUS", type=str, help="such as female")
     parser.set_defaults(run=_analogy)
 
 
@@ -121,7 +130,11 @@ def _print_words(answers: list[tuple[str, float]], as_json: bool) -> None:
 def _add_eval(parser: Parser) -> None:
     _add_source(parser)
     parser.add_argument(
-        "files", metavar="FILE", nargs="+", help="four words a line, or two words and a rating"
+        "files",
+        metavar="FILE",
+        nargs="+",
+        type=InputPath,
+        help="four words a line, or two words and a rating",
     )
     parser.add_settings(Scoring(), "scoring")
     parser.set_defaults(run=_eval)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
-from scratchlm.errors import InputError, ScratchlmWarning, SettingsError, import_extra
+from scratchlm.errors import InputError, ScratchlmWarning, SettingsError, import_extra, quote
 from scratchlm.retrieval.analyzer import is_word, stemmer, tokens
 from scratchlm.retrieval.english import FUNCTION_WORDS, NEGATIONS
 from scratchlm.retrieval.files import Documents, as_documents
@@ -40,7 +40,7 @@ class Lexicon:
             raise InputError("a lexicon takes a list of strings, such as ['ice_cream']")
         usable = {"_".join(name.split()): _has_content(name) for name in names}
         if unusable := [name for name in usable if not usable[name]]:
-            message = f"left out {len(unusable)} of the concepts, such as {unusable[0]!r}"
+            message = f"left out {len(unusable)} of the concepts, such as {quote(unusable[0])}"
             warnings.warn(f"{message}: they have no content word", ScratchlmWarning, stacklevel=2)
         self.concepts = tuple(filter(usable.get, usable))
         self.max_gap = Matching(max_gap).max_gap
@@ -109,6 +109,9 @@ class ConceptModel:
         total = self.counts.total() + add * len(distinct)
         self.probabilities = {c: (self.counts[c] + add) / total for c in distinct}
 
+    def __repr__(self) -> str:
+        return f"<ConceptModel of {len(self.probabilities):,} concepts>"
+
     def log_prob(self, text: str) -> float:
         """Σ log p(c) over the concepts of a text. A text with none has 0."""
         found = [self.probabilities[concept] for concept in self.lexicon.find(text)]
@@ -121,7 +124,7 @@ def normal_forms(text: str) -> list[str]:
 
 
 def pieces(text: str) -> list[str]:
-    """What white space parts. A blank line, as after a heading, is as good as a full stop."""
+    """Split at white space. A blank line, as after a heading, counts as a full stop."""
     return re.sub(r"\n\s*\n", " . ", text).split()
 
 

@@ -16,7 +16,7 @@ Query: TypeAlias = dict[int, float]
 
 
 class Field:
-    """The terms of D documents, listed both ways round.
+    """The terms of D documents, as a forward index and an inverted index.
 
     By document: d is `terms[offsets[d] : offsets[d + 1]]`, which gives each term's position.
     By term: w's postings are `starts[w] : starts[w + 1]` of `documents`, which rise, and of `tf`.

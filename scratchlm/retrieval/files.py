@@ -1,69 +1,97 @@
-"""Reading documents, queries and word lists, and writing a TREC run."""
+"""Documents and queries with their ids, and lists of words, from users' files."""
 
-import json
 import os
 import re
-import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TypeAlias
-from urllib.parse import quote
 
-from scratchlm.errors import InputError, ScratchlmWarning
-from scratchlm.retrieval.results import Hit
+from scratchlm._machine import require_memory
+from scratchlm._settings import suggests_keywords
+from scratchlm.errors import InputError, quote
+from scratchlm.retrieval.trec import is_trec, read_trec
 from scratchlm.storage import PathLike
-from scratchlm.text.files import DEFAULT_ENCODING, opener, read_lines
+from scratchlm.text.compression import format_suffix, opener
+from scratchlm.text.documents import (
+    JSON_SUFFIXES,
+    RECORD_SUFFIXES,
+    Entry,
+    Source,
+    find_field,
+    first_line,
+    iter_documents,
+    json_keys,
+    open_documents,
+    parse_record,
+)
+from scratchlm.text.files import DEFAULT_ENCODING, Paths, file_name, list_files, read_lines
+from scratchlm.text.tables import Row, named_rows, read_rows, tsv_rows
 
 Documents: TypeAlias = Mapping[str, str] | Iterable[str]
 """Texts by their ids, or texts alone, whose ids are then "1", "2" and so on."""
 
-# What often lies beside text files. Any other file that is not text is an error.
-_NOT_TEXT = re.compile(r".*\.(npz|zip|pdf|docx?|xlsx?|pptx?|png|jpe?g|gif|db)|desktop\.ini", re.I)
+_Found: TypeAlias = Iterator[tuple[int, str | None, str]]
+"""Each document's line number, its id if the file gives one, and its text."""
+
+_TEXT_FIELDS = ("text", "contents", "query")
+_ID_FIELDS = ("_id", "id", "docid", "doc_id", "docno", "pid", "qid", "query_id")
+_BYTES_PER_CHARACTER = 8
 
 
-def read_documents(path: PathLike, *, encoding: str = DEFAULT_ENCODING) -> dict[str, str]:
-    """Read documents, or queries, as texts by their ids.
+@suggests_keywords
+def read_documents(
+    path: Paths, *, field: str | None = None, encoding: str = DEFAULT_ENCODING
+) -> dict[str, str]:
+    """Read documents, or queries, as texts by their ids, from one file or folder or several.
 
-    - A folder: each file is a document, and its id is its path within the folder.
-    - JSON Lines, as in BEIR: objects with `_id`, `text` and perhaps `title`.
-    - `.tsv`, as in MS MARCO: an id, a tab and the text.
-    - Any other file: each line that is not blank, and its id is its line number.
+    - JSON Lines, CSV, TSV with a header, or Parquet: each record's `title` and its `field`.
+    - An id, a tab and the text on each line, as in MS MARCO. Or TREC's topics or documents.
+    - Any other file: each line that is not blank. In a folder, such a file is one document.
+
+    A document with no id gets its line number, and among several files also the file's name.
     """
-    if path != "-" and Path(path).is_dir():
-        return _read_folder(Path(path), encoding)
-    name = "standard input" if path == "-" else path
-    lines = (pair for pair in enumerate(read_lines(path, encoding), 1) if pair[1].strip())
-    first = next(lines, None)
-    if first is None:
-        raise InputError(f"{name} is empty: it has no text")
-    lines = chain([first], lines)  # type: ignore[assignment]
-    suffix = (Path(path) if opener(path) is open else Path(path).with_suffix("")).suffix.lower()
-    if suffix in (".jsonl", ".ndjson", ".json") or re.match(r'\s*\{\s*"', first[1]):
-        parse = _parse_json
-    elif suffix == ".tsv":
-        parse = _parse_tsv
-    else:
-        return {str(number): line for number, line in lines}
-
+    files = list(_files([path] if isinstance(path, str | os.PathLike) else list(path), encoding))
+    require_room(sum(_plain_size(file) for file, _, _ in files))
     documents: dict[str, str] = {}
-    numbers: dict[str, int] = {}
-    for number, line in lines:
-        try:
-            key, text = parse(line)
-            if not key:
-                raise InputError("the id is empty: give each line its own")
-            if numbers.setdefault(key, number) != number:
-                raise InputError(f"the id {key!r} is also on line {numbers[key]}: change one")
-        except InputError as error:
-            raise InputError(f"{name}, line {number}: {error}") from None
-        documents[key] = text
+    places: dict[str, tuple[PathLike, int]] = {}
+    size = checked = 0
+    for file, label, in_folder in files:
+        if in_folder and not _has_records(file, field, encoding):
+            found: _Found = iter([(1, label, "\n".join(read_lines(file, encoding)))])
+        else:
+            found = _read_file(file, field, encoding)
+        for line, given, text in found:
+            key = given.strip() if given is not None else f"{label}:{line}".removeprefix(":")
+            if not key or key in places:
+                problem = "the id is empty: give each document its own"
+                if key:
+                    other, number = places[key]
+                    where = f"line {number}" + f" of {other}" * (other != file)
+                    problem = f"the id {quote(key)} is also on {where}: change one"
+                raise InputError(f"{file_name(file)}, line {line}: {problem}")
+            documents[key], places[key], size = text, (file, line), size + len(text)
+            if size > 1.1 * checked:
+                require_room(checked := size)
+    if not documents:
+        raise InputError(f"{file_name(files[0][0]) if files else path} is empty: it has no text")
     return documents
 
 
+def require_room(characters: int) -> None:
+    """Refuse a text whose index would not fit in memory."""
+    needed = _BYTES_PER_CHARACTER * characters
+    require_memory(needed, "an index of this text", "index the collection in parts")
+
+
 def read_list(path: PathLike, encoding: str = DEFAULT_ENCODING) -> list[str]:
-    """Stop words or concepts: one a line, or parted by commas or tabs. `#` starts a comment."""
-    lines = (re.sub(r"(^|\s)#.*", "", line) for line in read_lines(path, encoding))
+    """Stop words or concepts: one a line or record, or separated by commas or tabs.
+
+    `#` starts a comment.
+    """
+    lines: Iterable[str] = read_lines(path, encoding)
+    if format_suffix(path) in JSON_SUFFIXES or _has_records(path, None, encoding):
+        lines = (document.text for document in iter_documents(path, _TEXT_FIELDS, encoding))
+    lines = (re.sub(r"(^|\s)#.*", "", line) for line in lines)
     entries = [entry.strip().strip('"') for line in lines for entry in re.split(r"[,;\t]", line)]
     if not any(entries):
         raise InputError(f"{path} is empty: list one entry a line")
@@ -86,81 +114,105 @@ def as_documents(documents: Documents) -> dict[str, str]:
     return texts
 
 
-def trec_run(
-    results: Iterable[tuple[str, Sequence[Hit]]], name: str = "scratchlm"
-) -> Iterator[str]:
-    """The lines "query Q0 document rank score name" for pairs of a query's id and its hits.
-
-    White space parts the columns, so in an id it is written as in a URL: my%20notes.txt.
-    """
-    queries: dict[str, str] = {}
-    documents: dict[str, str] = {}
-    tag = _column(name, {})
-    for query, hits in results:
-        topic = _column(str(query), queries)
-        for rank, hit in enumerate(hits, 1):
-            # Evaluators sort by the score again, so rounding it would reorder the run.
-            yield f"{topic} Q0 {_column(hit.id, documents)} {rank} {float(hit.score)!r} {tag}"
-
-
-def _column(key: str, written: dict[str, str]) -> str:
-    column = re.sub(r"\s", lambda space: quote(space[0]), key)
-    if written.setdefault(column, key) != key:
-        raise InputError(
-            f"a run would spell both {key!r} and {written[column]!r} {column}: rename one"
-        )
-    return column
-
-
-def _read_folder(folder: Path, encoding: str) -> dict[str, str]:
-    if (folder / "corpus.jsonl").is_file():
-        raise InputError(f"{folder} is a BEIR data set: name the file {folder / 'corpus.jsonl'}")
-    names = sorted(name.as_posix() for name in _visible_files(folder, Path()))
-    skipped = dict.fromkeys(name for name in names if _NOT_TEXT.fullmatch(Path(name).name))
-    if len(skipped) == len(names):
-        raise InputError(f"{folder} has no text files: save the documents as plain text")
-    if skipped:
-        message = f"left out {len(skipped)} of the files as not text, such as {next(iter(skipped))}"
-        warnings.warn(message, ScratchlmWarning, stacklevel=3)
-    return {
-        name: "\n".join(read_lines((folder / name).absolute(), encoding))
-        for name in names
-        if name not in skipped
-    }
-
-
-def _visible_files(root: Path, inner: Path) -> Iterator[Path]:
-    """Unlike `rglob`, this fails on a folder that it may not read, and never enters `.git`."""
-    for path in (root / inner).iterdir():
-        if path.name.startswith("."):
+def _files(paths: list[PathLike], encoding: str) -> Iterator[tuple[PathLike, str, bool]]:
+    """Each file, its name within ids, and whether it was found in a folder."""
+    for path in paths:
+        if path == "-" or not Path(path).is_dir():
+            yield path, file_name(path) if len(paths) > 1 else "", False
             continue
-        if path.is_file():
-            yield inner / path.name
-        elif path.is_dir() and not path.is_symlink():
-            yield from _visible_files(root, inner / path.name)
+        if all(Path(path, name).is_file() for name in ("corpus.jsonl", "queries.jsonl")):
+            raise InputError(
+                f"{path} is a BEIR data set: name the file {Path(path, 'corpus.jsonl')}"
+            )
+        for file in map(Path, list_files(path, encoding)):
+            yield file, (file if len(paths) > 1 else file.relative_to(path)).as_posix(), True
 
 
-def _parse_json(line: str) -> tuple[str, str]:
-    cure = 'each line must be one object, such as {"_id": "1", "text": "some words"}'
-    try:
-        entry = json.loads(line, parse_int=str, parse_float=str, strict=False)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"malformed JSON ({getattr(error, 'msg', 'too deep')}): {cure}") from None
-    if not isinstance(entry, dict):
-        raise InputError(f"not an object: {cure}")
-    key = entry.get("_id", entry.get("id"))
-    if not isinstance(key, str):
-        raise InputError(f'no "_id" that is a string or a number: {cure}')
-    if "text" not in entry:
-        raise InputError(f'no "text": {cure}')
-    parts = [part for part in (entry.get("title"), entry["text"]) if part not in (None, "")]
-    if not all(isinstance(part, str) for part in parts):
-        raise InputError(f'"title" or "text" is not a string: {cure}')
-    return key.strip(), "\n\n".join(parts)
+def _plain_size(path: PathLike) -> int:
+    """The size of a file that is all text. That of any other is known only once it is read."""
+    is_plain = opener(path) is open and format_suffix(path) not in {*RECORD_SUFFIXES} - {".tsv"}
+    return Path(path).stat().st_size if is_plain and Path(path).is_file() else 0
 
 
-def _parse_tsv(line: str) -> tuple[str, str]:
-    key, tab, text = line.partition("\t")
-    if not tab:
-        raise InputError("no tab: each line of a .tsv file is an id, a tab and the text")
-    return key.strip(), text
+def _has_records(path: PathLike, field: str | None, encoding: str) -> bool:
+    """Whether a file's name says that it holds records, and they may have the text's field."""
+    suffix, wanted = format_suffix(path), [field] if field else _TEXT_FIELDS
+    if suffix in (".csv", ".tsv"):
+        rows = (row.cells for row in read_rows(path, encoding) if any(map(str.strip, row.cells)))
+        return bool(field or find_field(wanted, next(rows, [])))
+    if suffix == ".json":  # Many such files are settings, not documents.
+        return bool(
+            field or find_field(wanted, json_keys(first_line(read_lines(path, encoding))[0]))
+        )
+    return suffix in RECORD_SUFFIXES
+
+
+def _read_file(path: PathLike, field: str | None, encoding: str) -> _Found:
+    name = file_name(path)
+    if format_suffix(path) == ".tsv" and not _has_records(path, field, encoding):
+        return _from_pairs(read_rows(path, encoding), name)
+    source, entries = open_documents(path, field or _TEXT_FIELDS, encoding)
+    if source.field is not None:
+        return _from_records(source, entries)
+    first, lines = first_line(str(line) for _, line in entries)
+    if json_keys(first):  # It lacks the field, and the error will list those that it has.
+        numbered = (pair for pair in enumerate(lines, 1) if pair[1].strip())
+        return _from_records(Source(name, _TEXT_FIELDS[0]), numbered)
+    if is_trec(first):
+        return read_trec(lines)
+    if "\t" in first.strip():
+        held = list(_within_memory(lines))
+        rows = [row for row in tsv_rows(held) if any(map(str.strip, row.cells))]
+        if (column := find_field(_TEXT_FIELDS, rows[0].cells)) and find_field(
+            _ID_FIELDS, rows[0].cells
+        ):
+            return _from_records(Source(name, column.strip()), named_rows(rows[0], rows[1:], name))
+        if _start_with_ids(rows):
+            return _from_pairs(rows, name)
+        lines = iter(held)
+    return ((number, None, line) for number, line in enumerate(lines, 1) if line.strip())
+
+
+def _within_memory(lines: Iterable[str]) -> Iterator[str]:
+    size = checked = 0
+    for line in lines:
+        if (size := size + len(line)) > 1.1 * checked:
+            require_room(checked := size)
+        yield line
+
+
+def _start_with_ids(rows: list[Row]) -> bool:
+    """Whether each row starts with a word of its own and a tab, and most of those have a digit."""
+    ids = {cells[0].strip() for _, cells in rows if len(cells) > 1 and len(cells[0].split()) == 1}
+    return len(ids) == len(rows) < 2 * sum(any(map(str.isdigit, key)) for key in ids)
+
+
+def _from_pairs(rows: Iterable[Row], name: str) -> _Found:
+    for line, (key, *text) in rows:
+        if not text and key.strip():
+            raise InputError(f"{name}, line {line}: no tab: each line is an id, a tab and the text")
+        if key.strip() or any(map(str.strip, text)):
+            yield line, re.sub(r'^"(.*)"$', r"\1", key.strip()), "\t".join(text).rstrip("\t")
+
+
+def _from_records(source: Source, entries: Iterable[Entry]) -> _Found:
+    """The first record decides which field is the id."""
+    id_field = title_field = None
+    for place, (line, entry) in enumerate(entries):
+        record = parse_record(entry, source.file, line)
+        record = {k: str(v) if type(v) in (int, float) else v for k, v in record.items()}
+        if not place:
+            id_field = find_field(_ID_FIELDS, record)
+            title_field = find_field(["title"], record) or "title"
+        document = source.document(line, record)
+        key = record.get(id_field, record.get("id", record.get("_id"))) if id_field else None
+        title = record.get(title_field or "") if title_field != source.field else None
+        if id_field and not isinstance(key, str):
+            raise InputError(f'{document.place}: no "{id_field}" that is a string or a number')
+        if not isinstance(title, str | None):
+            raise InputError(f"{document.place}: the field 'title' is not a string")
+        yield (
+            line,
+            str(key) if id_field else None,
+            "\n\n".join(filter(None, [title, document.text])),
+        )

@@ -2,25 +2,25 @@
 
 import warnings
 from collections.abc import Iterable
+from dataclasses import asdict
 from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
 
-from scratchlm._machine import require_memory
-from scratchlm._settings import flag
-from scratchlm.errors import InputError, ScratchlmWarning
-from scratchlm.retrieval.analyzer import Analyzer, is_word, tokens
+from scratchlm._settings import flag, suggests_keywords
+from scratchlm.errors import InputError, ScratchlmWarning, quote
+from scratchlm.retrieval.analyzer import Analyzer, has_unspaced, is_word, tokens
 from scratchlm.retrieval.concepts import Lexicon
-from scratchlm.retrieval.field import Field, saved_names, saved_offsets
-from scratchlm.retrieval.files import Documents, as_documents
+from scratchlm.retrieval.field import Field, Query, saved_names, saved_offsets
+from scratchlm.retrieval.files import Documents, as_documents, require_room
 from scratchlm.retrieval.results import Hit
 from scratchlm.retrieval.searcher import Recent, Searcher
 from scratchlm.retrieval.settings import METHODS, Ranking
+from scratchlm.retrieval.snippets import excerpt
 from scratchlm.storage import Record, Savable
 
-_BYTES_PER_CHARACTER = 8
-_LONGEST_SNIPPET = 600
+_DEFAULTS = asdict(Ranking())
 
 
 class Index(Savable):
@@ -29,23 +29,26 @@ class Index(Savable):
     `documents` maps ids to texts, or lists texts, whose ids are then "1", "2" and so on.
     `stem` is a Snowball language. `stop_words` is a list, or "english" for the function words
     of English, which an English stemmer drops unless it is given a list, even an empty one.
-    With a `lexicon`, the concepts of each document are a second field.
+    With `fold_accents`, "zurich" finds "Zürich". With a `lexicon`, the concepts of each
+    document are a second field.
     """
 
+    @suggests_keywords
     def __init__(
         self,
         documents: Documents,
         *,
         stem: str | None = None,
         stop_words: Iterable[str] | None = None,
+        fold_accents: bool = False,
         lexicon: Lexicon | None = None,
     ) -> None:
         if not isinstance(lexicon, Lexicon | None):
             raise InputError("lexicon must be a Lexicon, such as Lexicon(['ice_cream'])")
-        analyzer, documents = Analyzer(stem, stop_words), as_documents(documents)
+        analyzer = Analyzer(stem, stop_words, fold_accents=fold_accents)
+        documents = as_documents(documents)
         texts = documents.values()
-        needed = _BYTES_PER_CHARACTER * sum(map(len, texts))
-        require_memory(needed, "this index", "index the collection in parts")
+        require_room(sum(map(len, texts)))
         words = Field.build(texts, analyzer.terms)
         if not words.words:
             besides = (
@@ -70,7 +73,7 @@ class Index(Savable):
         self.documents, self.lexicon = documents, lexicon
         self._ids, self._analyzer = list(documents), analyzer
         self._words, self._concepts = words, concepts
-        self._latest: tuple[dict[str, Any], Searcher] | None = None
+        self._latest: tuple[dict[str, object], Searcher] | None = None
         self._recent: Recent = {}
 
     def __len__(self) -> int:
@@ -80,51 +83,73 @@ class Index(Savable):
         return f"<Index of {len(self):,} documents, {len(self._words.words):,} terms>"
 
     def analyze(self, text: str) -> list[str]:
-        """The terms that this index sees in a text."""
-        return self._analyzer.terms(text)
+        """The terms that this index searches for, given a text as the query."""
+        return self._analyzer.terms(text, query=True)
 
+    @suggests_keywords
     def search(
-        self, query: str, *, snippets: bool = False, explain: bool = False, **settings: Any
+        self,
+        query: str,
+        *,
+        top: int = Ranking.top,
+        method: str = Ranking.method,
+        background: str | None = Ranking.background,
+        mu: float | None = Ranking.mu,
+        background_weight: float = Ranking.background_weight,
+        feedback_documents: int = Ranking.feedback_documents,
+        feedback_terms: int = Ranking.feedback_terms,
+        feedback_weight: float = Ranking.feedback_weight,
+        kernel: str = Ranking.kernel,
+        sigma: float = Ranking.sigma,
+        best_positions: int = Ranking.best_positions,
+        document_weight: float = Ranking.document_weight,
+        concept_weight: float = Ranking.concept_weight,
+        snippets: bool = False,
+        explain: bool = False,
     ) -> list[Hit]:
         """The documents whose models find the query likeliest, the best first.
 
-        The settings are the fields of `Ranking`, such as `top`, `method` and `mu`.
-        `snippets` adds a passage to each hit, and `explain` each term's share of its score.
+        `Ranking` explains the settings, from `top` to `concept_weight`.
+        `snippets` adds the matching passage to each hit, and `explain` each term's share of
+        its score.
         Only documents that share a term with the query count. If none do, a warning says why.
         """
         if not isinstance(query, str):
             raise InputError(f"a query is one string, not a {type(query).__name__}")
-        searcher = self._searcher(settings)
+        arguments = locals()
+        searcher = self._searcher({name: arguments[name] for name in _DEFAULTS})
         words, concepts = self._words.query(self.analyze(query)), {}
         if searcher.concepts and self.lexicon:
             weight = searcher.ranking.concept_weight
             concepts = searcher.concepts.field.query(self.lexicon.find(query), weight)
         if not words and not concepts:
-            _warn(f"no results for {query!r}: {self._why_unknown(query)}")
+            _warn(f"no results for {quote(query)}: {self._why_unknown(query)}")
             return []
         words = searcher.with_feedback(words, concepts)
         documents, scores = searcher.best(words, concepts, searcher.ranking.top)
         if not documents.size:
-            _warn(f"no results for {query!r}: no document has all its words; try another --method")
+            why = "no document has all its words; try another --method"
+            _warn(f"no results for {quote(query)}: {why}")
         found = zip(documents.tolist(), scores.tolist(), strict=True)
         return [
             Hit(
                 self._ids[d],
                 score,
-                self._excerpt(d, *searcher.passage(words, d)) if snippets else None,
+                self._snippet(d, words, searcher) if snippets else None,
                 tuple(searcher.shares(words, concepts, d)) if explain else None,
             )
             for d, score in found
         ]
 
-    def _searcher(self, settings: dict[str, Any]) -> Searcher:
+    def _searcher(self, settings: dict[str, object]) -> Searcher:
         """Checking settings takes as long as a search, so it is done only when they change."""
         latest = self._latest
         if latest is None or latest[0] != settings:
-            ranking = Ranking(**settings)
-            for name in sorted(settings.keys() - {"top", "method", *METHODS[ranking.method]}):
+            ranking = Ranking.pick(settings)
+            changed = {name for name, value in settings.items() if value != _DEFAULTS[name]}
+            for name in sorted(changed - {"top", "method", *METHODS[ranking.method]}):
                 _warn(f"{flag(name)} has no effect on --method {ranking.method}")
-            if settings.get("concept_weight") and self.lexicon is None:
+            if "concept_weight" in changed and ranking.concept_weight and self.lexicon is None:
                 _warn("--concept-weight has no effect: this index was built without concepts")
             searcher = Searcher(self._words, self._concepts, ranking, self._recent)
             self._latest = latest = settings, searcher
@@ -132,20 +157,16 @@ class Index(Savable):
 
     def _why_unknown(self, query: str) -> str:
         if terms := self.analyze(query):
-            return f"no document has any of its terms ({', '.join(dict.fromkeys(terms))})"
+            return f"no document has any of its terms ({', '.join(dict.fromkeys(terms))[:80]})"
         if any(map(is_word, tokens(query))):
             return "it has only stop words; an index built with --no-stop-words keeps them"
         return "it has no words"
 
-    def _excerpt(self, d: int, start: int, stop: int) -> str:
-        """The document's own text for a range of positions, on one line."""
-        text = self.documents[self._ids[d]]
+    def _snippet(self, d: int, words: Query, searcher: Searcher) -> str:
+        text, (start, stop) = self.documents[self._ids[d]], searcher.passage(words, d)
         spans = list(islice(self._analyzer.spans(text), start, stop + 1))
-        left = spans[0][0] if spans and start else 0
-        right = spans[-2][1] if len(spans) > stop - start else len(text)
-        shown = " ".join(text[left:right].split())
-        goes_on = right < len(text) or len(shown) > _LONGEST_SNIPPET
-        return ("… " if left else "") + shown[:_LONGEST_SNIPPET] + (" …" if goes_on else "")
+        is_match = np.isin(self._words.document(d)[start:stop], [*words])
+        return excerpt(text, spans, is_match, at_start=start == 0)
 
     def describe(self) -> dict[str, Any]:
         description = {
@@ -155,6 +176,7 @@ class Index(Savable):
             "tokens": len(self._words.terms),
             "stem": self._analyzer.stem,
             "stop_words": len(self._analyzer.stop_words),
+            "fold_accents": self._analyzer.fold_accents,
         }
         if self.lexicon is not None and self._concepts is not None:
             commonest = np.argsort(-self._concepts.cf(), kind="stable")[:10]
@@ -170,7 +192,12 @@ class Index(Savable):
             "stem": self._analyzer.stem,
             "stop_words": sorted(self._analyzer.stop_words),
         }
-        arrays: dict[str, Any] = {
+        bigrams = self._analyzer.bigrams and any(map(has_unspaced, self._words.words))
+        if bigrams or self._analyzer.fold_accents:
+            # Older releases would analyse queries wrongly. With no "stem", they refuse the file.
+            folds = self._analyzer.fold_accents
+            header["analyzer"] = {"stem": header.pop("stem"), "fold_accents": folds}
+        arrays = {
             "text.bytes": np.frombuffer(b"".join(texts), np.uint8),
             "text.offsets": np.cumsum([0, *map(len, texts)], dtype=np.int64),
         }
@@ -182,20 +209,24 @@ class Index(Savable):
         return record
 
     @classmethod
-    def from_record(cls, record: Record, **_: Any) -> "Index":
+    def from_record(cls, record: Record, **_: object) -> "Index":
         """The inverse of `to_record`. It needs no extra until a query is analysed."""
         ids, text = saved_names(record, "ids"), record.array("text.bytes", np.uint8, None).data
         cuts = pairwise(saved_offsets(record, "text", len(ids), len(text)).tolist())
         texts = (str(text[start:stop], "utf-8", "surrogatepass") for start, stop in cuts)
-        if not isinstance(record.header["stem"], str | None):
+        words = Field.from_record(record, "words", len(ids))
+        settings = record.header.get("analyzer") or {
+            "stem": record.header["stem"],
+            "bigrams": not any(map(has_unspaced, words.words)),  # If so, its runs are whole terms.
+        }
+        analyzer = Analyzer(**settings)
+        if not isinstance(analyzer.stem, str | None):
             raise ValueError("stem is not a language")
-        analyzer = Analyzer(record.header["stem"])
         analyzer.stop_words = frozenset(saved_names(record, "stop_words"))  # Already analysed.
         lexicon = concepts = None
         if "lexicon" in record.header:
             lexicon = Lexicon(saved_names(record, "lexicon"), max_gap=record.header["max_gap"])
             concepts = Field.from_record(record, "concepts", len(ids))
-        words = Field.from_record(record, "words", len(ids))
         index = cls.__new__(cls)
         index._set(dict(zip(ids, texts, strict=True)), analyzer, words, lexicon, concepts)
         return index

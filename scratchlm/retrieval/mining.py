@@ -11,18 +11,20 @@ from collections import Counter
 import numpy as np
 
 from scratchlm._arrays import Floats, Ids
+from scratchlm._settings import suggests_keywords
 from scratchlm.retrieval.concepts import BARRIERS, content_words, lemma, normal_forms, pieces
 from scratchlm.retrieval.field import Field
 from scratchlm.retrieval.files import Documents, as_documents
 from scratchlm.retrieval.settings import Mining
 
 
+@suggests_keywords
 def mine_concepts(
     documents: Documents, *, min_count: int = Mining.min_count, min_npmi: float = Mining.min_npmi
 ) -> list[str]:
     """Concepts for a `Lexicon`: pairs of content words, then triples, each the commonest first.
 
-    Words are neighbours if only stop words part them. A triple is a mined pair, taken as one
+    Words are neighbours if only stop words are between them. A triple is a mined pair, taken as one
     word x, and the word y after it.
     """
     mining, texts = Mining(min_count, min_npmi), as_documents(documents).values()
@@ -68,9 +70,9 @@ def _collocations(
     strength = npmi(joint, np.bincount(left[left >= 0])[x], counts[y], counts.sum())
     passed = np.flatnonzero((joint >= mining.min_count) & (strength >= mining.min_npmi - 1e-12))
     passed = passed[np.argsort(-joint[passed], kind="stable")]
-    numbers = np.full(len(keys), -1)
+    numbers = np.full(len(keys), -1, np.int64)
     numbers[passed] = np.arange(len(passed))
-    found = np.full(len(left), -1)
+    found = np.full(len(left), -1, np.int64)  # It is multiplied by the number of words.
     found[places] = numbers[which]
     return list(zip(x[passed].tolist(), y[passed].tolist(), strict=True)), found
 

@@ -18,6 +18,7 @@ from scratchlm.retrieval.field import Query
 from scratchlm.retrieval.kernels.positions import positional_scores
 from scratchlm.retrieval.likelihood import Dirichlet, ranked
 from scratchlm.retrieval.settings import Ranking
+from scratchlm.retrieval.snippets import centred
 
 KERNELS: dict[str, tuple[Callable[[Floats], Floats], float]] = {
     "gaussian": (lambda u: np.exp(-(u**2) / 2), 10),  # e⁻⁵⁰ is lost in a float64's rounding.
@@ -113,9 +114,4 @@ class PositionalModels:
         for w, c in query.items():
             lent = np.convolve(k * (near == w), window, "valid")
             gains += c * np.log1p(lent / (self.whole.mu * self.whole.p_c[w]))
-        # Many windows hold the same query words. Take the one that has them in its middle.
-        start = around.start + int(gains.argmax())
-        held = start + np.flatnonzero(is_wanted[start : start + len(window)])
-        middle = int(held[0] + held[-1] + 1) if held.size else 2 * centre + 1
-        start = min(max((middle - width) // 2, 0), n - width)
-        return start, start + width
+        return centred(is_wanted, around.start + int(gains.argmax()), width)

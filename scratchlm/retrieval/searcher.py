@@ -6,6 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from scratchlm._arrays import Floats, Ids
+from scratchlm.retrieval.analyzer import has_unspaced
 from scratchlm.retrieval.feedback import expanded
 from scratchlm.retrieval.field import Field, Query
 from scratchlm.retrieval.likelihood import (
@@ -19,8 +20,9 @@ from scratchlm.retrieval.likelihood import (
 from scratchlm.retrieval.positional import PositionalModels
 from scratchlm.retrieval.results import Share
 from scratchlm.retrieval.settings import Ranking
+from scratchlm.retrieval.snippets import best_passage
 
-SNIPPET_TERMS = 20
+_SNIPPET_TERMS = 20
 _MODELS_KEPT = 4
 
 Recent: TypeAlias = dict[tuple[type, Field, str, float], Smoothed]
@@ -84,10 +86,13 @@ class Searcher:
                     yield Share(field.words[w], name, c, int(field.counts(w, document)[0]), score)
 
     def passage(self, words: Query, d: int) -> tuple[int, int]:
-        """The positions to show: the best passage if the method finds one, or else the opening."""
+        """The positions that a snippet shows."""
+        field = self.words.field
+        is_unspaced = any(has_unspaced(field.words[w]) for w in words)
+        width = _SNIPPET_TERMS * (4 if is_unspaced else 1)  # There, a word is about four terms.
         if self.positional:
-            return self.positional.passage(words, d, SNIPPET_TERMS)
-        return 0, SNIPPET_TERMS
+            return self.positional.passage(words, d, width)
+        return best_passage(field, words, d, width)
 
 
 def _smoothed(field: Field, host: Field, ranking: Ranking, recent: Recent) -> Smoothed:

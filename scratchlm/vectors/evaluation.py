@@ -12,11 +12,10 @@ from typing import Any
 import numpy as np
 
 from scratchlm._arrays import Floats, Ids
-from scratchlm._settings import Settings, setting
+from scratchlm._settings import Settings, setting, suggests_keywords
 from scratchlm.storage import PathLike
 from scratchlm.text.files import DEFAULT_ENCODING
-from scratchlm.text.tokenizer import Tokenizer
-from scratchlm.text.vocabulary import SPECIAL_WORDS
+from scratchlm.text.tokenizers import Tokenizer
 from scratchlm.vectors.questions import Analogy, Pair, read_questions
 from scratchlm.vectors.word_vectors import WordVectors
 
@@ -33,6 +32,7 @@ class Scoring(Settings):
     )
 
 
+@suggests_keywords
 def evaluate_vectors(
     model: object,
     path: PathLike,
@@ -56,7 +56,8 @@ def evaluate_vectors(
 def _score_analogies(
     vectors: WordVectors, analogies: list[Analogy], most_frequent: int
 ) -> dict[str, Any]:
-    words = list(islice((word for word in vectors if word not in SPECIAL_WORDS), most_frequent))
+    special = vectors.vocabulary.special_ids
+    words = list(islice((w for w in vectors if vectors.ids[w] not in special), most_frequent))
     spellings = defaultdict(list)
     for row, word in enumerate(words):
         spellings[_fold(word)].append(row)
@@ -65,7 +66,7 @@ def _score_analogies(
     correct: Counter[str] = Counter()
     if covered:
         ids = np.array([[spellings[_fold(word)][0] for word in one.words] for one in covered])
-        units = vectors.vectors[vectors.vocabulary.encode(words)]
+        units = vectors.vectors[[vectors.ids[word] for word in words]]
         units /= np.linalg.norm(units, axis=1, keepdims=True)
         blocks = np.array_split(ids[:, :3], 1 + len(ids) * len(words) // _COSINES_AT_ONCE)
         answers = np.concatenate([_answer(units, first_spelling, block) for block in blocks])

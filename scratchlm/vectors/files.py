@@ -5,24 +5,21 @@ the 0.1 -0.2 0.3      text: a word and its numbers on each line
 cat <12 bytes>        binary: a word, a space, and little-endian float32s
 """
 
-import lzma
 import re
 import warnings
-import zlib
 from array import array
 from collections.abc import Iterator
-from itertools import chain
-from pathlib import Path
-from typing import IO
+from itertools import chain, starmap
+from typing import IO, BinaryIO
 
 import numpy as np
 
 from scratchlm._machine import require_memory
-from scratchlm.errors import InputError, ScratchlmWarning, SettingsError
-from scratchlm.storage import PathLike, replacing
-from scratchlm.text.files import DEFAULT_ENCODING, opener, read_lines
-from scratchlm.text.tokenizer import Tokenizer
-from scratchlm.text.vocabulary import SPECIAL_WORDS
+from scratchlm.errors import InputError, ScratchlmWarning, SettingsError, quote, with_flags
+from scratchlm.storage import PathLike, write_file
+from scratchlm.text.compression import compress, format_suffix
+from scratchlm.text.files import DEFAULT_ENCODING, open_bytes, read_lines
+from scratchlm.text.tokenizers import Tokenizer
 from scratchlm.vectors.word_vectors import WordVectors
 
 _HEADER = re.compile(r"\s*([0-9]{1,18})[ \t]+([1-9][0-9]{0,17})\s*")
@@ -30,56 +27,86 @@ _SEPARATOR = re.compile(r"[ \t\n\r\f\v\0]")
 _FASTTEXT_MODEL = (793712314).to_bytes(4, "little")
 _LONGEST_WORD = 100_000
 _ROWS_AT_ONCE = 1 << 14
+_UNDECODED = re.compile("[\udc80-\udcff]")  # What "surrogateescape" makes of a wrong byte.
+_CUT_SHORT = re.compile("[^\udc80-\udcff]{10,}[\udcc2-\udcf4][\udc80-\udcbf]{0,2}")
+"""word2vec cuts a long word after a fixed number of bytes, even inside a character."""
+
+SUFFIXES = (".vec", ".txt", ".bin")
+"""Those that `write_vectors` knows."""
 
 
 def load_vectors(path: PathLike, *, encoding: str = DEFAULT_ENCODING) -> WordVectors:
     """Read word2vec's binary format if the name ends in .bin, and otherwise any of the text ones.
 
-    Either may also end in .gz, .bz2 or .xz. Of a word that is listed twice, the first row counts.
+    Either may also end in .gz, .bz2, .xz or .zst. Of a word that is listed twice, the first row
+    counts. A few words that are not valid text are left out, with a warning.
     """
-    name = Path(path).name if opener(path) is open else Path(path).stem
-    read = _read_binary if name.lower().endswith(".bin") else _read_text
+    read = _read_binary if format_suffix(path) == ".bin" else _read_text
     normalize = Tokenizer().normalize
     words: dict[str, None] = {}
-    numbers, repeated = array("f"), []
+    numbers, repeated, broken = array("f"), [], []
     for row, (word, vector) in enumerate(read(path, encoding), 1):
-        if (word := normalize(word)) in words:
+        if _UNDECODED.search(word):
+            broken.append(word)
+        elif (word := normalize(word)) in words:
             repeated.append(word)
         else:
             words[word] = None
             numbers.extend(vector)
         if row % _ROWS_AT_ONCE == 0:  # WordVectors makes a copy.
             require_memory(8 * len(numbers), f"{path} so far", "use a file of fewer words")
+    if broken:
+        _report_broken(broken, sum(not word.isascii() for word in words), path, encoding)
     if not words:
         raise InputError(f"{path} is empty: it has no vectors")
     if repeated:
         _warn(
-            f"{path} repeats {len(repeated):,} of its words, such as {repeated[0]!r}: "
+            f"{path} repeats {len(repeated):,} of its words, such as {quote(repeated[0])}: "
             "the first row of each counts"
         )
     return WordVectors(words, np.frombuffer(numbers, np.float32).reshape(len(words), -1))
 
 
-def write_vectors(model: object, path: PathLike) -> None:
-    """Write word vectors or a neural model's embedding, as word2vec text (.vec) or binary (.bin).
+def _report_broken(broken: list[str], not_ascii: int, path: PathLike, encoding: str) -> None:
+    """If more words are broken than are valid and not ASCII, the encoding is the wrong one."""
+    name = encoding.removesuffix("-sig")
+    if sum(not _CUT_SHORT.fullmatch(word) for word in broken) > not_ascii:
+        raise InputError(
+            f"the words of {path} are not {name}: pass --encoding, such as latin-1"
+        ) from UnicodeError()
+    _warn(
+        f"left out {len(broken):,} of the words of {path}, which are not valid {name}, "
+        f"such as {quote(_UNDECODED.sub('?', broken[0]))}"
+    )
 
-    Neither format can hold white space in a word, so it becomes `_`, as in word2vec's phrases.
+
+def write_vectors(model: object, path: PathLike) -> None:
+    """Write word vectors or a neural model's embedding in one of word2vec's formats.
+
+    The name ends in .vec or .txt for text, or .bin for binary, and then perhaps in .gz, .bz2, .xz
+    or .zst. Neither format can hold white space in a word, so it becomes `_`, as in word2vec.
     """
-    suffix = Path(path).suffix.lower()
-    if suffix not in (".vec", ".bin"):
+    if (suffix := format_suffix(path)) not in SUFFIXES:
         raise SettingsError(f"the name {path} picks no format: end it in .vec or .bin")
     source = WordVectors.from_model(model)
-    words = [word for word in source.vocabulary if word not in SPECIAL_WORDS or word in source]
+    special = source.vocabulary.special_ids
+    words = [word for word, i in source.ids.items() if i not in special or word in source]
+    rows = list(zip(_without_spaces(words), map(source.ids.__getitem__, words), strict=True))
     template = " ".join(["%.9g"] * source.size)  # Nine digits bring back the very same float32.
-    with replacing(path) as file:
-        file.write(f"{len(words)} {source.size}\n".encode())
-        for word, spelling in zip(words, _without_spaces(words), strict=True):
-            vector = source.vectors[source.vocabulary.id(word)]
-            if suffix == ".bin":
-                numbers = vector.astype("<f4").tobytes()
-            else:
-                numbers = (template % tuple(vector.tolist())).encode()
-            file.write(spelling.encode() + b" " + numbers + b"\n")
+
+    def line(spelling: str, i: int) -> bytes:
+        if suffix == ".bin":
+            numbers = source.vectors[i].astype("<f4").tobytes()
+        else:
+            numbers = (template % tuple(source.vectors[i].tolist())).encode()
+        return spelling.encode() + b" " + numbers + b"\n"
+
+    def write(file: BinaryIO) -> None:
+        file.write(compress(f"{len(rows)} {source.size}\n".encode(), path))
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            file.write(compress(b"".join(starmap(line, rows[start : start + _ROWS_AT_ONCE])), path))
+
+    write_file(path, write)
 
 
 def _without_spaces(words: list[str]) -> list[str]:
@@ -95,7 +122,7 @@ def _without_spaces(words: list[str]) -> list[str]:
         word, spelling = next(iter(renamed.items()))
         _warn(
             f"this format cannot hold the white space in {len(renamed):,} of the words: "
-            f"{word!r} is written as {spelling!r}"
+            f"{quote(word)} is written as {quote(spelling)}"
         )
     return [renamed.get(word, word) for word in words]
 
@@ -119,7 +146,8 @@ def _read_text(path: PathLike, encoding: str) -> Iterator[tuple[str, "array[floa
             vector = array("f", map(float, fields[-size:]))
         except ValueError as error:
             raise InputError(
-                f"line {number} of {path} is not a word and {size} numbers ({error}): mend it, "
+                f"line {number} of {path} is not a word and {size} numbers "
+                f"({str(error)[:80]}): correct that line, "
                 "or name a word2vec, fastText .vec or GloVe file"
             ) from error
         rows += 1
@@ -133,13 +161,14 @@ def _read_text(path: PathLike, encoding: str) -> Iterator[tuple[str, "array[floa
 
 def _numbered_lines(path: PathLike, encoding: str) -> Iterator[tuple[int, str]]:
     try:
-        yield from (
-            (n, line) for n, line in enumerate(read_lines(path, encoding), 1) if line.strip()
-        )
+        lines = read_lines(path, encoding, errors="surrogateescape")
+        yield from ((number, line) for number, line in enumerate(lines, 1) if line.strip())
     except InputError as error:
         if not isinstance(error.__cause__, UnicodeError | None):  # None is a NUL byte.
             raise
-        raise InputError(f"{error}; a binary vector file must end in .bin") from error.__cause__
+        raise InputError(
+            f"{with_flags(error)}; a binary vector file must end in .bin"
+        ) from error.__cause__
 
 
 def _fields(line: str) -> list[str]:
@@ -155,29 +184,26 @@ def _is_number(field: str) -> bool:
 
 
 def _read_binary(path: PathLike, encoding: str) -> Iterator[tuple[str, "array[float]"]]:
-    try:
-        with opener(path)(path, "rb") as file:
+    with open_bytes(path) as file:
+        try:
             count, size = _binary_header(file.readline(100), path)
             for _ in range(count):
                 word, numbers = _binary_word(file), file.read(4 * size)
                 if len(numbers) < 4 * size:
                     raise EOFError(f"it ends before its {count:,} vectors do")
                 vector = np.frombuffer(numbers, "<f4").astype(np.float32)
-                yield word.decode(encoding), array("f", vector.tobytes())
+                yield word.decode(encoding, "surrogateescape"), array("f", vector.tobytes())
             if file.read(100).strip():
                 raise EOFError(f"it goes on after its {count:,} vectors")
-    except (UnicodeError, LookupError) as error:
-        raise InputError(
-            f"the words of {path} are not {encoding.removesuffix('-sig')}: pass --encoding, "
-            "such as latin-1, or if the file is text, end its name in .vec"
-        ) from error
-    except (EOFError, lzma.LZMAError, zlib.error) as error:
-        raise InputError(
-            f"{path} is truncated or corrupt ({error}): copy it again, "
-            "or if it is text, end its name in .vec"
-        ) from error
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror or error}") from error
+        except (UnicodeError, LookupError) as error:
+            raise InputError(
+                f"cannot read the words of {path} with --encoding {encoding}"
+            ) from error
+        except EOFError as error:
+            raise InputError(
+                f"{path} is truncated or corrupt ({error}): copy it again, "
+                "or if it is text, end its name in .vec"
+            ) from error
 
 
 def _binary_header(line: bytes, path: PathLike) -> tuple[int, int]:

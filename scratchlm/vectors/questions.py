@@ -45,7 +45,7 @@ def read_questions(path: PathLike, encoding: str) -> list[Analogy] | list[Pair]:
         else:
             raise InputError(
                 f"line {number} of {path} is not four words of an analogy, nor two words and a "
-                "rating: mend it, or start it with #"
+                "rating: correct it, or start it with #"
             )
     if not analogies:
         raise InputError(f"{path} is empty: it has no analogies and no rated pairs")
@@ -60,7 +60,7 @@ def _pairs(rows: dict[int, list[str]], path: PathLike) -> list[Pair]:
         elif place or len(cells) < 3:  # Only the first row may name the columns.
             raise InputError(
                 f"line {number} of {path} is not two words and a rating: "
-                "mend it, or start it with #"
+                "correct it, or start it with #"
             )
     if all(pair.words[0].isdecimal() for pair in pairs):
         raise InputError(f"the first column of {path} holds numbers, not words: delete it")

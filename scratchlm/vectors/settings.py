@@ -25,22 +25,22 @@ class VectorTraining(Settings):
     window: int = setting(
         5, "the most words of context on each side", at_least=1, at_most=LONGEST_SENTENCE
     )
-    negative: int = setting(5, "words of noise for each true word", at_least=1, at_most=100)
+    negative: int = setting(5, "negative samples for each true word", at_least=1, at_most=100)
     sample: float | None = setting(
         None,
-        "thin out words more frequent than this share of the text; 0 keeps all "
+        "subsample words more frequent than this share of the text; 0 keeps all "
         f"(default: {_SAMPLE}, or {_SAMPLE_COUNT} / tokens if that is more)",
         at_least=0,
         at_most=1,
     )
     epochs: int = setting(5, "passes over the text", at_least=1)
     lr: float = setting(
-        0.05, "the first learning rate, which falls evenly to 0", above=0, at_most=100
+        0.05, "the first learning rate, which decays linearly to 0", above=0, at_most=100
     )
     seed: int = setting(0, "for the first vectors and every random draw", at_least=0)
     threads: int | None = setting(
         None,
-        "only 1 is exactly reproducible (default: as many as pay)",
+        "only 1 is exactly reproducible (default: chosen automatically, from the size of the text)",
         at_least=1,
         at_most=1024,
     )

@@ -1,20 +1,19 @@
-"""Training word vectors: epochs, the falling rate, and threads."""
+"""Training word vectors: epochs, the learning rate's decay, and threads."""
 
 import math
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import asdict
-from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
 from scratchlm._arrays import Ids
 from scratchlm._machine import require_memory
+from scratchlm._settings import suggests_keywords
 from scratchlm.errors import DivergedError, InputError
 from scratchlm.text.corpus import Corpus, Text, as_corpus
-from scratchlm.text.vocabulary import SPECIAL_WORDS
 from scratchlm.vectors.kernels.descent import descend
 from scratchlm.vectors.kernels.rows import LANES, zero_rows
 from scratchlm.vectors.settings import LONGEST_SENTENCE, MIN_COUNT, VectorTraining
@@ -25,22 +24,31 @@ _DIVERGED = 10 * math.log(2)
 """Ten times the loss, for each score, of vectors that know nothing."""
 
 
+@suggests_keywords
 def train_vectors(
     text: Corpus | Text,
     valid: Corpus | Text | None = None,
     *,
     min_count: int | None = None,
+    method: str = VectorTraining.method,
+    embedding: int = VectorTraining.embedding,
+    window: int = VectorTraining.window,
+    negative: int = VectorTraining.negative,
+    sample: float | None = VectorTraining.sample,
+    epochs: int = VectorTraining.epochs,
+    lr: float = VectorTraining.lr,
+    seed: int = VectorTraining.seed,
+    threads: int | None = VectorTraining.threads,
     progress: bool = True,
-    **settings: Any,
 ) -> WordVectors:
     """Train skip-gram vectors, or with `method="cbow"` CBOW's.
 
     `text` and `valid` are corpora, or anything that `Corpus.from_text` takes. Without `min_count`,
-    a corpus keeps its vocabulary, and other text keeps the words seen five times. The remaining
-    keywords are the fields of `VectorTraining`. Each epoch's loss, in nats for each word
+    a corpus keeps its vocabulary, and other text keeps the words seen five times. `VectorTraining`
+    explains the other keywords. Each epoch's loss, in nats for each word
     predicted, is in the result's `.training["history"]`.
     """
-    asked = VectorTraining(**settings)
+    asked = VectorTraining.pick(locals())
     if not isinstance(text, Corpus):
         text = Corpus.from_text(text, min_count=MIN_COUNT if min_count is None else min_count)
     elif min_count is not None:
@@ -48,7 +56,7 @@ def train_vectors(
     held_out = None if valid is None else Sentences(as_corpus(valid, text.vocabulary))
     plan = asked.completed(len(text.ids))
     counts = text.counts()
-    counts[: len(SPECIAL_WORDS)] = 0  # <unk> is no one word, so windows close over it.
+    counts[list(text.vocabulary.special_ids)] = 0  # Windows skip special tokens, such as <unk>.
     if np.count_nonzero(counts) < 2:
         raise InputError("word vectors need two different words: lower --min-count, or add text")
 
@@ -64,7 +72,7 @@ def train_vectors(
         ) as bar,
     ):
         if held_out is not None:
-            trainer.run(held_out, 0, bar)  # Refuses a useless text before any work.
+            trainer.run(held_out, 0, bar)  # Refuses an unusable validation text before training.
         for epoch in range(1, plan.epochs + 1):
             row: dict[str, float] = {
                 "epoch": epoch,
@@ -100,7 +108,7 @@ class _Trainer:
         )
         self.plan, self.sampler = plan, Sampler(counts, plan)
         self.v, self.u = zero_rows(len(counts), size), zero_rows(len(counts), size)
-        # v is even in ±1 / D. The padding, and the rows of words never seen, stay zero.
+        # v is uniform in ±1 / D. The padding, and the rows of words never seen, stay zero.
         v = self.v["numbers"]
         np.random.default_rng(plan.seed).random(dtype=np.float32, out=v)
         v -= 0.5
@@ -114,10 +122,14 @@ class _Trainer:
         rng = np.random.default_rng([self.plan.seed, 1 + epoch])
         jobs = sentences.jobs(rng)
         tokens = [int(sentences.lengths[job].sum()) for job in jobs]
-        done = (epoch - 1 + np.cumsum([0, *tokens]) / len(sentences.ids)) / self.plan.epochs
+        done = (
+            epoch - 1 + np.cumsum([0, *tokens], dtype=np.int64) / len(sentences.ids)
+        ) / self.plan.epochs
         rates = self.plan.lr * (1 - done) if epoch else np.zeros_like(done)
 
-        def work(job: Ids, rng: np.random.Generator, first: float, last: float) -> Any:
+        def work(
+            job: Ids, rng: np.random.Generator, first: float, last: float
+        ) -> tuple[float, int]:
             windows = self.sampler.draw(sentences, job, rng)
             steps = np.linspace(first, last, len(windows.words), endpoint=False, dtype=np.float32)
             around = min(2 * self.plan.window, LONGEST_SENTENCE)

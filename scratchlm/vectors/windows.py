@@ -10,7 +10,7 @@ from scratchlm.vectors.kernels.alias import alias_table, look_up
 from scratchlm.vectors.settings import LONGEST_SENTENCE, VectorTraining
 
 _TOKENS_PER_JOB = 32_768
-"""Enough that NumPy's calls cost little, and few enough that their arrays stay in the cache."""
+"""Large enough to hide NumPy's call overhead, and small enough to stay in the CPU's cache."""
 
 
 class Windows(NamedTuple):

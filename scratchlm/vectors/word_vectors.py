@@ -2,18 +2,19 @@
 
 import difflib
 import numbers
-from collections.abc import Iterable, Iterator
-from typing import Any, Protocol, runtime_checkable
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Protocol, TypeGuard, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from scratchlm._arrays import Floats
-from scratchlm.errors import InputError, SettingsError
+from scratchlm.errors import InputError, SettingsError, quote
 from scratchlm.nn.layers.embedding import Embedding
 from scratchlm.storage import Record, Savable
-from scratchlm.text.tokenizer import Tokenizer
-from scratchlm.text.vocabulary import SPECIAL_WORDS, Vocabulary
+from scratchlm.text.tokenizers import Tokenizer
+from scratchlm.text.vocabulary import Vocabulary
 
 _SPELLINGS_SEARCHED = 100_000
 """Suggestions come from this many words, the most frequent, so that an error stays quick."""
@@ -33,7 +34,8 @@ class WordVectors(Savable):
     `WordVectors(words, vectors)` takes a list of words, or a `Vocabulary`, and a row for each.
     Row i of `.vectors`, (V, D), belongs to word i of `.vocabulary`. A row of zeros has no
     direction, so its word counts as unknown. `<unk>`, `<s>` and `</s>` have such rows unless they
-    were given others, and are never an answer.
+    were given others, and are never an answer. Of a subword vocabulary, only the tokens that start
+    a word count as words: "king" is the token " king", and not the end of "working".
 
     `.training` holds the settings and losses of `train_vectors`, or nothing.
     """
@@ -45,17 +47,20 @@ class WordVectors(Savable):
             words if isinstance(words, Vocabulary) else Vocabulary(words, Tokenizer("whitespace"))
         )
         ids, given = self.vocabulary.encode(words), np.asarray(vectors)
+        self.ids = _word_ids(self.vocabulary)
+        """The row of each word."""
+        self._words = {i: word for word, i in self.ids.items()}
         if given.ndim != 2 or len(given) != len(ids) or not given.size:
             raise InputError(f"{len(ids)} words need shape ({len(ids)}, D), not {given.shape}")
         if (repeated := np.flatnonzero(np.bincount(ids) > 1)).size:
-            raise InputError(f"{self.vocabulary.words[repeated[0]]!r} is listed twice: keep one")
+            raise InputError(f"{quote(self.vocabulary.words[repeated[0]])} is listed twice")
         self.vectors: Floats = np.zeros((len(self.vocabulary), given.shape[1]), np.float32)
         self.vectors[ids] = given
         self.vectors.flags.writeable = False  # The lengths below must stay true.
         self._lengths = np.sqrt(np.einsum("vd,vd->v", self.vectors, self.vectors))
         if (broken := np.flatnonzero(~np.isfinite(self._lengths))).size:
             raise InputError(
-                f"the vector of {self.vocabulary.words[broken[0]]!r} is not finite: "
+                f"the vector of {quote(self.vocabulary.words[broken[0]])} is not finite: "
                 "remove it, or train again with a lower --lr"
             )
         self.training: dict[str, Any] = {}
@@ -74,14 +79,14 @@ class WordVectors(Savable):
         return self.vectors.shape[1]
 
     def __repr__(self) -> str:
-        return f"<WordVectors of {np.count_nonzero(self._lengths):,} words, size {self.size}>"
+        return f"<WordVectors of {sum(1 for _ in self):,} words, size {self.size}>"
 
     def __contains__(self, word: str) -> bool:
         return self._find(word) is not None
 
     def __iter__(self) -> Iterator[str]:
         """Yield the words that have a vector."""
-        return iter(self.vocabulary.tokens(np.flatnonzero(self._lengths)))
+        return (word for word, i in self.ids.items() if self._lengths[i])
 
     def __getitem__(self, word: str) -> Floats:
         """A word's vector. Shape: (D,)."""
@@ -118,8 +123,11 @@ class WordVectors(Savable):
                 f"the vectors have {self.size} dimensions and the model's embedding has "
                 f"{weight.shape[1]}: train it with --embedding {self.size}"
             )
-        found = enumerate(map(self._find, model.vocabulary))
-        sources = {row: i for row, i in found if i is not None}
+        if model.vocabulary == self.vocabulary:  # Even parts of words then have their vectors.
+            sources = {i: i for i in np.flatnonzero(self._lengths).tolist()}
+        else:
+            found = ((row, self._find(word)) for word, row in _word_ids(model.vocabulary).items())
+            sources = {row: i for row, i in found if i is not None}
         if not sources:
             raise InputError(
                 "the vectors and the model have no word in common: check --lowercase and "
@@ -138,9 +146,11 @@ class WordVectors(Savable):
         return Record("vectors", header, {"vectors": self.vectors})
 
     @classmethod
-    def from_record(cls, record: Record, **user_code: Any) -> "WordVectors":
+    def from_record(
+        cls, record: Record, *, classes: Mapping[str, object] | None = None, **_: object
+    ) -> "WordVectors":
         """The inverse of `to_record`."""
-        vocabulary = Vocabulary.from_json(record.header["vocabulary"])
+        vocabulary = Vocabulary.from_json(record.header["vocabulary"], classes)
         loaded = cls(vocabulary, record.array("vectors", np.float32, len(vocabulary), None))
         loaded.training = dict(record.header["training"])
         return loaded
@@ -148,20 +158,22 @@ class WordVectors(Savable):
     def _find(self, word: str) -> int | None:
         """The row of a word as given, or else as the tokenizer would have spelt it."""
         for spelling in (word, self.vocabulary.tokenizer.normalize(word)):
-            if spelling in self.vocabulary and self._lengths[self.vocabulary.id(spelling)]:
-                return self.vocabulary.id(spelling)
+            if spelling in self.ids and self._lengths[self.ids[spelling]]:
+                return self.ids[spelling]
         return None
 
     def _id(self, word: str) -> int:
         if not isinstance(word, str):
-            raise InputError(f"a word is a string, not {word!r}")
+            raise InputError(f"a word is a string, not a {type(word).__name__}")
         if (i := self._find(word)) is not None:
             return i
         known = list(self)[:_SPELLINGS_SEARCHED]
         spellings = {other.lower(): other for other in reversed(known)}
-        close = [repr(spellings[key]) for key in difflib.get_close_matches(word.lower(), spellings)]
+        close = [
+            quote(spellings[key]) for key in difflib.get_close_matches(word.lower(), spellings)
+        ]
         cure = f"did you mean {' or '.join(close)}?" if close else "try a more frequent word"
-        raise InputError(f"{word!r} has no vector: {cure}")
+        raise InputError(f"{quote(word)} has no vector: {cure}")
 
     def _unit(self, i: int) -> Floats:
         return self.vectors[i] / self._lengths[i]
@@ -169,16 +181,32 @@ class WordVectors(Savable):
     def _nearest(self, query: Floats, asked: list[int], top: int) -> list[tuple[str, float]]:
         if not isinstance(top, numbers.Integral) or top < 1:
             raise SettingsError(f"--top must be a whole number, at least 1, not {top!r}")
-        is_answer = self._lengths > 0
-        is_answer[[*range(len(SPECIAL_WORDS)), *asked]] = False
+        is_answer = np.zeros(len(self.vectors), bool)
+        is_answer[list(self._words)] = True
+        is_answer &= self._lengths > 0
+        is_answer[[*self.vocabulary.special_ids, *asked]] = False
         ids = np.flatnonzero(is_answer)
         cosines = (self.vectors @ query)[ids] / self._lengths[ids] / (np.linalg.norm(query) or 1)
         best = np.argsort(-cosines, kind="stable")[:top]
-        return list(zip(self.vocabulary.tokens(ids[best]), cosines[best].tolist(), strict=True))
+        return [(self._words[ids[i]], float(cosines[i])) for i in best]
+
+
+def has_embedding(model: object) -> TypeGuard[EmbeddingModel]:
+    """Whether a model has a vector for each of its tokens."""
+    return isinstance(getattr(model, "embedding", None), Embedding) and hasattr(model, "vocabulary")
+
+
+def _word_ids(vocabulary: Vocabulary) -> dict[str, int]:
+    """Each word's id. A subword token is a word if it starts with a space, which is dropped."""
+    tokenizer = vocabulary.tokenizer
+    if tokenizer.tokens_are_words or tokenizer.tokens_are_characters:
+        return {word: i for i, word in enumerate(vocabulary)}
+    texts = ((tokenizer.join([token]), i) for i, token in enumerate(vocabulary))
+    return {text[1:]: i for text, i in texts if re.fullmatch(r" [^\s\ufffd]+", text)}
 
 
 def _require_embedding(model: object) -> EmbeddingModel:
-    if not (isinstance(model, EmbeddingModel) and isinstance(model.embedding, Embedding)):
+    if not has_embedding(model):
         raise InputError(
             f"this {type(model).__name__} has no word vectors: use a model from "
             "scratchlm train skipgram or scratchlm train lstm, for example"

@@ -101,8 +101,8 @@ def test_standard_input(process):
     [
         ("index bad.jsonl -o i.npz", "bad.jsonl, line 2: malformed JSON"),
         ("index missing -o i.npz", "cannot read missing"),
-        ("index docs -o docs/sun.txt", "is a document, and would be lost"),
-        ("index bad.jsonl -o bad.jsonl", "also an input"),
+        ("index docs -o docs/sun.txt", "docs/sun.txt"),
+        ("index i.npz -o i.npz", "also an input"),
         ("index docs -o i.npz --stem elvish", "--stem must be one of"),
         ("index docs -o i.npz --stop-words french", "cannot read french"),
         ("index docs -o i.npz --min-count 2", "add --mine-concepts"),

@@ -76,4 +76,4 @@ for options in {"stem": "english"}, {"lexicon": Lexicon(["black cat"])}:
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     found, *errors = done.stdout.splitlines()
     assert found == "2"
-    assert [error.endswith('pip install ".[text]"') for error in errors] == [True, True]
+    assert [error.endswith("pip install PyStemmer simplemma") for error in errors] == [True, True]

@@ -40,8 +40,8 @@ def test_json_lines(tmp_path, name):
         ('{"text": "two"}', 'no "_id"'),
         ('{"_id": true, "text": "two"}', 'no "_id"'),
         ('{"_id": " ", "text": "two"}', "the id is empty"),
-        ('{"_id": "b", "body": "two"}', 'no "text"'),
-        ('{"_id": "b", "text": ["two"]}', '"title" or "text" is not a string'),
+        ('{"_id": "b", "body": "two"}', "there is no field 'text': choose one of '_id', 'body'"),
+        ('{"_id": "b", "text": ["two"]}', "the field 'text' is not a string"),
         (GOOD, "the id 'a' is also on line 1"),
     ],
 )
@@ -66,7 +66,7 @@ def test_a_folder(tmp_path):
     }
     for name, text in files.items():
         write(tmp_path / name, text)
-    with pytest.warns(ScratchlmWarning, match="1 of the files as not text, such as p.PDF"):
+    with pytest.warns(ScratchlmWarning, match="1 of the files as binary, not text, such as .*p.PDF"):
         documents = read_documents(tmp_path)
     assert list(documents.items()) == [
         ("a/x.md.gz", "deep"),
@@ -84,6 +84,7 @@ def test_what_holds_no_documents_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"old\.txt is not utf-8"):
         read_documents(tmp_path)
     assert read_documents(tmp_path, encoding="cp1252")["old.txt"] == "café"
+    write(tmp_path / "queries.jsonl", GOOD)
     with pytest.raises(InputError, match="BEIR data set: name the file"):
         read_documents(write(tmp_path / "corpus.jsonl", GOOD).parent)
 

@@ -98,7 +98,7 @@ def test_a_setting_without_effect_is_pointed_out(index):
     "settings", [{"top": 0}, {"mu": 0}, {"mu": math.nan}, {"method": "bm25"}, {"sigma": -1}]
 )
 def test_impossible_settings_are_refused(index, settings):
-    with pytest.raises(SettingsError, match=f"--{next(iter(settings))} must be"):
+    with pytest.raises(SettingsError, match=f"{next(iter(settings))} must be"):
         index.search("vitamin", **settings)
 
 

@@ -133,7 +133,7 @@ def test_gensim_loads_a_models_embedding_even_with_spaces_in_its_words(tmp_path,
 
 def test_nothing_is_written_for_a_wrong_name_or_a_model_without_vectors(tmp_path):
     with pytest.raises(SettingsError, match="picks no format"):
-        write_vectors(WordVectors(["a"], [[1]]), tmp_path / "a.txt")
+        write_vectors(WordVectors(["a"], [[1]]), tmp_path / "a.csv")
     with pytest.raises(InputError, match="has no word vectors"):
         write_vectors(object(), tmp_path / "a.vec")
     assert not list(tmp_path.iterdir())
