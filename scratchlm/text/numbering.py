@@ -1,7 +1,7 @@
 """From sentences to one array of ids, a block at a time."""
 
-from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, compress, islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, compress, islice, repeat
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -52,6 +52,13 @@ class _Numbering(dict[str | None, int]):
     def encode(self, tokens: Iterable[str | None]) -> Ids:
         return np.fromiter(map(self.__getitem__, tokens), np.int32)
 
+    def encode_distinct(self, tokens: list[str]) -> Ids:
+        """`encode` and then the end token, with no Python call for a word in the vocabulary."""
+        ids = np.fromiter(map(self.vocabulary._ids.get, tokens, repeat(-1)), np.int32, len(tokens))
+        others = np.flatnonzero((ids < 0) | np.isin(ids, list(self.vocabulary.special_ids)))
+        ids[others] = self.encode(map(tokens.__getitem__, others.tolist()))
+        return np.append(ids, np.int32(self[None]))
+
 
 def number_tokens(sentences: Sentences, vocabulary: Vocabulary) -> Numbered:
     """The id of every token, with the end token after each sentence."""
@@ -92,8 +99,8 @@ def _encode_by_pieces(sentences: list[str], numbering: _Numbering) -> Ids | None
         return None
     pieces = joined.split(" ")[:-1]
     if tokenizer.tokenize(joined) == pieces:
-        return numbering.encode([*pieces, None])[occurrences]
-    tokens: list[list[Any]] = [*map(tokenizer.tokenize, pieces), [None]]
+        return numbering.encode_distinct(pieces)[occurrences]
+    tokens: list[Sequence[str | None]] = [*map(tokenizer.tokenize, pieces), [None]]
     lengths = np.fromiter(map(len, tokens), np.intp)
     return expand(occurrences, numbering.encode(chain.from_iterable(tokens)), lengths)
 

@@ -95,5 +95,9 @@ def test_a_setting_that_would_be_lost_is_refused():
 
     with pytest.raises(SettingsError, match=r"as self\.size"):
         Vocabulary([], Hidden(3)).to_json()
+    changed = Phrases()
+    changed.separator = ";"
+    with pytest.raises(SettingsError, match=r"does not restore self\.separator"):
+        Vocabulary([], changed).to_json()
     with pytest.raises(SettingsError, match="setting spared"):
         Vocabulary([], Stems(spared=frozenset())).to_json()

@@ -42,17 +42,19 @@ class Tokenizer(Settings):
     keep_blank_lines: bool = setting(False, "make each blank line an empty sentence")
 
     def __init_subclass__(cls, *, built_in: bool = False) -> None:
+        super().__init_subclass__()
         if built_in:
             BUILT_IN[cls.kind] = cls
         elif "tokenize" in vars(cls) and "spans" not in vars(cls):
-            cls.spans = Tokenizer.spans  # type: ignore[method-assign]  # New tokens, new spans.
+            # The inherited spans would be those of the parent's tokens.
+            cls.spans = Tokenizer.spans  # type: ignore[method-assign]
 
     def __new__(cls, *args: Any, **keywords: Any) -> "Tokenizer":
         """Pick the class by the kind, as `pathlib.Path` picks one by the operating system."""
         if cls is not Tokenizer and cls not in BUILT_IN.values():
             return object.__new__(cls)
         chosen = BUILT_IN.get(str(args[0] if args else keywords.get("kind", cls.kind)), Tokenizer)
-        if (issubclass(chosen, cls) and chosen is not Tokenizer) or chosen is cls:
+        if cls is Tokenizer or cls is chosen:
             return object.__new__(chosen)
         # `dataclasses.replace` is changing the kind. Only the shared settings carry over.
         shared = {declared.name for declared in fields(Tokenizer)}
@@ -88,7 +90,8 @@ class Tokenizer(Settings):
         """The class that supplies whatever a user's subclass leaves out."""
         return BUILT_IN.get(self.kind, BUILT_IN["word"])
 
-    # What differs between tokenizers. A built-in class sets to True those that describe it.
+    # What differs between tokenizers. A built-in class replaces with True each of these
+    # properties that describes it, and a user's subclass gets the answers of its kind.
 
     @property
     def tokens_are_words(self) -> bool:

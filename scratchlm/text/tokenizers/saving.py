@@ -8,6 +8,8 @@ from typing import Any
 from scratchlm.errors import ModelFileError, SettingsError
 from scratchlm.text.tokenizers.base import BUILT_IN, Tokenizer
 
+_PLAIN_DATA = (int, float, str, tuple, list, dict, set, frozenset)
+
 
 def class_name(tokenizer: Tokenizer) -> dict[str, str]:
     """{"class": its name} for a user's tokenizer, and {} for a built-in one."""
@@ -53,6 +55,13 @@ def _require_savable(tokenizer: Tokenizer, settings: dict[str, object]) -> None:
             raise SettingsError(
                 f"{problem}: make its setting {name} a number, a string, or a tuple of those"
             ) from None
+    rebuilt = type(tokenizer)(**settings)  # type: ignore[arg-type]
+    for name, value in vars(tokenizer).items():
+        is_data = isinstance(value, _PLAIN_DATA) and not name.startswith("_")
+        if is_data and getattr(rebuilt, name, None) != value:
+            raise SettingsError(
+                f"{problem}: its constructor does not restore self.{name}: make that an argument"
+            )
 
 
 def _with_tuples(value: Any) -> Any:
