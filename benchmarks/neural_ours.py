@@ -8,7 +8,7 @@ from workloads import CLIP, LR, THREADS, WORKLOADS, report
 
 import scratchlm
 from scratchlm.text.batches import stream_epoch
-from scratchlm.training.stepper import Stepper, threads_that_pay
+from scratchlm.training.stepper import Stepper, useful_threads
 
 
 def build():
@@ -22,7 +22,7 @@ def build():
 
 def train():
     model, epoch = build(), stream_epoch(ids["train"], workload.batch, workload.bptt)
-    threads = min(THREADS, threads_that_pay(model, epoch.batch(0)))
+    threads = min(THREADS, useful_threads(model, epoch.batch(0)))
 
     def step(i):
         stepper.step(epoch.batch(i % (epoch.steps - 1)), (i,))

@@ -19,7 +19,10 @@ class Workload(NamedTuple):
 
     def flops(self, job):
         """Of the textbook's matrix products, for one token. Training does each three times."""
-        gates, words = (4 if self.cell == "LSTM" else 1), (67 if self.characters else 10_001)
+        gates, words = (
+            {"RNN": 1, "GRU": 3, "LSTM": 4}[self.cell],
+            (67 if self.characters else 10_001),
+        )
         weights = self.hidden * (2 * gates * self.hidden * self.layers + words)
         return 2 * weights * (3 if job == "train" else 1)
 
@@ -37,6 +40,7 @@ WORKLOADS = {
     "word-small": Workload("LSTM", 2, 200, 0.2, 20, 35, characters=False),
     "word-medium": Workload("LSTM", 2, 650, 0.5, 20, 35, characters=False),
     "char-lstm": Workload("LSTM", 2, 256, 0.1, 40, 50, characters=True),
+    "char-gru": Workload("GRU", 2, 256, 0.1, 40, 50, characters=True),
     "char-rnn": Workload("RNN", 1, 128, 0.0, 16, 32, characters=True),
 }
 JOBS = {

@@ -20,6 +20,12 @@ Mask: TypeAlias = NDArray[np.bool_]
 State: TypeAlias = tuple[Any, ...]
 """Arrays, or tuples of them, whose first axis is the batch. Never changed in place."""
 
+Rng: TypeAlias = np.random.Generator | None
+"""The source of first weights and of dropout's noise. Without one, dropout does nothing."""
+
+Cache: TypeAlias = Any
+"""What a layer's forward pass keeps for its backward pass. Only that layer knows its form."""
+
 
 def rows(x: Floats) -> Floats:
     """View (..., n) as a matrix (rows, n)."""

@@ -21,7 +21,16 @@ EXTRAS = {
 _LONGEST_QUOTE = 60
 
 _FLAG = re.compile(r"(?<![^\s(])--([a-z]+(?:-[a-z]+)*)(?![\w=/-]|\.\w)")
-_FLAGS_WITH_NO_KEYWORD = {"help", "plugin", "target", "valid-target", "vocab-from", "bind-to"}
+_FLAGS_WITH_NO_KEYWORD = {
+    "help",
+    "init",
+    "network",
+    "plugin",
+    "target",
+    "valid-target",
+    "vocab-from",
+    "bind-to",
+}
 
 
 def _as_keyword(flag: re.Match[str]) -> str:

@@ -1,51 +1,176 @@
-"""From a file to the object that it holds."""
+"""The one table of kinds, and `load`, which goes from a file to the object that it holds."""
 
 import importlib
+import runpy
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
-from scratchlm.errors import ModelFileError
+from scratchlm._settings import suggests_keywords
+from scratchlm.errors import InputError, ModelFileError, quote, with_flags
 from scratchlm.storage import PathLike, Record, is_model_file, read_record, reading_model
 from scratchlm.text.files import DEFAULT_ENCODING
 
-# Each class is imported only when a file needs it. A file can name nothing but a key.
-_CLASSES = {
-    "ngram": "ngram.model.NgramModel",
-    "mixture": "inference.mixture.Mixture",
-    "maxent": "models.maxent.MaxentModel",
-    "logbilinear": "models.logbilinear.LogBilinearModel",
-    "window": "models.window.WindowModel",
-    "autoencoder": "models.autoencoder.Autoencoder",
-    "rnn": "models.recurrent.RNNModel",
-    "lstm": "models.recurrent.LSTMModel",
-    "recurrent": "models.recurrent.RecurrentModel",
-    "attention": "models.attention.AttentionModel",
-    "seq2seq": "models.seq2seq.Seq2SeqModel",
-    "cache": "adaptation.cache.NeuralCache",
-    "vectors": "vectors.word_vectors.WordVectors",
-    "index": "retrieval.index.Index",
+UserCode = Iterable[Callable[..., object]] | Mapping[str, object]
+"""Classes and functions: in a list, or by name."""
+
+
+@dataclass(frozen=True)
+class Kind:
+    """What a file can hold, or `scratchlm train` can make.
+
+    `model`, `settings` and `command` are names inside this package, imported only when needed.
+    `training` replaces some of `Training`'s defaults. `rereading` replaces more, when Adam reads a
+    small text of words many times. docs/results.md has the evidence for both.
+    """
+
+    model: str
+    help: str | None = None
+    settings: str | None = None
+    training: Mapping[str, object] = field(default_factory=dict)
+    rereading: Mapping[str, object] = field(default_factory=dict)
+    recurrent: bool = False
+    command: str = "train.add_train"
+
+
+_RECURRENT = "models.parts.RecurrentSettings"
+_VECTORS = "vectors.word_vectors.WordVectors"
+
+KINDS = {
+    "ngram": Kind(
+        "ngram.model.NgramModel",
+        "counts with smoothing; Kneser-Ney by default",
+        command="ngram.add_train",
+    ),
+    "maxent": Kind(
+        "models.maxent.model.MaxentModel",
+        "a log-linear model over n-gram features",
+        "models.maxent.model.MaxentSettings",
+        {"batch_size": 512, "lr": 0.1, "clip": 0},
+    ),
+    "logbilinear": Kind(
+        "models.logbilinear.LogBilinearModel",
+        "predicts the next word's embedding",
+        "models.logbilinear.LogBilinearSettings",
+        {"batch_size": 512},
+    ),
+    "window": Kind(
+        "models.window.WindowModel",
+        "a feed-forward network over the last few words",
+        "models.window.WindowSettings",
+        {"batch_size": 512},
+    ),
+    "autoencoder": Kind(
+        "models.autoencoder.Autoencoder",
+        "squeezes each word through a small vector",
+        "models.autoencoder.AutoencoderSettings",
+        {"batch_size": 512, "lr": 0.05, "clip": 0, "softmax": "full"},
+    ),
+    "rnn": Kind(
+        "models.recurrent.RNNModel", "a plain recurrent network", _RECURRENT, recurrent=True
+    ),
+    "gru": Kind(
+        "models.recurrent.GRUModel",
+        "a network of gated recurrent units",
+        _RECURRENT,
+        recurrent=True,
+    ),
+    "lstm": Kind(
+        "models.recurrent.LSTMModel",
+        "a long short-term memory network",
+        _RECURRENT,
+        rereading={"jump_penalty": 1.75},
+        recurrent=True,
+    ),
+    "attention": Kind(
+        "models.attention.AttentionModel",
+        "a recurrent network that attends to its past",
+        "models.attention.AttentionSettings",
+        recurrent=True,
+    ),
+    "seq2seq": Kind(
+        "models.seq2seq.model.Seq2SeqModel",
+        "an encoder and a decoder, for translation",
+        "models.seq2seq.network.Seq2SeqSettings",
+        {"batch_size": 64, "clip": 1, "softmax": "full"},
+        command="translate.add_train",
+    ),
+    "custom": Kind(
+        "models.neural.NeuralModel",
+        "a network of your own, from a --plugin file",
+        "models.neural.NetworkSettings",
+        recurrent=True,
+    ),
+    "skipgram": Kind(
+        _VECTORS, "word vectors: a word predicts its context", command="vectors.add_skipgram"
+    ),
+    "cbow": Kind(_VECTORS, "word vectors: the context predicts a word", command="vectors.add_cbow"),
+    "vectors": Kind(_VECTORS),
+    "recurrent": Kind("models.recurrent.RecurrentModel"),
+    "mixture": Kind("inference.mixture.Mixture"),
+    "cache": Kind("adaptation.cache.NeuralCache"),
+    "index": Kind("retrieval.index.Index"),
 }
 
 
-def load(path: PathLike, *, encoding: str = DEFAULT_ENCODING, **user_code: Any) -> Any:
+def import_name(name: str) -> Any:
+    """The class that a name in the table stands for. A file can name nothing but a key of it."""
+    module, _, attribute = name.rpartition(".")
+    return getattr(importlib.import_module(f"scratchlm.{module}"), attribute)
+
+
+@suggests_keywords
+def load(
+    path: PathLike,
+    *,
+    encoding: str = DEFAULT_ENCODING,
+    classes: UserCode = (),
+    cell: Callable[..., object] | None = None,
+    features: UserCode = (),
+    fused: bool = True,
+) -> Any:
     """Open any file that scratchlm saves, or an ARPA file in the given encoding.
 
-    A file holds no code. For a model built on yours, pass it again: `cell=` or `features=`.
+    A file holds no code, so pass your own again: a network, tokenizer or cell in `classes`, or a
+    log-linear model's `features`. With `fused` false, the model runs its readable NumPy layers.
     """
     if not is_model_file(path):
         from scratchlm.ngram.arpa import read_arpa
 
         return read_arpa(path, encoding=encoding)
-    record = read_record(path)
+    record, known = read_record(path), {**_by_name(features), **_by_name(classes), "cell=": cell}
     with reading_model(path):
-        return _build(record, path, user_code)
+        return _build(record, path, known, fused)
 
 
-def _build(record: Record, path: PathLike, user_code: dict[str, Any]) -> Any:
+def read_plugins(paths: Iterable[PathLike]) -> dict[str, object]:
+    """Run Python files that the user has named, and return what they define, by name."""
+    defined: dict[str, object] = {}
+    for path in paths:
+        try:
+            defined |= runpy.run_path(str(path), run_name="plugin")
+        except Exception as error:
+            cause = f"{type(error).__name__}: {with_flags(error)}"
+            raise InputError(f"cannot run the plugin {path} ({cause})") from error
+    return defined
+
+
+def _by_name(code: UserCode) -> Mapping[str, object]:
+    if isinstance(code, Mapping):
+        return code
+    items = [code] if callable(code) else code
+    return {getattr(item, "__name__", type(item).__name__): item for item in items}
+
+
+def _build(record: Record, path: PathLike, classes: Mapping[str, object], fused: bool) -> object:
     if record.kind == "checkpoint":  # Its first part is the best model so far.
-        return _build(record.parts[0], path, user_code)
-    if record.kind not in _CLASSES:
-        raise ModelFileError(f"{path} holds an unknown kind, {record.kind!r}: upgrade scratchlm")
-    module, _, name = _CLASSES[record.kind].rpartition(".")
-    kind = getattr(importlib.import_module(f"scratchlm.{module}"), name)
-    parts = [_build(part, path, user_code) for part in record.parts]
-    return kind.from_record(record, *parts, **user_code)
+        return _build(record.parts[0], path, classes, fused)
+    if record.kind not in KINDS:
+        raise ModelFileError(
+            f"{path} holds an unknown kind, {quote(record.kind)}: upgrade scratchlm"
+        )
+    parts = [_build(part, path, classes, fused) for part in record.parts]
+    built = import_name(KINDS[record.kind].model).from_record(record, *parts, classes=classes)
+    if not fused and hasattr(built, "fused"):
+        built.fused = False
+    return built

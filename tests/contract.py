@@ -1,15 +1,10 @@
 """The promises of the LanguageModel protocol, which every model's tests check."""
 
-import copy
-
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
 import scratchlm
 from scratchlm import Corpus, LanguageModel
-from scratchlm._arrays import leaves
-from scratchlm.inference.protocol import select
-from scratchlm.text.vocabulary import BOS, EOS
 
 TEXT = "the cat sat on the mat\nthe dog sat\na cat and a dog ran to the mat\nthe end\n"
 HELD_OUT = "the dog sat on a zebra\ncat\nthe cat and the cat ran on and on\nthe end\n"
@@ -18,6 +13,7 @@ HELD_OUT = "the dog sat on a zebra\ncat\nthe cat and the cat ran on and on\nthe 
 def check_language_model(model, folder=None, text=HELD_OUT, recurrent=False, **user_code):
     """Check every promise. Saving is checked if there is a folder to save in."""
     corpus = Corpus.from_text(text, vocabulary=model.vocabulary)
+    never = model.vocabulary.never_predicted
     close = {"rtol": 1e-4, "atol": 1e-5}
 
     # Stepping equals whole-corpus scoring.
@@ -33,21 +29,20 @@ def check_language_model(model, folder=None, text=HELD_OUT, recurrent=False, **u
     texts = np.stack([corpus.ids, corpus.ids[::-1], np.roll(corpus.ids, 3)])
     state = model.start(len(texts))
     for t in range(texts.shape[1]):
-        before = copy.deepcopy(state)
-        log_probs = model.log_probs(state)
+        log_probs = model.log_probs(state).copy()
         assert log_probs.shape == (len(texts), len(model.vocabulary))
-        assert np.all(log_probs[:, BOS] == -np.inf)
+        assert never is None or np.all(log_probs[:, never] == -np.inf)
         if model.normalized:
             assert_allclose(np.exp(log_probs.astype(float)).sum(axis=1), 1, **close)
         assert_allclose(model.log_probs(model.read(texts[1, :t]))[0], log_probs[1], **close)
-        assert_allclose(model.log_probs(select(state, [2, 0])), log_probs[[2, 0]], **close)
+        assert_allclose(model.log_probs(model.select(state, [2, 0])), log_probs[[2, 0]], **close)
         advanced = model.advance(state, texts[:, t])
-        for kept, copied in zip(leaves(state), leaves(before), strict=True):
-            assert_array_equal(kept, copied)
+        model.advance(state, texts[::-1, t])  # A second branch changes neither state.
+        assert_array_equal(model.log_probs(state), log_probs)
         state = advanced
 
     if not recurrent:
-        ended = model.advance(state, [EOS] * len(texts))
+        ended = model.advance(state, [model.vocabulary.end_id] * len(texts))
         assert_allclose(model.log_probs(ended), model.log_probs(model.start(len(texts))), **close)
 
     if folder is not None:

@@ -1,51 +1,67 @@
 """The neural cache of Grave, Joulin and Usunier (2017): words that were just used come again."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scratchlm._arrays import Floats, Ids, State, checked_ids
+from scratchlm._arrays import Floats, Ids, Mask, State, checked_ids
+from scratchlm._settings import Settings, setting, suggests_keywords
 from scratchlm.errors import InputError
-from scratchlm.fused.kernels.softmax import masked_softmax
 from scratchlm.inference.mixture import fit_weights, interpolate
 from scratchlm.inference.protocol import LanguageModel
-from scratchlm.models.settings import CacheSettings
-from scratchlm.models.stream import StreamModel
+from scratchlm.models.base import Classes
+from scratchlm.models.neural import NeuralModel
+from scratchlm.nn.layers.attention import Attention
 from scratchlm.storage import Record, Savable
 from scratchlm.text.corpus import Corpus, Text, as_corpus
-from scratchlm.text.vocabulary import BOS
 
 _SHARPNESSES = 0.025 * 1.5 ** np.arange(12)
-_EMPTY = BOS
-"""`<s>` never follows anything, so it can mark a slot that is not yet filled."""
+_EMPTY = -1
+"""The word in a slot that is not yet filled."""
+
+
+@dataclass(frozen=True)
+class CacheSettings(Settings):
+    """For a neural cache."""
+
+    size: int = setting(500, "how many tokens it remembers", at_least=1, at_most=20_000)
+    sharpness: float = setting(0.3, "θ, which multiplies the similarities", at_least=0, at_most=100)
+    weight: float = setting(0.1, "λ, the cache's share of the probability", at_least=0, below=1)
 
 
 class NeuralCache(LanguageModel, Savable):
     """Remembers the last few features hⱼ, each with the word wⱼ that followed, and attends to them.
 
-        p_cache(w | hₜ) = Σ softmaxⱼ(θ hₜ · hⱼ), over the remembered j < t for which wⱼ = w
+        p_cache(w | hₜ) = Σⱼ softmaxⱼ(θ hₜ · hⱼ), over the remembered j < t for which wⱼ = w
         p = (1 − λ) p_model + λ p_cache, or p_model alone before there is anything to remember
 
     It adapts to the text that it reads, from earlier tokens only, and has no weights to train.
     Its state is (the model's state, the features (B, size, D), the words (B, size)).
-    The keywords are the fields of `CacheSettings`: θ is `sharpness`, and λ is `weight`.
+    θ is `sharpness`, and λ is `weight`.
     """
 
     adaptive = True
 
-    def __init__(self, model: StreamModel, **settings: Any) -> None:
-        if not isinstance(model, StreamModel):
+    @suggests_keywords
+    def __init__(
+        self, model: NeuralModel, *, size: int = 500, sharpness: float = 0.3, weight: float = 0.1
+    ) -> None:
+        if not isinstance(model, NeuralModel):
             raise InputError(
-                f"a cache needs an rnn, lstm or attention model, not this {type(model).__name__}"
+                f"a cache needs a recurrent model or a transformer, not this {type(model).__name__}"
             )
         self.model, self.vocabulary = model, model.vocabulary
-        self.settings = CacheSettings(**settings)
+        self.settings, self.fused = CacheSettings(size, sharpness, weight), model.fused
+
+    def __repr__(self) -> str:
+        return f"<NeuralCache of {self.settings.size:,} tokens, on {self.model!r}>"
 
     @classmethod
     def fit(
-        cls, model: StreamModel, valid: Corpus | Text, size: int = CacheSettings.size
+        cls, model: NeuralModel, valid: Corpus | Text, size: int = CacheSettings.size
     ) -> "NeuralCache":
         """The cache under which held-out text is likeliest: θ from a grid, and λ by EM."""
         cache = cls(model, size=size)
@@ -69,8 +85,8 @@ class NeuralCache(LanguageModel, Savable):
 
     def log_probs(self, state: State) -> Floats:
         inner, keys, words = state
-        attention = self.settings.sharpness * np.einsum("bsd,bd->bs", keys, inner[0])
-        masked_softmax(attention, words != _EMPTY)
+        similarity = np.einsum("bsd,bd->bs", keys, inner[0])
+        attention = self._softmax(self.settings.sharpness * similarity, words != _EMPTY)
         p = np.exp(self.model.log_probs(inner), dtype=np.float64)
         p *= 1 - self.settings.weight * attention.sum(axis=1, keepdims=True)
         np.add.at(p, (np.arange(len(p))[:, None], words), self.settings.weight * attention)
@@ -89,8 +105,7 @@ class NeuralCache(LanguageModel, Savable):
         for features, targets, similarity, visible, matches in self._stretches(ids):
             rows = [self.model.output.score(features, targets)]
             for sharpness in sharpnesses:
-                attention = float(sharpness) * similarity
-                masked_softmax(attention, visible)
+                attention = self._softmax(float(sharpness) * similarity, visible)
                 with np.errstate(divide="ignore"):
                     rows.append(np.log(np.einsum("ts,ts->t", attention, matches)))
             stretches.append(rows)
@@ -98,17 +113,22 @@ class NeuralCache(LanguageModel, Savable):
         scores[1:, 0] = scores[0, 0]
         return scores
 
-    def _stretches(self, ids: Ids) -> Iterator[tuple[Any, ...]]:
+    def _stretches(self, ids: Ids) -> Iterator[tuple[Floats, Ids, Floats, Mask, Floats]]:
         """For T tokens at a time: features, targets, and three arrays (T, size + T)."""
         size = self.settings.size
         _, (keys,), (words,) = self.start()
-        for features, targets in self.model.stretches(ids[:, None]):
-            features, targets = features[:, 0], targets[:, 0]
+        for features, steps in self.model.stretches(ids[:, None]):
+            features, targets = features[:, 0], ids[steps]
             keys, words = np.vstack([keys[-size:], features]), np.append(words[-size:], targets)
             age = np.arange(len(targets))[:, None] + size - np.arange(len(words))
             visible = (age >= 1) & (age <= size) & (words != _EMPTY)
             matches = (targets[:, None] == words).astype(keys.dtype)
             yield features, targets, features @ keys.T, visible, matches
+
+    def _softmax(self, scores: Floats, visible: Mask) -> Floats:
+        from scratchlm.fused.twins import fuse  # Late, so that `--help` needs no Numba.
+
+        return fuse(Attention(), self.fused)._softmax(scores, visible)
 
     def describe(self) -> dict[str, Any]:
         return {"kind": "cache", **vars(self.settings), "model": self.model.describe()}
@@ -117,6 +137,6 @@ class NeuralCache(LanguageModel, Savable):
         return Record("cache", {"settings": vars(self.settings)}, parts=[self.model.to_record()])
 
     @classmethod
-    def from_record(cls, record: Record, model: StreamModel, **user_code: Any) -> "NeuralCache":
+    def from_record(cls, record: Record, model: NeuralModel, *, classes: Classes) -> "NeuralCache":
         """The inverse of `to_record`, given the model that its part holds."""
         return cls(model, **record.header["settings"])

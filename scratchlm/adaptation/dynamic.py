@@ -1,25 +1,48 @@
 """Dynamic evaluation (Krause et al., 2017): go on learning from a text while scoring it."""
 
 import copy
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
 from scratchlm._arrays import Floats, map_leaves
+from scratchlm._settings import Settings, setting, suggests_keywords
 from scratchlm.errors import DivergedError, InputError
 from scratchlm.inference.mixture import Mixture, interpolate
+from scratchlm.inference.normalization import checked_scores
 from scratchlm.inference.protocol import LanguageModel, require_language_model
-from scratchlm.inference.scoring import Evaluation, summarize
-from scratchlm.models.settings import DYNAMIC_RATES, DynamicSettings
-from scratchlm.models.stream import StreamModel
+from scratchlm.inference.scoring import Evaluation, evaluation_of
+from scratchlm.models.neural import NeuralModel
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
-from scratchlm.nn.optimizers import SGD, Adam
+from scratchlm.nn.optimizers.adam import Adam
+from scratchlm.nn.optimizers.base import Optimizer
+from scratchlm.nn.optimizers.sgd import SGD
 from scratchlm.text.batches import Batch, previous
 from scratchlm.text.corpus import Corpus, Text, as_corpus
 
+DYNAMIC_RATES = {"sgd": 0.3, "rms": 0.003}
 
-class AnchoredRMS(Adam):
+
+@dataclass(frozen=True)
+class DynamicSettings(Settings):
+    """For dynamic evaluation."""
+
+    dynamic_lr: float | None = setting(
+        None,
+        f"the learning rate of --dynamic (default: {DYNAMIC_RATES['sgd']} for sgd, "
+        f"{DYNAMIC_RATES['rms']} for rms)",
+        above=0,
+    )
+    dynamic_bptt: int = setting(20, "tokens between its steps", at_least=1, at_most=1000)
+    dynamic_rule: str = setting(
+        "sgd",
+        "rms scales each weight's step, and draws it back to its trained value",
+        choices=tuple(DYNAMIC_RATES),
+    )
+
+
+class AnchoredRMS:
     """Adam without momentum, and with a pull back towards the trained weights w₀.
 
         w = w + λ (w₀ − w) − lr g / (√v̂ + ε)
@@ -30,43 +53,60 @@ class AnchoredRMS(Adam):
 
     pull = 0.01
 
-    def __init__(self, layer: Layer, lr: float) -> None:
+    def __init__(self, layer: Layer, lr: float, fused: bool = True) -> None:
         # Weight decay gives the −λ w, and `step` adds the λ w₀.
-        super().__init__(layer, lr, betas=(0, 0.999), epsilon=1e-4, weight_decay=self.pull / lr)
-        self._anchors = {found: self.pull * found.value for found in self.parameters.values()}
+        adam = Adam(layer, lr, betas=(0, 0.999), epsilon=1e-4, weight_decay=self.pull / lr)
+        self._adam = _fused(adam, fused)
+        self._anchors = {p: self.pull * p.value for p in adam.parameters.values() if p.decay}
 
-    def step(self, *shards: Gradients, each: Any = map) -> float:
-        norm = super().step(*shards, each=each)
+    def step(self, grads: Gradients) -> float:
+        """Update the weights, and return the gradient's norm."""
+        norm = self._adam.step(grads)
         for parameter, anchor in self._anchors.items():
             parameter.value += anchor
         return norm
 
 
-def evaluate_dynamically(model: LanguageModel, text: Corpus | Text, **settings: Any) -> Evaluation:
+@suggests_keywords
+def evaluate_dynamically(
+    model: LanguageModel,
+    text: Corpus | Text,
+    *,
+    dynamic_lr: float | None = None,
+    dynamic_bptt: int = 20,
+    dynamic_rule: str = "sgd",
+) -> Evaluation:
     """Like `evaluate`, but a copy of the model takes a step after each few tokens.
 
     A token is scored before it is learnt from. Of a mixture, the recurrent parts learn.
-    The keywords are the fields of `DynamicSettings`.
+    `DynamicSettings` explains the keywords.
     """
+    settings = DynamicSettings.pick(locals())
     parts = model.models if isinstance(model, Mixture) else [require_language_model(model)]
-    if not any(isinstance(part, StreamModel) for part in parts):
+    if not any(getattr(part, "is_recurrent", False) for part in parts):
         raise InputError(
-            "dynamic evaluation needs an rnn, lstm or attention model, or a mix of one"
+            "dynamic evaluation needs a recurrent model, such as an lstm, or a mix of one"
         )
-    corpus, chosen = as_corpus(text, model.vocabulary), DynamicSettings(**settings)
-    scores = []
+    corpus, scores = as_corpus(text, model.vocabulary), []
     for part in parts:
         own = corpus.renumbered(part.vocabulary)
-        learns = isinstance(part, StreamModel)
-        scores.append(dynamic_scores(part, own, chosen) if learns else part.score(own))
-    return summarize(interpolate(np.array(scores), getattr(model, "weights", [1])), corpus.ids)
+        if isinstance(part, NeuralModel) and part.is_recurrent:
+            scores.append(dynamic_scores(part, own, settings))
+        else:
+            scores.append(checked_scores(part, own))
+    return evaluation_of(interpolate(np.array(scores), getattr(model, "weights", [1])), corpus)
 
 
-def dynamic_scores(model: Any, corpus: Corpus, settings: DynamicSettings) -> Floats:
+def dynamic_scores(model: NeuralModel, corpus: Corpus, settings: DynamicSettings) -> Floats:
     """log p of each token, from a model that has learnt only from the stretches before its own."""
     model = copy.deepcopy(model)
     lr, state = settings.dynamic_lr or DYNAMIC_RATES[settings.dynamic_rule], model.initial_state(1)
-    optimizer = AnchoredRMS(model, lr) if settings.dynamic_rule == "rms" else SGD(model, lr, clip=1)
+    is_rms = settings.dynamic_rule == "rms"
+    optimizer = (
+        AnchoredRMS(model, lr, model.fused)
+        if is_rms
+        else _fused(SGD(model, lr, clip=1), model.fused)
+    )
     inputs, targets, scores = previous(corpus.ids)[:, None], corpus.ids[:, None], []
     for t in range(0, len(targets), settings.dynamic_bptt):
         stretch, grads = slice(t, t + settings.dynamic_bptt), Gradients()
@@ -77,3 +117,9 @@ def dynamic_scores(model: Any, corpus: Corpus, settings: DynamicSettings) -> Flo
                 raise DivergedError("dynamic evaluation diverged: lower --dynamic-lr")
         scores.append(cache.output.log_probs)
     return np.concatenate(scores)
+
+
+def _fused(optimizer: Optimizer, fused: bool) -> Optimizer:
+    from scratchlm.fused.twins import fuse  # Late, so that `--help` needs no Numba.
+
+    return fuse(optimizer, fused)

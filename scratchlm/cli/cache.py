@@ -3,23 +3,29 @@
 from argparse import Namespace
 
 import scratchlm
-from scratchlm.cli.options import add_model, check_output, load_model, read_valid_text
+from scratchlm.adaptation.cache import CacheSettings
+from scratchlm.cli.field import add_field
+from scratchlm.cli.options import add_model, load_model, read_valid_text
 from scratchlm.cli.parser import Parser, given
+from scratchlm.cli.paths import InputPath, ModelOutput
 from scratchlm.cli.printing import print_result
 from scratchlm.inference.protocol import require_language_model
-from scratchlm.models.settings import CacheSettings
 
 
 def add_cache(parser: Parser) -> None:
     add_model(parser)
-    parser.add_argument("--valid", metavar="TEXT", required=True, help="held-out text to fit it on")
-    parser.add_argument("-o", "--output", metavar="MODEL", required=True, help="the file to write")
+    parser.add_argument(
+        "--valid", type=InputPath, metavar="TEXT", required=True, help="held-out text to fit it on"
+    )
+    parser.add_argument(
+        "-o", "--output", type=ModelOutput, metavar="MODEL", required=True, help="the file to write"
+    )
+    add_field(parser)
     parser.add_settings(CacheSettings(), "cache", leave_out=["sharpness", "weight"])
     parser.set_defaults(run=_cache)
 
 
 def _cache(args: Namespace) -> None:
-    check_output(args.output, args.model, args.valid)
     model = require_language_model(load_model(args))
     valid = read_valid_text(args, model.vocabulary)
     cache = scratchlm.NeuralCache.fit(model, valid, **given(args, CacheSettings))  # type: ignore[arg-type]

@@ -4,8 +4,9 @@ from argparse import Namespace
 from pathlib import Path
 
 from scratchlm import course
-from scratchlm.cli.options import add_encoding, add_json, check_output
+from scratchlm.cli.options import add_encoding, add_json
 from scratchlm.cli.parser import Parser
+from scratchlm.cli.paths import InputPath, OutputFolder, OutputPath
 from scratchlm.cli.printing import print_json, print_result
 
 
@@ -23,7 +24,10 @@ def add_course(parser: Parser) -> None:
 
 def _add_assignment(parser: Parser) -> None:
     parser.add_argument(
-        "assignment", metavar="ASSIGNMENT", help="a name from course list, or a settings file"
+        "assignment",
+        type=InputPath,
+        metavar="ASSIGNMENT",
+        help="a name from course list, or a settings file",
     )
     add_encoding(parser)
     add_json(parser)
@@ -36,7 +40,7 @@ def _add_list(parser: Parser) -> None:
 
 def _add_init(parser: Parser) -> None:
     _add_assignment(parser)
-    parser.add_argument("folder", metavar="DIR", help="where to put it")
+    parser.add_argument("folder", type=OutputFolder, metavar="DIR", help="where to put it")
     parser.add_argument("--notebook", action="store_true", help="write a Jupyter notebook")
     parser.set_defaults(run=_init)
 
@@ -50,7 +54,11 @@ def _init(args: Namespace) -> None:
 def _add_check(parser: Parser) -> None:
     _add_assignment(parser)
     parser.add_argument(
-        "files", metavar="FILE", nargs="+", help="a .py or .ipynb, and a model if one is asked for"
+        "files",
+        type=InputPath,
+        metavar="FILE",
+        nargs="+",
+        help="a .py or .ipynb, and a model if one is asked for",
     )
     parser.set_defaults(run=_check)
 
@@ -65,14 +73,23 @@ def _check(args: Namespace) -> None:
 
 def _add_grade(parser: Parser) -> None:
     _add_assignment(parser)
-    parser.add_argument("folder", metavar="DIR", help="holds a file or a folder for each student")
     parser.add_argument(
-        "-o", "--output", metavar="OUT", default="grades", help="a folder (default: grades)"
+        "folder", type=InputPath, metavar="DIR", help="holds a file or a folder for each student"
+    )
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=OutputFolder.holding("grades.csv", "summary.txt", "leaderboard.csv"),
+        metavar="OUT",
+        default="grades",
+        help="a folder (default: grades)",
     )
     parser.add_argument(
         "--threads", type=int, metavar="N", help="submissions at once (default: cores, up to 8)"
     )
-    parser.add_argument("--user", metavar="NAME", help="as root, run students' code as this user")
+    parser.add_argument(
+        "--user", type=str, metavar="NAME", help="as root, run students' code as this user"
+    )
     parser.set_defaults(run=_grade)
 
 
@@ -92,11 +109,12 @@ def _grade(args: Namespace) -> None:
 
 def _add_gradescope(parser: Parser) -> None:
     _add_assignment(parser)
-    parser.add_argument("-o", "--output", metavar="ZIP", required=True, help="the file to write")
+    parser.add_argument(
+        "-o", "--output", type=OutputPath, metavar="ZIP", required=True, help="the file to write"
+    )
     parser.set_defaults(run=_gradescope)
 
 
 def _gradescope(args: Namespace) -> None:
-    check_output(args.output, args.assignment)
     course.write_bundle(args.assignment, args.output, encoding=args.encoding)
     print_result({"output": args.output}, args.json)

@@ -9,6 +9,7 @@ import numpy as np
 import scratchlm
 from scratchlm.cli.options import add_json
 from scratchlm.cli.parser import Parser
+from scratchlm.cli.paths import OutputFolder
 from scratchlm.cli.printing import print_json, table
 from scratchlm.text.sample import sample_text, write_sample
 
@@ -62,7 +63,9 @@ def _demo(args: Namespace) -> int:
 
 
 def add_sample(parser: Parser) -> None:
-    parser.add_argument("folder", metavar="DIR", help="gets train.txt, valid.txt and test.txt")
+    parser.add_argument(
+        "folder", type=OutputFolder, metavar="DIR", help="gets train.txt, valid.txt and test.txt"
+    )
     add_json(parser)
     parser.set_defaults(run=_sample)
 

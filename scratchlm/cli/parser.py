@@ -19,6 +19,9 @@ another, which takes the parsed arguments and may return an exit status.
 class Parser(argparse.ArgumentParser):
     """The parser of the program, or of one of its commands."""
 
+    name = "scratchlm"
+    """The last word of the command: lstm, for `scratchlm train lstm`."""
+
     def __init__(self, *, contents: Any = None, **options: Any) -> None:
         super().__init__(allow_abbrev=False, **options)  # A new flag must not break a script.
         self._contents = contents
@@ -27,7 +30,8 @@ class Parser(argparse.ArgumentParser):
         """Require one of these commands next."""
         choices = self.add_subparsers(title="commands", metavar="COMMAND", required=True)
         for name, (summary, contents) in commands.items():
-            choices.add_parser(name, help=summary, description=summary, contents=contents)
+            command = choices.add_parser(name, help=summary, description=summary, contents=contents)
+            command.name = name
 
     def add_settings(
         self, defaults: Settings, title: str, *, leave_out: Collection[str] = ()
@@ -35,13 +39,13 @@ class Parser(argparse.ArgumentParser):
         """Add a flag for each field. `given` collects those that the user passes."""
         group = self.add_argument_group(title)
         for declared in fields(defaults):
-            if declared.name in leave_out:
+            if declared.name in leave_out or not declared.metadata:
                 continue
             kind, default = value_type(declared), getattr(defaults, declared.name)
             shown = "" if default is None else f" (default: {default})"
             options: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
             if kind is str:
-                options = {"choices": declared.metadata["choices"] or None}
+                options = {"choices": declared.metadata["choices"] or None, "type": str}
             elif kind is not bool:
                 options = {"type": kind, "metavar": "N" if kind is int else "X"}
             described = (declared.metadata["help"] + shown).replace("%", "%%")

@@ -1,4 +1,4 @@
-"""`train` under `mpiexec`: one voice for all the ranks, and what several of them cannot do."""
+"""`train` under `mpiexec`: only rank 0 prints, and some inputs cannot be shared."""
 
 import io
 from argparse import Namespace
@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 
+from scratchlm.cli.paths import input_paths
 from scratchlm.errors import InputError, MissingExtraError, SettingsError
 from scratchlm.storage import is_device
-from scratchlm.training.distributed.ranks import Ranks, join_ranks, launched_as
-
-_FILES = ("text", "valid", "target", "valid_target", "vocab_from", "init_vectors")
+from scratchlm.training.distributed.launch import join_ranks, launched_as
+from scratchlm.training.distributed.ranks import Ranks
 
 
 @contextmanager
@@ -43,10 +43,9 @@ def _require_shareable(args: Namespace, ranks: Ranks) -> None:
         raise SettingsError(
             f"this kind of model trains in one process, not {ranks.size}: run it without mpiexec"
         )
-    for paths in (getattr(args, name, None) or [] for name in _FILES):
-        for path in [paths] if isinstance(paths, str) else paths:
-            if path == "-" or (is_device(path) and not Path(path).is_dir()):
-                name = "standard input" if path == "-" else f"the pipe {path}"
-                raise InputError(
-                    f"{ranks.size} ranks cannot each read {name}: save it to a file, and name that"
-                )
+    for path in input_paths(args):
+        if path == "-" or (is_device(path) and not Path(path).is_dir()):
+            name = "standard input" if path == "-" else f"the pipe {path}"
+            raise InputError(
+                f"{ranks.size} ranks cannot each read {name}: save it to a file, and name that"
+            )

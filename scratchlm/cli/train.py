@@ -1,68 +1,93 @@
 """`train` for the models that learn by gradient descent."""
 
+import math
 import warnings
 from argparse import SUPPRESS, BooleanOptionalAction, Namespace
-from collections.abc import Callable
-from functools import partial
+from dataclasses import asdict
 from typing import Any
 
 import scratchlm
-from scratchlm._settings import Settings, flag
-from scratchlm.cli.options import add_training_text, read_training_text, read_valid_text
+from scratchlm._settings import flag
+from scratchlm.cli.options import (
+    add_fused,
+    add_training_text,
+    load_model,
+    plugins,
+    read_training_text,
+    read_valid_text,
+)
 from scratchlm.cli.parser import Parser, given
+from scratchlm.cli.paths import InitialModel, InputPath
 from scratchlm.cli.printing import print_result
-from scratchlm.errors import ScratchlmWarning
-from scratchlm.models import settings
+from scratchlm.errors import ScratchlmWarning, SettingsError
+from scratchlm.loading import KINDS, import_name
+from scratchlm.models.base import TrainableModel
 from scratchlm.text.corpus import Corpus
-from scratchlm.text.vocabulary import UNK, VocabularyLimits
-from scratchlm.training.recipes import DEFAULTS, RECIPES
+from scratchlm.text.vocabulary import Vocabulary, VocabularyLimits
+from scratchlm.training.recipes import RECIPES
 from scratchlm.training.settings import Training
 
 _NETWORK_FLAGS = ("embedding", "hidden", "layers", "dropout", "tied")
+_RECURRENT_FLAGS = ("bptt", "activation_penalty", "jump_penalty")
+_TRAINING_ONLY = (
+    "dropout",
+    "variational",
+    "weight_dropout",
+    "teacher_forcing",
+    "max_length",
+    "prior_variance",
+)
+"""A model's settings that do not change its shape, so that fine-tuning may choose them again."""
 
 
-def _command(kind: str, class_name: str, sizes: type[Settings]) -> Callable[[Parser], None]:
-    def add(parser: Parser) -> None:
-        add_trained(parser, kind, sizes, is_stream=issubclass(sizes, settings.RecurrentSettings))
-        parser.set_defaults(run=partial(_train, class_name))
-
-    return add
-
-
-add_maxent = _command("maxent", "MaxentModel", settings.MaxentSettings)
-add_logbilinear = _command("logbilinear", "LogBilinearModel", settings.LogBilinearSettings)
-add_window = _command("window", "WindowModel", settings.WindowSettings)
-add_autoencoder = _command("autoencoder", "Autoencoder", settings.AutoencoderSettings)
-add_rnn = _command("rnn", "RNNModel", settings.RecurrentSettings)
-add_lstm = _command("lstm", "LSTMModel", settings.RecurrentSettings)
-add_attention = _command("attention", "AttentionModel", settings.AttentionSettings)
-
-
-def add_trained(parser: Parser, kind: str, sizes: type[Settings], *, is_stream: bool) -> None:
+def add_train(parser: Parser) -> None:
     """The arguments of every kind that the trainer trains."""
+    kind = KINDS[parser.name]
+    sizes = import_name(kind.settings or "")
     add_training_text(parser)
-    recipes = [name for name, recipe in RECIPES.items() if recipe.kind == kind]
+    recipes = [name for name, recipe in RECIPES.items() if recipe.kind == parser.name]
     if recipes:
         parser.add_argument("--recipe", choices=recipes, help="a set of flags; yours override it")
     parser.add_argument("--resume", action="store_true", help="go on from MODEL.checkpoint")
+    parser.add_argument(
+        "--init",
+        type=InitialModel,
+        metavar="MODEL",
+        help="fine-tune this model: start from its weights, sizes and tokenizer",
+    )
     if hasattr(sizes, "embedding"):
         parser.add_argument(
-            "--init-vectors", metavar="FILE", help="start the embeddings from these word vectors"
+            "--init-vectors",
+            type=InputPath,
+            metavar="FILE",
+            help="start the embeddings from these word vectors",
         )
+    add_fused(parser)
     parser.add_settings(sizes(), "model")
     unused = [name for name in _NETWORK_FLAGS if not hasattr(sizes, name)]
-    unused += [] if is_stream else ["bptt", "activation_penalty", "jump_penalty"]
-    parser.add_settings(Training(**DEFAULTS.get(kind, {})), "training", leave_out=unused)
+    unused += [] if kind.recurrent else _RECURRENT_FLAGS
+    parser.add_settings(Training(**kind.training), "training", leave_out=unused)  # type: ignore[arg-type]
     for name in unused:  # Accepted all the same, so that one command line can try several kinds.
-        options: dict[str, Any] = {"action": BooleanOptionalAction} if name == "tied" else {}
+        options: dict[str, Any] = (
+            {"action": BooleanOptionalAction} if name == "tied" else {"type": str}
+        )
         parser.add_argument(flag(name), dest=f"unused_{name}", help=SUPPRESS, **options)
     parser.set_defaults(
-        unused=unused, sizes=sizes, recipe=None, init_vectors=None, uses_trainer=True
+        model_kind=parser.name, sizes=sizes, unused=unused, recipe=None, init_vectors=None
     )
+    parser.set_defaults(run=_train, uses_trainer=True)
 
 
-def read_settings(args: Namespace) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Fill in the recipe under the user's flags. Return the model's and the trainer's keywords."""
+def _train(args: Namespace) -> None:
+    initial = check_settings(args)
+    corpus = read_training_text(args, initial.vocabulary if initial else None)
+    corpus = with_unknown_word(corpus, args)
+    valid = read_valid_text(args, corpus.vocabulary)
+    train_and_report(initial or new_model(args, corpus.vocabulary), corpus, valid, args)
+
+
+def check_settings(args: Namespace) -> TrainableModel | None:
+    """Fill in the recipe under the user's flags, and check them. Return any --init model."""
     for name in args.unused:
         if getattr(args, f"unused_{name}") is not None:
             warnings.warn(
@@ -70,45 +95,96 @@ def read_settings(args: Namespace) -> tuple[dict[str, Any], dict[str, Any]]:
             )
     if args.recipe:
         recipe = RECIPES[args.recipe]
-        for name, value in {**recipe.text, **recipe.model, **recipe.training}.items():
+        shape = {} if args.init else {**recipe.text, **recipe.model}
+        for name, value in {**shape, **recipe.training}.items():
             if getattr(args, name, None) is None:
                 setattr(args, name, value)
-    sizes, training = given(args, args.sizes), given(args, Training)
-    args.sizes(**sizes)  # A mistake is reported before a long text is read.
-    return {**sizes, "seed": Training(**training).seed}, training
+    Training(**{**KINDS[args.model_kind].training, **given(args, Training)})
+    if args.init:
+        return _initial_model(args)
+    args.sizes(**given(args, args.sizes))  # A mistake is reported before a long text is read.
+    return None
+
+
+def _initial_model(args: Namespace) -> TrainableModel:
+    if args.vocab_from or args.init_vectors or given(args, VocabularyLimits):
+        raise SettingsError(
+            "--init brings its own vocabulary and embeddings: "
+            "leave out --vocab-from, --vocab-size, --min-count and --init-vectors"
+        )
+    model = load_model(args, args.init)
+    kind = model.describe()["kind"]
+    kind = (
+        "custom" if kind == "recurrent" else kind
+    )  # It has a user's cell, and no command of its own.
+    if kind != args.model_kind:
+        cure = (
+            f"use train {kind}" if isinstance(model, TrainableModel) else "it cannot be fine-tuned"
+        )
+        raise SettingsError(f"{args.init} is of the kind {kind}, not {args.model_kind}: {cure}")
+    own = asdict(model.settings)
+    changes = {
+        name: value for name, value in given(args, args.sizes).items() if own.get(name) != value
+    }
+    for name in changes.keys() - _TRAINING_ONLY:
+        raise SettingsError(
+            f"the --init model's {name} is {own.get(name)}, and is kept: leave out {flag(name)}"
+        )
+    if changes:
+        record = model.to_record()
+        record.header["settings"] |= changes
+        model = type(model).from_record(record, classes=plugins(args))
+    return model
+
+
+def new_model(args: Namespace, *vocabularies: Vocabulary) -> TrainableModel:
+    """An untrained model of the kind and sizes that the flags ask for."""
+    kind = import_name(KINDS[args.model_kind].model)
+    keywords = kind.keywords(given(args, args.sizes), plugins(args))
+    return kind(*vocabularies, seed=args.seed or 0, fused=args.fused, **keywords)
 
 
 def with_unknown_word(corpus: Corpus, args: Namespace) -> Corpus:
     """Unless told otherwise, make words seen once `<unk>`, so that the model learns its odds.
 
-    Characters are all kept, and so are the words of a text that has `<unk>` already.
+    Characters and subwords are all kept, and so are the words of a text that has `<unk>` already.
     """
-    if given(args, VocabularyLimits) or args.vocab_from:
+    vocabulary = corpus.vocabulary
+    if given(args, VocabularyLimits) or args.vocab_from or args.init:
         return corpus
-    if corpus.vocabulary.tokenizer.kind == "char" or UNK in corpus.ids:
+    if not vocabulary.tokenizer.tokens_are_words or vocabulary.unk_id in corpus.ids:
         return corpus
     return corpus.limited(min_count=2)
 
 
-def train_and_report(model: Any, data: Any, valid: Any, args: Namespace, **training: Any) -> None:
-    """Train, save to -o, and print how the best epoch did."""
+def train_and_report(model: TrainableModel, data: Any, valid: Any, args: Namespace) -> None:
+    """Train, save to -o, and print how the best weights did."""
     if args.init_vectors:
         from scratchlm.cli.vectors import open_vectors
 
         open_vectors(args.init_vectors, args.encoding).initialize(model)
+    earlier = list(model.history)
     history = scratchlm.train(
-        model, data, valid, output=args.output, resume=args.resume, **training
+        model,
+        data,
+        valid,
+        output=args.output,
+        resume=args.resume,
+        fused=args.fused,
+        **given(args, Training),
     )
-    best = min(reversed(history), key=lambda row: row["valid_loss"] or 0)
+    best = min(reversed(history[len(earlier) :]), key=lambda row: row["valid_loss"] or 0)
     result = {"output": args.output, **best}
-    if model.kind == "autoencoder":
-        result["reconstruction_accuracy"] = model.reconstruction_accuracy(valid or data)
+    if (before := model.training.get("initial_valid_loss")) is not None:
+        if before <= best["valid_loss"]:
+            start = {name: earlier[-1][name] if earlier else 0 for name in ("epoch", "step")}
+            result |= {
+                **start,
+                "train_loss": None,
+                "valid_loss": before,
+                "valid_perplexity": math.exp(before),
+            }
+        result["initial_valid_perplexity"] = math.exp(before)
+    if accuracy := getattr(model, "reconstruction_accuracy", None):
+        result["reconstruction_accuracy"] = accuracy(valid or data)
     print_result(result, args.json)
-
-
-def _train(class_name: str, args: Namespace) -> None:
-    sizes, training = read_settings(args)
-    corpus = with_unknown_word(read_training_text(args), args)
-    valid = read_valid_text(args, corpus.vocabulary)
-    model = getattr(scratchlm, class_name)(corpus.vocabulary, **sizes)
-    train_and_report(model, corpus, valid, args, **training)

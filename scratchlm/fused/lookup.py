@@ -13,15 +13,15 @@ _COST_OF_A_DROPPED_ENTRY = 3
 """In entries of a dense product, which reads far less memory for each."""
 
 
-def lookup_pays(words: int, positions: int, dropout: float) -> bool:
+def lookup_is_faster(words: int, positions: int, dropout: float) -> bool:
     """Whether a `Lookup` is less work than the plain product."""
     return words / positions + _COST_OF_A_DROPPED_ENTRY * dropout < 1
 
 
 class Lookup(NamedTuple):
-    """Stands for the inputs x = E[ids] (1 − dropped). A layer that is given one returns dE for dx.
+    """Stands for the inputs x = E[ids] ⊙ (1 − dropped). Given one, a layer returns dE for dx.
 
-        x Wᵀ = (E Wᵀ)[ids] − (E[ids] dropped) Wᵀ
+        x Wᵀ = (E Wᵀ)[ids] − (E[ids] ⊙ dropped) Wᵀ
 
     The first product has one row for each word, and not for each position. The second is sparse.
 
@@ -54,7 +54,7 @@ class Projected(NamedTuple):
     sparse: tuple[Mask, Floats] | None
 
     def backward(self, dz: Floats, weight: Floats) -> tuple[Floats, Floats, Floats]:
-        """(dE, dW, Σ dz), given dz (T B, out)."""
+        """(dE, dW, Σₙ dzₙ), given dz (T B, out)."""
         table, ids, sparse = self
         dz_of_words = np.zeros((len(table), len(weight)), dz.dtype)
         scatter_add(dz_of_words, ids, dz)

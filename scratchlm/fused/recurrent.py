@@ -1,6 +1,6 @@
-"""`RNN` and `LSTM`: the same function as `Recurrent(cell)`, arranged for speed.
+"""`RNN`, `GRU` and `LSTM`: the same function as `Recurrent(cell)`, arranged for speed.
 
-Read `rnn_cell.py`, `lstm_cell.py` and `recurrent.py` for the mathematics. Two things differ here.
+Read the cells and `recurrent.py` in `nn/layers/` for the mathematics. Two things differ here.
 Whatever does not depend on the previous step is one large product for all steps: x W_ihᵀ, and
 every weight's gradient. What is left, the loop over time, runs in one compiled kernel.
 """
@@ -13,11 +13,12 @@ import numpy as np
 
 from scratchlm._arrays import Floats, Mask, State, rows
 from scratchlm.errors import InputError
-from scratchlm.fused.kernels import lstm, rnn, single
+from scratchlm.fused.kernels import gru, lstm, rnn, single
 from scratchlm.fused.kernels.packed import pack, product_buffer
 from scratchlm.fused.lookup import Lookup, Projected
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layers.cell import Cell
+from scratchlm.nn.layers.gru_cell import GRUCell
 from scratchlm.nn.layers.lstm_cell import LSTMCell
 from scratchlm.nn.layers.recurrent import Recurrent
 from scratchlm.nn.layers.rnn_cell import RNNCell
@@ -33,21 +34,23 @@ class FusedCache(NamedTuple):
 
 
 class FusedRecurrent(Recurrent):
-    """What `RNN` and `LSTM` share. `Recurrent(layer.cell)` is the readable twin of either."""
+    """What the three share. `Recurrent(layer.cell)` is the readable twin of each."""
 
     cell_type: ClassVar[type[Cell]]
     kernels: ModuleType
     single_step: Callable[..., State]
+    separate_sums = False
+    """Whether x W_ihᵀ and h W_hhᵀ are kept apart, so that each has a gradient of its own."""
 
     def __init__(self, inputs: int, hidden: int, rng: np.random.Generator | None = None) -> None:
         super().__init__(self.cell_type(inputs, hidden, rng))
 
     def step(self, x: Floats, state: State) -> State:
-        """Packing the weights would not pay for one step. A batch of one has its own kernel."""
+        """For one step, packing the weights costs more than it saves."""
         cell = self.cell
         inputs, dtype = cell.weight_ih.value.shape[1], cell.weight_ih.value.dtype
         batch_of_one = [((1, inputs), dtype), *[((1, cell.hidden), dtype)] * cell.state_arrays]
-        if [(array.shape, array.dtype) for array in (x, *state)] == batch_of_one:
+        if [(array.shape, array.dtype) for array in (x, *state)] == batch_of_one:  # Its own kernel.
             parameters = cell.weight_ih, cell.weight_hh, cell.bias_ih, cell.bias_hh
             contiguous = tuple(map(np.ascontiguousarray, state))
             return self.single_step(x, contiguous, tuple([found.value for found in parameters]))
@@ -55,7 +58,7 @@ class FusedRecurrent(Recurrent):
         states = self._room_for_states(state, 1, len(z))
         product, mask = states[0, 0] @ cell.weight_hh.value.T, np.ones((1, len(z)), bool)
         self.kernels.step(0, z[None], self._bias(), product, states, mask)
-        return tuple(states[:, 1])
+        return tuple(states[: cell.state_arrays, 1])
 
     def forward(
         self, xs: Floats | Lookup, state: State, mask: Mask | None = None
@@ -72,7 +75,8 @@ class FusedRecurrent(Recurrent):
         _require_shape("the mask", mask, (steps, batch))
         states, panels = self._room_for_states(state, steps, batch), pack(cell.weight_hh.value.T)
         self.kernels.forward(z, self._bias(), panels, product_buffer(batch, panels), states, mask)
-        return (states[0, 1:], tuple(states[:, -1])), FusedCache(inputs, z, states, mask)
+        last = tuple(states[: cell.state_arrays, -1])
+        return (states[0, 1:], last), FusedCache(inputs, z, states, mask)
 
     def backward(
         self, d_output: tuple[Floats, State], cache: FusedCache, grads: Gradients
@@ -81,12 +85,15 @@ class FusedRecurrent(Recurrent):
         d_hs = np.ascontiguousarray(d_output[0], z.dtype)
         d_state = np.array(d_output[1], z.dtype, order="C")
         _require_shape("the outputs' gradient", d_hs, states[0, 1:].shape)
-        _require_shape("the state's gradient", d_state, states[:, 0].shape)
-        dz, panels = np.empty_like(z), pack(cell.weight_hh.value)
+        _require_shape("the state's gradient", d_state, states[: cell.state_arrays, 0].shape)
+        dz, panels = (
+            np.empty((1 + self.separate_sums, *z.shape), z.dtype),
+            pack(cell.weight_hh.value),
+        )
         product = product_buffer(z.shape[1], panels)
         self.kernels.backward(d_hs, d_state, dz, z, panels, product, states, mask)
-        dz = rows(dz)
-        grads.add(cell.weight_hh, dz.T @ rows(states[0, :-1]))
+        dz_of_state, dz = rows(dz[-1]), rows(dz[0])
+        grads.add(cell.weight_hh, dz_of_state.T @ rows(states[0, :-1]))
         if isinstance(xs, Projected):
             d_xs, d_weight, d_bias = xs.backward(dz, cell.weight_ih.value)
         else:
@@ -94,17 +101,23 @@ class FusedRecurrent(Recurrent):
             d_weight, d_bias = dz.T @ rows(xs), dz.sum(axis=0)
         grads.add(cell.weight_ih, d_weight)
         grads.add(cell.bias_ih, d_bias)
-        grads.add(cell.bias_hh, d_bias)
+        grads.add(cell.bias_hh, dz_of_state.sum(axis=0) if self.separate_sums else d_bias)
         return d_xs, tuple(d_state)
+
+    def activations(self, cache: FusedCache) -> dict[str, Floats]:
+        gates = np.split(cache.gates[:, 0], self.cell.gates, axis=-1)
+        states = zip(self.cell.state_names, cache.states[:, 1:, 0], strict=False)
+        return dict(zip(self.cell.gate_names or (), gates, strict=False)) | dict(states)
 
     def _bias(self) -> Floats:
         return self.cell.bias_ih.value + self.cell.bias_hh.value
 
     def _room_for_states(self, first: State, steps: int, batch: int) -> Floats:
         cell = self.cell
-        shape = (cell.state_arrays, steps + 1, batch, cell.hidden)
+        shape = (cell.state_arrays + self.separate_sums, steps + 1, batch, cell.hidden)
         states = np.empty(shape, cell.weight_hh.value.dtype)
-        states[:, 0] = _require_shape("the state", np.array(first), states[:, 0].shape)
+        given = states[: cell.state_arrays, 0]
+        given[...] = _require_shape("the state", np.array(first), given.shape)
         return states
 
 
@@ -124,7 +137,21 @@ class LSTM(FusedRecurrent):
     single_step = staticmethod(single.lstm_step)
 
 
-FUSED_LAYERS = {"rnn": RNN, "lstm": LSTM}
+class GRU(FusedRecurrent):
+    """`Recurrent(GRUCell(inputs, hidden))`, fused."""
+
+    cell_type = GRUCell
+    kernels = gru
+    single_step = staticmethod(single.gru_step)
+    separate_sums = True
+
+    def _bias(self) -> Floats:
+        of_input, of_state, gates = (
+            self.cell.bias_ih.value,
+            self.cell.bias_hh.value,
+            2 * self.cell.hidden,
+        )
+        return np.concatenate([super()._bias()[:gates], of_input[gates:], of_state[gates:]])
 
 
 def _require_shape(name: str, array: Floats, shape: tuple[int, ...]) -> Floats:

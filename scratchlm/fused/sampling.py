@@ -1,4 +1,4 @@
-"""The fused twin of `decode`'s loop, for an RNN or LSTM that samples from all its words.
+"""The fused twin of `decode`'s loop, for a recurrent model that samples from all its words.
 
 Each token reads every weight once, and little else takes time. So the loop is one kernel, in which
 two threads share the reading. It draws the tokens that `decode` would, but for rounding.
@@ -9,35 +9,52 @@ table is made once, and no token then reads those weights.
 
 from contextlib import nullcontext
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from scratchlm._arrays import Floats, Ids, State
 from scratchlm._jit import kernel
 from scratchlm._threads import allowed_threads
-from scratchlm.fused.kernels import lstm, rnn
+from scratchlm.fused.kernels import gru, lstm, rnn
 from scratchlm.fused.kernels.packed import multiply, pack, product_buffer
 from scratchlm.fused.kernels.softmax import exponentiate
 from scratchlm.fused.kernels.teamwork import MOST_PRODUCTS, Product, Team, do_next, helped, team_for
-from scratchlm.inference.decoding import Decoding
 from scratchlm.inference.kernels import draw
-from scratchlm.text.vocabulary import BOS, UNK
+from scratchlm.nn.layers.embedding import Embedding
+from scratchlm.nn.layers.linear import Linear
+from scratchlm.nn.layers.stack import Stack
+from scratchlm.nn.losses.softmax_output import SoftmaxOutput
+from scratchlm.nn.parameter import Parameter
 
 MOST_LAYERS = (MOST_PRODUCTS - 2) // 2
 _WEIGHTS_FOR_A_HELPER = 250_000
 _TOKENS_AT_ONCE = 256
-"""A kernel does not hear Ctrl-C."""
+"""Ctrl-C takes effect only between the calls of a kernel."""
+
+
+class Weights(NamedTuple):
+    """The layers of a recurrent language model, from first to last."""
+
+    embedding: Embedding
+    rnn: Stack
+    projection: Linear | None
+    output: SoftmaxOutput
 
 
 def sample(
-    model: Any, state: State, settings: Decoding, rng: np.random.Generator
+    model: Weights,
+    state: State,
+    total: int,
+    temperature: float,
+    banned: list[int],
+    rng: np.random.Generator,
 ) -> list[int] | None:
-    """`settings.max_tokens` tokens from a batch of one state, or None if a logit is not finite."""
+    """`total` tokens from a batch of one state, or None if a logit is not finite."""
     table, cells = model.embedding.weight.value, [layer.cell for layer in model.rnn.layers]
     dtype, (width, hidden) = table.dtype, cells[0].weight_hh.value.shape
 
-    def product(weight: Any, x: Floats, bias: Floats, out: Floats) -> Product:
+    def product(weight: Parameter, x: Floats, bias: Floats, out: Floats) -> Product:
         return Product(np.require(weight.value, dtype, ["C", "W"]), x, bias.astype(dtype), out)
 
     # Each layer's arguments for its cell's `step` kernel, with T = B = 1.
@@ -50,30 +67,33 @@ def sample(
     hs, looked_up = states[:, 0, 0, 0], np.empty(table.shape[1], dtype)
     features = np.array(state[0][0], dtype) if model.projection else hs[-1]
 
-    bias = model.output.bias.value.copy()
-    bias[[BOS] if settings.unk else [BOS, UNK]] = -np.inf
+    bias = model.output._bias()
+    bias[banned] = -np.inf
     products = [product(model.output.weight, features, bias, np.empty(len(bias), dtype))]
     for k, cell in enumerate(cells):
         x = hs[k - 1] if k else looked_up
         products.append(product(cell.weight_ih, x, cell.bias_ih.value, z[k, 0, 0]))
         products.append(product(cell.weight_hh, hs[k], cell.bias_hh.value, recurrent[k, 0]))
     if projection := model.projection:
-        products.append(product(projection.weight, hs[-1], projection.bias.value, features))
+        shift = projection.bias.value if projection.bias else np.zeros_like(features)
+        products.append(product(projection.weight, hs[-1], shift, features))
     schedule = np.array([2] * len(cells) + [1 if projection else 0])
     if len(table) <= table.shape[1]:  # The new table is then no larger than the weights.
         first, schedule[0] = products.pop(1), 1
         table, looked_up = _for_every_word(first, table), first.out
 
-    team, coldness = team_for(products), dtype.type(1 / min(settings.temperature, 1e30))
-    run = partial(_sample, team, schedule, table, looked_up, z, recurrent, states, coldness)
+    team, inverse_temperature = team_for(products), dtype.type(1 / min(temperature, 1e30))
+    run = partial(
+        _sample, team, schedule, table, looked_up, z, recurrent, states, inverse_temperature
+    )
     run(np.empty(0), np.empty(0, np.int32))  # Any compilation is over before a helper waits.
     is_large = sum(found.weight.size for found in products) >= _WEIGHTS_FOR_A_HELPER
     ids: list[int] = []
-    with helped(team) if is_large and allowed_threads() > 1 else nullcontext():
-        while count := min(settings.max_tokens - len(ids), _TOKENS_AT_ONCE):
+    while count := min(total - len(ids), _TOKENS_AT_ONCE):
+        with helped(team) if is_large and allowed_threads() > 1 else nullcontext():
             if not run(rng.random(count), drawn := np.empty(count, np.int32)):
                 return None
-            ids += drawn.tolist()
+        ids += drawn.tolist()
     return ids
 
 
@@ -94,7 +114,7 @@ def _sample(
     z: Floats,
     recurrent: Floats,
     states: Floats,
-    coldness: float,
+    inverse_temperature: float,
     uniforms: Floats,
     drawn: Ids,
 ) -> bool:
@@ -103,10 +123,10 @@ def _sample(
     The drawn word's row of the table goes to `looked_up`, which is the first layer's x or its z.
     """
     logits, (layers, arrays, _, _, hidden) = team.products[0].out, states.shape
-    no_bias, mask = np.zeros(z.shape[3], z.dtype), np.ones((1, 1), np.bool_)
+    no_bias, mask = np.zeros(4 * hidden, z.dtype), np.ones((1, 1), np.bool_)
     for t in range(len(drawn)):
         do_next(team, 1)
-        if not exponentiate(logits, coldness)[1] >= 1:
+        if not exponentiate(logits, inverse_temperature)[1] >= 1:
             return False
         drawn[t] = draw(logits, uniforms[t])
         row = table[drawn[t]]
@@ -114,8 +134,10 @@ def _sample(
             looked_up[j] = row[j]
         for k in range(layers):
             do_next(team, schedule[k])
-            if arrays == 2:
+            if z.shape[3] == 4 * hidden:
                 lstm.step(0, z[k], no_bias, recurrent[k], states[k], mask)
+            elif z.shape[3] == 3 * hidden:
+                gru.step(0, z[k], no_bias, recurrent[k], states[k], mask)
             else:
                 rnn.step(0, z[k], no_bias, recurrent[k], states[k], mask)
             for i in range(arrays):

@@ -1,6 +1,7 @@
 """Choosing what comes next: greedily, by sampling, or by beam search."""
 
 import math
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -11,10 +12,9 @@ import numpy as np
 
 from scratchlm._arrays import Floats, Ids, State
 from scratchlm._machine import require_memory
-from scratchlm._settings import Settings, setting
+from scratchlm._settings import Settings, setting, suggests_keywords
 from scratchlm.errors import InputError, SettingsError
-from scratchlm.inference.protocol import LanguageModel, require_language_model, select
-from scratchlm.text.vocabulary import EOS, UNK
+from scratchlm.inference.protocol import LanguageModel, require_language_model
 
 _GREEDY = 1e-30
 """A lower temperature is less than float32 can divide by."""
@@ -33,9 +33,14 @@ class Decoding(Settings):
     beam: int | None = setting(None, "search with this many hypotheses instead", at_least=1)
     unk: bool = setting(True, "allow <unk> in the output")
     seed: int | None = setting(None, "makes the sample repeatable", at_least=0)
+    repetition_penalty: float = setting(
+        1.0, "above 1, tokens that are already in the text become less likely; try 1.3", at_least=1
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.beam and self.repetition_penalty != 1:
+            raise SettingsError("--beam finds the likeliest text: leave out --repetition-penalty")
         if self.beam and (self.top_k or self.top_p or self.temperature not in (0, 1)):
             raise SettingsError(
                 "--beam searches and does not sample: leave out --temperature, --top-k and --top-p"
@@ -49,20 +54,39 @@ class Hypothesis(NamedTuple):
     log_prob: float
 
 
-def generate(model: LanguageModel, prompt: str = "", **decoding: float | None) -> str:
-    """The prompt and its continuation. The keywords are the fields of `Decoding`.
+@suggests_keywords
+def generate(
+    model: LanguageModel,
+    prompt: str = "",
+    *,
+    max_tokens: int = 100,
+    temperature: float = 1.0,
+    top_k: int | None = None,
+    top_p: float | None = None,
+    beam: int | None = None,
+    unk: bool = True,
+    seed: int | None = None,
+    repetition_penalty: float = 1.0,
+) -> str:
+    """The prompt and its continuation. `Decoding` explains the keywords.
 
-    `</s>` starts a new line, and the text goes on until `max_tokens`.
+    Where `</s>` ends a line, the text goes on until `max_tokens`. Where the end token ends a
+    document, as with subwords, the text stops there.
     """
+    return "".join(stream_text(model, prompt, Decoding.pick(locals())))
+
+
+def stream_text(model: LanguageModel, prompt: str, settings: Decoding) -> Iterator[str]:
+    """Yield the prompt, and then each piece of its continuation as soon as it is chosen."""
     vocabulary = require_language_model(model).vocabulary
-    settings = Decoding(**decoding)  # type: ignore[arg-type]
-    state = model.read(vocabulary.encode(prompt))
-    continuation = vocabulary.tokens(decode(model, state, settings))
-    # The prompt is given back as typed. Its last line decides the spacing that follows.
-    tokenizer = vocabulary.tokenizer
-    last_line = tokenizer.tokenize(prompt.rpartition("\n")[2])
-    added = tokenizer.join(last_line + continuation)[len(tokenizer.join(last_line)) :]
-    return (prompt.rstrip(" ") if last_line and tokenizer.kind != "char" else prompt) + added
+    tokenizer, read = vocabulary.tokenizer, vocabulary.encode(prompt)
+    stops = tokenizer.newline_is_text
+    ids = stream_ids(model, model.read(read), settings, stop=[vocabulary.end_id] * stops, seen=read)
+    # The prompt is given back as typed, but a word brings its own space.
+    in_a_line = tokenizer.tokens_are_words and tokenizer.tokenize(prompt.rpartition("\n")[2])
+    prompt = prompt.rstrip(" ") if in_a_line else prompt
+    yield prompt
+    yield from vocabulary.stream((i for i in ids if not stops or i != vocabulary.end_id), prompt)
 
 
 def decode(
@@ -74,30 +98,59 @@ def decode(
     length_penalty: float = 0.0,
     rng: np.random.Generator | None = None,
 ) -> list[int]:
-    """Continue from a batch of one state. With `one_sentence`, stop after the first `</s>`."""
+    """Continue from a batch of one state. With `one_sentence`, stop after the first end token."""
+    stop = [model.vocabulary.end_id] * one_sentence
+    return list(
+        stream_ids(model, state, settings, stop=stop, length_penalty=length_penalty, rng=rng)
+    )
+
+
+def stream_ids(
+    model: LanguageModel,
+    state: State,
+    settings: Decoding,
+    *,
+    stop: Collection[int] = (),
+    seen: Iterable[int] = (),
+    length_penalty: float = 0.0,
+    rng: np.random.Generator | None = None,
+) -> Iterator[int]:
+    """Yield the next ids, up to one that is in `stop`. `seen` holds those that were read before."""
     if settings.beam:
-        found = beam_search(
-            model, state, settings, one_sentence=one_sentence, length_penalty=length_penalty
-        )
-        return found[0].ids
-    rng = rng or np.random.default_rng(settings.seed)
-    cuts = one_sentence or settings.top_k or settings.top_p
-    if (
-        not cuts
-        and settings.temperature >= _GREEDY
-        and (fast := model._fused_sample(state, settings, rng))
-    ):
-        return fast
-    ids: list[int] = []
-    while len(ids) < settings.max_tokens:
-        ids.append(choose(_allowed_log_probs(model, state, settings)[0], settings, rng))
-        if one_sentence and ids[-1] == EOS:
-            break
-        state = model.advance(state, ids[-1:])
-    return ids
+        ends = {"one_sentence": bool(stop), "length_penalty": length_penalty}
+        yield from beam_search(model, state, settings, **ends)[0].ids  # type: ignore[arg-type]
+        return
+    rng, used = rng or np.random.default_rng(settings.seed), set(seen)
+    is_plain = not (stop or settings.top_k or settings.top_p) and settings.repetition_penalty == 1
+    if is_plain and settings.temperature >= _GREEDY:
+        banned = _banned(model, settings)
+        if ids := model.fast_sample(state, settings.max_tokens, settings.temperature, banned, rng):
+            yield from ids
+            return
+    for left in reversed(range(settings.max_tokens)):
+        log_probs = _allowed_log_probs(model, state, settings)[0]
+        if settings.repetition_penalty != 1:
+            log_probs = penalize_repeats(log_probs, list(used), settings.repetition_penalty)
+        yield (token := choose(log_probs, settings, rng, model.fused))
+        if token in stop or not left:
+            return
+        used.add(token)
+        state = model.advance(state, [token])
 
 
-def choose(log_probs: Floats, settings: Decoding, rng: np.random.Generator) -> int:
+def penalize_repeats(log_probs: Floats, used: list[int], penalty: float) -> Floats:
+    """Multiply by `penalty` the log-probability of each token that was used, which lowers it.
+
+    Keskar et al. (2019) scale the logits. Log-probabilities do not depend on how those are shifted.
+    """
+    penalized = log_probs.copy()
+    penalized[used] *= penalty
+    return penalized
+
+
+def choose(
+    log_probs: Floats, settings: Decoding, rng: np.random.Generator, fused: bool = True
+) -> int:
     """Draw one token from softmax(log_probs / temperature), cut to top-k and then to top-p."""
     best = int(log_probs.argmax())
     if not math.isfinite(log_probs[best]):
@@ -110,12 +163,18 @@ def choose(log_probs: Floats, settings: Decoding, rng: np.random.Generator) -> i
             weights /= min(settings.temperature, 1e30)
     np.exp(weights, out=weights)
     if settings.top_k is None and settings.top_p is None:
-        return _draw(weights, rng)
-    candidates = likeliest(log_probs, settings.top_k or len(weights))
+        return _draw(weights, rng, fused)
+    if settings.top_k:
+        candidates = likeliest(log_probs, settings.top_k)
+        total = weights[candidates].sum(dtype=np.float64)
+    else:  # The tokens below this bound hold less than 1 − top_p together, so need no sorting.
+        total = weights.sum(dtype=np.float64)
+        bound = (1 - (settings.top_p or 1)) * total / len(weights)
+        candidates = likeliest(log_probs, np.count_nonzero(weights >= bound))
     if settings.top_p is not None:
         mass = np.cumsum(weights[candidates], dtype=np.float64)
-        candidates = candidates[: np.searchsorted(mass, settings.top_p * mass[-1]) + 1]
-    return int(candidates[_draw(weights[candidates], rng)])
+        candidates = candidates[: np.searchsorted(mass, settings.top_p * total) + 1]
+    return int(candidates[_draw(weights[candidates], rng, fused)])
 
 
 def likeliest(scores: Floats, k: int) -> Ids:
@@ -151,12 +210,12 @@ def beam_search(
             Hypothesis([*live[parent].ids, token], float(totals[parent * size + token]))
             for parent, token in zip(parents.tolist(), tokens.tolist(), strict=True)
         ]
-        ends = (tokens == EOS) & one_sentence
+        ends = (tokens == model.vocabulary.end_id) & one_sentence
         finished += [grown[i] for i in np.flatnonzero(ends)]
         live = [grown[i] for i in np.flatnonzero(~ends)]
         if not live:
             break
-        state = model.advance(select(state, parents[~ends]), tokens[~ends])
+        state = model.advance(model.select(state, parents[~ends]), tokens[~ends])
     if not finished and not live:
         raise InputError("the model allows no token here: allow <unk>, or change the prompt")
     return sorted(
@@ -165,17 +224,25 @@ def beam_search(
     )
 
 
+def _banned(model: LanguageModel, settings: Decoding) -> list[int]:
+    unk = model.vocabulary.unk_id
+    return [] if settings.unk or unk is None else [unk]
+
+
 def _allowed_log_probs(model: LanguageModel, state: State, settings: Decoding) -> Floats:
     log_probs = model.log_probs(state)
-    if not settings.unk:
+    if banned := _banned(model, settings):
         log_probs = log_probs.copy()
-        log_probs[:, UNK] = -np.inf
+        log_probs[:, banned] = -np.inf
     return log_probs
 
 
-def _draw(weights: Floats, rng: np.random.Generator) -> int:
+def _draw(weights: Floats, rng: np.random.Generator, fused: bool) -> int:
     """An index, with probability proportional to its weight."""
-    return _kernels().draw(weights, rng.random())
+    if fused:
+        return _kernels().draw(weights, rng.random())
+    mass = np.cumsum(weights, dtype=np.float64)
+    return int(mass.searchsorted(rng.random() * mass[-1], side="right"))
 
 
 @cache

@@ -1,18 +1,20 @@
 """Linear interpolation of language models, with weights fitted by EM."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from scratchlm._arrays import Floats, Ids, State, checked_ids
-from scratchlm.errors import InputError, ScratchlmWarning, SettingsError
+from scratchlm._settings import suggests_keywords
+from scratchlm.errors import InputError, ScratchlmWarning, SettingsError, quote
+from scratchlm.inference.normalization import checked_scores
 from scratchlm.inference.protocol import LanguageModel, require_language_model
 from scratchlm.storage import Record, Savable
 from scratchlm.text.corpus import Corpus, Text, as_corpus
-from scratchlm.text.tokenizer import Tokenizer
+from scratchlm.text.tokenizers import Tokenizer
 from scratchlm.text.vocabulary import Vocabulary
 
 _SHARE = "train one of them again with --vocab-from and the other's file"
@@ -29,8 +31,9 @@ class Mixture(LanguageModel, Savable):
         self.vocabulary = _shared_vocabulary(self.models)
         self.weights = _checked_weights(weights, len(self.models))
         self.adaptive = any(model.adaptive for model in self.models)
+        self.fused = any(model.fused for model in self.models)
         # Each model's id for each of the mixture's words.
-        self._ids = [model.vocabulary.encode(self.vocabulary.words) for model in self.models]
+        self._ids = [model.vocabulary.ids_of(self.vocabulary) for model in self.models]
 
     def __repr__(self) -> str:
         terms = zip(self.weights, self.models, strict=True)
@@ -51,6 +54,9 @@ class Mixture(LanguageModel, Savable):
     def read(self, ids: Ids) -> State:
         parts = zip(self.models, self._translated(ids), strict=True)
         return tuple(model.read(tokens) for model, tokens in parts)
+
+    def select(self, state: State, rows: ArrayLike) -> State:
+        return tuple(model.select(own, rows) for model, own in zip(self.models, state, strict=True))
 
     def score(self, corpus: Corpus, *, stream: bool = True) -> Floats:
         return interpolate(part_scores(self, corpus, stream=stream), self.weights)
@@ -79,11 +85,14 @@ class Mixture(LanguageModel, Savable):
         return Record("mixture", {"weights": list(self.weights)}, parts=parts)
 
     @classmethod
-    def from_record(cls, record: Record, *parts: LanguageModel, **user_code: Any) -> "Mixture":
+    def from_record(
+        cls, record: Record, *parts: LanguageModel, classes: Mapping[str, object]
+    ) -> "Mixture":
         """The inverse of `to_record`, given the models that its parts hold."""
         return cls(parts, record.header["weights"])
 
 
+@suggests_keywords
 def mix(
     models: Iterable[LanguageModel],
     valid: Corpus | Text | None = None,
@@ -107,7 +116,8 @@ def part_scores(mixture: Mixture, corpus: Corpus, *, stream: bool = True) -> Flo
     with warnings.catch_warnings():  # One model's zero need not make the mixture's.
         warnings.filterwarnings("ignore", "the perplexity is infinite", ScratchlmWarning)
         for model, ids in zip(mixture.models, mixture._ids, strict=True):
-            scores.append(model.score(Corpus(ids[corpus.ids], model.vocabulary), stream=stream))
+            own = Corpus(ids[corpus.ids], model.vocabulary)
+            scores.append(checked_scores(model, own, stream=stream))
     return np.array(scores, np.float64)
 
 
@@ -165,7 +175,7 @@ def _shared_vocabulary(models: Sequence[LanguageModel]) -> Vocabulary:
         if unshared := first.symmetric_difference(model.vocabulary):
             raise InputError(
                 f"models 1 and {number} have different vocabularies ({len(first):,} and "
-                f"{len(model.vocabulary):,} words; only one has {min(unshared)!r}): {_SHARE}"
+                f"{len(model.vocabulary):,} words; only one has {quote(min(unshared))}): {_SHARE}"
             )
     own = [m.vocabulary for m in models if m.vocabulary.tokenizer != Tokenizer("whitespace")]
     if len({vocabulary.tokenizer for vocabulary in own}) > 1:

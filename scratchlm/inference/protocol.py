@@ -1,7 +1,6 @@
 """What every next-token model offers."""
 
 from abc import ABC, abstractmethod
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,11 +12,12 @@ from scratchlm.text.vocabulary import Vocabulary
 
 
 class LanguageModel(ABC):
-    """p(w₁ … wₙ) = Π p(wₜ | w₁ … wₜ₋₁), with the history summed up in a state.
+    """p(w₁ … wₙ) = Πₜ p(wₜ | w₁ … wₜ₋₁), with the history summed up in a state.
 
     A state is a tuple of arrays, or of such tuples, whose first axis is the batch. It is a
-    value: no method changes one. Log-probabilities are natural. `<s>` has probability 0.
-    A recurrent model remembers past `</s>`. Any other is back at its start after it.
+    value: no method changes one. Log-probabilities are natural. The start token has
+    probability 0, unless it is also the end token. A neural model with a state or a `context`
+    remembers past the end token. Any other is back at its start after it.
 
     A model of your own needs `vocabulary`, `start`, `log_probs` and `advance`.
     """
@@ -29,6 +29,12 @@ class LanguageModel(ABC):
 
     adaptive: bool = False
     """True if the model learns from the text that it scores. Its perplexity is labelled so."""
+
+    context: int | None = None
+    """If the model reads a text through a sliding window, the most tokens that it holds."""
+
+    fused: bool = True
+    """False makes decoding run its readable NumPy loop, with nothing compiled."""
 
     @abstractmethod
     def start(self, batch: int = 1) -> State:
@@ -68,10 +74,15 @@ class LanguageModel(ABC):
         """Pick, repeat or reorder the members of a batch of states."""
         return map_leaves(lambda array: array[rows], state)
 
-    def _fused_sample(
-        self, state: State, settings: Any, rng: np.random.Generator
+    def fast_sample(
+        self,
+        state: State,
+        count: int,
+        temperature: float,
+        banned: list[int],
+        rng: np.random.Generator,
     ) -> list[int] | None:
-        """What `decode` would sample at a temperature, if the model has a faster way to it."""
+        """The tokens that `decode` would sample, if the model has a faster way to find them."""
         return None
 
     def check_vocabulary(self, corpus: Corpus) -> None:
@@ -80,11 +91,6 @@ class LanguageModel(ABC):
             raise InputError(
                 "this corpus has another vocabulary: read it with vocabulary=model.vocabulary"
             )
-
-
-def select(state: State, rows: ArrayLike) -> State:
-    """Pick, repeat or reorder the members of a batch of states."""
-    return map_leaves(lambda array: array[rows], state)
 
 
 def require_language_model(model: object) -> LanguageModel:

@@ -1,1 +1,4 @@
-"""Models built from layers, one family to a file."""
+"""The architectures: one file each, or a folder where one needs several.
+
+`base.py`, `neural.py` and `context.py` hold what they share.
+"""

@@ -1,20 +1,40 @@
 """A recurrent language model that attends to its own recent states."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids, Mask, State
-from scratchlm.fused.attention import FusedAttention
-from scratchlm.fused.recurrent import FUSED_LAYERS
-from scratchlm.models.base import Rng, readout, recurrent_stack, word_output
-from scratchlm.models.settings import AttentionSettings
-from scratchlm.models.stream import StreamModel
+from scratchlm._arrays import Cache, Floats, Ids, Mask, Rng, State
+from scratchlm._settings import setting, suggests_keywords
+from scratchlm.models.base import Classes, Seed
+from scratchlm.models.neural import NeuralModel
+from scratchlm.models.parts import (
+    CELL_HELP,
+    MakeCell,
+    RecurrentSettings,
+    find_cell,
+    named_cell,
+    readout,
+    recurrent_stack,
+)
 from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.layers.attention import AttentionCache
+from scratchlm.nn.layer import Layer
+from scratchlm.nn.layers.attention import Attention, AttentionCache
 from scratchlm.nn.layers.embedding import Embedding
-from scratchlm.text.batches import Batch, previous
-from scratchlm.text.vocabulary import EOS, Vocabulary
+from scratchlm.text.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class AttentionSettings(RecurrentSettings):
+    """The sizes of an `AttentionModel`."""
+
+    cell: str = setting("lstm", CELL_HELP)
+    window: int = setting(
+        16, "how many states it attends to, the current one included", at_least=1, at_most=4096
+    )
 
 
 class Memory(NamedTuple):
@@ -25,45 +45,42 @@ class Memory(NamedTuple):
     filled: Mask | None
 
 
-class AttentionModelCache(NamedTuple):
+class AttentionNetworkCache(NamedTuple):
     ids: Ids
     input_dropout: Floats | None
-    rnn: Any
+    rnn: Cache
     attention: AttentionCache
-    readout: Any
+    readout: Cache
 
 
-class AttentionModel(StreamModel):
+class AttentionNetwork(Layer):
     """The current state is the query. The last `window` states, itself included, are the keys.
 
         hₜ = cell(E[wₜ], hₜ₋₁)
         contextₜ = Σⱼ softmaxⱼ(hₜ · hⱼ / √H) hⱼ, over t − window < j ≤ t
-        p(wₜ₊₁ | w₁ … wₜ) = softmax(decompress(tanh(compress([hₜ + contextₜ; E[wₜ]]))))
+        featuresₜ = tanh([hₜ + contextₜ; E[wₜ]] Uᵀ + d), which has the size of an embedding
 
-    `compress` is a linear layer down to E's size. `decompress` is the output layer, which is E if
-    tied. The keywords are the fields of `AttentionSettings`.
+    Shapes: ids (T, B), memory -> (features (T, B, D), the next memory).
     """
 
-    kind = "attention"
-
-    def __init__(self, vocabulary: Vocabulary, *, seed: int = 0, **settings: Any) -> None:
-        sizes, rng = AttentionSettings(**settings), np.random.default_rng(seed)
-        super().__init__(vocabulary, sizes)
-        size, hidden = sizes.embedding or sizes.hidden, sizes.hidden
-        self.embedding = Embedding(len(vocabulary), size, rng)
-        self.rnn = recurrent_stack(FUSED_LAYERS[sizes.cell], hidden, sizes, rng)
+    def __init__(self, words: int, cell: MakeCell, sizes: AttentionSettings, rng: Rng) -> None:
+        size, hidden = sizes.embedding_size, sizes.hidden
+        self.window, self.hidden = sizes.window, hidden
+        self.embedding = Embedding(words, size, rng)
+        self.rnn = recurrent_stack(cell, hidden, sizes, rng)
         self.dropout = self.rnn.dropout
-        self.attention = FusedAttention(causal=True)
+        self.attention = Attention(causal=True)
         self.readout = readout(hidden + size, size, self.dropout, rng)
-        self.output = word_output(self.embedding, None if sizes.tied else size, rng)
 
     def initial_state(self, batch: int) -> State:
-        shape = (batch, self.settings.window - 1, self.settings.hidden)
+        shape = (batch, self.window - 1, self.hidden)
         recent = np.zeros(shape, self.embedding.weight.value.dtype)
         return Memory(self.rnn.initial_state(batch), recent, np.zeros(shape[:2], bool))
 
-    def features(self, batch: Batch, state: Any, rng: Rng) -> tuple[tuple[Floats, State], Any]:
-        xs, ids = self.embedding.forward(batch.inputs)
+    def forward(
+        self, ids: Ids, state: Memory, rng: Rng = None
+    ) -> tuple[tuple[Floats, State], AttentionNetworkCache]:
+        xs, ids = self.embedding.forward(ids)
         xs, input_dropout = self.dropout.forward(xs, rng)
         (hs, cells), rnn = self.rnn.forward(xs, state.cells, None, rng)
 
@@ -78,13 +95,14 @@ class AttentionModel(StreamModel):
         joined = np.concatenate([hs + context.swapaxes(0, 1), xs], axis=-1)
         features, read = self.readout.forward(joined, rng)
         memory = Memory(cells, keys[:, steps:], exists[:, steps:])
-        return (features, memory), AttentionModelCache(ids, input_dropout, rnn, attention, read)
+        return (features, memory), AttentionNetworkCache(ids, input_dropout, rnn, attention, read)
 
-    def features_backward(
-        self, d_features: Floats, d_state: Any, cache: Any, grads: Gradients
+    def backward(
+        self, d_output: tuple[Floats, Memory], cache: AttentionNetworkCache, grads: Gradients
     ) -> State:
+        d_features, d_state = d_output
         d_joined = self.readout.backward(d_features, cache.readout, grads)
-        d_attended, d_xs = np.split(d_joined, [self.settings.hidden], axis=-1)
+        d_attended, d_xs = np.split(d_joined, [self.hidden], axis=-1)
 
         d_context, steps = d_attended.swapaxes(0, 1), len(d_features)
         d_queries, d_keys, d_values = self.attention.backward(d_context, cache.attention, grads)
@@ -98,9 +116,51 @@ class AttentionModel(StreamModel):
         self.embedding.backward(d_xs, cache.ids, grads)
         return Memory(d_cells, d_recent, None)
 
+    def activations(self, cache: AttentionNetworkCache) -> dict[str, Floats]:
+        weights = cache.attention.weights[0, :, -len(cache.ids) :]
+        return {**self.rnn.activations(cache.rnn), "attention": weights}
+
+
+class AttentionModel(NeuralModel):
+    """p(wₜ₊₁ | w₁ … wₜ) = softmax(featuresₜ Wᵀ + b), with the features of `AttentionNetwork`.
+
+    If tied, W is E. `cell` is a name or your own class. `AttentionSettings` explains the keywords.
+    """
+
+    kind = "attention"
+    network_prefix = ""
+
+    @suggests_keywords
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        *,
+        cell: str | MakeCell = "lstm",
+        window: int = 16,
+        embedding: int | None = None,
+        hidden: int = 256,
+        layers: int = 1,
+        dropout: float = 0.3,
+        tied: bool = True,
+        variational: bool = False,
+        weight_dropout: float = 0.0,
+        seed: Seed = 0,
+        fused: bool = True,
+    ) -> None:
+        cell, make_cell = named_cell(cell, hidden)
+        sizes = AttentionSettings.pick(locals())
+        network = partial(AttentionNetwork, cell=make_cell, sizes=sizes)
+        width = sizes.embedding_size
+        super().__init__(vocabulary, network, tied=tied, width=width, seed=seed, fused=fused)
+        self.settings = sizes
+
+    @classmethod
+    def keywords(cls, settings: Mapping[str, Any], classes: Classes) -> dict[str, Any]:
+        sizes = AttentionSettings(**settings)
+        return {**settings, "cell": find_cell(sizes.cell, sizes.hidden, classes)}
+
     def attention_weights(self, text: str) -> Floats:
         """Shape (T, T), for a text's tokens and its `</s>`. Row t is the attention from which
         token t is predicted. Column j is the state before token j, so column 0 is the start."""
-        ids = np.append(self.vocabulary.encode(text), EOS)[:, None]
-        _, cache = self.features(Batch(previous(ids), ids), self.initial_state(1), None)
-        return cache.attention.weights[0, :, -len(ids) :]
+        inputs = np.append(self.vocabulary.end_id, self.vocabulary.encode(text))
+        return self.activations_of(inputs)["attention"]

@@ -1,40 +1,57 @@
 """A word autoencoder: the simplest network that learns a dense vector for each word."""
 
 from collections.abc import Iterable
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scratchlm._arrays import Floats, Ids, State
+from scratchlm._arrays import Floats, Ids, Rng
+from scratchlm._settings import Settings, setting, suggests_keywords
 from scratchlm.errors import InputError
-from scratchlm.models.base import FeatureModel, Rng, word_output
-from scratchlm.models.settings import AutoencoderSettings
-from scratchlm.nn.gradients import Gradients
+from scratchlm.models.base import Seed, TrainableModel
+from scratchlm.models.parts import word_output
+from scratchlm.nn.layer import Layer
 from scratchlm.nn.layers.embedding import Embedding
 from scratchlm.nn.layers.sequential import Sequential
 from scratchlm.nn.layers.tanh import Tanh
-from scratchlm.nn.losses.softmax_loss import rows_at_once
+from scratchlm.nn.losses.softmax_loss import SoftmaxLoss, rows_at_once
+from scratchlm.nn.parameter import Parameter
 from scratchlm.text.batches import Batch, Epoch, shuffled_epoch
 from scratchlm.text.corpus import Corpus, Text
 from scratchlm.text.vocabulary import Vocabulary
 
 
-class Autoencoder(FeatureModel):
+@dataclass(frozen=True)
+class AutoencoderSettings(Settings):
+    """The size of an `Autoencoder`."""
+
+    hidden: int = setting(32, "the size of a word's code", at_least=1)
+
+
+class Autoencoder(TrainableModel):
     """code = tanh(one_hot(w) E), and the target of softmax(code Wᵀ + b) is w itself.
 
     It sees no context, so it is no next-word model, and its codes say nothing of meaning.
-    The keywords are the fields of `AutoencoderSettings`.
+    `hidden` is the size of a code.
     """
 
     kind = "autoencoder"
+    network_prefix = "encoder."
 
-    def __init__(self, vocabulary: Vocabulary, *, seed: int = 0, **settings: Any) -> None:
-        sizes, rng = AutoencoderSettings(**settings), np.random.default_rng(seed)
-        super().__init__(vocabulary, sizes)
-        self.embedding = Embedding(len(vocabulary), sizes.hidden, rng)
-        self.encoder = Sequential(embedding=self.embedding, tanh=Tanh())
-        self.output = word_output(self.embedding, sizes.hidden, rng)
+    @suggests_keywords
+    def __init__(
+        self, vocabulary: Vocabulary, *, hidden: int = 32, seed: Seed = 0, fused: bool = True
+    ) -> None:
+        def build(rng: Rng) -> tuple[Layer, SoftmaxLoss]:
+            encoder = Sequential(embedding=Embedding(len(vocabulary), hidden, rng), tanh=Tanh())
+            return encoder, word_output(vocabulary, encoder, hidden, False, rng)
+
+        super().__init__(vocabulary, AutoencoderSettings(hidden), build, seed, fused)
+
+    def parameters(self) -> dict[str, Parameter]:
+        """The embedding has the same first name as in every other model."""
+        return {"embedding.weight": self.embedding.weight} | super().parameters()
 
     def encode(self, words: str | Iterable[str]) -> Floats:
         """The code of each token of a string, or of a list. Shape: (N, hidden)."""
@@ -59,7 +76,7 @@ class Autoencoder(FeatureModel):
         words = self.vocabulary.words
         is_right = np.equal(np.array(self.decode(self.encode(words)), object), words)
         if text is None:
-            return float(is_right[3:].mean())
+            return float(np.delete(is_right, list(self.vocabulary.special_ids)).mean())
         return float(np.average(is_right, weights=self.dataset(text).counts()))
 
     def epoch(self, data: Corpus, batch_size: int, bptt: int, rng: np.random.Generator) -> Epoch:
@@ -70,15 +87,5 @@ class Autoencoder(FeatureModel):
         ids, counts = np.unique(data.ids, return_counts=True)
         return -float(np.average(self.output.score(self._codes(ids), ids), weights=counts))
 
-    def features(self, batch: Batch, state: State, rng: Rng) -> tuple[tuple[Floats, State], Any]:
-        codes, cache = self.encoder.forward(batch.inputs)
-        return (codes, state), cache
-
-    def features_backward(
-        self, d_features: Floats, d_state: State, cache: Any, grads: Gradients
-    ) -> State:
-        self.encoder.backward(d_features, cache, grads)
-        return d_state
-
     def _codes(self, ids: Ids) -> Floats:
-        return self.encoder.forward(ids)[0]
+        return self.network.forward(ids)[0]

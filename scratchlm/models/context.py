@@ -1,46 +1,42 @@
 """The `LanguageModel` protocol for models that see only the last few words of a sentence."""
 
-from abc import abstractmethod
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from scratchlm._arrays import Floats, Ids, State, checked_ids
 from scratchlm.inference.protocol import LanguageModel
-from scratchlm.models.base import FeatureModel
+from scratchlm.models.base import TrainableModel
 from scratchlm.nn.losses.softmax_loss import rows_at_once
 from scratchlm.text.batches import Batch, Epoch, shuffled_epoch
 from scratchlm.text.corpus import Corpus
-from scratchlm.text.vocabulary import BOS, EOS
 
 
-class ContextModel(FeatureModel, LanguageModel):
+class ContextModel(TrainableModel, LanguageModel):
     """p(w | the k words before it), with `<s>` standing for those before the sentence's start.
 
     Every token is an example of its own, so a batch is inputs (k, N) and targets (N,), drawn at
-    random. The protocol's state is the context, (B, k), oldest word first.
+    random. The network maps the inputs to features (N, D).
+    The protocol's state is the context, (B, k), oldest word first.
     """
 
     @property
-    @abstractmethod
     def window(self) -> int:
         """k."""
+        return self.settings.window
 
     def epoch(self, data: Corpus, batch_size: int, bptt: int, rng: np.random.Generator) -> Epoch:
         return shuffled_epoch(len(data.ids), batch_size, rng, lambda at: self.examples(data, at))
 
-    def mean_loss(self, data: Corpus) -> float:
-        return -float(self.score(data).mean())
-
     def start(self, batch: int = 1) -> State:
-        return (np.full((batch, self.window), BOS, np.int32),)
+        return (np.full((batch, self.window), self.vocabulary.start_id, np.int32),)
 
     def log_probs(self, state: State) -> Floats:
         return self.output.log_probs(self._features_of(state[0].T))
 
     def advance(self, state: State, ids: ArrayLike) -> State:
         latest = checked_ids(ids, len(self.vocabulary))[:, None]
-        return (np.where(latest == EOS, BOS, np.hstack([state[0], latest])[:, 1:]),)
+        start, end = self.vocabulary.start_id, self.vocabulary.end_id
+        return (np.where(latest == end, start, np.hstack([state[0], latest])[:, 1:]),)
 
     def score(self, corpus: Corpus, *, stream: bool = True) -> Floats:
         self.check_vocabulary(corpus)
@@ -52,11 +48,11 @@ class ContextModel(FeatureModel, LanguageModel):
 
     def examples(self, corpus: Corpus, positions: Ids) -> Batch:
         """The tokens at these positions, and their contexts."""
+        start, end = self.vocabulary.start_id, self.vocabulary.end_id
         before = positions - np.arange(1, self.window + 1)[:, None]
-        words = np.where(before >= 0, corpus.ids.take(before, mode="clip"), EOS)
-        is_outside = np.logical_or.accumulate(words == EOS, axis=0)
-        return Batch(np.where(is_outside, BOS, words)[::-1], corpus.ids[positions])
+        words = np.where(before >= 0, corpus.ids.take(before, mode="clip"), end)
+        is_outside = np.logical_or.accumulate(words == end, axis=0)
+        return Batch(np.where(is_outside, start, words)[::-1], corpus.ids[positions])
 
     def _features_of(self, contexts: Ids) -> Floats:
-        (features, _), _ = self.features(Batch(contexts, contexts), (), None)
-        return features
+        return self.network.forward(contexts)[0]

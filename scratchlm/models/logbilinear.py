@@ -1,19 +1,30 @@
 """The log-bilinear language model of Mnih and Hinton (2007)."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
-import numpy as np
-
-from scratchlm._arrays import Floats, Ids, State
-from scratchlm.models.base import Rng, word_output
+from scratchlm._arrays import Floats, Ids, Rng
+from scratchlm._settings import Settings, setting, suggests_keywords
+from scratchlm.models.base import Seed
 from scratchlm.models.context import ContextModel
-from scratchlm.models.settings import LogBilinearSettings
+from scratchlm.models.parts import DROPOUT_HELP, EMBEDDING_HELP, TIED_HELP, word_output
 from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.layer import Parameter
+from scratchlm.nn.layer import Layer
 from scratchlm.nn.layers.dropout import Dropout
 from scratchlm.nn.layers.embedding import Embedding
-from scratchlm.text.batches import Batch
+from scratchlm.nn.losses.softmax_loss import SoftmaxLoss
+from scratchlm.nn.parameter import Parameter
 from scratchlm.text.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class LogBilinearSettings(Settings):
+    """The sizes of a `LogBilinearModel`."""
+
+    window: int = setting(4, "how many earlier words it sees", at_least=1, at_most=100)
+    embedding: int = setting(200, EMBEDDING_HELP, at_least=1)
+    dropout: float = setting(0.3, DROPOUT_HELP, at_least=0, below=1)
+    tied: bool = setting(True, TIED_HELP)
 
 
 class LogBilinearCache(NamedTuple):
@@ -23,45 +34,58 @@ class LogBilinearCache(NamedTuple):
     output_dropout: Floats | None
 
 
-class LogBilinearModel(ContextModel):
-    """Predict the next word's embedding, and score each word by how well its own agrees.
+class LogBilinearNetwork(Layer):
+    """r = Σⱼ E[wⱼ] Cⱼ: a prediction of the next word's embedding.
 
-        r = Σⱼ E[wⱼ] Cⱼ      p(w | w₁ … wₖ) ∝ exp(r · E[w] + b[w])
-
-    Shapes: E (V, D); C (k, D, D), a matrix for each position in the context.
+    Shapes: contexts (k, N) -> r (N, D); E (V, D); C (k, D, D), a matrix for each position.
     Gradients: dCⱼ = E[wⱼ]ᵀ dr, dE[wⱼ] = dr Cⱼᵀ.
+    """
 
-    The keywords are the fields of `LogBilinearSettings`.
+    def __init__(self, words: int, sizes: LogBilinearSettings, rng: Rng) -> None:
+        k, size = sizes.window, sizes.embedding
+        self.embedding = Embedding(words, size, rng)
+        self.dropout = Dropout(sizes.dropout)
+        self.context_matrices = Parameter.uniform((k, size, size), (k * size) ** -0.5, rng)
+
+    def forward(self, contexts: Ids, rng: Rng = None) -> tuple[Floats, LogBilinearCache]:
+        vectors, ids = self.embedding.forward(contexts)  # (k, N, D)
+        vectors, input_dropout = self.dropout.forward(vectors, rng)
+        r = (vectors @ self.context_matrices.value).sum(axis=0)
+        r, output_dropout = self.dropout.forward(r, rng)
+        return r, LogBilinearCache(ids, input_dropout, vectors, output_dropout)
+
+    def backward(self, dr: Floats, cache: LogBilinearCache, grads: Gradients) -> None:
+        dr = self.dropout.backward(dr, cache.output_dropout, grads)
+        grads.add(self.context_matrices, cache.vectors.swapaxes(1, 2) @ dr)
+        d_vectors = dr @ self.context_matrices.value.swapaxes(1, 2)
+        d_vectors = self.dropout.backward(d_vectors, cache.input_dropout, grads)
+        self.embedding.backward(d_vectors, cache.ids, grads)
+
+
+class LogBilinearModel(ContextModel):
+    """p(w | w₁ … wₖ) ∝ exp(r · E[w] + b[w]): a word is likely if its embedding agrees with r.
+
+    `LogBilinearSettings` explains the keywords.
     """
 
     kind = "logbilinear"
 
-    def __init__(self, vocabulary: Vocabulary, *, seed: int = 0, **settings: Any) -> None:
-        sizes, rng = LogBilinearSettings(**settings), np.random.default_rng(seed)
-        super().__init__(vocabulary, sizes)
-        k, size = sizes.window, sizes.embedding
-        self.embedding = Embedding(len(vocabulary), size, rng)
-        self.dropout = Dropout(sizes.dropout)
-        self.context_matrices = Parameter.uniform((k, size, size), (k * size) ** -0.5, rng)
-        self.output = word_output(self.embedding, None if sizes.tied else size, rng)
+    @suggests_keywords
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        *,
+        window: int = 4,
+        embedding: int = 200,
+        dropout: float = 0.3,
+        tied: bool = True,
+        seed: Seed = 0,
+        fused: bool = True,
+    ) -> None:
+        sizes = LogBilinearSettings.pick(locals())
 
-    @property
-    def window(self) -> int:
-        return self.settings.window
+        def build(rng: Rng) -> tuple[Layer, SoftmaxLoss]:
+            network = LogBilinearNetwork(len(vocabulary), sizes, rng)
+            return network, word_output(vocabulary, network, embedding, tied, rng)
 
-    def features(self, batch: Batch, state: State, rng: Rng) -> tuple[tuple[Floats, State], Any]:
-        vectors, ids = self.embedding.forward(batch.inputs)  # (k, N, D)
-        vectors, input_dropout = self.dropout.forward(vectors, rng)
-        predicted = (vectors @ self.context_matrices.value).sum(axis=0)
-        predicted, output_dropout = self.dropout.forward(predicted, rng)
-        return (predicted, state), LogBilinearCache(ids, input_dropout, vectors, output_dropout)
-
-    def features_backward(
-        self, d_features: Floats, d_state: State, cache: Any, grads: Gradients
-    ) -> State:
-        d_predicted = self.dropout.backward(d_features, cache.output_dropout, grads)
-        grads.add(self.context_matrices, cache.vectors.swapaxes(1, 2) @ d_predicted)
-        d_vectors = d_predicted @ self.context_matrices.value.swapaxes(1, 2)
-        d_vectors = self.dropout.backward(d_vectors, cache.input_dropout, grads)
-        self.embedding.backward(d_vectors, cache.ids, grads)
-        return d_state
+        super().__init__(vocabulary, sizes, build, seed, fused)

@@ -1,23 +1,61 @@
 """The feed-forward language model of Bengio et al. (2003), and the neural bigram."""
 
-from typing import Any
+from dataclasses import dataclass
 
-import numpy as np
-
-from scratchlm._arrays import Floats, Ids, State
-from scratchlm.models.base import Rng, word_output
+from scratchlm._arrays import Floats, Ids, Rng
+from scratchlm._settings import Settings, setting, suggests_keywords
+from scratchlm.models.base import Seed
 from scratchlm.models.context import ContextModel
-from scratchlm.models.settings import WindowSettings
+from scratchlm.models.parts import DROPOUT_HELP, EMBEDDING_HELP, TIED_HELP, word_output
 from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.layer import Layer, require_room
+from scratchlm.nn.layer import Layer
 from scratchlm.nn.layers.dropout import Dropout
 from scratchlm.nn.layers.embedding import Embedding
 from scratchlm.nn.layers.linear import Linear
 from scratchlm.nn.layers.sequential import Sequential
 from scratchlm.nn.layers.tanh import Tanh
 from scratchlm.nn.losses.softmax_loss import SoftmaxLoss
-from scratchlm.text.batches import Batch
-from scratchlm.text.vocabulary import BOS, Vocabulary
+from scratchlm.nn.parameter import Parameter
+from scratchlm.text.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class WindowSettings(Settings):
+    """The sizes of a `WindowModel`."""
+
+    window: int = setting(4, "how many earlier words it sees", at_least=1, at_most=100)
+    embedding: int | None = setting(
+        None,
+        f"{EMBEDDING_HELP} (default: --hidden; with --hidden 0, words are one-hot)",
+        at_least=1,
+    )
+    hidden: int = setting(256, "the size of a hidden layer; 0 for none", at_least=0)
+    layers: int = setting(1, "how many hidden layers", at_least=0, at_most=1000)
+    dropout: float = setting(0.3, DROPOUT_HELP, at_least=0, below=1)
+    tied: bool = setting(True, TIED_HELP)
+
+
+def window_network(
+    vocabulary: Vocabulary, sizes: WindowSettings, rng: Rng
+) -> tuple[Layer, SoftmaxLoss]:
+    """ids -> embedding -> concatenate -> (dropout -> linear -> tanh) … -> dropout -> output."""
+    depth, words = sizes.layers if sizes.hidden else 0, len(vocabulary)
+    if not depth and sizes.embedding is None:
+        regression = _OneHotRegression(sizes.window, words, rng)
+        return regression, SoftmaxLoss(words, never=vocabulary.never_predicted)
+    size = sizes.embedding or sizes.hidden
+    layers = {"embedding": Embedding(words, size, rng), "concatenate": _Concatenate()}
+    width = sizes.window * size
+    for n in range(depth):
+        layers[f"dropout{n}"] = Dropout(sizes.dropout)
+        layers[f"hidden{n}"] = Linear(width, sizes.hidden, rng)
+        layers[f"tanh{n}"] = Tanh()
+        width = sizes.hidden
+    layers["dropout"] = Dropout(sizes.dropout)
+    if sizes.tied and (width != size or not depth):
+        layers["projection"], width = Linear(width, size, rng), size
+    network = Sequential(**layers)
+    return network, word_output(vocabulary, network, width, sizes.tied, rng)
 
 
 class WindowModel(ContextModel):
@@ -29,73 +67,57 @@ class WindowModel(ContextModel):
     logistic regression: p = softmax(Σⱼ one_hot(wⱼ) Wⱼ + b). With a window of 1 that has a free
     logit for every pair of words, so training converges to the counted bigram.
 
-    The keywords are the fields of `WindowSettings`.
+    `WindowSettings` explains the keywords.
     """
 
     kind = "window"
+    network_prefix = "network."
 
-    def __init__(self, vocabulary: Vocabulary, *, seed: int = 0, **settings: Any) -> None:
-        sizes, rng = WindowSettings(**settings), np.random.default_rng(seed)
-        super().__init__(vocabulary, sizes)
-        depth, words = sizes.layers if sizes.hidden else 0, len(vocabulary)
-        if not depth and sizes.embedding is None:
-            self.network: Layer = _OneHotRegression(sizes.window, words, rng)
-            self.output = SoftmaxLoss(words, never=BOS)
-            return
-        size = sizes.embedding or sizes.hidden
-        require_room(depth * sizes.hidden**2)
-        self.embedding = Embedding(words, size, rng)
-        layers: dict[str, Layer] = {"embedding": self.embedding, "concatenate": _Concatenate()}
-        width = sizes.window * size
-        for n in range(depth):
-            layers[f"dropout{n}"] = Dropout(sizes.dropout)
-            layers[f"hidden{n}"] = Linear(width, sizes.hidden, rng)
-            layers[f"tanh{n}"] = Tanh()
-            width = sizes.hidden
-        layers["dropout"] = Dropout(sizes.dropout)
-        if sizes.tied and (width != size or not depth):
-            layers["projection"] = Linear(width, size, rng)
-        self.network = Sequential(**layers)
-        self.output = word_output(self.embedding, None if sizes.tied else width, rng)
+    @suggests_keywords
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        *,
+        window: int = 4,
+        embedding: int | None = None,
+        hidden: int = 256,
+        layers: int = 1,
+        dropout: float = 0.3,
+        tied: bool = True,
+        seed: Seed = 0,
+        fused: bool = True,
+    ) -> None:
+        sizes = WindowSettings.pick(locals())
+        super().__init__(
+            vocabulary, sizes, lambda rng: window_network(vocabulary, sizes, rng), seed, fused
+        )
 
-    @property
-    def window(self) -> int:
-        return self.settings.window
-
-    def features(self, batch: Batch, state: State, rng: Rng) -> tuple[tuple[Floats, State], Any]:
-        features, cache = self.network.forward(batch.inputs.T, rng)
-        return (features, state), cache
-
-    def features_backward(
-        self, d_features: Floats, d_state: State, cache: Any, grads: Gradients
-    ) -> State:
-        self.network.backward(d_features, cache, grads)
-        return d_state
+    def parameters(self) -> dict[str, Parameter]:
+        """The embedding has the same first name as in every other model."""
+        first = {"embedding.weight": self.embedding.weight} if hasattr(self, "embedding") else {}
+        return first | super().parameters()
 
 
 class _Concatenate(Layer):
-    """Lay k vectors end to end. Shapes: (N, k, D) -> (N, k D)."""
+    """Lay k vectors end to end. Shapes: (k, N, D) -> (N, k D)."""
 
-    def forward(self, x: Floats) -> tuple[Floats, tuple[int, ...]]:
-        return x.reshape(len(x), -1), x.shape
+    def forward(self, x: Floats) -> tuple[Floats, int]:
+        return x.swapaxes(0, 1).reshape(x.shape[1], -1), len(x)
 
-    def backward(self, dy: Floats, shape: tuple[int, ...], grads: Gradients) -> Floats:
-        return dy.reshape(shape)
+    def backward(self, dy: Floats, k: int, grads: Gradients) -> Floats:
+        return dy.reshape(len(dy), k, -1).swapaxes(0, 1)
 
 
 class _OneHotRegression(Layer):
-    """logits = Σⱼ one_hot(wⱼ) Wⱼ, which is row wⱼ of each Wⱼ (V, V). Shapes: (N, k) -> (N, V)."""
+    """logits = Σⱼ one_hot(wⱼ) Wⱼ, which is row wⱼ of each Wⱼ (V, V). Shapes: (k, N) -> (N, V)."""
 
     def __init__(self, window: int, words: int, rng: Rng) -> None:
-        require_room(window * words * words)
         self.positions = [Embedding(words, words, rng) for _ in range(window)]
 
-    def forward(self, contexts: Ids, rng: Rng = None) -> tuple[Floats, Ids]:
-        rows = [
-            table.forward(ids)[0] for table, ids in zip(self.positions, contexts.T, strict=True)
-        ]
+    def forward(self, contexts: Ids) -> tuple[Floats, Ids]:
+        rows = [table.forward(ids)[0] for table, ids in zip(self.positions, contexts, strict=True)]
         return sum(rows[1:], start=rows[0]), contexts
 
     def backward(self, d_logits: Floats, contexts: Ids, grads: Gradients) -> None:
-        for table, ids in zip(self.positions, contexts.T, strict=True):
+        for table, ids in zip(self.positions, contexts, strict=True):
             table.backward(d_logits, ids, grads)

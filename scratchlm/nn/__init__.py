@@ -6,14 +6,16 @@ from scratchlm._lazy import lazy_exports
 
 if TYPE_CHECKING:
     from scratchlm.fused.attention import FusedAttention as FusedAttention
-    from scratchlm.fused.recurrent import LSTM as LSTM, RNN as RNN
+    from scratchlm.fused.recurrent import GRU as GRU, LSTM as LSTM, RNN as RNN
+    from scratchlm.fused.twins import fuse as fuse
     from scratchlm.nn.gradient_check import check_gradients as check_gradients
     from scratchlm.nn.gradients import Gradients as Gradients
-    from scratchlm.nn.layer import Layer as Layer, Parameter as Parameter
+    from scratchlm.nn.layer import Layer as Layer
     from scratchlm.nn.layers.attention import Attention as Attention
     from scratchlm.nn.layers.cell import Cell as Cell
     from scratchlm.nn.layers.dropout import Dropout as Dropout
     from scratchlm.nn.layers.embedding import Embedding as Embedding
+    from scratchlm.nn.layers.gru_cell import GRUCell as GRUCell
     from scratchlm.nn.layers.linear import Linear as Linear
     from scratchlm.nn.layers.log_softmax import LogSoftmax as LogSoftmax
     from scratchlm.nn.layers.lstm_cell import LSTMCell as LSTMCell
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
     from scratchlm.nn.layers.tanh import Tanh as Tanh
     from scratchlm.nn.losses.nll import NegativeLogLikelihood as NegativeLogLikelihood
     from scratchlm.nn.losses.softmax_output import SoftmaxOutput as SoftmaxOutput
-    from scratchlm.nn.optimizers import SGD as SGD, Adam as Adam
+    from scratchlm.nn.optimizers.adam import Adam as Adam
+    from scratchlm.nn.optimizers.sgd import SGD as SGD
+    from scratchlm.nn.parameter import Parameter as Parameter
 
 __getattr__, __dir__, __all__ = lazy_exports(__name__)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from scratchlm._arrays import Floats, leaves, map_leaves
+from scratchlm._settings import suggests_keywords
 from scratchlm.errors import InputError
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
@@ -60,8 +61,9 @@ class GradientReport:
         )
 
 
+@suggests_keywords
 def check_gradients(
-    layer: Layer, *inputs: Any, tolerance: float = 1e-5, max_entries: int = 200, seed: int = 0
+    layer: Layer, *inputs: object, tolerance: float = 1e-5, max_entries: int = 200, seed: int = 0
 ) -> GradientReport:
     """Compare `layer.backward` with ∂L/∂x ≈ (L(x + ε) − L(x − ε)) / 2ε.
 
@@ -89,6 +91,8 @@ def check_gradients(
     d_inputs = layer.backward(map_leaves(_fresh, d_output), cache, grads)
     checked = _pair_up(dict(_float_inputs(layer, inputs)), d_inputs)
     for name, parameter in layer.distinct_parameters().items():
+        if parameter.frozen:
+            continue
         checked[f"parameter {name}" if name in checked else name] = (
             parameter.value,
             grads[parameter],
@@ -103,16 +107,16 @@ def check_gradients(
     return GradientReport(errors, tolerance)
 
 
-def _is_float(x: Any) -> bool:
+def _is_float(x: object) -> bool:
     return isinstance(x, np.ndarray) and x.dtype.kind == "f"
 
 
-def _fresh(x: Any) -> Any:
+def _fresh(x: object) -> object:
     """A copy of whatever a call could use up or change."""
     return copy.deepcopy(x) if isinstance(x, np.ndarray | np.random.Generator) else x
 
 
-def _float_inputs(layer: Layer, inputs: tuple[Any, ...]) -> Iterator[tuple[str, Floats]]:
+def _float_inputs(layer: Layer, inputs: tuple[object, ...]) -> Iterator[tuple[str, Floats]]:
     """Name each array of floats after `forward`'s argument: x, state[0], state[1]."""
 
     def walk(name: str, tree: Any) -> Iterator[tuple[str, Floats]]:
@@ -126,7 +130,7 @@ def _float_inputs(layer: Layer, inputs: tuple[Any, ...]) -> Iterator[tuple[str, 
         yield from walk(name, argument)
 
 
-def _pair_up(inputs: dict[str, Floats], d_inputs: Any) -> dict[str, tuple[Floats, Floats]]:
+def _pair_up(inputs: dict[str, Floats], d_inputs: object) -> dict[str, tuple[Floats, Floats]]:
     gradients = [np.array(d) for d in leaves(d_inputs) if d is not None]
     if len(gradients) != len(inputs):
         raise InputError(

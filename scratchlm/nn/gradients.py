@@ -6,7 +6,7 @@ import numpy as np
 
 from scratchlm._arrays import Floats, Ids, checked_ids
 from scratchlm.errors import InputError
-from scratchlm.nn.layer import Parameter
+from scratchlm.nn.parameter import Parameter
 
 
 class Gradients:
@@ -40,6 +40,9 @@ class Gradients:
             )
         flat = checked_ids(ids, size).ravel()
         self.sparse[parameter].append((flat, gradient.reshape(len(flat), *row_shape)))
+
+    def __repr__(self) -> str:
+        return f"<Gradients of {len({*self.dense, *self.sparse})} parameters>"
 
     def __getitem__(self, parameter: Parameter) -> Floats:
         """The whole gradient, as a new array. Zeros if nothing was added."""

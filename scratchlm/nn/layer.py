@@ -1,49 +1,18 @@
-"""The layer protocol, and the parameters that layers learn."""
+"""The layer protocol."""
 
 import copy
-import math
-from collections.abc import Callable, Mapping
+import textwrap
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from scratchlm._arrays import Floats
-from scratchlm._machine import require_memory
+from scratchlm._arrays import Cache, Floats
 from scratchlm.errors import InputError
+from scratchlm.nn.parameter import Parameter
 
 AnyLayer = TypeVar("AnyLayer", bound="Layer")
-
-
-def require_room(weights: int) -> None:
-    """Refuse, before making them, more weights than could be trained in this machine's memory."""
-    copies = 4  # The weights, their gradient, its sum over threads, and the best so far.
-    require_memory(
-        4 * copies * min(weights, 10**30),
-        f"a model of {weights:,} weights or more",
-        "lower --hidden, --embedding, --layers or --vocab-size",
-    )
-
-
-class Parameter:
-    """An array that training changes. Tied weights are one Parameter in two layers."""
-
-    def __init__(self, value: Floats) -> None:
-        self.value = value
-
-    @classmethod
-    def uniform(
-        cls, shape: tuple[int, ...], bound: float, rng: np.random.Generator | None = None
-    ) -> "Parameter":
-        """Float32 values drawn evenly from [−bound, bound]."""
-        require_room(math.prod(shape))
-        value = np.random.default_rng(rng).random(shape, dtype=np.float32)
-        value -= 0.5
-        value *= 2 * bound
-        return cls(value)
-
-    def __repr__(self) -> str:
-        return f"<Parameter {self.value.dtype} {self.value.shape}>"
 
 
 class Layer:
@@ -59,7 +28,7 @@ class Layer:
     time steps and many threads. Its outputs have the dtype of its parameters.
     """
 
-    forward: Callable[..., tuple[Any, Any]]
+    forward: Callable[..., tuple[Any, Cache]]
     backward: Callable[..., Any]
 
     def parameters(self) -> dict[str, Parameter]:
@@ -68,8 +37,11 @@ class Layer:
         A tied parameter appears under each of its names.
         """
         found: dict[str, Parameter] = {}
-        for name, attribute in vars(self).items():
-            found |= _parameters_in(name, attribute)
+        for name, part in _parts(vars(self)):
+            if isinstance(part, Parameter):
+                found[name] = part
+            elif isinstance(part, Layer):
+                found |= {f"{name}.{inner}": p for inner, p in part.parameters().items()}
         return found
 
     def distinct_parameters(self) -> dict[str, Parameter]:
@@ -100,19 +72,38 @@ class Layer:
 
     def astype(self: AnyLayer, dtype: DTypeLike) -> AnyLayer:
         """A copy of this layer that computes in another precision."""
-        twin = copy.deepcopy(self)
-        for parameter in twin.parameters().values():
+        converted = copy.deepcopy(self)
+        for parameter in converted.parameters().values():
             parameter.value = parameter.value.astype(dtype)
-        return twin
+        return converted
+
+    def activations(self, cache: Cache) -> dict[str, Floats]:
+        """The values worth showing, by name, from a forward pass on one text of T tokens.
+
+        Each has the shape (T, units) or (layers, T, units). The name "attention" is kept for
+        attention weights (T, T) or (layers, heads, T, T), with a row for each query.
+        """
+        return {}
+
+    def __repr__(self) -> str:
+        own, inner = [], []
+        for name, part in _parts({k: v for k, v in vars(self).items() if not k.startswith("_")}):
+            if isinstance(part, Layer):
+                inner.append(f"{name}: {part!r}")
+            elif isinstance(part, Parameter):
+                own.append(f"{name} {part.value.shape}")
+            elif isinstance(part, int | float) and "." not in name:
+                own.append(f"{name}={part}")
+        head = f"{type(self).__name__}({', '.join(own)})"
+        return "\n".join([head, *(textwrap.indent(lines, "  ") for lines in inner)])
 
 
-def _parameters_in(name: str, attribute: object) -> dict[str, Parameter]:
-    if isinstance(attribute, Parameter):
-        return {name: attribute}
-    if isinstance(attribute, Layer):
-        return {f"{name}.{inner}": found for inner, found in attribute.parameters().items()}
-    parameters: dict[str, Parameter] = {}
-    if isinstance(attribute, list | tuple | dict):
-        for key, item in attribute.items() if isinstance(attribute, dict) else enumerate(attribute):
-            parameters |= _parameters_in(f"{name}.{key}", item)
-    return parameters
+def _parts(named: Mapping[Any, object], prefix: str = "") -> Iterator[tuple[str, object]]:
+    """Yield each value with its name, looking inside lists, tuples and dicts: layers.0."""
+    for name, value in named.items():
+        if isinstance(value, list | tuple):
+            value = dict(enumerate(value))
+        if isinstance(value, dict):
+            yield from _parts(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value

@@ -7,36 +7,29 @@ import numpy as np
 
 from scratchlm._arrays import Ids, Mask
 from scratchlm.errors import InputError
-from scratchlm.nn.losses.activation_penalty import ActivationPenalty
-from scratchlm.nn.losses.sampled_softmax import Candidates
-from scratchlm.text.vocabulary import BOS, EOS
-
-PAD = BOS
-"""`<s>` is never a target, so it can mark padding."""
 
 
 class Batch(NamedTuple):
-    """Ids whose last axis is the batch: `inputs` (T, B), and the `targets` (T, B) to predict.
+    """Arrays whose last axis is the batch: `inputs` (T, B), and the `targets` (T, B) to predict.
 
-    The trainer may add the `candidates` of a sampled softmax, and a `penalty` on the features.
+    `mask` is false at the targets that are padding, and None if there are none. A translator also
+    gets a `source` (S, B), with a mask of its own.
     """
 
     inputs: Ids
     targets: Ids
+    mask: Mask | None = None
     source: Ids | None = None
-    candidates: Candidates | None = None
-    penalty: ActivationPenalty | None = None
+    source_mask: Mask | None = None
 
     @property
-    def mask(self) -> Mask:
-        """False at the targets that are padding."""
-        return self.targets != PAD
+    def tokens(self) -> int:
+        """The number of targets that are not padding."""
+        return self.targets.size if self.mask is None else int(np.count_nonzero(self.mask))
 
     def shard(self, k: int, shards: int) -> "Batch":
         """Every `shards`-th member of the batch, from the k-th."""
-        inputs, targets = self.inputs[..., k::shards], self.targets[..., k::shards]
-        source = None if self.source is None else self.source[..., k::shards]
-        return self._replace(inputs=inputs, targets=targets, source=source)
+        return self._make(None if array is None else array[..., k::shards] for array in self)
 
 
 class Epoch(NamedTuple):
@@ -68,17 +61,37 @@ def stream_epoch(ids: Ids, batch_size: int, bptt: int) -> Epoch:
     return Epoch(-(-length // bptt), batch)
 
 
+def window_epoch(ids: Ids, batch_size: int, context: int, rng: np.random.Generator) -> Epoch:
+    """Cut a text into windows of `context` tokens, and take them in a random order.
+
+    The text is read as a ring, from a random place, so that each epoch cuts it differently.
+    """
+    length, offset = min(context, len(ids)), rng.integers(len(ids))
+
+    def batch(windows: Ids) -> Batch:
+        tokens = ids.take(offset + length * windows + np.arange(length + 1)[:, None], mode="wrap")
+        return Batch(tokens[:-1], tokens[1:])
+
+    return shuffled_epoch(-(-len(ids) // length), batch_size, rng, batch)
+
+
 def previous(ids: Ids) -> Ids:
-    """The token before each one, along the first axis. `</s>` comes before the first."""
-    return np.insert(ids[:-1], 0, EOS, axis=0)
+    """The token before each one, along the first axis.
+
+    A text ends with the end token, and that same token comes before its first.
+    """
+    return np.roll(ids, 1, axis=0)
 
 
-def padded(sentences: Sequence[Ids]) -> Ids:
-    """Sentences as the columns of an array (longest, B), with PAD after each."""
-    columns = np.full((max(map(len, sentences)), len(sentences)), PAD, np.int32)
-    for b, sentence in enumerate(sentences):
-        columns[: len(sentence), b] = sentence
-    return columns
+def padded(sentences: Sequence[Ids]) -> tuple[Ids, Mask]:
+    """Sentences as the columns of an array (longest, B), and a mask that is false for padding.
+
+    Each sentence is padded with its own last token, which is the end token.
+    """
+    lengths = np.fromiter(map(len, sentences), int)
+    steps = np.arange(lengths.max())[:, None]
+    places = lengths.cumsum() - lengths + np.minimum(steps, lengths - 1)
+    return np.concatenate(sentences)[places], steps < lengths
 
 
 def groups_by_length(lengths: Ids, tokens: int) -> Iterator[Ids]:
@@ -104,7 +117,7 @@ def shuffled_epoch(
 def bucketed_epoch(
     sources: Sequence[Ids], targets: Sequence[Ids], batch_size: int, rng: np.random.Generator
 ) -> Epoch:
-    """Pairs in batches of like length, which need little padding, in a random order."""
+    """Pairs in batches of similar length, which need little padding, in a random order."""
     lengths = [np.fromiter(map(len, side), int) for side in (sources, targets)]
     # The noise makes new batches each epoch. Without any, a batch would teach one length.
     order = np.argsort(lengths[0] + lengths[1] + 4 * rng.random(len(sources)), kind="stable")
@@ -119,5 +132,5 @@ def bucketed_epoch(
 
 def pair_batch(sources: Sequence[Ids], targets: Sequence[Ids]) -> Batch:
     """Sentence pairs, with each true target token as the input for the next."""
-    columns = padded(targets)
-    return Batch(previous(columns), columns, padded(sources))
+    columns, mask = padded(targets)
+    return Batch(previous(columns), columns, mask, *padded(sources))

@@ -1,6 +1,7 @@
 """Everything that a run has reached, and the file from which it can go on."""
 
 from dataclasses import asdict, dataclass, field, replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -19,16 +20,19 @@ class Position:
 
     step: int = 0
     epoch: int = 0
-    """The number of finished epochs."""
+    """The current epoch of this run, counting from 0."""
     batch: int = 0
-    """The number of finished steps in the current epoch."""
+    """The number of its batches that are finished."""
     epoch_nats: float = 0.0
+    """The sum of the training losses since the last validation, over `epoch_tokens` tokens."""
     epoch_tokens: int = 0
     seconds: float = 0.0
     setbacks: int = 0
-    """The number of epochs that did not improve the validation loss."""
+    """The number of validations that found no improvement."""
     setbacks_in_a_row: int = 0
     best_loss: float | None = None
+    earlier_epochs: int = 0
+    """Those of the model's earlier runs."""
 
 
 @dataclass
@@ -40,10 +44,10 @@ class Run:
     at: Position = field(default_factory=Position)
     losses: list[float] = field(default_factory=list)
     best: dict[str, Floats] = field(default_factory=dict)
-    """The weights at the best epoch so far."""
+    """The weights with the best validation loss so far."""
 
     def best_record(self) -> Record:
-        """The model at its best epoch, or as it is if there has been none, with all its history."""
+        """The model with its best weights, or else its latest, and with all its history."""
         record = self.stepper.model.to_record()
         losses = {"step_losses": np.array(self.losses, np.float32)}
         return replace(record, arrays={**record.arrays, **self.best, **losses})
@@ -51,7 +55,9 @@ class Run:
     def save(self, path: PathLike) -> None:
         """Write a checkpoint. `scratchlm.load` opens it as the best model so far."""
         header = {"identity": self.identity, "position": asdict(self.at)}
-        write_record(path, Record("checkpoint", header, self._arrays(), [self.best_record()]))
+        write_record(
+            path, Record("checkpoint", header, self._arrays(), [self.best_record()]), rescue=False
+        )
 
     def resume(self, record: Record, path: PathLike) -> None:
         """Go back to a checkpoint of this same run, which was read from this path."""
@@ -78,12 +84,12 @@ class Run:
                 "the ranks differ in their text, settings or checkpoint: give them all the same, "
                 "or start separate jobs without mpiexec (with srun, pass --mpi=none)"
             )
-        for parameter in parameters:
+        for parameter in parameters if others else ():
             parameter.value[...] = ranks.first(parameter.value.copy)
 
     def keep_as_best(self) -> None:
         """Remember the weights as they are now."""
-        parameters = self.stepper.model.distinct_parameters()
+        parameters = self.stepper.optimizer.parameters
         self.best = {name: parameter.value.copy() for name, parameter in parameters.items()}
 
     def _arrays(self) -> dict[str, Floats]:
@@ -100,18 +106,28 @@ def checkpoint_path(output: PathLike) -> Path:
     return Path(f"{output}.checkpoint")
 
 
+def set_aside(checkpoint: Path) -> Path:
+    """Rename an earlier run's checkpoint to a free name, from which that run can still go on."""
+    output = checkpoint.with_suffix("")
+    names = (output.with_name(f"{output.stem}.old{n}{output.suffix}") for n in count(1))
+    free = next(name for name in names if not name.exists() and not checkpoint_path(name).exists())
+    return checkpoint.rename(checkpoint_path(free))
+
+
 def settings_since(checkpoint: Record | None) -> dict[str, Any]:
     """The settings that are newer than a checkpoint, with the values that continue its run."""
     if checkpoint is None:
         return {}
     saved = checkpoint.header.get("identity", {})
-    return {name: 0.0 for name in ("activation_penalty", "jump_penalty") if name not in saved}
+    implied = {"activation_penalty": 0.0, "jump_penalty": 0.0, "hold_out": "tail"}
+    implied |= {"eval_every": None, "accumulate": 1, "shuffle": False}
+    return {name: value for name, value in implied.items() if name not in saved}
 
 
 def _require_same(saved: dict[str, Any], wanted: dict[str, Any], path: PathLike) -> None:
     for name, value in saved.items():
         if wanted.get(name) != value:
-            was = f"{flag(name)} {value}" if value is not None else f"no {flag(name)}"
+            was = f"no {flag(name)}" if value is None else f"{flag(name)} {value}"
             was = {
                 "text": "other text or vocabulary",
                 "kind": f"train {value}",

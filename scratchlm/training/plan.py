@@ -10,20 +10,23 @@ import numpy as np
 
 from scratchlm._machine import require_memory
 from scratchlm.errors import InputError, SettingsError
-from scratchlm.models.base import TrainableModel
-from scratchlm.models.stream import StreamModel
+from scratchlm.loading import KINDS, Kind
+from scratchlm.models.base import Dataset, TrainableModel
 from scratchlm.nn.losses.activation_penalty import ActivationPenalty
-from scratchlm.nn.losses.sampled_softmax import CandidateSampler
-from scratchlm.nn.optimizers import SGD, Adam, Optimizer
+from scratchlm.nn.losses.sampled_softmax import Candidates, CandidateSampler
+from scratchlm.nn.optimizers.adam import Adam
+from scratchlm.nn.optimizers.base import Optimizer
+from scratchlm.nn.optimizers.sgd import SGD
+from scratchlm.text.advice import warn_of_unknown_words
 from scratchlm.text.batches import Batch, Epoch
+from scratchlm.text.corpus import Corpus
 from scratchlm.training.checkpoint import Position, Run
 from scratchlm.training.distributed.ranks import ALONE, Ranks
-from scratchlm.training.recipes import DEFAULTS
-from scratchlm.training.settings import JUMP_PENALTY, Training
-from scratchlm.training.stepper import Stepper, threads_that_pay
+from scratchlm.training.settings import Training
+from scratchlm.training.stepper import Stepper, useful_threads
 
 # Each use of randomness has its own stream, named by (seed, use, epoch or step).
-_ORDER, _DROPOUT, _CANDIDATES = 1, 2, 3
+_ORDER, _DROPOUT, _CANDIDATES, _SHUFFLE = 1, 2, 3, 4
 _MOST_HELD_OUT = 100_000
 
 
@@ -32,8 +35,8 @@ class Plan:
     """A run's constants. `steps` is infinite if only time limits it. `threads` is for each rank."""
 
     model: TrainableModel
-    data: Any
-    valid: Any
+    data: Dataset
+    valid: Dataset | None
     settings: Training
     ranks: Ranks
     threads: int
@@ -53,15 +56,16 @@ class Plan:
         """The seed of a step's noise."""
         return self.settings.seed, _DROPOUT, step
 
-    def for_training(self, batch: Batch, step: int) -> Batch:
-        """A batch with any penalty, and with the candidates of a sampled softmax."""
-        alpha, beta = self.settings.activation_penalty, self.settings.jump_penalty or 0.0
-        if alpha or beta:
-            batch = batch._replace(penalty=ActivationPenalty(alpha, beta))
+    def candidates(self, step: int) -> Candidates | None:
+        """The words that a step's softmax is over, if it is sampled."""
         if self.sampler is None:
-            return batch
-        rng = np.random.default_rng((self.settings.seed, _CANDIDATES, step))
-        return batch._replace(candidates=self.sampler.draw(rng))
+            return None
+        return self.sampler.draw(np.random.default_rng((self.settings.seed, _CANDIDATES, step)))
+
+    def penalty(self) -> ActivationPenalty | None:
+        """The further loss on the features, if there is one."""
+        alpha, beta = self.settings.activation_penalty, self.settings.jump_penalty or 0.0
+        return ActivationPenalty(alpha, beta) if alpha or beta else None
 
     def new_run(self) -> Run:
         """A run that has not taken a step."""
@@ -73,7 +77,9 @@ class Plan:
         identity = {"kind": model.kind, **asdict(model.settings), **model.training}
         stepper = Stepper(model, self._optimizer(), self.threads, self.ranks)
         stepper.reset(self.settings.batch_size)
-        return Run(stepper, {**identity, "text": checksum}, losses=model.step_losses.tolist())
+        identity = json.loads(json.dumps({**identity, "text": checksum}))  # As a file holds it.
+        at = Position(earlier_epochs=model.history[-1]["epoch"] if model.history else 0)
+        return Run(stepper, identity, at, model.step_losses.tolist())
 
     def summary(self) -> str:
         """One line on what is about to happen."""
@@ -84,6 +90,11 @@ class Plan:
             f"vocabulary {len(self.model.vocabulary):,}, {self.data.counts().sum():,} tokens, "
             f"{held_out:,} for validation, {ranks}{self.threads} thread{'s' * (self.threads > 1)}."
         )
+
+    def unknown_share(self) -> float:
+        """The share of the text's tokens, not counting end tokens, that are `<unk>`."""
+        counts = [_unknown_and_all(corpus) for corpus in _corpora(self.data)]
+        return sum(unknown for unknown, _ in counts) / max(sum(words for _, words in counts), 1)
 
     def _optimizer(self) -> Optimizer:
         settings = self.settings
@@ -99,7 +110,7 @@ class Plan:
 
 
 def make_plan(
-    model: TrainableModel, text: Any, valid: Any, given: dict[str, Any], ranks: Ranks = ALONE
+    model: TrainableModel, text: object, valid: object, given: dict[str, Any], ranks: Ranks = ALONE
 ) -> Plan:
     """Check the request, and fill in all that it leaves open."""
     if not isinstance(model, TrainableModel):
@@ -111,61 +122,87 @@ def make_plan(
             "raise it, or start fewer ranks"
         )
     data = model.dataset(text)
+    for corpus in _corpora(data):
+        warn_of_unknown_words(*_unknown_and_all(corpus), corpus.vocabulary.tokenizer, training=True)
     if valid is not None:
         valid = model.dataset(valid)
     elif settings.valid_fraction:
         most = 1.0 if "valid_fraction" in given else _MOST_HELD_OUT / data.counts().sum()
-        data, valid = data.split(min(settings.valid_fraction, most))
-    if settings.jump_penalty is None:
-        pays = _jump_penalty_pays(model, settings, data.counts().sum())
-        settings = replace(settings, jump_penalty=JUMP_PENALTY if pays else 0.0)
+        if settings.shuffle:
+            data = data.shuffled(np.random.default_rng((settings.seed, _SHUFFLE)))
+        spread = settings.hold_out == "blocks"
+        data, valid = data.split(min(settings.valid_fraction, most), spread=spread)
+    if _rereads_a_small_text(model, settings, data.counts().sum()):
+        settings = replace(
+            settings, **{k: v for k, v in _kind(model).rereading.items() if k not in given}
+        )
+    settings = replace(settings, jump_penalty=settings.jump_penalty or 0.0)
     epoch = _epoch(model, data, settings, 0)
     model.prepare(data)
     batch = epoch.batch(0)
     # A launcher usually starts a rank for each core.
-    threads = settings.threads or (threads_that_pay(model, batch) if ranks.size == 1 else 1)
+    threads = settings.threads or (useful_threads(model, batch) if ranks.size == 1 else 1)
     threads = min(threads, settings.batch_size // ranks.size)
     is_sampled = settings.softmax == "sampled" and settings.samples < len(model.vocabulary)
     sampler = CandidateSampler(data.counts(), settings.samples) if is_sampled else None
     _require_memory(model, batch, settings.samples if sampler else len(model.vocabulary), threads)
-    steps = min(epoch.steps * (settings.epochs or math.inf), settings.max_steps or math.inf)
+    steps_in_an_epoch = -(-epoch.steps // settings.accumulate)
+    steps = min(steps_in_an_epoch * (settings.epochs or math.inf), settings.max_steps or math.inf)
     return Plan(model, data, valid, settings, ranks, threads, steps, sampler)
 
 
+def _kind(model: TrainableModel) -> Kind:
+    return KINDS.get(model.kind, KINDS["custom"])
+
+
 def _settings_for(model: TrainableModel, given: dict[str, Any]) -> Training:
-    """Fill in the defaults that depend on the model. docs/results.md has the evidence for them."""
-    settings = Training(**{**DEFAULTS.get(model.kind, {}), **given}).completed()
+    """Fill in the defaults that depend on the model."""
+    settings = Training(**{**_kind(model).training, **given}).completed()
     if settings.softmax is None:
-        pays = settings.optimizer == "adam" and len(model.vocabulary) > 4 * settings.samples
-        settings = replace(settings, softmax="sampled" if pays and model.can_sample else "full")
+        is_faster = settings.optimizer == "adam" and len(model.vocabulary) > 4 * settings.samples
+        settings = replace(
+            settings, softmax="sampled" if is_faster and model.can_sample else "full"
+        )
     if settings.softmax == "sampled" and not model.can_sample:
         raise SettingsError("this model has no output embeddings to sample: use --softmax full")
-    if (settings.activation_penalty or settings.jump_penalty) and not isinstance(
-        model, StreamModel
-    ):
-        raise SettingsError("the activation and jump penalties are for rnn, lstm and attention")
+    if (settings.activation_penalty or settings.jump_penalty) and not model.is_recurrent:
+        raise SettingsError(
+            "--activation-penalty and --jump-penalty are for recurrent language models"
+        )
     return settings
 
 
-def _jump_penalty_pays(model: TrainableModel, settings: Training, tokens: int) -> bool:
-    """It is known to help only an LSTM that reads a small text of words many times."""
-    is_tuned_for = model.kind == "lstm" and settings.optimizer == "adam"
+def _rereads_a_small_text(model: TrainableModel, settings: Training, tokens: int) -> bool:
     is_cut_short = settings.max_steps or settings.max_minutes
     rereads = not is_cut_short and (settings.epochs or 0) >= 6 and tokens <= 1_000_000
-    return is_tuned_for and rereads and model.vocabulary.tokenizer.kind != "char"
+    is_of_words = not model.vocabulary.tokenizer.tokens_are_characters
+    return rereads and is_of_words and settings.optimizer == "adam"
 
 
-def _epoch(model: TrainableModel, data: Any, settings: Training, number: int) -> Epoch:
+def _corpora(data: Dataset) -> list[Corpus]:
+    """A corpus alone, or the two sides of a parallel one."""
+    return [data] if isinstance(data, Corpus) else [data.source, data.target]
+
+
+def _unknown_and_all(corpus: Corpus) -> tuple[int, int]:
+    return int(np.count_nonzero(corpus.ids == corpus.vocabulary.unk_id)), len(corpus.ids) - len(
+        corpus
+    )
+
+
+def _epoch(model: TrainableModel, data: Dataset, settings: Training, number: int) -> Epoch:
     rng = np.random.default_rng((settings.seed, _ORDER, number))
+    data = data.shuffled(rng) if settings.shuffle else data
     return model.epoch(data, settings.batch_size, settings.bptt, rng)
 
 
 def _require_memory(model: TrainableModel, batch: Batch, logits: int, threads: int) -> None:
-    """A rough count: a gradient per thread and five more copies of the weights, and activations."""
-    sizes = asdict(model.settings)
+    """A rough count: the weights, four more copies and a gradient a thread, and activations."""
+    sizes, parameters = asdict(model.settings), model.distinct_parameters().values()
+    trained = sum(parameter.value.size for parameter in parameters if not parameter.frozen)
     per_token = logits + 16 * sizes.get("layers", 1) * sizes.get("hidden", 0)
     require_memory(
-        4 * ((5 + threads) * model.count_weights() + batch.targets.size * per_token),
+        4 * (model.count_weights() + (4 + threads) * trained + batch.targets.size * per_token),
         "training this model",
-        "lower --hidden, --vocab-size, --batch-size or --bptt",
+        "lower --batch-size, with --accumulate to make up for it, or train a smaller model",
     )

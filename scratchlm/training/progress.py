@@ -11,7 +11,7 @@ _SECONDS_BETWEEN_LOG_LINES = 15
 
 
 class Progress:
-    """A bar with the loss, tokens a second and the time left, and a line for each epoch.
+    """A bar with the loss, tokens a second and the time left, and a line for each validation.
 
     In a log file or a notebook, the bar is a line now and then.
     """
@@ -50,9 +50,10 @@ class Progress:
         elif now - self._logged >= _SECONDS_BETWEEN_LOG_LINES:
             self.note(f"{done:4.0%} {text}")
 
-    def epoch(self, row: dict[str, Any], is_best: bool) -> None:
+    def validation(self, row: dict[str, Any], is_best: bool, by_steps: bool) -> None:
         """Report a row of the history."""
-        line = f"epoch {row['epoch']}: training loss {row['train_loss']:.3f}"
+        line = f"epoch {row['epoch']}" + f", step {row['step']:,}" * by_steps
+        line += f": training loss {row['train_loss']:.3f}"
         if row["valid_loss"] is not None:
             line += f", validation loss {row['valid_loss']:.3f}"
             line += f" (perplexity {row['valid_perplexity']:.2f}{', best' if is_best else ''})"

@@ -12,15 +12,6 @@ class Recipe(NamedTuple):
     training: dict[str, Any]
 
 
-DEFAULTS: dict[str, dict[str, Any]] = {
-    "maxent": {"batch_size": 512, "lr": 0.1, "clip": 0},
-    "logbilinear": {"batch_size": 512},
-    "window": {"batch_size": 512},
-    "autoencoder": {"batch_size": 512, "lr": 0.05, "clip": 0, "softmax": "full"},
-    "seq2seq": {"batch_size": 64, "clip": 1, "softmax": "full"},
-}
-"""Where a kind of model needs other defaults than `Training`'s own."""
-
 _TOKENISED = {"kind": "whitespace"}
 
 RECIPES = {

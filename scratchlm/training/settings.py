@@ -6,7 +6,6 @@ from scratchlm._settings import Settings, setting
 from scratchlm.errors import SettingsError
 from scratchlm.training.schedules import SCHEDULES
 
-JUMP_PENALTY = 1.75
 _EPOCHS = 8
 _RATES = {"adam": 0.004, "sgd": 5.0}
 _SCHEDULES = {"adam": "one-cycle", "sgd": "plateau"}
@@ -16,8 +15,12 @@ _SCHEDULES = {"adam": "one-cycle", "sgd": "plateau"}
 class Training(Settings):
     """The settings of `train`."""
 
-    batch_size: int = setting(20, "how many rows a step reads side by side", at_least=1)
-    bptt: int = setting(35, "how many time steps the gradient flows back through", at_least=1)
+    batch_size: int = setting(
+        20, "how many rows a step reads side by side", at_least=1, at_most=10**7
+    )
+    bptt: int = setting(
+        35, "how many time steps the gradient flows back through", at_least=1, at_most=10**9
+    )
     optimizer: str = setting("adam", "the update rule", choices=tuple(_RATES))
     lr: float | None = setting(
         None,
@@ -48,21 +51,41 @@ class Training(Settings):
     max_steps: int | None = setting(None, "stop after this many steps", at_least=1)
     max_minutes: float | None = setting(None, "fit the schedule into this time", above=0)
     patience: int = setting(
-        3, "stop after this many epochs in a row without improvement; 0 for never", at_least=0
+        3, "stop after this many validations in a row without improvement; 0 for never", at_least=0
     )
     valid_fraction: float = setting(
-        0.05, "without --valid, hold out this much of the text's end", at_least=0, below=1
+        0.05, "without --valid, hold out this share of the text", at_least=0, below=1
     )
     seed: int = setting(0, "for the first weights, the order of batches and dropout", at_least=0)
     threads: int | None = setting(
-        None, "default: as many as pay, or 1 for each rank under mpiexec", at_least=1, at_most=1024
+        None,
+        "(default: chosen automatically, or 1 for each rank under mpiexec)",
+        at_least=1,
+        at_most=1024,
     )
-    activation_penalty: float = setting(0.0, "a cost on large recurrent outputs", at_least=0)
+    activation_penalty: float = setting(
+        0.0, "activation regularisation: a cost on large recurrent outputs", at_least=0
+    )
     jump_penalty: float | None = setting(
         None,
-        f"a cost on their change from step to step (default: {JUMP_PENALTY} for an lstm that "
-        "adam trains on at most a million words for 6 epochs or more, and otherwise 0)",
+        "temporal activation regularisation: a cost on their change from step to step (default: "
+        "1.75 for an lstm that adam trains on at most a million words for 6 epochs or more, "
+        "and otherwise 0)",
         at_least=0,
+    )
+    eval_every: int | None = setting(
+        None, "validate after every this many steps, and not after each epoch", at_least=1
+    )
+    accumulate: int = setting(
+        1, "sum the gradients of this many batches for each step", at_least=1, at_most=10**6
+    )
+    shuffle: bool = setting(
+        False, "put the lines or documents in a new order each epoch, if they are independent"
+    )
+    hold_out: str = setting(
+        "blocks",
+        "without --valid, hold out blocks spread through the text, or its tail",
+        choices=("blocks", "tail"),
     )
 
     def __post_init__(self) -> None:

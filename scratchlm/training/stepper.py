@@ -1,18 +1,22 @@
 """One training step, with the batch shared out among threads, and among ranks if there are any."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from itertools import chain
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from scratchlm._arrays import State, map_leaves
 from scratchlm._machine import keep_freed_memory, usable_cores
+from scratchlm._threads import blas_threads
+from scratchlm.fused.twins import fuse
 from scratchlm.models.base import TrainableModel
 from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.optimizers import Optimizer
+from scratchlm.nn.losses.activation_penalty import ActivationPenalty
+from scratchlm.nn.losses.sampled_softmax import Candidates
+from scratchlm.nn.optimizers.base import Optimizer
 from scratchlm.text.batches import Batch
 from scratchlm.training.distributed.ranks import ALONE, Ranks
 
@@ -22,7 +26,7 @@ _PRODUCTS_PER_THREAD = 20_000_000
 _WEIGHTS_FOR_THREADED_UPDATE = 1_000_000
 
 
-def threads_that_pay(model: TrainableModel, batch: Batch) -> int:
+def useful_threads(model: TrainableModel, batch: Batch) -> int:
     """How many threads a batch like this can keep busy."""
     by_rows = batch.targets.shape[-1] // _ROWS_PER_THREAD
     by_work = model.count_weights() * batch.targets.size // _PRODUCTS_PER_THREAD
@@ -43,46 +47,60 @@ class Stepper:
     def __init__(
         self, model: TrainableModel, optimizer: Optimizer, threads: int, ranks: Ranks = ALONE
     ) -> None:
-        self.model, self.optimizer, self.threads, self.ranks = model, optimizer, threads, ranks
+        self.model, self.threads, self.ranks = model, threads, ranks
+        self.optimizer = fuse(optimizer, model.fused)
         self.shards = ranks.size * threads
         self._own_shards = range(ranks.rank * threads, (ranks.rank + 1) * threads)
         self.states: list[State] = []
-        self.blas = ThreadpoolController()
+        self._entered = ExitStack()
         self._pool = ThreadPoolExecutor(threads)
         is_large = model.count_weights() >= _WEIGHTS_FOR_THREADED_UPDATE
         self._each_parameter = self._each if is_large else map
 
     def __enter__(self) -> "Stepper":
         keep_freed_memory()
-        self._limit = self.blas.limit(limits=1, user_api="blas")
+        self._entered.enter_context(blas_threads(1))
+        self._entered.enter_context(self._pool)
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._pool.shutdown()
-        self._limit.restore_original_limits()
+        self._entered.close()
 
     def reset(self, batch_size: int) -> None:
         """Go back to the state before an epoch's first batch."""
         rows = (len(range(k, batch_size, self.shards)) for k in range(self.shards))
         self.states = [self.model.initial_state(count) for count in rows]
 
-    def step(self, batch: Batch, seed: tuple[int, ...]) -> tuple[float, float]:
-        """Update the model. Return the batch's mean loss, and its gradient's norm."""
-        tokens = np.count_nonzero(batch.mask)
+    def step(
+        self,
+        batches: Batch | Sequence[Batch],
+        seed: tuple[int, ...],
+        candidates: Candidates | None = None,
+        penalty: ActivationPenalty | None = None,
+    ) -> tuple[float, float]:
+        """Update the model once, from a batch or from several in a row.
+
+        Return the mean loss of their tokens, and the norm of its gradient.
+        """
+        batches = [batches] if isinstance(batches, Batch) else batches
+        tokens = sum(batch.tokens for batch in batches)
 
         def run_shard(k: int) -> tuple[tuple[float, State], Gradients]:
-            shard, grads = batch.shard(k, self.shards), Gradients()
-            share = np.count_nonzero(shard.mask) / tokens
-            if not share:
-                return (0.0, self.states[k]), grads
-            with np.errstate(all="ignore"):  # The trainer looks for NaN itself.
-                rng = np.random.default_rng((*seed, k))
-                (loss, state), cache = self.model.forward(shard, self.states[k], rng)
-                # Here backpropagation through time is truncated: later batches send no gradient.
-                d_state = map_leaves(np.zeros_like, state)
-                self.model.backward((share, d_state), cache, grads)
-            # A penalty steers the gradient, but is no part of how well the text was predicted.
-            return (float(share * (loss - getattr(cache, "penalty", 0))), state), grads
+            total, state, grads = 0.0, self.states[k], Gradients()
+            rng = np.random.default_rng((*seed, k))
+            for shard in (batch.shard(k, self.shards) for batch in batches):
+                if not (share := shard.tokens / tokens):
+                    continue
+                with np.errstate(all="ignore"):  # The trainer looks for NaN itself.
+                    (loss, state), cache = self.model.forward(
+                        shard, state, rng, candidates, penalty
+                    )
+                    # Truncated backpropagation through time: later batches send no gradient.
+                    self.model.backward((share, map_leaves(np.zeros_like, state)), cache, grads)
+                # A penalty steers the gradient, but is no part of how well the text was predicted.
+                total += float(share * (loss - cache.penalty))
+                del cache  # The next batch needs its memory.
+            return (total, state), grads
 
         outputs, own = zip(*self._each(run_shard, self._own_shards), strict=True)
         shards = self.ranks.pool(own, list(self.optimizer.parameters.values()))

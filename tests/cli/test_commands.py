@@ -41,7 +41,7 @@ def test_each_kind_trains_and_is_used(cli, text, kind):
         "tokens",
         "oov",
     ]
-    assert (result["tokens"], result["oov"]) == (22, 1)
+    assert (result["tokens"], result["oov", "bits_per_byte"]) == (22, 1)
     assert result["perplexity"] == pytest.approx(trained.json()["valid_perplexity"])
     assert cli("generate", "m", "--prompt", "the cat", "--top-k", 2).out.startswith("the cat")
     assert cli("info", "m", "--json").json()["kind"] == kind

@@ -7,13 +7,11 @@ from numpy.testing import assert_allclose
 
 import scratchlm
 from scratchlm import Corpus, nn
-from scratchlm.errors import ModelFileError
-from scratchlm.models.stream import StreamModel
+from scratchlm.errors import ModelFileError, ScratchlmWarning, TooLargeError
 from scratchlm.nn.losses.activation_penalty import ActivationPenalty
 from scratchlm.nn.losses.sampled_softmax import CandidateSampler
-from scratchlm.text.batches import PAD
 from tests.contract import HELD_OUT, TEXT, check_language_model
-from tests.nn.strategies import random_like, rngs
+from tests.nn.strategies import assert_all_close, random_like, rngs
 
 CORPUS = Corpus.from_text(TEXT)
 PAIRS = list(zip(TEXT.splitlines(), HELD_OUT.splitlines(), strict=True))
@@ -22,9 +20,10 @@ size, one_or_two = st.integers(1, 4), st.integers(1, 2)
 NEURAL = {"embedding": size, "dropout": st.sampled_from([0, 0.3]), "tied": st.booleans()}
 DEEP = {**NEURAL, "hidden": size, "layers": one_or_two}
 RECURRENT = {**DEEP, "variational": st.booleans(), "weight_dropout": st.sampled_from([0, 0.3])}
-CELL = st.sampled_from(["rnn", "lstm"])
+CELL = st.sampled_from(["rnn", "gru", "lstm"])
 SETTINGS = {
     "RNNModel": RECURRENT,
+    "GRUModel": RECURRENT,
     "LSTMModel": RECURRENT,
     "AttentionModel": {**RECURRENT, "window": st.integers(1, 6), "cell": CELL},
     "LogBilinearModel": {**NEURAL, "window": size},
@@ -48,9 +47,9 @@ SETTINGS = {
 NEXT_WORD_MODELS = [name for name in SETTINGS if name not in ("Autoencoder", "Seq2SeqModel")]
 
 
-def random_model(name, draw, rng):
+def random_model(name, draw, rng, vocabulary=CORPUS.vocabulary):
     """A model of random sizes and weights, and its data."""
-    vocabularies = [CORPUS.vocabulary] * (2 if name == "Seq2SeqModel" else 1)
+    vocabularies = [vocabulary] * (2 if name == "Seq2SeqModel" else 1)
     model = getattr(scratchlm, name)(*vocabularies, **draw(st.fixed_dictionaries(SETTINGS[name])))
     data = model.dataset(PAIRS if name == "Seq2SeqModel" else CORPUS)
     model.prepare(data)
@@ -67,14 +66,14 @@ def test_gradients(name, choices, batch_size, bptt, sampled, rng):
     batch = model.epoch(data, batch_size, bptt, rng).batch(0)
     state = random_like(model.initial_state(batch_size), rng)
     (_, state), _ = model.forward(batch, state)  # What a real batch hands on.
-    batch = batch._replace(
-        targets=np.where(rng.random(batch.targets.shape) < 0.2, PAD, batch.targets)
+    batch = batch._replace(mask=rng.random(batch.targets.shape) < 0.8)
+    candidates = (
+        CandidateSampler(data.counts(), 5).draw(rng) if sampled and model.can_sample else None
     )
-    if sampled and model.can_sample:
-        batch = batch._replace(candidates=CandidateSampler(data.counts(), 5).draw(rng))
-    if isinstance(model, StreamModel) and choices.draw(st.booleans()):
-        batch = batch._replace(penalty=ActivationPenalty(0.7, 1.3))
-    report = nn.check_gradients(model, batch, state, rng, max_entries=4)
+    penalty = (
+        ActivationPenalty(0.7, 1.3) if model.is_recurrent and choices.draw(st.booleans()) else None
+    )
+    report = nn.check_gradients(model, batch, state, rng, candidates, penalty, max_entries=4)
     assert report.passed, report
 
 
@@ -86,10 +85,10 @@ def test_gradients_when_the_inputs_are_looked_up(dropout, variational, tied, rng
     model = scratchlm.LSTMModel(corpus.vocabulary, **sizes)
     inputs = model.epoch(corpus, 4, 8, rng).batch(0), model.initial_state(4)
     (loss, _), (cache, *_) = model.forward(*inputs, np.random.default_rng(1))
-    assert cache.inputs.is_lookup
+    assert cache["embedding"].is_lookup
     report = nn.check_gradients(model, *inputs, rng, max_entries=4)
     assert report.passed, report
-    model.fused = None  # Which makes it embed first, and then project.
+    model.fused = False
     assert model.forward(*inputs, np.random.default_rng(1))[0][0] == pytest.approx(loss, rel=1e-6)
 
 
@@ -99,6 +98,33 @@ def test_gradients_when_the_inputs_are_looked_up(dropout, variational, tied, rng
 def test_the_contract(name, tmp_path, choices, rng):
     model, _ = random_model(name, choices.draw, rng)
     check_language_model(model, tmp_path, recurrent="variational" in SETTINGS[name])
+
+
+@pytest.mark.parametrize("name", NEXT_WORD_MODELS)
+@settings(max_examples=2)
+@given(st.data(), rngs)
+def test_the_contract_with_no_unk_and_one_token_for_start_and_end(name, tmp_path, choices, rng):
+    words = [*CORPUS.vocabulary.words[3:], "zebra", "<|end|>"]
+    vocabulary = scratchlm.Vocabulary(words, unk=None, start="<|end|>", end="<|end|>")
+    model, _ = random_model(name, choices.draw, rng, vocabulary)
+    check_language_model(model, tmp_path, recurrent=model.is_recurrent)
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+@settings(max_examples=4)
+@given(st.data(), rngs)
+def test_the_readable_layers_agree_with_their_twins(name, choices, rng):
+    model, data = random_model(name, choices.draw, rng)
+    model, batch, results = model.astype(np.float64), model.epoch(data, 4, 6, rng).batch(0), []
+    for model.fused in (True, False):
+        (loss, state), cache = model.forward(
+            batch, model.initial_state(4), np.random.default_rng(0)
+        )
+        model.backward(
+            (1.0, random_like(state, np.random.default_rng(0))), cache, grads := nn.Gradients()
+        )
+        results.append([np.float64(loss), *(grads[p] for p in model.parameters().values())])
+    assert_all_close(*results, np.float64)
 
 
 @settings(max_examples=5)
@@ -138,3 +164,40 @@ def test_a_cell_of_ones_own_trains_and_is_saved_by_name(tmp_path):
     for wrong in ({}, {"cell": nn.RNNCell}):
         with pytest.raises(ModelFileError, match="cell=LeakyCell"):
             scratchlm.load(tmp_path / "model.npz", **wrong)
+
+
+@pytest.mark.parametrize("name", ["AttentionModel", "Seq2SeqModel"])
+def test_a_cell_of_ones_own_works_with_attention(name, tmp_path):
+    vocabularies = [CORPUS.vocabulary] * (2 if name == "Seq2SeqModel" else 1)
+    model = getattr(scratchlm, name)(*vocabularies, cell=LeakyCell, hidden=4)
+    text = PAIRS if name == "Seq2SeqModel" else TEXT
+    scratchlm.train(
+        model, text, text, batch_size=2, epochs=1, output=tmp_path / "m", progress=False
+    )
+    loaded = scratchlm.load(tmp_path / "m", classes=[LeakyCell])
+    assert type(loaded.rnn.layers[0].cell) is LeakyCell
+    assert loaded.mean_loss(loaded.dataset(text)) == model.history[-1]["valid_loss"]
+    with pytest.raises(ModelFileError, match="LeakyCell"):
+        scratchlm.load(tmp_path / "m")
+
+
+@pytest.mark.parametrize("hidden", [10**6, 10**12, 10**30])
+def test_weights_beyond_memory_are_refused_before_they_are_made(hidden):
+    with pytest.raises(TooLargeError, match="lower hidden"):
+        scratchlm.LSTMModel(CORPUS.vocabulary, hidden=hidden)
+
+
+def test_a_half_precision_model_opens_again(tmp_path):
+    model = scratchlm.LSTMModel(CORPUS.vocabulary, hidden=4).astype(np.float16)
+    model.save(tmp_path / "m")
+    assert_allclose(scratchlm.load(tmp_path / "m").score(CORPUS), model.score(CORPUS), atol=0.01)
+
+
+def test_a_subclass_is_saved_by_name(tmp_path):
+    class Mine(scratchlm.LSTMModel):
+        pass
+
+    Mine(CORPUS.vocabulary, hidden=2).save(tmp_path / "m")
+    assert type(scratchlm.load(tmp_path / "m", classes=[Mine])) is Mine
+    with pytest.warns(ScratchlmWarning, match="subclass Mine"):
+        assert type(scratchlm.load(tmp_path / "m")) is scratchlm.LSTMModel

@@ -5,7 +5,6 @@ from numpy.testing import assert_array_equal
 import scratchlm
 from scratchlm import ParallelCorpus, Seq2SeqModel, translate
 from scratchlm.errors import InputError, ScratchlmWarning
-from scratchlm.text.batches import PAD
 
 RNG = np.random.default_rng(0)
 WORDS = [RNG.choice(list("abcdef"), RNG.integers(2, 6)) for _ in range(600)]
@@ -71,6 +70,7 @@ def test_without_teacher_forcing_the_decoder_is_fed_its_own_guesses():
 
 def test_an_epoch_has_every_pair_once_with_little_padding():
     epoch = untrained().epoch(CORPUS, 16, 1, RNG)
-    targets = np.concatenate([epoch.batch(i).targets.ravel() for i in range(epoch.steps)])
-    assert_array_equal(np.sort(targets[targets != PAD]), np.sort(CORPUS.target.ids))
-    assert (targets == PAD).mean() < 0.15
+    batches = [epoch.batch(i) for i in range(epoch.steps)]
+    targets = np.concatenate([batch.targets[batch.mask] for batch in batches])
+    assert_array_equal(np.sort(targets), np.sort(CORPUS.target.ids))
+    assert len(targets) > 0.85 * sum(batch.targets.size for batch in batches)

@@ -51,11 +51,12 @@ def test_the_loss(rows, words, rng):
 def test_cells(batch, size, hidden, rng):
     x, (h, c) = rng.normal(size=(batch, size)), rng.normal(size=(2, batch, hidden))
     compare(nn.LSTMCell(size, hidden), torch.nn.LSTMCell(size, hidden), x, (h, c))
-    cell = torch.nn.RNNCell(size, hidden)
-    compare(nn.RNNCell(size, hidden), cell, x, (h,), call=lambda x, state: cell(x, *state))
+    for name in ("RNNCell", "GRUCell"):
+        ours, cell = (getattr(package, name)(size, hidden) for package in (nn, torch.nn))
+        compare(ours, cell, x, (h,), call=lambda x, state, cell=cell: cell(x, *state))
 
 
-@pytest.mark.parametrize("name", ["RNN", "LSTM"])
+@pytest.mark.parametrize("name", ["RNN", "GRU", "LSTM"])
 @settings(max_examples=10)
 @given(sizes, sizes, sizes, sizes, sizes, rngs)
 def test_stacks(name, steps, batch, size, hidden, layers, rng):

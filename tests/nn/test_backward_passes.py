@@ -16,6 +16,8 @@ SEQUENCE_LAYERS = {
     "Recurrent(RNNCell)": lambda *arguments: nn.Recurrent(nn.RNNCell(*arguments)),
     "Recurrent(LSTMCell)": lambda *arguments: nn.Recurrent(nn.LSTMCell(*arguments)),
     "RNN": nn.RNN,
+    "Recurrent(GRUCell)": lambda *arguments: nn.Recurrent(nn.GRUCell(*arguments)),
+    "GRU": nn.GRU,
     "LSTM": nn.LSTM,
 }
 
@@ -64,17 +66,20 @@ def test_losses_with_padding(shape, size, words, rng):
     targets, mask = rng.integers(words, size=shape), rng.random(shape) < 0.7
     check(nn.NegativeLogLikelihood(), rng.normal(size=(*shape, words)), targets, mask)
     check(SoftmaxLoss(words + 1, never=words), rng.normal(size=(*shape, words + 1)), targets, mask)
-    check(nn.SoftmaxOutput(size, words, rng), rng.normal(size=(*shape, size)), targets, mask)
+    for bias in (True, False):
+        output = nn.SoftmaxOutput(size, words, rng, bias=bias)
+        check(output, rng.normal(size=(*shape, size)), targets, mask)
 
 
 @given(shapes, sizes, sizes, rngs)
 def test_sampled_softmax(shape, size, samples, rng):
     candidates = CandidateSampler(rng.integers(20, size=7), samples).draw(rng)
     inputs = rng.normal(size=(*shape, size)), rng.integers(6, size=shape), rng.random(shape) < 0.8
-    check(SampledSoftmaxOutput(size, 7, rng, never=6), *inputs, candidates)
+    for bias in (True, False):
+        check(SampledSoftmaxOutput(size, 7, rng, never=6, bias=bias), *inputs, candidates)
 
 
-@pytest.mark.parametrize("kind", [nn.RNNCell, nn.LSTMCell])
+@pytest.mark.parametrize("kind", [nn.RNNCell, nn.GRUCell, nn.LSTMCell])
 @given(sizes, sizes, sizes, rngs)
 def test_cells(kind, batch, inputs, hidden, rng):
     cell = kind(inputs, hidden, rng)
@@ -90,7 +95,7 @@ def test_stacks_with_carried_state_masks_and_dropout(name, steps, batch, size, h
     check(stack, xs, state, rng.random((steps, batch)) < 0.7, rng)
 
 
-@pytest.mark.parametrize("kind", [nn.RNN, nn.LSTM])
+@pytest.mark.parametrize("kind", [nn.RNN, nn.GRU, nn.LSTM])
 @settings(max_examples=12)
 @given(sizes, sizes, sizes, sizes, st.booleans(), rngs)
 def test_inputs_that_are_looked_up(kind, steps, batch, size, words, dropout, rng):

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from scratchlm import nn
-from scratchlm.errors import InputError, TooLargeError
+from scratchlm.errors import InputError
 from scratchlm.nn.layers.variational_dropout import VariationalDropout
 from scratchlm.nn.losses.activation_penalty import ActivationPenalty
 from scratchlm.nn.losses.sampled_softmax import CandidateSampler, SampledSoftmaxOutput
@@ -80,8 +80,8 @@ def test_the_sampled_denominator_is_unbiased():
     [
         lambda: nn.Embedding(3, 2).forward([3]),
         lambda: nn.Embedding(3, 2).forward([0, -1]),
-        lambda: nn.SoftmaxOutput(2, 3).forward(np.ones((1, 2)), [3]),
-        lambda: nn.SoftmaxOutput(2, 3).forward(np.ones((1, 2)), [0, 1]),
+        lambda: nn.fuse(nn.SoftmaxOutput(2, 3)).forward(np.ones((1, 2)), [3]),
+        lambda: nn.fuse(nn.SoftmaxOutput(2, 3)).forward(np.ones((1, 2)), [0, 1]),
         lambda: nn.LSTM(2, 3).forward(np.ones((1, 2, 2)), nn.LSTM(2, 3).initial_state(1)),
         lambda: nn.RNN(2, 3).forward(np.ones((2, 1, 2)), (np.ones((1, 3)),), np.ones((1, 1))),
         lambda: nn.Linear(2, 3).load_state_dict({"weight": np.ones((2, 3)), "bias": np.ones(3)}),
@@ -93,6 +93,19 @@ def test_bad_ids_and_shapes_never_reach_a_kernel(call):
         call()
 
 
-def test_weights_beyond_memory_are_refused_before_they_are_made():
-    with pytest.raises(TooLargeError, match="GB of memory"):
-        nn.LSTM(10**6, 10**6)
+def test_sequential_hands_the_generator_to_any_layer_that_takes_one():
+    class Noise(nn.Layer):
+        def forward(self, x, generator=None):
+            return (x if generator is None else x + generator.normal(size=x.shape)), None
+
+    layer, x = nn.Sequential(tanh=nn.Tanh(), noise=Noise()), np.zeros(3)
+    assert layer.forward(x, RNG)[0].all()
+    assert not layer.forward(x)[0].any()
+
+
+def test_a_layer_shows_its_parts():
+    layer = nn.Sequential(linear=nn.Linear(3, 2), dropout=nn.Dropout(0.5))
+    assert (
+        repr(layer)
+        == "Sequential()\n  linear: Linear(weight (2, 3), bias (2,))\n  dropout: Dropout(p=0.5)"
+    )

@@ -1,6 +1,7 @@
-"""The fused updates, against the rules written out in NumPy."""
+"""The updates, readable and fused, against their rules."""
 
 import numpy as np
+import pytest
 from hypothesis import given, strategies as st
 from numpy.testing import assert_array_equal
 
@@ -22,11 +23,19 @@ def random_shards(layer, rng):
     return shards
 
 
-def follow(optimizer_type, rule, clip, dtype, rng, **options):
+@pytest.fixture(params=[False, True], ids=["readable", "fused"])
+def fused(request):
+    return request.param
+
+
+def follow(optimizer_type, fused, rule, clip, dtype, rng, **options):
     layer = nn.Sequential(table=nn.Embedding(6, 19, rng), linear=nn.Linear(19, 5, rng)).astype(
         dtype
     )
-    optimizer, parameters = optimizer_type(layer, 0.1, clip=clip, **options), layer.parameters()
+    optimizer, parameters = (
+        nn.fuse(optimizer_type(layer, 0.1, clip=clip, **options), fused),
+        layer.parameters(),
+    )
     states = {name: (found.value.astype(float), 0, 0) for name, found in parameters.items()}
     for t in (1, 2, 3):
         shards = random_shards(layer, rng)
@@ -39,29 +48,29 @@ def follow(optimizer_type, rule, clip, dtype, rng, **options):
 
 
 @given(rates, rates, st.sampled_from([0, 1, 1000]), dtypes, rngs)
-def test_sgd(momentum, decay, clip, dtype, rng):
+def test_sgd(fused, momentum, decay, clip, dtype, rng):
     def rule(t, g, w, v, _):
         v = momentum * v + g + decay * w
         return w - 0.1 * v, v, 0
 
-    follow(nn.SGD, rule, clip, dtype, rng, momentum=momentum, weight_decay=decay)
+    follow(nn.SGD, fused, rule, clip, dtype, rng, momentum=momentum, weight_decay=decay)
 
 
 @given(rates, st.sampled_from([0, 1, 1000]), dtypes, rngs)
-def test_adam(decay, clip, dtype, rng):
+def test_adam(fused, decay, clip, dtype, rng):
     def rule(t, g, w, m, v):
         m, v = 0.9 * m + 0.1 * g, 0.999 * v + 0.001 * g**2
         step = m / (1 - 0.9**t) / (np.sqrt(v / (1 - 0.999**t)) + 1e-8)
         return w - 0.1 * (step + decay * w), m, v
 
-    follow(nn.Adam, rule, clip, dtype, rng, weight_decay=decay)
+    follow(nn.Adam, fused, rule, clip, dtype, rng, weight_decay=decay)
 
 
-def test_a_lazy_step_leaves_unused_rows_alone():
+def test_a_lazy_step_leaves_unused_rows_alone(fused):
     table, grads = nn.Embedding(4, 2), nn.Gradients()
     before = table.weight.value.copy()
     grads.add_rows(table.weight, np.array([2, 2]), np.ones((2, 2)))
-    nn.Adam(table, 0.1, weight_decay=0.5, lazy=True).step(grads)
+    nn.fuse(nn.Adam(table, 0.1, weight_decay=0.5, lazy=True), fused).step(grads)
     assert_array_equal((table.weight.value != before).any(axis=1), [0, 0, 1, 0])
 
 
@@ -72,3 +81,12 @@ def test_a_gradient_that_is_not_finite_changes_nothing():
     grads.add(layer.bias, np.array([0, np.nan]))
     assert np.isnan(nn.SGD(layer, 1.0).step(grads))
     assert_array_equal(layer.weight.value, before)
+
+
+def test_a_parameter_may_be_frozen_or_free_of_decay(fused):
+    layer = nn.Sequential(a=nn.Linear(2, 2), b=nn.Linear(2, 2))
+    layer.a.weight.frozen, layer.a.bias.decay = True, False
+    before = layer.state_dict()
+    nn.fuse(nn.SGD(layer, 0.1, weight_decay=1), fused).step(nn.Gradients())
+    moved = [name for name, value in layer.state_dict().items() if (value != before[name]).any()]
+    assert moved == ["b.weight", "b.bias"]

@@ -66,7 +66,9 @@ def test_a_folder(tmp_path):
     }
     for name, text in files.items():
         write(tmp_path / name, text)
-    with pytest.warns(ScratchlmWarning, match="1 of the files as binary, not text, such as .*p.PDF"):
+    with pytest.warns(
+        ScratchlmWarning, match="1 of the files as binary, not text, such as .*p.PDF"
+    ):
         documents = read_documents(tmp_path)
     assert list(documents.items()) == [
         ("a/x.md.gz", "deep"),

@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import scratchlm
-from scratchlm.training.distributed.ranks import launched_as
+from scratchlm.training.distributed.launch import launched_as
 from tests.conftest import Outcome
 from tests.contract import TEXT
 
@@ -240,7 +240,7 @@ def test_without_mpi4py_there_is_one_line_and_no_job(tmp_path):
     done = mpiexec(tmp_path, "-m", "scratchlm", "train", "lstm", "text", "-o", "model")
     assert done.status != 0
     assert done.err.count("scratchlm: error: this needs mpi4py") == 1
-    assert 'pip install ".[mpi]"' in done.err
+    assert "-m pip install mpi4py" in done.err
     assert not (tmp_path / "model").exists()
 
 

@@ -6,8 +6,15 @@ from numpy.testing import assert_allclose
 
 import scratchlm
 from scratchlm import Corpus, LSTMModel
-from scratchlm.errors import DivergedError, InputError, OutputError, SettingsError, TooLargeError
-from scratchlm.training import trainer
+from scratchlm.errors import (
+    DivergedError,
+    InputError,
+    OutputError,
+    ScratchlmWarning,
+    SettingsError,
+    TooLargeError,
+)
+from scratchlm.training import loop
 from scratchlm.training.schedules import SCHEDULES
 from tests.contract import TEXT
 
@@ -45,8 +52,9 @@ def test_a_model_learns_and_its_history_is_saved(tmp_path):
 def test_the_same_seed_gives_the_same_bytes(tmp_path, threads):
     for name, seed in [("a", 1), ("b", 1), ("c", 2)]:
         train(seed=seed, threads=threads, output=tmp_path / name)
-    a, b, c = ((tmp_path / name).read_bytes() for name in "abc")
-    assert a == b != c
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+    b, c = (scratchlm.load(tmp_path / name).state_dict() for name in "bc")
+    assert all((b[name] != c[name]).any() for name in b)
 
 
 @pytest.mark.parametrize("kind", ["LSTMModel", "WindowModel", "MaxentModel", "Seq2SeqModel"])
@@ -115,6 +123,7 @@ def test_the_schedule_fits_itself_to_a_budget_of_time(monkeypatch):
         ("LSTMModel", {"threads": 2, "softmax": "sampled", "samples": 5}),
         ("AttentionModel", {"optimizer": "sgd", "momentum": 0.5}),
         ("MaxentModel", {"batch_size": 33}),
+        ("GRUModel", {"eval_every": 4, "shuffle": True, "patience": 0}),
     ],
 )
 def test_resuming_gives_the_bytes_of_an_unbroken_run(tmp_path, kind, settings, at):
@@ -148,7 +157,7 @@ def test_the_jump_penalty_is_the_default_only_where_it_was_measured_to_help():
     others = [train(epochs=5), train(epochs=6, max_steps=9), train(epochs=6, optimizer="sgd")]
     for model in [*others, train(rnn, epochs=6), spelling]:
         assert model.training["jump_penalty"] == 0
-    with pytest.raises(SettingsError, match="for rnn, lstm and attention"):
+    with pytest.raises(SettingsError, match="for recurrent language models"):
         train(scratchlm.WindowModel(CORPUS.vocabulary, hidden=8), activation_penalty=1)
 
 
@@ -180,7 +189,7 @@ def test_a_nan_stops_with_advice_and_keeps_the_last_good_model(tmp_path, exists)
 
 
 def test_a_long_epoch_is_checkpointed_on_the_way(tmp_path, monkeypatch):
-    monkeypatch.setattr(trainer, "_CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(loop, "_CHECKPOINT_SECONDS", 0)
     seen = []
     train(
         output=tmp_path / "m", callback=lambda _: seen.append((tmp_path / "m.checkpoint").exists())
@@ -191,9 +200,11 @@ def test_a_long_epoch_is_checkpointed_on_the_way(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("settings", "error", "message"),
     [
-        ({"batch_size": 1000}, InputError, "too short.*--batch-size"),
-        ({"lr": 0}, SettingsError, "--lr must be above 0"),
-        ({"momentum": 0.9}, SettingsError, "--optimizer sgd"),
+        ({"batch_size": 1000}, InputError, "too short.*batch_size"),
+        ({"lr": 0}, SettingsError, "^lr must be above 0"),
+        ({"momentum": 0.9}, SettingsError, "optimizer sgd"),
+        ({"batch_size": 10**30}, SettingsError, "batch_size must be at most"),
+        ({"output": "model.arpa"}, OutputError, "would not be a .arpa file"),
         ({"resume": True}, SettingsError, "needs output"),
         ({"output": "no/such/folder/model.npz"}, OutputError, "cannot write"),
         ({"optimizer": "sgd", "lr": 1e30, "clip": 0}, DivergedError, "no epoch had ended well"),
@@ -202,6 +213,66 @@ def test_a_long_epoch_is_checkpointed_on_the_way(tmp_path, monkeypatch):
 def test_what_cannot_work_is_refused(settings, error, message):
     with pytest.raises(error, match=message):
         train(**settings)
+
+
+def test_validation_may_go_by_steps():
+    rows = train(eval_every=5, patience=0).history
+    assert [(row["epoch"], row["step"]) for row in rows] == [
+        (1, 5),
+        (2, 10),
+        (3, 15),
+        (3, 20),
+        (3, 21),
+    ]
+
+
+def test_accumulating_batches_equals_one_larger_batch():
+    def losses(**settings):
+        model = scratchlm.WindowModel(CORPUS.vocabulary, hidden=8, dropout=0)
+        return train(model, lr=0.05, **settings).step_losses
+
+    assert_allclose(losses(batch_size=8, accumulate=3), losses(batch_size=24), rtol=1e-4)
+
+
+def test_shuffling_keeps_a_model_from_learning_the_order_of_the_lines():
+    letters = Corpus.from_text("a\nb\nc\nd\n" * 40)
+    for shuffle, (low, high) in {False: (1, 1.2), True: (1.8, 2.3)}.items():
+        model = LSTMModel(letters.vocabulary, hidden=16, dropout=0)
+        scratchlm.train(model, letters, **SMALL | {"epochs": 12}, lr=0.05, shuffle=shuffle)
+        assert low < scratchlm.evaluate(model, letters).perplexity < high
+
+
+def test_fine_tuning_never_resets_a_weight_and_may_keep_the_starting_ones():
+    model = train(lr=0.1, epochs=12)
+    model.output.bias.value[...] = 0
+    before = model.state_dict()
+    scratchlm.train(model, "mat end ran to a\n" * 30, TEXT, **SMALL, lr=0.3)
+    np.testing.assert_equal(model.state_dict(), before)
+    assert [row["epoch"] for row in model.history] == list(range(1, 16))
+
+
+def test_resuming_a_finished_run_points_to_init(tmp_path):
+    train(output=tmp_path / "m")
+    with pytest.raises(SettingsError, match="--init"):
+        train(output=tmp_path / "m", resume=True)
+
+
+def test_an_earlier_runs_checkpoint_is_set_aside(tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        train(output=tmp_path / "m.npz", callback=interrupt_at(9))
+    with pytest.warns(ScratchlmWarning, match="kept as .*m.old1.npz.checkpoint"):
+        train(output=tmp_path / "m.npz")
+    train(output=tmp_path / "m.old1.npz", resume=True)
+    assert (tmp_path / "m.old1.npz").read_bytes() == (tmp_path / "m.npz").read_bytes()
+
+
+def test_training_goes_on_if_a_checkpoint_cannot_be_written(tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "_CHECKPOINT_SECONDS", 0)
+    (tmp_path / "m.checkpoint").mkdir()
+    with pytest.warns(ScratchlmWarning, match="without a new checkpoint") as caught:
+        train(output=tmp_path / "m")
+    assert len(caught) == 1
+    assert len(scratchlm.load(tmp_path / "m").history) == 3
 
 
 def test_a_run_too_big_for_memory_is_refused(monkeypatch):
@@ -215,6 +286,6 @@ def test_the_defaults_learn_shakespeare(data):
     lines = (data / "shakespeare/input.txt").read_text().splitlines()[:4000]
     corpus = Corpus.from_text(lines, min_count=2)
     history = scratchlm.train(LSTMModel(corpus.vocabulary, hidden=64), corpus, progress=False)
-    unigram = scratchlm.train_ngram(corpus.split(0.05)[0], order=1)
-    baseline = scratchlm.evaluate(unigram, corpus.split(0.05)[1]).perplexity
+    unigram = scratchlm.train_ngram(corpus.split(0.05, spread=True)[0], order=1)
+    baseline = scratchlm.evaluate(unigram, corpus.split(0.05, spread=True)[1]).perplexity
     assert history[-1]["valid_perplexity"] < 0.6 * baseline

@@ -23,7 +23,7 @@ def _find(flags: Mask, found: Ids) -> int:
 
 @kernel
 def forward(table: Floats, ids: Ids, dropped: Mask, columns: Floats, projected: Floats) -> Floats:
-    """z = projected[ids] − (E[ids] dropped) Wᵀ."""
+    """z = projected[ids] − (E[ids] ⊙ dropped) Wᵀ."""
     z = np.empty((len(ids), columns.shape[1]), columns.dtype)
     found, x = np.zeros(len(columns) + 3, np.int32), np.empty(4, z.dtype)
     for n in range(len(ids)):

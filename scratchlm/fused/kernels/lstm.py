@@ -57,14 +57,14 @@ def backward(
     states: Floats,
     mask: Mask,
 ) -> None:
-    """Fill dz, and turn d_state (2, B, H) from the last state's gradient into the first's.
+    """Fill dz (1, T, B, 4H), and take d_state (2, B, H) from the last step back to the first.
 
     `panels` is W_hh, packed, and z holds the gates.
     """
     steps, batch, n = d_hs.shape
     for t in range(steps - 1, -1, -1):
         for b in range(batch):
-            dh, d_cell, gates, d = d_state[0, b], d_state[1, b], z[t, b], dz[t, b]
+            dh, d_cell, gates, d = d_state[0, b], d_state[1, b], z[t, b], dz[0, t, b]
             for j in range(n):
                 dh[j] += d_hs[t, b, j]
             if not mask[t, b]:
@@ -87,7 +87,7 @@ def backward(
                 f, dc = forget_gate[j], d_cell[j]
                 dz_f[j] = dc * c[j] * f * (ONE - f)
                 d_cell[j] = dc * f
-        multiply(dz[t], panels, product, t)
+        multiply(dz[0, t], panels, product, t)
         for b in range(batch):
             if mask[t, b]:
                 for j in range(n):

@@ -39,15 +39,15 @@ def backward(
     states: Floats,
     mask: Mask,
 ) -> None:
-    """Fill dz, and turn d_state (1, B, H) from the last state's gradient into the first's."""
+    """Fill dz (1, T, B, H), and take d_state (1, B, H) from the last step back to the first."""
     steps, batch, n = d_hs.shape
     for t in range(steps - 1, -1, -1):
         for b in range(batch):
             dh, h_next, keep = d_state[0, b], states[0, t + 1, b], mask[t, b]
             for j in range(n):
                 dh[j] += d_hs[t, b, j]
-                dz[t, b, j] = dh[j] * (ONE - h_next[j] * h_next[j]) if keep else ZERO
-        multiply(dz[t], panels, product, t)
+                dz[0, t, b, j] = dh[j] * (ONE - h_next[j] * h_next[j]) if keep else ZERO
+        multiply(dz[0, t], panels, product, t)
         for b in range(batch):
             if mask[t, b]:
                 for j in range(n):

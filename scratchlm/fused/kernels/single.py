@@ -1,10 +1,10 @@
-"""One step of one sequence, as in generating text. It is so short that NumPy's calls would show."""
+"""One step of one sequence, as in generating text. NumPy's call overhead would dominate it."""
 
 import numpy as np
 
 from scratchlm._arrays import Floats, Mask, State
 from scratchlm._jit import inline, kernel
-from scratchlm.fused.kernels import lstm, rnn
+from scratchlm.fused.kernels import gru, lstm, rnn
 from scratchlm.fused.kernels.matrices import affine
 
 
@@ -22,7 +22,7 @@ def _arguments(
             states[k, 0, 0, j] = state[k][0, j]
     affine(weight_ih, x[0], bias_ih, z[0, 0], 0, width)
     affine(weight_hh, states[0, 0, 0], bias_hh, product[0], 0, width)
-    return z, np.zeros(width, x.dtype), product, states, mask
+    return z, np.zeros(4 * hidden, x.dtype), product, states, mask
 
 
 @kernel
@@ -38,4 +38,12 @@ def rnn_step(x: Floats, state: State, parameters: tuple[Floats, Floats, Floats, 
     """The twin of `RNNCell.forward`. Shape of x: (1, in)."""
     z, bias, product, states, mask = _arguments(x, state, *parameters)
     rnn.step(0, z, bias, product, states, mask)
+    return (states[0, 1],)
+
+
+@kernel
+def gru_step(x: Floats, state: State, parameters: tuple[Floats, Floats, Floats, Floats]) -> State:
+    """The twin of `GRUCell.forward`. Shape of x: (1, in)."""
+    z, bias, product, states, mask = _arguments(x, state, *parameters)
+    gru.step(0, z, bias, product, states, mask)
     return (states[0, 1],)

@@ -1,30 +1,24 @@
-"""The log-linear model's sparse loops.
-
-Context c has the features `starts[c]` to `starts[c + 1]`. Feature f fires for the word `words[f]`.
-`contexts` (N, K) names each example's contexts, with −1 for one that training never saw.
-"""
+"""The loops of `SparseLinear`. The equations and shapes are in `nn/layers/sparse_linear.py`."""
 
 from scratchlm._arrays import Floats, Ids
 from scratchlm._jit import kernel
 
 
 @kernel
-def add_weights(contexts: Ids, starts: Ids, words: Ids, weights: Floats, scores: Floats) -> None:
-    """scores[n, w] += the weight of every feature that fires for example n and word w."""
-    for n in range(len(contexts)):
-        for c in contexts[n]:
-            if c >= 0:
-                for f in range(starts[c], starts[c + 1]):
-                    scores[n, words[f]] += weights[f]
+def add_weights(active: Ids, starts: Ids, columns: Ids, weights: Floats, y: Floats) -> None:
+    """y[n] += each row of W that is active for example n."""
+    for n in range(len(active)):
+        for row in active[n]:
+            if row >= 0:
+                for f in range(starts[row], starts[row + 1]):
+                    y[n, columns[f]] += weights[f]
 
 
 @kernel
-def add_gradients(
-    contexts: Ids, starts: Ids, words: Ids, d_weights: Floats, d_scores: Floats
-) -> None:
-    """The transpose of `add_weights`: each feature collects d_scores wherever it fired."""
-    for n in range(len(contexts)):
-        for c in contexts[n]:
-            if c >= 0:
-                for f in range(starts[c], starts[c + 1]):
-                    d_weights[f] += d_scores[n, words[f]]
+def add_gradients(active: Ids, starts: Ids, columns: Ids, d_weights: Floats, dy: Floats) -> None:
+    """The transpose of `add_weights`: each weight collects dy wherever it was added."""
+    for n in range(len(active)):
+        for row in active[n]:
+            if row >= 0:
+                for f in range(starts[row], starts[row + 1]):
+                    d_weights[f] += dy[n, columns[f]]

@@ -1,7 +1,7 @@
 """The embedding's scatter-add, and the optimisers' updates, each in one pass over memory.
 
-Row i of the gradient (N, D) belongs to row ids[i] of the other arrays (V, D). `numbers` holds
-the scalars, in the arrays' own dtype. The equations are in `nn/optimizers.py`.
+Row i of the gradient (N, D) belongs to row ids[i] of the other arrays (V, D). `scalars` holds
+the hyperparameters, in the arrays' own dtype. The equations are in `nn/optimizers/`.
 """
 
 import math
@@ -21,9 +21,9 @@ def scatter_add(total: Floats, ids: Ids, gradient: Floats) -> None:
 
 
 @kernel
-def sgd(ids: Ids, gradient: Floats, numbers: Floats, weights: Floats, velocity: Floats) -> None:
+def sgd(ids: Ids, gradient: Floats, scalars: Floats, weights: Floats, velocity: Floats) -> None:
     """Clip, decay and step. `velocity` is not touched unless there is momentum."""
-    scale, lr, decay, momentum = numbers[0], numbers[1], numbers[2], numbers[3]
+    scale, lr, decay, momentum = scalars[0], scalars[1], scalars[2], scalars[3]
     for i in range(len(ids)):
         w, g = weights[ids[i]], gradient[i]
         if momentum == ZERO:
@@ -38,11 +38,11 @@ def sgd(ids: Ids, gradient: Floats, numbers: Floats, weights: Floats, velocity: 
 
 @kernel
 def adam(
-    ids: Ids, gradient: Floats, numbers: Floats, weights: Floats, mean: Floats, square: Floats
+    ids: Ids, gradient: Floats, scalars: Floats, weights: Floats, mean: Floats, square: Floats
 ) -> None:
     """Clip, decay and step."""
-    scale, lr, decay, epsilon = numbers[0], numbers[1], numbers[2], numbers[3]
-    beta1, beta2, unbias1, unbias2 = numbers[4], numbers[5], numbers[6], numbers[7]
+    scale, lr, decay, epsilon = scalars[0], scalars[1], scalars[2], scalars[3]
+    beta1, beta2, unbias1, unbias2 = scalars[4], scalars[5], scalars[6], scalars[7]
     for i in range(len(ids)):
         w, m, v = weights[ids[i]], mean[ids[i]], square[ids[i]]
         for j in range(len(w)):

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from scratchlm._arrays import Floats, State
+from scratchlm._arrays import Cache, Floats, State
 from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.layer import Layer, Parameter, require_room
+from scratchlm.nn.layer import Layer
+from scratchlm.nn.parameter import Parameter
 
 
 class Cell(Layer):
@@ -19,11 +20,13 @@ class Cell(Layer):
 
     gates = 1
     state_arrays = 1
+    state_names: tuple[str, ...] = ("hidden",)
+    gate_names: tuple[str, ...] | None = None
+    """The fields of the cache that the explain page shows. None shows all of the shape (B, H)."""
 
     def __init__(self, inputs: int, hidden: int, rng: np.random.Generator | None = None) -> None:
         self.hidden = hidden
         width, bound = self.gates * hidden, hidden**-0.5
-        require_room(width * (inputs + hidden))
         self.weight_ih = Parameter.uniform((width, inputs), bound, rng)
         self.weight_hh = Parameter.uniform((width, hidden), bound, rng)
         self.bias_ih = Parameter.uniform((width,), bound, rng)
@@ -51,3 +54,13 @@ class Cell(Layer):
         grads.add(self.bias_ih, dz.sum(axis=0))
         grads.add(self.bias_hh, dz.sum(axis=0))
         return dz @ self.weight_ih.value, dz @ self.weight_hh.value
+
+    def activations(self, cache: Cache) -> dict[str, Floats]:
+        """The gates of one step of one text. Shapes: (1, H)."""
+        fields = cache._asdict() if hasattr(cache, "_asdict") else {}
+        return {
+            name: value
+            for name, value in fields.items()
+            if (name != "x" if self.gate_names is None else name in self.gate_names)
+            and getattr(value, "shape", None) == (1, self.hidden)
+        }

@@ -9,12 +9,12 @@ from scratchlm.nn.layer import Layer
 
 
 class Dropout(Layer):
-    """y = x m / (1 − p), where each m is 0 with probability p and otherwise 1.
+    """y = x ⊙ m / (1 − p), where each m is 0 with probability p and otherwise 1.
 
     Dividing keeps the mean of y at x. So outside training, with no generator, y is simply x.
 
     Shapes: x (...) -> y (...).
-    Gradients: dx = dy m / (1 − p).
+    Gradients: dx = dy ⊙ m / (1 − p).
     """
 
     def __init__(self, p: float) -> None:

@@ -5,14 +5,15 @@ from numpy.typing import ArrayLike
 
 from scratchlm._arrays import Floats, Ids, checked_ids
 from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.layer import Layer, Parameter
+from scratchlm.nn.layer import Layer
+from scratchlm.nn.parameter import Parameter
 
 
 class Embedding(Layer):
     """y = W[ids]: the product one_hot(ids) W, without the zeros.
 
     Shapes: ids (...) -> y (..., size); W (words, size).
-    Gradients: dW[w] = Σ dy over the places where the id is w. Ids have no gradient.
+    Gradients: dW[w] = Σₙ dyₙ, over the positions n whose id is w. Ids have no gradient.
     """
 
     def __init__(self, words: int, size: int, rng: np.random.Generator | None = None) -> None:
@@ -23,4 +24,5 @@ class Embedding(Layer):
         return self.weight.value[ids], ids
 
     def backward(self, dy: Floats, ids: Ids, grads: Gradients) -> None:
-        grads.add_rows(self.weight, ids, dy)
+        if not self.weight.frozen:
+            grads.add_rows(self.weight, ids, dy)

@@ -8,16 +8,16 @@ from scratchlm.nn.layer import Layer
 
 
 def log_softmax(x: Floats) -> Floats:
-    """x − log Σ eˣ over the last axis. Subtracting the maximum changes nothing but overflow."""
+    """x − log Σⱼ exp xⱼ over the last axis. Subtracting the maximum only prevents overflow."""
     shifted = x - x.max(axis=-1, keepdims=True)
     return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
 
 
 class LogSoftmax(Layer):
-    """y = x − log Σ eˣ, over the last axis.
+    """y = x − log Σⱼ exp xⱼ, over the last axis.
 
     Shapes: x (..., V) -> y (..., V).
-    Gradients: dx = dy − p Σ dy, where p = eʸ is the softmax.
+    Gradients: dx = dy − p Σⱼ dyⱼ, where p = eʸ is the softmax.
     """
 
     def forward(self, x: Floats) -> tuple[Floats, Floats]:

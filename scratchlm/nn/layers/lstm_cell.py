@@ -26,19 +26,21 @@ class LSTMCell(Cell):
 
         z_i, z_f, z_g, z_o = x W_ihᵀ + b_ih + h W_hhᵀ + b_hh, cut in four
         i = σ(z_i)   f = σ(z_f)   g = tanh z_g   o = σ(z_o)
-        c′ = f c + i g
-        h′ = o tanh c′
+        c′ = f ⊙ c + i ⊙ g
+        h′ = o ⊙ tanh c′
 
     Shapes: x (B, in), state (h, c), both (B, H) -> (h′, c′); W_ih (4H, in); W_hh (4H, H).
     Gradients: c′ reaches the loss both directly and through h′, so
-        d_cell = dc′ + dh′ o (1 − tanh² c′)
-        di = d_cell g   df = d_cell c   dg = d_cell i   do = dh′ tanh c′   dc = d_cell f
+        d_cell = dc′ + dh′ ⊙ o ⊙ (1 − tanh² c′)
+        di = d_cell ⊙ g   df = d_cell ⊙ c   dg = d_cell ⊙ i   do = dh′ ⊙ tanh c′   dc = d_cell ⊙ f
 
     Going back, dc is multiplied only by f. While that gate stays open, it does not vanish.
     """
 
     gates = 4
     state_arrays = 2
+    state_names = ("hidden", "cell")
+    gate_names = ("input_gate", "forget_gate", "candidate", "output_gate")
 
     def forward(self, x: Floats, state: State) -> tuple[State, LSTMCellCache]:
         h, c = state

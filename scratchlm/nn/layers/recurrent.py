@@ -1,17 +1,19 @@
 """Running a cell along a sequence, and backpropagation through time."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Mask, State
+from scratchlm._arrays import Cache, Floats, Mask, State
 from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.layer import Layer, Parameter
+from scratchlm.nn.layer import Layer
 from scratchlm.nn.layers.cell import Cell
+from scratchlm.nn.parameter import Parameter
 
 
 class RecurrentCache(NamedTuple):
-    steps: list[Any]
+    steps: list[Cache]
+    states: list[State]
     kept: Mask
 
 
@@ -41,18 +43,19 @@ class Recurrent(Layer):
 
     def forward(
         self, xs: Floats, state: State, mask: Mask | None = None
-    ) -> tuple[tuple[Floats, State], Any]:
+    ) -> tuple[tuple[Floats, State], Cache]:
         kept = (np.ones(xs.shape[:2], bool) if mask is None else mask)[..., None]
-        hs, steps = [], []
+        states, steps = [], []
         for x, keep in zip(xs, kept, strict=True):
             stepped, step = self.cell.forward(x, state)
             state = tuple(np.where(keep, new, old) for new, old in zip(stepped, state, strict=True))
-            hs.append(state[0])
+            states.append(state)
             steps.append(step)
-        return (np.stack(hs), state), RecurrentCache(steps, kept)
+        hs = np.stack([h for h, *_ in states])
+        return (hs, state), RecurrentCache(steps, states, kept)
 
     def backward(
-        self, d_output: tuple[Floats, State], cache: Any, grads: Gradients
+        self, d_output: tuple[Floats, State], cache: Cache, grads: Gradients
     ) -> tuple[Floats, State]:
         d_hs, d_state = d_output
         dxs = []
@@ -64,3 +67,13 @@ class Recurrent(Layer):
             d_state = tuple(np.where(keep, a, b) for a, b in zip(d_before, d_state, strict=True))
             dxs.append(dx)
         return np.stack(dxs[::-1]), d_state
+
+    def activations(self, cache: Cache) -> dict[str, Floats]:
+        """The gates of each step, and the state after it. Shapes: (T, H)."""
+        names = dict(enumerate(self.cell.state_names))
+        steps = [
+            self.cell.activations(step)
+            | {names.get(k, f"state_{k}"): x for k, x in enumerate(state)}
+            for step, state in zip(cache.steps, cache.states, strict=True)
+        ]
+        return {name: np.concatenate([step[name] for step in steps]) for name in steps[0]}

@@ -19,10 +19,12 @@ class RNNCell(Cell):
     """h′ = tanh z, where z = x W_ihᵀ + b_ih + h W_hhᵀ + b_hh.
 
     Shapes: x (B, in), state (h,) with h (B, H) -> (h′,).
-    Gradients: dz = dh′ (1 − h′²), dx = dz W_ih, dh = dz W_hh.
+    Gradients: dz = dh′ ⊙ (1 − h′²), dx = dz W_ih, dh = dz W_hh.
 
     Each step back multiplies by W_hh and by a slope below 1, so gradients vanish or explode.
     """
+
+    gate_names = ()
 
     def forward(self, x: Floats, state: State) -> tuple[State, RNNCellCache]:
         (h,) = state

@@ -1,17 +1,19 @@
 """Layers in a row."""
 
-from typing import Any
+import inspect
+from collections.abc import Callable
+from functools import cache
 
-import numpy as np
-
-from scratchlm._arrays import Floats
+from scratchlm._arrays import Cache, Floats, Rng, State
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
-from scratchlm.nn.layers.dropout import Dropout
+from scratchlm.nn.layers.stack import Stack
 
 
 class Sequential(Layer):
     """y = fₙ(… f₂(f₁(x))), for layers of one input each, named by their keywords.
+
+    A layer whose `forward` takes a random generator, as dropout's does, is given `rng`.
 
     Gradients: the chain rule, which is each layer's backward pass, from the last to the first.
     The cache holds each layer's own, under its name.
@@ -20,16 +22,79 @@ class Sequential(Layer):
     def __init__(self, **layers: Layer) -> None:
         vars(self).update(layers)
 
-    def forward(
-        self, x: Any, rng: np.random.Generator | None = None
-    ) -> tuple[Floats, dict[str, Any]]:
+    def forward(self, x: Floats, rng: Rng = None) -> tuple[Floats, dict[str, Cache]]:
         caches = {}
         for name, layer in vars(self).items():
-            is_noisy = isinstance(layer, Dropout | Sequential)
-            x, caches[name] = layer.forward(x, rng) if is_noisy else layer.forward(x)
+            x, caches[name] = forward_with_rng(layer, x, rng=rng)
         return x, caches
 
-    def backward(self, dy: Floats, caches: dict[str, Any], grads: Gradients) -> Floats:
+    def backward(self, dy: Floats, caches: dict[str, Cache], grads: Gradients) -> Floats:
         for name, layer in reversed(vars(self).items()):
             dy = layer.backward(dy, caches[name], grads)
         return dy
+
+
+class RecurrentSequential(Layer):
+    """Like `Sequential`, but the layer that is named `rnn` is a `Stack`, and carries a state.
+
+    Shapes: x (T, B, ...), state -> (y (T, B, ...), the last state).
+    """
+
+    rnn: Stack
+
+    def __init__(self, **layers: Layer) -> None:
+        vars(self).update(layers)
+
+    def initial_state(self, batch: int) -> State:
+        """The state before any input."""
+        return self.rnn.initial_state(batch)
+
+    def forward(
+        self, x: Floats, state: State, rng: Rng = None
+    ) -> tuple[tuple[Floats, State], dict[str, Cache]]:
+        caches: dict[str, Cache] = {}
+        for name, layer in self._in_order().items():
+            if name == "rnn":
+                (x, state), caches[name] = layer.forward(x, state, None, rng)
+            else:
+                x, caches[name] = forward_with_rng(layer, x, rng=rng)
+        return (x, state), caches
+
+    def backward(
+        self, d_output: tuple[Floats, State], caches: dict[str, Cache], grads: Gradients
+    ) -> State:
+        dy, d_state = d_output
+        for name, layer in reversed(self._in_order().items()):
+            if name == "rnn":
+                dy, d_state = layer.backward((dy, d_state), caches[name], grads)
+            else:
+                dy = layer.backward(dy, caches[name], grads)
+        return d_state
+
+    def step(self, x: Floats, state: State) -> tuple[Floats, State]:
+        """One time step with no cache and no dropout, for generating text. Shape of x: (B, ...)."""
+        for name, layer in vars(self).items():
+            x, state = layer.step(x, state) if name == "rnn" else (layer.forward(x)[0], state)
+        return x, state
+
+    def activations(self, caches: dict[str, Cache]) -> dict[str, Floats]:
+        return self.rnn.activations(caches["rnn"])
+
+    def _in_order(self) -> dict[str, Layer]:
+        return vars(self)
+
+
+def forward_with_rng(layer: Layer, *inputs: object, rng: Rng) -> tuple[Cache, Cache]:
+    """Call `layer.forward`, with the generator if it takes one."""
+    name = _generator_argument(getattr(layer.forward, "__func__", layer.forward))
+    return layer.forward(*inputs, **{name: rng}) if name else layer.forward(*inputs)
+
+
+@cache
+def _generator_argument(forward: Callable[..., object]) -> str | None:
+    """The argument that has the name or the type of a random generator."""
+    for name, argument in inspect.signature(forward).parameters.items():
+        described = f"{name} {argument.annotation}".lower()
+        if any(word in described for word in ("rng", "generator", "random")):
+            return name
+    return None

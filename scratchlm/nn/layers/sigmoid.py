@@ -17,7 +17,7 @@ class Sigmoid(Layer):
     """y = σ(x).
 
     Shapes: x (...) -> y (...).
-    Gradients: dx = dy y (1 − y).
+    Gradients: dx = dy ⊙ y ⊙ (1 − y).
     """
 
     def forward(self, x: Floats) -> tuple[Floats, Floats]:

@@ -1,17 +1,17 @@
 """Recurrent layers, one on top of another."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Mask, State
-from scratchlm.fused.dropout import FusedDropout
+from scratchlm._arrays import Cache, Floats, Mask, State
 from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.layer import Layer, Parameter, require_room
+from scratchlm.nn.layer import Layer
+from scratchlm.nn.layers.dropout import Dropout
 from scratchlm.nn.layers.recurrent import Recurrent
 from scratchlm.nn.layers.variational_dropout import VariationalDropout
 from scratchlm.nn.layers.weight_dropout import WeightDropout
+from scratchlm.nn.parameter import Parameter
 
 MakeLayer = Callable[[int, int, np.random.Generator | None], Recurrent]
 
@@ -37,11 +37,9 @@ class Stack(Layer):
         variational: bool = False,
         weight_dropout: float = 0.0,
     ) -> None:
-        self.layers = [make_layer(inputs, hidden, rng)]
-        require_room(layers * self.layers[0].count_weights())
-        self.layers += [make_layer(hidden, hidden, rng) for _ in range(1, layers)]
-        self.dropout = (VariationalDropout if variational else FusedDropout)(dropout)
-        self._noisy = [WeightDropout(layer, weight_dropout) for layer in self.layers]
+        self.layers = [make_layer(hidden if k else inputs, hidden, rng) for k in range(layers)]
+        self.dropout = (VariationalDropout if variational else Dropout)(dropout)
+        self._with_weight_dropout = [WeightDropout(layer, weight_dropout) for layer in self.layers]
 
     def parameters(self) -> dict[str, Parameter]:
         return {
@@ -68,9 +66,9 @@ class Stack(Layer):
         state: State,
         mask: Mask | None = None,
         rng: np.random.Generator | None = None,
-    ) -> tuple[tuple[Floats, State], list[tuple[Any, Any]]]:
+    ) -> tuple[tuple[Floats, State], list[tuple[Cache, Cache]]]:
         last_states, caches = [], []
-        for k, (layer, first) in enumerate(zip(self._noisy, state, strict=True)):
+        for k, (layer, first) in enumerate(zip(self._with_weight_dropout, state, strict=True)):
             xs, dropped = self.dropout.forward(xs, rng if k else None)
             (xs, last), cache = layer.forward(xs, first, mask, rng)
             last_states.append(last)
@@ -78,13 +76,21 @@ class Stack(Layer):
         return (xs, tuple(last_states)), caches
 
     def backward(
-        self, d_output: tuple[Floats, State], caches: list[tuple[Any, Any]], grads: Gradients
+        self, d_output: tuple[Floats, State], caches: list[tuple[Cache, Cache]], grads: Gradients
     ) -> tuple[Floats, State]:
         d_xs, d_last_states = d_output
         d_first_states = []
         for k in reversed(range(len(self.layers))):
             dropped, cache = caches[k]
-            d_xs, d_first = self._noisy[k].backward((d_xs, d_last_states[k]), cache, grads)
+            d_xs, d_first = self._with_weight_dropout[k].backward(
+                (d_xs, d_last_states[k]), cache, grads
+            )
             d_xs = self.dropout.backward(d_xs, dropped, grads)
             d_first_states.append(d_first)
         return d_xs, tuple(d_first_states[::-1])
+
+    def activations(self, caches: list[tuple[Cache, Cache]]) -> dict[str, Floats]:
+        """The gates and states that all the layers have. Shapes: (layers, T, H)."""
+        layers = [cache.layer.activations(cache.inner) for _, cache in caches]
+        names = [name for name in layers[0] if all(name in layer for layer in layers)]
+        return {name: np.stack([layer[name] for layer in layers]) for name in names}

@@ -11,7 +11,7 @@ class Tanh(Layer):
     """y = tanh x.
 
     Shapes: x (...) -> y (...).
-    Gradients: dx = dy (1 − y²).
+    Gradients: dx = dy ⊙ (1 − y²).
     """
 
     def forward(self, x: Floats) -> tuple[Floats, Floats]:

@@ -7,7 +7,7 @@ from scratchlm.nn.layers.dropout import Dropout
 
 
 class VariationalDropout(Dropout):
-    """yₜ = xₜ m / (1 − p), with the same m at every t.
+    """yₜ = xₜ ⊙ m / (1 − p), with the same m at every t.
 
     A recurrent layer could make up for a unit that is missing at one step from the step before.
     It cannot for one that is missing throughout.

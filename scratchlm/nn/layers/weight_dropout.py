@@ -1,35 +1,36 @@
 """Dropout on the recurrent weights (Merity, Keskar and Socher, 2017)."""
 
 import copy
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Mask, State
-from scratchlm.fused.dropout import FusedDropout
+from scratchlm._arrays import Cache, Floats, Mask, State
 from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.layer import Layer, Parameter
+from scratchlm.nn.layer import Layer
+from scratchlm.nn.layers.dropout import Dropout
 from scratchlm.nn.layers.recurrent import Recurrent
+from scratchlm.nn.parameter import Parameter
 
 
 class WeightDropoutCache(NamedTuple):
     layer: Recurrent
     scale: Floats | None
-    inner: Any
+    inner: Cache
 
 
 class WeightDropout(Layer):
     """Runs a recurrent layer with W′ = dropout(W_hh) in the place of W_hh.
 
     Dropping part of the state at each step would wipe its memory. One mask on the weights lasts
-    the whole sequence, and leaves the fused time loop as it is.
+    the whole sequence, and leaves the loop over time as it is.
 
     Shapes: those of `Recurrent`.
     Gradients: dW_hh is dW′, back through the dropout.
     """
 
     def __init__(self, layer: Recurrent, p: float) -> None:
-        self.layer, self.dropout = layer, FusedDropout(p)
+        self.layer, self.dropout = layer, Dropout(p)
 
     def forward(
         self,
@@ -37,7 +38,7 @@ class WeightDropout(Layer):
         state: State,
         mask: Mask | None = None,
         rng: np.random.Generator | None = None,
-    ) -> tuple[tuple[Floats, State], Any]:
+    ) -> tuple[tuple[Floats, State], WeightDropoutCache]:
         layer, scale = self.layer, None
         if rng is not None and self.dropout.p:
             dropped, scale = self.dropout.forward(layer.cell.weight_hh.value, rng)
@@ -48,7 +49,7 @@ class WeightDropout(Layer):
         return output, WeightDropoutCache(layer, scale, cache)
 
     def backward(
-        self, d_output: tuple[Floats, State], cache: Any, grads: Gradients
+        self, d_output: tuple[Floats, State], cache: WeightDropoutCache, grads: Gradients
     ) -> tuple[Floats, State]:
         layer, scale, inner = cache
         d_inputs = layer.backward(d_output, inner, grads)

@@ -1,6 +1,4 @@
-"""A cost on activations that are large or that jump (Merity, Keskar and Socher, 2017)."""
-
-from typing import Any
+"""Activation regularisation, and its temporal form (Merity, Keskar and Socher, 2017)."""
 
 import numpy as np
 
@@ -10,7 +8,7 @@ from scratchlm.nn.layer import Layer
 
 
 class ActivationPenalty(Layer):
-    """penalty = (α Σ hₜ² + β Σ jumpₜ²) / N, where jumpₜ = hₜ − hₜ₋₁ and h has N entries.
+    """penalty = (α Σₜ ‖hₜ‖² + β Σₜ ‖jumpₜ‖²) / N, where jumpₜ = hₜ − hₜ₋₁ and h has N entries.
 
     Shapes: h (T, ...) -> a scalar.
     Gradients: dhₜ = 2 (α hₜ + β jumpₜ − β jumpₜ₊₁) / N, with no jump before t = 1 or after t = T.
@@ -19,7 +17,7 @@ class ActivationPenalty(Layer):
     def __init__(self, alpha: float, beta: float) -> None:
         self.alpha, self.beta = alpha, beta
 
-    def forward(self, h: Floats) -> tuple[Any, tuple[Floats, Floats]]:
+    def forward(self, h: Floats) -> tuple[float, tuple[Floats, Floats]]:
         jumps = np.diff(h, axis=0)
         return (self.alpha * np.vdot(h, h) + self.beta * np.vdot(jumps, jumps)) / h.size, (h, jumps)
 

@@ -18,7 +18,7 @@ class NLLCache(NamedTuple):
 
 
 class NegativeLogLikelihood(Layer):
-    """loss = −(1 / N) Σ log_probs[target], over the N positions that the mask keeps.
+    """loss = −(1 / N) Σₙ log_probs[n, targetₙ], over the N positions that the mask keeps.
 
     Shapes: log_probs (..., V), targets (...), mask (...) -> a scalar; 0 if nothing is kept.
     Gradients: d_log_probs = −d_loss / N at each kept target, and 0 everywhere else.

@@ -1,4 +1,4 @@
-"""A cheaper training loss, whose cost barely grows with the vocabulary."""
+"""The sampled softmax: a training loss whose cost hardly grows with the vocabulary."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,20 +8,20 @@ from numpy.typing import ArrayLike
 
 from scratchlm._arrays import Floats, Ids, Mask
 from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.losses.softmax_loss import fused_loss, unpack_rows
+from scratchlm.nn.losses.softmax_loss import unpack_rows
 from scratchlm.nn.losses.softmax_output import SoftmaxOutput
 
 
 @dataclass(frozen=True)
 class Candidates:
-    """A sample of distinct words, in order, and the log of the chance q that each had."""
+    """A sample of distinct words, in order, and the log of the probability q of drawing each."""
 
     ids: Ids
     log_chances: Floats
 
 
 class CandidateSampler:
-    """Includes each word w independently, with chance q(w) = min(1, c (count(w) + 1)^0.75).
+    """Includes each word w independently, with probability q(w) = min(1, c (count(w) + 1)^0.75).
 
     c is such that about `size` words are drawn. So frequent words are always there.
     """
@@ -78,8 +78,8 @@ class SampledSoftmaxOutput(SoftmaxOutput):
         drawn = np.flatnonzero(np.isin(targets, ids, kind="table"))
         logits[drawn, 1 + ids.searchsorted(targets[drawn])] = -np.inf  # Column 0 has counted it.
         corrected = np.concatenate([[0], bias[ids] - candidates.log_chances], dtype=x.dtype)
-        log_probs, d_bias = fused_loss(logits, corrected, np.zeros_like(targets))
-        cache = SampledCache(kept, x, targets, ids, candidate_weights, logits, d_bias)
+        log_probs, d_logits, d_bias = self._cross_entropy(logits, corrected, np.zeros_like(targets))
+        cache = SampledCache(kept, x, targets, ids, candidate_weights, d_logits, d_bias)
         return -log_probs.sum() / max(len(x), 1), cache
 
     def backward(self, d_loss: Floats, cache: object, grads: Gradients) -> Floats:
@@ -90,7 +90,8 @@ class SampledSoftmaxOutput(SoftmaxOutput):
         d_target, d_candidates, scaled = d_logits[:, :1], d_logits[:, 1:], factor * x
         grads.add_rows(self.weight, targets, d_target * scaled)
         grads.add_rows(self.weight, ids, d_candidates.T @ scaled)
-        grads.add_rows(self.bias, targets, factor * d_target[:, 0])
-        grads.add_rows(self.bias, ids, factor * d_bias[1:])
+        if self.bias:
+            grads.add_rows(self.bias, targets, factor * d_target[:, 0])
+            grads.add_rows(self.bias, ids, factor * d_bias[1:])
         dx = d_target * self.weight.value[targets] + d_candidates @ candidate_weights
         return unpack_rows(factor * dx, kept)

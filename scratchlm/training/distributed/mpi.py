@@ -17,9 +17,15 @@ from typing import Any
 import numpy as np
 
 from scratchlm._arrays import Floats
-from scratchlm.errors import MissingExtraError, ScratchlmError, import_extra, with_flags
+from scratchlm.errors import (
+    MissingExtraError,
+    ScratchlmError,
+    import_extra,
+    install_command,
+    with_flags,
+)
 from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.layer import Parameter
+from scratchlm.nn.parameter import Parameter
 from scratchlm.training.distributed.ranks import Ranks, Value
 from scratchlm.training.interrupts import uninterrupted
 
@@ -149,7 +155,8 @@ def _wait_for_every_rank_to_start() -> Any:
         return import_extra("mpi4py.MPI", "mpi")
     except RuntimeError as error:
         raise MissingExtraError(
-            "mpi4py finds no MPI library: load your cluster's MPI module, or run pip install mpich"
+            "mpi4py finds no MPI library: load your cluster's MPI module, or run "
+            + install_command("mpich")
         ) from error
     finally:
         faulthandler.cancel_dump_traceback_later()

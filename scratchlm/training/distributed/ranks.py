@@ -1,29 +1,19 @@
 """The processes that train one model together. Without a launcher, there is just this one."""
 
-import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import cache
 from typing import Any, TypeVar
 
 from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.layer import Parameter
+from scratchlm.nn.parameter import Parameter
 
 Value = TypeVar("Value")
 
-# Where a launcher puts a process's rank, and the number of ranks. Slurm's own variables do not
-# count: it also sets them for jobs that have nothing to do with each other.
-_LAUNCHERS = {
-    "OMPI_COMM_WORLD_RANK": "OMPI_COMM_WORLD_SIZE",  # Open MPI
-    "PMI_RANK": "PMI_SIZE",  # MPICH, Intel MPI, Microsoft MPI, srun --mpi=pmi2
-    "PMIX_RANK": "SLURM_STEP_NUM_TASKS",  # srun --mpi=pmix
-}
-
 
 class Ranks:
-    """What the trainer asks of its processes, as a lone process answers. `mpi.py` has the rest.
+    """How the trainer's processes exchange values: the single-process implementation.
 
-    Every rank must make the same calls in the same order.
+    `mpi.py` has the one for several processes. All must make the same calls in the same order.
     """
 
     rank, size = 0, 1
@@ -49,23 +39,3 @@ class Ranks:
 
 
 ALONE = Ranks()
-
-
-def launched_as() -> tuple[int, int]:
-    """This process's rank and the number of ranks, found without importing MPI."""
-    for names in _LAUNCHERS.items():
-        rank, size = (os.environ.get(name, "") for name in names)
-        if rank.isdecimal() and size.isdecimal():
-            return int(rank), int(size)
-    return 0, 1
-
-
-@cache
-def join_ranks() -> Ranks:
-    """Meet the other processes, if a launcher started any."""
-    _, size = launched_as()
-    if size <= 1:
-        return ALONE
-    from scratchlm.training.distributed.mpi import MPIRanks
-
-    return MPIRanks(size)

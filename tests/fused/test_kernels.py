@@ -52,7 +52,7 @@ def test_packed_product(depths, data, m, n, order, dtype, rng):
     assert np.array_equal(even, odd)
 
 
-@pytest.mark.parametrize("kind", [nn.RNN, nn.LSTM])
+@pytest.mark.parametrize("kind", [nn.RNN, nn.GRU, nn.LSTM])
 @given(sizes, st.integers(1, 14), sizes, awkward, dtypes, rngs)
 def test_time_loops(kind, steps, batch, size, hidden, dtype, rng):
     layer = kind(size, hidden, rng).astype(dtype)
@@ -106,7 +106,10 @@ def test_products_that_two_threads_share(shapes, dtype, rng):
 
 @given(awkward, sizes, awkward, st.sampled_from([1, 300]), dtypes, rngs)
 def test_softmax_with_its_loss(rows, size, words, spread, dtype, rng):
-    layer, linear = nn.SoftmaxOutput(size, words, rng).astype(dtype), nn.Linear(size, words)
+    layer, linear = (
+        nn.fuse(nn.SoftmaxOutput(size, words, rng).astype(dtype)),
+        nn.Linear(size, words),
+    )
     layer.bias.value[...] = rng.normal(size=words)
     linear.weight, linear.bias = layer.weight, layer.bias
     x = spread * rng.normal(size=(rows, size)).astype(dtype)
@@ -146,7 +149,7 @@ def test_scatter_add(rows, width, words, dtype, rng):
 
 def test_a_nan_reaches_the_loss():
     for place in (0, 20, 39):
-        layer = nn.SoftmaxOutput(2, 40)
+        layer = nn.fuse(nn.SoftmaxOutput(2, 40))
         layer.bias.value[place] = np.nan
         assert np.isnan(layer.forward(np.ones((1, 2)), [5])[0])
 

@@ -7,9 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import scratchlm
 from scratchlm import Corpus, LSTMModel, NeuralCache, nn
-from scratchlm.adaptation.dynamic import AnchoredRMS, dynamic_scores
+from scratchlm.adaptation.dynamic import AnchoredRMS, DynamicSettings, dynamic_scores
 from scratchlm.errors import InputError
-from scratchlm.models.settings import DynamicSettings
 from tests.contract import HELD_OUT, TEXT, check_language_model
 
 CORPUS = Corpus.from_text(TEXT * 2)
@@ -82,7 +81,7 @@ def test_the_rms_rule_is_its_equation():
 def test_other_models_are_refused():
     window = scratchlm.WindowModel(CORPUS.vocabulary, hidden=2)
     for call in (lambda: NeuralCache(window), lambda: scratchlm.evaluate_dynamically(window, TEXT)):
-        with pytest.raises(InputError, match="rnn, lstm or attention"):
+        with pytest.raises(InputError, match="needs a recurrent model"):
             call()
 
 

@@ -11,10 +11,11 @@ import numpy as np
 
 from scratchlm._arrays import Floats, Ids, checked_ids
 from scratchlm.errors import InputError
-from scratchlm.fused.kernels import sparse as kernels
 from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.layer import Layer, Parameter
-from scratchlm.text.vocabulary import BOS, Vocabulary
+from scratchlm.nn.layer import Layer
+from scratchlm.nn.layers.sparse_linear import SparseLinear
+from scratchlm.nn.parameter import Parameter
+from scratchlm.text.vocabulary import Vocabulary
 
 Feature = Callable[[tuple[str, ...], str], float]
 """f(history, word). True counts as 1."""
@@ -35,13 +36,18 @@ class NgramFeatures(Layer):
         contexts = checked_ids(pairs // size, len(keys) + 1)
         if (np.diff(pairs) <= 0).any() or (keys // size > np.arange(len(keys))).any():
             raise InputError("the features are out of order")
-        self.starts = contexts.searchsorted(np.arange(len(keys) + 2))
-        self.words = (pairs % size).astype(np.uint32)  # Unsigned ids index faster in a kernel.
-        self.weight = Parameter(np.zeros(len(pairs), np.float32))
+        self.linear = SparseLinear(
+            contexts.searchsorted(np.arange(len(keys) + 2)), pairs % size, size
+        )
+        self.weight = self.linear.weight
+
+    def parameters(self) -> dict[str, Parameter]:
+        return {"weight": self.weight}
 
     @classmethod
-    def seen_in(cls, histories: Ids, targets: Ids, size: int) -> "NgramFeatures":
+    def seen_in(cls, histories: Ids, targets: Ids, vocabulary: Vocabulary) -> "NgramFeatures":
         """The features that fire in these examples. Shapes: (k, N) and (N,)."""
+        size = len(vocabulary)
         keys, pairs = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
         contexts = np.zeros(len(targets), np.int64)
         while len(histories):
@@ -51,22 +57,16 @@ class NgramFeatures(Layer):
             keys.append(new_keys)
             pairs.append(np.unique(contexts * size + targets))
             # `<s> <s> w` would only repeat `<s> w`, so a history ends at its first `<s>`.
-            goes_on = words != BOS
+            goes_on = words != vocabulary.start_id
             contexts, targets = contexts[goes_on], targets[goes_on]
             histories = histories[:-1, goes_on]
         return cls(np.concatenate(keys), np.concatenate(pairs), size)
 
     def forward(self, histories: Ids) -> tuple[Floats, Ids]:
-        contexts = self._find(histories)
-        scores = np.zeros((len(contexts), self.size), self.weight.value.dtype)
-        kernels.add_weights(contexts, self.starts, self.words, self.weight.value, scores)
-        return scores, contexts
+        return self.linear.forward(self._find(histories))
 
     def backward(self, d_scores: Floats, contexts: Ids, grads: Gradients) -> None:
-        d_weight = np.zeros_like(self.weight.value)
-        d_scores = np.ascontiguousarray(d_scores, d_weight.dtype).reshape(len(contexts), self.size)
-        kernels.add_gradients(contexts, self.starts, self.words, d_weight, d_scores)
-        grads.add(self.weight, d_weight)
+        self.linear.backward(d_scores, contexts, grads)
 
     def ngrams(self, features: Ids) -> Iterator[list[int]]:
         """The ids of the words of each of these features, in reading order."""
@@ -113,3 +113,24 @@ class FunctionFeatures(Layer):
 
     def backward(self, d_scores: Floats, values: Floats, grads: Gradients) -> None:
         grads.add(self.weight, np.tensordot(d_scores, values, 2))
+
+
+class AllFeatures(Layer):
+    """The sum of the n-grams' scores and those of any functions."""
+
+    def __init__(self, functions: Mapping[str, Feature], vocabulary: Vocabulary) -> None:
+        self.ngrams = NgramFeatures(np.zeros(0, np.int64), np.zeros(0, np.int64), len(vocabulary))
+        self.functions = FunctionFeatures(functions, vocabulary) if functions else None
+
+    def forward(self, histories: Ids) -> tuple[Floats, tuple[Ids, Floats | None]]:
+        scores, contexts = self.ngrams.forward(histories)
+        if not self.functions:
+            return scores, (contexts, None)
+        more, values = self.functions.forward(histories)
+        return scores + more, (contexts, values)
+
+    def backward(self, d_scores: Floats, cache: tuple[Ids, Floats], grads: Gradients) -> None:
+        contexts, values = cache
+        self.ngrams.backward(d_scores, contexts, grads)
+        if self.functions:
+            self.functions.backward(d_scores, values, grads)

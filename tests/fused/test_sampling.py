@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 from threadpoolctl import threadpool_limits
 
-from scratchlm import Corpus, LSTMModel, RNNModel, generate
+from scratchlm import Corpus, GRUModel, LSTMModel, RNNModel, generate
 from scratchlm.errors import InputError
 from scratchlm.fused import sampling
 from scratchlm.inference.decoding import Decoding, decode
@@ -24,11 +24,11 @@ SIZES = {
 
 
 def stepped(model, state, decoding):
-    model._fused_sample = lambda *arguments: None
+    model.fused = False
     return decode(model, state, decoding)
 
 
-@pytest.mark.parametrize("kind", [RNNModel, LSTMModel])
+@pytest.mark.parametrize("kind", [RNNModel, GRUModel, LSTMModel])
 @settings(max_examples=15)
 @given(
     st.fixed_dictionaries(SIZES), st.sampled_from([1e-9, 0.5, 1, 1e99]), st.booleans(), dtypes, rngs
@@ -38,7 +38,7 @@ def test_it_draws_the_same_tokens(kind, sizes, temperature, unk, dtype, rng):
     for parameter in model.distinct_parameters().values():
         parameter.value[...] = rng.normal(size=parameter.value.shape) / 3
     state, decoding = model.read([3, 4]), Decoding(40, temperature, unk=unk, seed=1)
-    fused = model._fused_sample(state, decoding, np.random.default_rng(1))
+    fused = model.fast_sample(state, 40, temperature, [] if unk else [0], np.random.default_rng(1))
     assert fused == stepped(model, state, decoding)
 
 

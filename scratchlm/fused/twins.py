@@ -1,0 +1,75 @@
+"""The table of twins, and `fuse`, which swaps them in.
+
+A twin is a subclass of a readable class. It computes the same function from the same attributes.
+"""
+
+import copy
+from typing import TypeVar
+
+from scratchlm.fused.attention import FusedAttention
+from scratchlm.fused.dropout import FusedDropout
+from scratchlm.fused.optimizers import FusedAdam, FusedSGD
+from scratchlm.fused.recurrent import GRU, LSTM, RNN
+from scratchlm.fused.sequential import FusedRecurrentSequential
+from scratchlm.fused.softmax import FusedSampledSoftmaxOutput, FusedSoftmaxLoss, FusedSoftmaxOutput
+from scratchlm.fused.sparse_linear import FusedSparseLinear
+from scratchlm.nn.layer import Layer
+from scratchlm.nn.layers.attention import Attention
+from scratchlm.nn.layers.dropout import Dropout
+from scratchlm.nn.layers.recurrent import Recurrent
+from scratchlm.nn.layers.sequential import RecurrentSequential
+from scratchlm.nn.layers.sparse_linear import SparseLinear
+from scratchlm.nn.losses.sampled_softmax import SampledSoftmaxOutput
+from scratchlm.nn.losses.softmax_loss import SoftmaxLoss
+from scratchlm.nn.losses.softmax_output import SoftmaxOutput
+from scratchlm.nn.optimizers.adam import Adam
+from scratchlm.nn.optimizers.base import Optimizer
+from scratchlm.nn.optimizers.sgd import SGD
+
+Fusable = TypeVar("Fusable")
+
+TWINS: dict[type, type] = {
+    Adam: FusedAdam,
+    Attention: FusedAttention,
+    Dropout: FusedDropout,
+    RecurrentSequential: FusedRecurrentSequential,
+    SGD: FusedSGD,
+    SampledSoftmaxOutput: FusedSampledSoftmaxOutput,
+    SoftmaxLoss: FusedSoftmaxLoss,
+    SoftmaxOutput: FusedSoftmaxOutput,
+    SparseLinear: FusedSparseLinear,
+}
+_BY_CELL: dict[type, type] = {twin.cell_type: twin for twin in (RNN, GRU, LSTM)}
+_READABLE = {twin: plain for plain, twin in TWINS.items()} | dict.fromkeys(
+    _BY_CELL.values(), Recurrent
+)
+
+
+def fuse(layer: Fusable, fused: bool = True) -> Fusable:
+    """A copy of a layer or an optimiser, over the same parameters, that uses the fast twins.
+
+    The layers inside it are swapped too. Only an exact class has a twin, so a subclass runs as it
+    is written. With `fused` false, each twin is swapped for its readable class instead.
+    """
+    return _swapped(layer, fused, {})  # type: ignore[return-value]
+
+
+def _swapped(part: object, fused: bool, copies: dict[int, object]) -> object:
+    """`copies` makes a layer that is used in two places stay one layer."""
+    if isinstance(part, Layer | Optimizer):
+        if id(part) not in copies:
+            copies[id(part)] = swapped = copy.copy(part)
+            swapped.__class__ = _twin(part) if fused else _READABLE.get(type(part), type(part))
+            vars(swapped).update({k: _swapped(v, fused, copies) for k, v in vars(part).items()})
+        return copies[id(part)]
+    if type(part) is list or type(part) is tuple:
+        return type(part)(_swapped(item, fused, copies) for item in part)
+    if type(part) is dict:
+        return {key: _swapped(item, fused, copies) for key, item in part.items()}
+    return part
+
+
+def _twin(layer: Layer | Optimizer) -> type:
+    if type(layer) is Recurrent:
+        return _BY_CELL.get(type(layer.cell), Recurrent)
+    return TWINS.get(type(layer), type(layer))

@@ -1,0 +1,1 @@
+"""The maximum-entropy language model, and its features."""

@@ -1,0 +1,196 @@
+"""Translating with a sequence-to-sequence model, and measuring how well it does."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from scratchlm._settings import Settings, setting, suggests_keywords
+from scratchlm.errors import InputError, MissingExtraError, ScratchlmWarning, import_extra
+from scratchlm.inference.decoding import Decoding, decode
+from scratchlm.inference.scoring import Evaluation, evaluation_of
+from scratchlm.models.seq2seq.model import Seq2SeqModel
+from scratchlm.text.files import split_lines
+from scratchlm.text.parallel import ParallelCorpus, as_parallel
+
+LONGEST_SENTENCE = 5000
+"""In tokens. Attention's cost grows with the square of the length."""
+
+
+@dataclass(frozen=True)
+class Translating(Settings):
+    """How `translate` chooses tokens. It is greedy, unless asked to search or to sample."""
+
+    beam: int | None = setting(None, "search with this many hypotheses", at_least=1)
+    length_penalty: float = setting(
+        1.0, "a beam ranks by log p / length to this power", at_least=0, at_most=10
+    )
+    temperature: float | None = setting(None, "sample, dividing the logits by this", at_least=0)
+    top_k: int | None = setting(None, "sample among the k likeliest tokens", at_least=1)
+    top_p: float | None = setting(
+        None, "sample among the fewest tokens that hold this probability", above=0, at_most=1
+    )
+    max_tokens: int | None = setting(
+        None, "the longest translation (default: twice the source, and 50)", at_least=1
+    )
+    unk: bool = setting(True, "allow <unk> in the output")
+    seed: int | None = setting(None, "makes a sample repeatable", at_least=0)
+
+    def decoding(self) -> Decoding:
+        """The same choices, for one call of `decode`."""
+        temperature = self.temperature
+        if temperature is None:
+            temperature = 1.0 if self.top_k or self.top_p else 0.0
+        return Decoding(
+            temperature=temperature,
+            top_k=self.top_k,
+            top_p=self.top_p,
+            beam=self.beam,
+            unk=self.unk,
+        )
+
+
+@dataclass(frozen=True)
+class TranslationEvaluation(Evaluation):
+    """The targets' perplexity given their sources, and the BLEU of the model's translations."""
+
+    bleu: float | None
+    pairs: int
+    dropped_pairs: int
+
+
+@suggests_keywords
+def translate(
+    model: Seq2SeqModel,
+    text: str | Iterable[str],
+    *,
+    beam: int | None = None,
+    length_penalty: float = 1.0,
+    temperature: float | None = None,
+    top_k: int | None = None,
+    top_p: float | None = None,
+    max_tokens: int | None = None,
+    unk: bool = True,
+    seed: int | None = None,
+) -> Any:
+    """A string for a string, or a list for lines: one line out for each line in.
+
+    `Translating` explains the keywords. Each line is decoded on its own, so its
+    translation does not depend on the others.
+    """
+    settings = Translating.pick(locals())
+    lines = split_lines(text) if isinstance(text, str) else text
+    translations = list(translate_lines(model, lines, settings))
+    return "\n".join(translations) if isinstance(text, str) else translations
+
+
+def translate_lines(model: object, lines: Iterable[str], settings: Translating) -> Iterator[str]:
+    """Yield each line's translation as soon as it is ready."""
+    translator = _required(model)
+    for ids in _translate(translator, lines, settings):
+        yield " ".join(
+            split_lines(translator.vocabulary.decode(ids))
+        )  # A subword may be a newline.
+
+
+@suggests_keywords
+def evaluate_translation(
+    model: Seq2SeqModel,
+    pairs: ParallelCorpus | Iterable[Sequence[str]],
+    *,
+    beam: int | None = None,
+    length_penalty: float = 1.0,
+    temperature: float | None = None,
+    top_k: int | None = None,
+    top_p: float | None = None,
+    max_tokens: int | None = None,
+    unk: bool = True,
+    seed: int | None = None,
+) -> TranslationEvaluation:
+    """Evaluate on a `ParallelCorpus`, or on (source, target) strings. Keywords go to `translate`.
+
+    BLEU is sacrebleu's, on the model's own tokens, against references with no `<unk>`.
+    For a model of characters or subwords, sacrebleu cuts the words.
+    """
+    settings = Translating.pick(locals())
+    corpus = as_parallel(pairs, _required(model).source_vocabulary, model.vocabulary)
+    for pair, length in zip(corpus.pairs, corpus.lengths(), strict=True):
+        _refuse_too_long(length - 1, pair.line)
+    evaluation, bleu = evaluation_of(model.score(corpus), corpus.target), None
+    try:
+        sacrebleu = import_extra("sacrebleu", "mt")
+    except MissingExtraError as error:
+        warnings.warn(f"no BLEU, since {error}", ScratchlmWarning, stacklevel=2)
+    else:
+        vocabulary, tokenizer = model.vocabulary, model.vocabulary.tokenizer
+        outputs = _translate(model, [pair.source for pair in corpus.pairs], settings)
+        references = [tokenizer.tokenize(pair.target) for pair in corpus.pairs]
+        if tokenizer.tokens_are_words:
+            hypotheses = [" ".join(vocabulary.tokens(ids)) for ids in outputs]
+            texts, words = [" ".join(tokens) for tokens in references], "none"
+        else:
+            hypotheses = [vocabulary.decode(ids) for ids in outputs]
+            texts, words = [tokenizer.join(tokens) for tokens in references], "13a"
+        bleu = sacrebleu.corpus_bleu(hypotheses, [texts], tokenize=words, force=True).score
+    return TranslationEvaluation(
+        **asdict(evaluation), bleu=bleu, pairs=len(corpus), dropped_pairs=corpus.dropped
+    )
+
+
+def _translate(
+    model: Seq2SeqModel, lines: Iterable[str], settings: Translating
+) -> Iterator[list[int]]:
+    decoding = settings.decoding()
+    long, unfinished, end = [], [], model.vocabulary.end_id
+    for number, line in enumerate(lines, 1):
+        line = " ".join(split_lines(line))
+        length = len(model.source_vocabulary.encode(line)) if line.strip() else 0
+        _refuse_too_long(length, number)
+        if not length:
+            yield []
+            continue
+        if length > model.settings.max_length:
+            long.append(number)
+        decoder = model.given(line)
+        limited = replace(decoding, max_tokens=settings.max_tokens or 2 * length + 50)
+        # Seeded by the line's own text, so that a sample does not depend on its neighbours either.
+        seed = None if settings.seed is None else [settings.seed, *map(ord, line)]
+        ids = decode(
+            decoder,
+            decoder.start(),
+            limited,
+            one_sentence=True,
+            length_penalty=settings.length_penalty,
+            rng=np.random.default_rng(seed),
+        )
+        if ids[-1] != end:
+            unfinished.append(number)
+        yield [token for token in ids if token != end]
+    _warn(long, f"longer than any that it was trained on ({model.settings.max_length} tokens)")
+    _warn(unfinished, "whose translation was stopped at --max-tokens")
+
+
+def _required(model: object) -> Seq2SeqModel:
+    if not isinstance(model, Seq2SeqModel):
+        raise InputError(
+            f"this {type(model).__name__} does not translate: make one with scratchlm train seq2seq"
+        )
+    return model
+
+
+def _refuse_too_long(tokens: int, line: int) -> None:
+    if tokens > LONGEST_SENTENCE:
+        raise InputError(
+            f"line {line} has {tokens:,} tokens, and the limit is {LONGEST_SENTENCE:,}: "
+            "put one sentence on each line"
+        )
+
+
+def _warn(lines: list[int], what: str) -> None:
+    if lines:
+        message = (
+            f"{len(lines)} sentence{'s' * (len(lines) > 1)} {what}; the first is line {lines[0]}"
+        )
+        warnings.warn(message, ScratchlmWarning, stacklevel=3)

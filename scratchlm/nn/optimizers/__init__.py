@@ -1,0 +1,1 @@
+"""Turning gradients into a step, in plain NumPy."""

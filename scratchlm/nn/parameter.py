@@ -1,0 +1,47 @@
+"""The arrays that layers learn."""
+
+import numpy as np
+
+from scratchlm._arrays import Floats, Rng
+
+
+class Parameter:
+    """An array that training changes. Tied weights are one Parameter in two layers.
+
+    Weight decay leaves it alone if `decay` is false. If `frozen` is set, all training does.
+    """
+
+    def __init__(self, value: Floats, *, decay: bool = True) -> None:
+        self.value, self.decay, self.frozen = value, decay, False
+
+    @classmethod
+    def uniform(cls, shape: tuple[int, ...], bound: float, rng: Rng = None) -> "Parameter":
+        """Float32 values drawn evenly from [−bound, bound]."""
+        value = np.zeros(shape, np.float32)
+        if not isinstance(rng, ShapesOnly):
+            np.random.default_rng(rng).random(dtype=np.float32, out=value)
+            value -= 0.5
+            value *= 2 * bound
+        return cls(value)
+
+    @classmethod
+    def normal(cls, shape: tuple[int, ...], scale: float, rng: Rng = None) -> "Parameter":
+        """Float32 values from a normal distribution, with mean 0 and this standard deviation."""
+        value = np.zeros(shape, np.float32)
+        if not isinstance(rng, ShapesOnly):
+            np.random.default_rng(rng).standard_normal(dtype=np.float32, out=value)
+            value *= scale
+        return cls(value)
+
+    def __repr__(self) -> str:
+        return f"<Parameter {self.value.dtype} {self.value.shape}{', frozen' * self.frozen}>"
+
+
+class ShapesOnly(np.random.Generator):
+    """The generator for a layer whose weights will only be counted, or replaced from a file.
+
+    Its parameters stay zeros, which take no time to make and no memory until they are written.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(np.random.PCG64(0))

@@ -1,0 +1,207 @@
+"""The training loop: steps, validation, early stopping and checkpoints."""
+
+import math
+import time
+import warnings
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from scratchlm._threads import blas_threads
+from scratchlm.errors import DivergedError, OutputError, ScratchlmWarning, with_flags
+from scratchlm.text.batches import Batch
+from scratchlm.training.checkpoint import Run
+from scratchlm.training.interrupts import uninterrupted
+from scratchlm.training.plan import Plan
+from scratchlm.training.progress import Progress
+from scratchlm.training.schedules import SCHEDULES
+
+_CHECKPOINT_SECONDS = 30.0
+_CHECKPOINT_SECONDS_AFTER_VALIDATION = 1.0
+_HIGHEST_LOSS = 700.0
+"""Past this, a perplexity is too large for a float."""
+
+
+class Step(NamedTuple):
+    """What a callback is told. Steps and epochs count from 1."""
+
+    step: int
+    epoch: int
+    loss: float
+    lr: float
+    gradient_norm: float
+    tokens: int
+    seconds: float
+
+
+class Loop:
+    """Takes a run from where it is to the end of its plan."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        run: Run,
+        checkpoint: Path | None,
+        shown: Progress,
+        callback: Callable[[Step], object] | None,
+    ) -> None:
+        self.plan, self.run, self.checkpoint = plan, run, checkpoint
+        self.shown, self.callback = shown, callback
+        self.saved_at = run.at.seconds if run.at.step else None
+        self.clock: float | None = None
+        self.can_save = True
+        self.epoch = lru_cache(1)(plan.epoch)
+
+    def finish(self) -> None:
+        """Train until the plan is done, or validation has stopped improving."""
+        at, patience = self.run.at, self.plan.settings.patience or math.inf
+        if not at.step and self.plan.model.is_initialized:
+            self._validate_starting_weights()
+        try:
+            while at.epoch_tokens or (self.plan.done(at) < 1 and at.setbacks_in_a_row < patience):
+                while self.plan.done(at) < 1 and not self._is_time_to_validate():
+                    self._train_one_step()
+                self._validate()
+                self._save_after(_CHECKPOINT_SECONDS_AFTER_VALIDATION)
+        except KeyboardInterrupt:
+            if self.checkpoint and at.step:
+                self._save_after(0)
+                if self.can_save:
+                    self.shown.note(f"Saved {self.checkpoint}. To go on, repeat with --resume.")
+            raise
+        if self.plan.done(at) < 1:
+            self.shown.note(f"Stopping early: no improvement in {patience} validations.")
+        if at.best_loss is not None and at.best_loss == self.plan.model.training.get(
+            "initial_valid_loss"
+        ):
+            self.shown.note("Training did not improve on the starting weights, so they are kept.")
+
+    def _is_time_to_validate(self) -> bool:
+        at, every = self.run.at, self.plan.settings.eval_every
+        is_due = at.step % every == 0 if every else at.batch >= self.epoch(at.epoch).steps
+        return is_due and at.epoch_tokens > 0
+
+    def _train_one_step(self) -> None:
+        at, settings = self.run.at, self.plan.settings
+        with uninterrupted():
+            if at.batch >= self.epoch(at.epoch).steps:
+                at.epoch, at.batch = at.epoch + 1, 0
+            if not at.batch:
+                self.run.stepper.reset(settings.batch_size)
+            epoch = self.epoch(at.epoch)
+            numbers = range(at.batch, min(at.batch + settings.accumulate, epoch.steps))
+            step = self._step([epoch.batch(i) for i in numbers])
+        if self.callback:
+            self.callback(step)
+        self._save_after(_CHECKPOINT_SECONDS)
+
+    def _step(self, batches: list[Batch]) -> Step:
+        at, stepper, plan = self.run.at, self.run.stepper, self.plan
+        lr = stepper.optimizer.lr = self._lr()
+        seed, candidates = plan.dropout_seed(at.step), plan.candidates(at.step)
+        loss, norm = stepper.step(batches, seed, candidates, plan.penalty())
+        if not (loss < _HIGHEST_LOSS and math.isfinite(norm)):
+            raise self._diverged(f"the loss is {loss:.3g} and the gradient's norm {norm:.3g}")
+        tokens = sum(batch.tokens for batch in batches)
+        at.step += 1
+        at.batch += len(batches)
+        at.epoch_nats += loss * tokens
+        at.epoch_tokens += tokens
+        self.run.losses.append(loss)
+        self.shown.step(at.epoch + 1, loss, tokens, plan.done(at))
+        self._tick()
+        return Step(at.step, at.epoch + 1, loss, lr, norm, tokens, at.seconds)
+
+    def _lr(self) -> float:
+        settings, at = self.plan.settings, self.run.at
+        assert settings.lr and settings.schedule
+        return settings.lr * SCHEDULES[settings.schedule](self.plan.done(at), at.setbacks)
+
+    def _validation_loss(self) -> float | None:
+        plan = self.plan
+        if plan.valid is None:
+            return None
+        with blas_threads(plan.threads), np.errstate(all="ignore"):
+            return plan.ranks.first(lambda: plan.model.mean_loss(plan.valid))
+
+    def _validate_starting_weights(self) -> None:
+        """When fine-tuning, they are the first candidate for the best."""
+        self.shown.note(
+            f"The model's vocabulary lacks {self.plan.unknown_share():.1%} of the text's tokens."
+        )
+        loss = self._validation_loss()
+        if loss is not None and loss < _HIGHEST_LOSS:
+            self.run.keep_as_best()
+            self.run.at.best_loss = self.plan.model.training["initial_valid_loss"] = loss
+            self.shown.note(
+                f"Before training: validation loss {loss:.3f} (perplexity {math.exp(loss):.2f})"
+            )
+
+    def _validate(self) -> None:
+        at, model, loss = self.run.at, self.plan.model, self._validation_loss()
+        if loss is not None and not loss < _HIGHEST_LOSS:
+            raise self._diverged(f"the validation loss is {loss:.3g}")
+        if not all(np.isfinite(found.value).all() for found in model.parameters().values()):
+            raise self._diverged("a weight is not finite")
+        row = {
+            "epoch": at.earlier_epochs + at.epoch + 1,
+            "step": len(self.run.losses),
+            "train_loss": at.epoch_nats / at.epoch_tokens,
+            "valid_loss": loss,
+            "valid_perplexity": None if loss is None else math.exp(loss),
+        }
+        is_best = loss is None or at.best_loss is None or loss < at.best_loss
+        with uninterrupted():
+            model.history.append(row)
+            if is_best:
+                self.run.keep_as_best()
+                at.best_loss = at.epoch_nats / at.epoch_tokens if loss is None else loss
+            at.setbacks += not is_best
+            at.setbacks_in_a_row = 0 if is_best else at.setbacks_in_a_row + 1
+            at.epoch_nats, at.epoch_tokens = 0.0, 0
+        self.shown.validation(row, is_best, bool(self.plan.settings.eval_every))
+        self._tick()
+
+    def _tick(self) -> None:
+        """The clock starts after the first step, which may have had to compile.
+
+        All ranks go by rank 0's, so that they agree on the rate and on when to stop.
+        """
+        now = self.plan.ranks.first(time.perf_counter)
+        if self.clock is not None:
+            self.run.at.seconds += now - self.clock
+        self.clock = now
+
+    def _save_after(self, seconds: float) -> None:
+        if self.checkpoint and self.run.at.seconds - (self.saved_at or 0) >= seconds:
+            self.saved_at = self.run.at.seconds
+            try:
+                with uninterrupted():
+                    self.run.save(self.checkpoint)
+                self.can_save = True
+            except OutputError as error:
+                if self.can_save:
+                    message = f"training goes on without a new checkpoint: {with_flags(error)}"
+                    warnings.warn(message, ScratchlmWarning, stacklevel=1)
+                self.can_save = False
+
+    def _diverged(self, symptom: str) -> DivergedError:
+        """Leave the model at its best epoch, in a file too if there is an output."""
+        kept = "no epoch had ended well"
+        if self.run.best:
+            self.plan.model.restore(self.run.best_record())
+            kept = "the model is back at its best epoch"
+            if self.checkpoint:
+                path = self.checkpoint.with_suffix("")
+                path = path.with_suffix(".last-good.npz") if path.exists() else path
+                self.plan.model.save(path)
+                kept = f"the last good model is in {path}"
+        elif self.checkpoint and self.checkpoint.exists():
+            kept = f"the last good model is in {self.checkpoint}"
+        return DivergedError(
+            f"training diverged (NaN or overflow) at step {self.run.at.step + 1}, where {symptom}: "
+            f"lower --lr, or clip harder with --clip 0.25; {kept}"
+        )
