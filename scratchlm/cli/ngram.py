@@ -5,15 +5,20 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 
 from scratchlm._settings import Settings, flag, setting
-from scratchlm.cli.options import add_training_text, read_training_text, read_valid_text
+from scratchlm.cli.options import (
+    add_training_text,
+    read_tokenizer,
+    read_training_text,
+    read_valid_text,
+)
 from scratchlm.cli.parser import Parser, given
+from scratchlm.cli.paths import OutputPath
 from scratchlm.cli.printing import print_result
 from scratchlm.inference.scoring import evaluate
 from scratchlm.ngram.settings import NgramSettings, require_room
 from scratchlm.storage import check_model_name
 from scratchlm.text.advice import warn_of_unknown_words
 from scratchlm.text.compression import format_suffix
-from scratchlm.text.tokenizers import Tokenizer
 
 _LISTS = {"lambdas": (float, "X"), "cutoffs": (int, "N")}
 _BYTES_PER_TOKEN = 8
@@ -27,7 +32,7 @@ class _Shared(Settings):
 
 
 def add_train(parser: Parser) -> None:
-    add_training_text(parser)
+    add_training_text(parser, OutputPath)
     parser.add_settings(NgramSettings(), "model", leave_out=_LISTS)
     group = parser.add_argument_group("one value for each order; the last is repeated")
     for declared in fields(NgramSettings):
@@ -49,7 +54,7 @@ def _train(args: Namespace) -> None:
     if is_arpa:
         from scratchlm.ngram.arpa import writing
 
-        writing.check_settings(chosen.smoothing, Tokenizer(args.kind or Tokenizer.kind))
+        writing.check_settings(chosen.smoothing, read_tokenizer(args))
     else:
         check_model_name(args.output)
     size = sum(path.stat().st_size for path in map(Path, args.text) if path.is_file())

@@ -187,7 +187,7 @@ class NgramModel(LanguageModel, Savable):
 
     @classmethod
     def from_record(
-        cls, record: Record, *, classes: Mapping[str, object] | None = None, **user_code: object
+        cls, record: Record, *, classes: Mapping[str, object] | None = None
     ) -> "NgramModel":
         """The inverse of `to_record`. `classes` holds a user's tokenizer class by name."""
         vocabulary = Vocabulary.from_json(record.header["vocabulary"], classes)

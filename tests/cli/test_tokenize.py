@@ -37,3 +37,18 @@ def test_an_unknown_word_is_shown_as_the_model_sees_it(tokenize, saved):
 
 def test_a_file_with_no_tokenizer_is_refused(cli, saved):
     assert "has no tokenizer" in cli("tokenize", saved / "index.npz").error()
+
+
+def test_a_tokenizer_from_a_plugin_is_trained_with_saved_and_loaded(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.txt").write_text("new york,rome\n")
+    (tmp_path / "mine.py").write_text(
+        "from scratchlm import Tokenizer\n"
+        "class Commas(Tokenizer):\n"
+        "    def tokenize(self, sentence):\n"
+        "        return sentence.split(',')\n"
+    )
+    plugin = ["--plugin", "mine.py"]
+    assert cli("train", "ngram", "a.txt", "--tokenizer", "Commas", *plugin, "-o", "m").status == 0
+    assert cli("tokenize", "m", "a.txt", *plugin).json()["tokens"] == ["new york", "rome"]
+    assert "class Commas" in cli("tokenize", "m", "a.txt").error()
