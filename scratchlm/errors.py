@@ -103,8 +103,8 @@ def install_command(*packages: str) -> str:
     python = sys.executable or "python"
     if sys.platform != "win32":
         python = shlex.quote(python)
-    elif " " in python:
-        python = f'"{python}"'
+    else:  # PowerShell would not run a line that starts with a quote, so each part has its own.
+        python = "\\".join(f'"{part}"' if " " in part else part for part in python.split("\\"))
     return f"{python} -m pip install {' '.join(packages)}"
 
 

@@ -1,7 +1,6 @@
 """Error messages: their quotes, and their hints for a missing extra."""
 
 import configparser
-import shlex
 import sys
 from pathlib import Path
 
@@ -23,11 +22,17 @@ def test_a_hint_installs_the_packages_of_the_extra_with_this_interpreter():
         assert str(caught.value).endswith(f" -m pip install {' '.join(extras[extra])}")
 
 
-@pytest.mark.parametrize("platform", ["linux", "win32"])
-def test_an_interpreter_with_a_space_in_its_path_is_quoted(monkeypatch, platform):
+@pytest.mark.parametrize(
+    ("platform", "path", "typed"),
+    [
+        ("linux", "/My Files/python", "'/My Files/python'"),
+        ("win32", r"C:\My Files\python.exe", r'C:\"My Files"\python.exe'),
+    ],
+)
+def test_an_interpreter_with_a_space_in_its_path_is_quoted(monkeypatch, platform, path, typed):
     monkeypatch.setattr(sys, "platform", platform)
-    monkeypatch.setattr(sys, "executable", "/My Files/python")
-    assert shlex.split(install_command("a")) == ["/My Files/python", "-m", "pip", "install", "a"]
+    monkeypatch.setattr(sys, "executable", path)
+    assert install_command("a", "b") == f"{typed} -m pip install a b"
 
 
 def test_a_quote_is_one_short_line():
