@@ -1,12 +1,106 @@
-"""Attention with its softmax in a kernel. The mathematics is in `attention.py`."""
+"""`Attention`, with its softmax in a kernel, and in blocks where it is causal."""
+
+from typing import NamedTuple
+
+import numpy as np
 
 from scratchlm._arrays import Floats, Mask, rows
+from scratchlm.fused.kernels.attention import causal_softmax
 from scratchlm.fused.kernels.softmax import masked_softmax, softmax_backward
-from scratchlm.nn.layers.attention import Attention
+from scratchlm.nn.gradients import Gradients
+from scratchlm.nn.layers.attention import Attention, AttentionCache, group_size
+
+BLOCK = 64
+"""How many queries attend at a time."""
+
+MOST_KEYS_KEPT = 256
+"""A block that sees more keys than this computes its weights again in the backward pass."""
+
+
+class Block(NamedTuple):
+    """Some neighbouring queries, and how many keys the last of them sees."""
+
+    queries: slice
+    keys: int
+
+
+class BlocksCache(NamedTuple):
+    """`kept` has the attention weights of the first few blocks."""
+
+    queries: Floats
+    keys: Floats
+    values: Floats
+    scale: float
+    kept: list[Floats]
+
+    @property
+    def weights(self) -> Floats:
+        """All the weights, as `AttentionCache` has them, for someone who wants to look."""
+        whole = Block(slice(0, self.queries.shape[-2]), self.keys.shape[-2])
+        return _unstacked(self.weights_of(whole), self.queries)
+
+    def blocks(self) -> list[Block]:
+        n_queries, earlier = self.queries.shape[-2], self.keys.shape[-2] - self.queries.shape[-2]
+        ends = [(start, min(start + BLOCK, n_queries)) for start in range(0, n_queries, BLOCK)]
+        return [Block(slice(start, end), earlier + end) for start, end in ends]
+
+    def stacked(self, x: Floats, block: Block) -> Floats:
+        """A block's rows of x, with the heads that share their keys one above another."""
+        return x[..., block.queries, :].reshape(*self.keys.shape[:-2], -1, x.shape[-1])
+
+    def weights_of(self, block: Block) -> Floats:
+        """softmax(s Q Kᵀ), for a block's stacked queries and the keys that they see."""
+        keys = self.keys[..., : block.keys, :]
+        scores = np.matmul(self.stacked(self.queries, block), keys.swapaxes(-1, -2), order="C")
+        causal_softmax(rows(scores), block.queries.stop - block.queries.start, self.scale)
+        return scores
 
 
 class FusedAttention(Attention):
-    """The same function as `Attention`."""
+    """The same function as `Attention`.
+
+    Causal attention without a mask takes its queries a block at a time. A block skips the keys
+    after its end, which saves up to half of the work. And the T × T weights are never all in
+    memory, so the memory that it needs is linear in T.
+    """
+
+    def forward(  # type: ignore[override]  # Its cache is its own.
+        self, queries: Floats, keys: Floats, values: Floats, mask: Mask | None = None
+    ) -> tuple[Floats, AttentionCache | BlocksCache]:
+        is_self_attention = len(queries) == len(keys) and queries.shape[-2] <= keys.shape[-2]
+        if not (self.causal and mask is None and is_self_attention):
+            return super().forward(queries, keys, values, mask)
+        group_size(queries, keys, values)
+        cache = BlocksCache(queries, keys, values, self._scale(queries), [])
+        shape = (*queries.shape[:-1], values.shape[-1])
+        context = np.empty_like(queries, np.result_type(queries, keys, values), shape=shape)
+        for block in cache.blocks():
+            weights = cache.weights_of(block)
+            attended = weights @ values[..., : block.keys, :]
+            context[..., block.queries, :] = _unstacked(attended, queries)
+            if block.keys <= MOST_KEYS_KEPT:
+                cache.kept.append(weights)
+        return context, cache
+
+    def backward(
+        self, d_context: Floats, cache: AttentionCache | BlocksCache, grads: Gradients
+    ) -> tuple[Floats, Floats, Floats]:
+        if isinstance(cache, AttentionCache):
+            return super().backward(d_context, cache, grads)
+        queries, keys, values, scale, kept = cache
+        d_queries, d_keys, d_values = (
+            np.zeros(x.shape, d_context.dtype) for x in (queries, keys, values)
+        )
+        for n, block in enumerate(cache.blocks()):
+            seen = (..., slice(block.keys), slice(None))
+            weights = kept[n] if n < len(kept) else cache.weights_of(block)
+            d_attended = cache.stacked(d_context, block)
+            d_values[seen] += weights.swapaxes(-1, -2) @ d_attended
+            d_weights = (scale * d_attended) @ values[seen].swapaxes(-1, -2)
+            d_scores = self._softmax_backward(d_weights, weights)
+            d_queries[..., block.queries, :] = _unstacked(d_scores @ keys[seen], queries)
+            d_keys[seen] += d_scores.swapaxes(-1, -2) @ cache.stacked(queries, block)
+        return d_queries, d_keys, d_values
 
     def _softmax(self, scores: Floats, visible: Mask) -> Floats:
         weights = rows(scores)
@@ -17,3 +111,8 @@ class FusedAttention(Attention):
         d_scores = d_weights.reshape(rows(weights).shape)
         softmax_backward(d_scores, rows(weights))
         return d_scores.reshape(weights.shape)
+
+
+def _unstacked(x: Floats, queries: Floats) -> Floats:
+    """The inverse of `BlocksCache.stacked`: each query head has its own place again."""
+    return x.reshape(*queries.shape[:-2], -1, x.shape[-1])

@@ -25,8 +25,12 @@ class Attention(Layer):
     If `causal`, the queries are the last T_q positions, and none sees a later key.
 
     Shapes: Q (B, T_q, D), K (B, T_k, D), V (B, T_k, D_v) -> context (B, T_q, D_v).
-    Gradients: dV = Aᵀ d_context, dA = d_context Vᵀ, dS = A (dA − Σ A dA),
+    Gradients: dV = Aᵀ d_context, dA = d_context Vᵀ, dS = A ⊙ (dA − Σₖ Aₖ dAₖ) over the keys k,
     dQ = s dS K, dK = s dSᵀ Q.
+
+    Each array may have an axis of heads after B, and every head then attends by itself. K and V
+    may have fewer heads than Q. Each of theirs then serves a group of neighbouring query heads,
+    and its gradient is the sum over that group.
     """
 
     def __init__(self, *, scaled: bool = True, causal: bool = False) -> None:
@@ -36,18 +40,22 @@ class Attention(Layer):
     def forward(
         self, queries: Floats, keys: Floats, values: Floats, mask: Mask | None = None
     ) -> tuple[Floats, AttentionCache]:
-        scores = queries @ keys.swapaxes(1, 2) * self._scale(queries)
+        group = group_size(queries, keys, values)
+        scores = queries @ _repeat(keys, group).swapaxes(-1, -2) * self._scale(queries)
         weights = self._softmax(scores, self._visible(scores.shape, mask))
-        return weights @ values, AttentionCache(queries, keys, values, weights)
+        return weights @ _repeat(values, group), AttentionCache(queries, keys, values, weights)
 
     def backward(
         self, d_context: Floats, cache: AttentionCache, grads: Gradients
     ) -> tuple[Floats, Floats, Floats]:
         queries, keys, values, weights = cache
-        d_values = weights.swapaxes(1, 2) @ d_context
-        d_weights = d_context @ values.swapaxes(1, 2)
+        group = group_size(queries, keys, values)
+        d_values = weights.swapaxes(-1, -2) @ d_context
+        d_weights = d_context @ _repeat(values, group).swapaxes(-1, -2)
         d_scores = self._softmax_backward(d_weights, weights) * self._scale(queries)
-        return d_scores @ keys, d_scores.swapaxes(1, 2) @ queries, d_values
+        d_queries = d_scores @ _repeat(keys, group)
+        d_keys = d_scores.swapaxes(-1, -2) @ queries
+        return d_queries, _repeat_backward(d_keys, group), _repeat_backward(d_values, group)
 
     def _softmax(self, scores: Floats, visible: Mask) -> Floats:
         highest = scores.max(axis=-1, keepdims=True, where=visible, initial=-np.inf)
@@ -62,12 +70,36 @@ class Attention(Layer):
         return queries.shape[-1] ** -0.5 if self.scaled else 1.0
 
     def _visible(self, shape: tuple[int, ...], mask: Mask | None) -> Mask:
-        batch, n_queries, n_keys = shape
+        batch, *heads, n_queries, n_keys = shape
         visible = np.ones(shape, bool)
         if mask is not None:
-            if np.shape(mask) not in (shape, (batch, n_keys)):
-                raise InputError(f"the mask must have shape {(batch, n_keys)} or {shape}")
-            visible &= np.asarray(mask, bool).reshape(batch, -1, n_keys)
+            padding, pattern = (batch, n_keys), (batch, n_queries, n_keys)
+            if np.shape(mask) not in (padding, pattern):
+                raise InputError(f"the mask must have shape {padding} or {pattern}")
+            visible &= np.asarray(mask, bool).reshape(batch, *[1] * len(heads), -1, n_keys)
         if self.causal:
             visible &= np.tri(n_queries, n_keys, n_keys - n_queries, dtype=bool)
         return visible
+
+
+def group_size(queries: Floats, keys: Floats, values: Floats) -> int:
+    """How many query heads share each head of keys and values."""
+    group = queries.shape[1] // keys.shape[1] if queries.ndim == keys.ndim == 4 else 1
+    if (
+        queries.ndim not in (3, 4)
+        or keys.shape[:-1] != values.shape[:-1]
+        or queries.shape[1:-2] != tuple(group * heads for heads in keys.shape[1:-2])
+    ):
+        raise InputError(
+            f"queries of shape {queries.shape} cannot attend to keys of shape {keys.shape} "
+            f"and values of shape {values.shape}"
+        )
+    return group
+
+
+def _repeat(x: Floats, group: int) -> Floats:
+    return x if group == 1 else x.repeat(group, axis=1)
+
+
+def _repeat_backward(dy: Floats, group: int) -> Floats:
+    return dy if group == 1 else dy.reshape(len(dy), -1, group, *dy.shape[2:]).sum(axis=2)

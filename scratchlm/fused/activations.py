@@ -1,0 +1,42 @@
+"""`GELU` and `SwiGLU`, each in one pass over memory."""
+
+import numpy as np
+
+from scratchlm._arrays import Floats, rows
+from scratchlm.fused.kernels import activations as kernels
+from scratchlm.nn.gradients import Gradients
+from scratchlm.nn.layers.gelu import GELU
+from scratchlm.nn.layers.swiglu import SwiGLU
+
+
+class FusedGELU(GELU):
+    """The same function as `GELU`."""
+
+    def forward(self, x: Floats) -> tuple[Floats, Floats]:
+        y = np.empty(x.shape, x.dtype)
+        kernels.gelu(x.ravel(), y.ravel())
+        return y, x
+
+    def backward(self, dy: Floats, x: Floats, grads: Gradients) -> Floats:
+        dx = np.empty(x.shape, x.dtype)
+        kernels.gelu_backward(dy.reshape(x.size), x.ravel(), dx.ravel())
+        return dx
+
+
+class FusedSwiGLU(SwiGLU):
+    """The same function as `SwiGLU`."""
+
+    def forward(self, x: Floats) -> tuple[Floats, Floats]:
+        y = np.empty((*x.shape[:-1], x.shape[-1] // 2), x.dtype)
+        kernels.swiglu(_halves(x), rows(y))
+        return y, x
+
+    def backward(self, dy: Floats, x: Floats, grads: Gradients) -> Floats:
+        halves, dx = _halves(x), np.empty(x.shape, x.dtype)
+        kernels.swiglu_backward(dy.reshape(halves[:, 0].shape), halves, _halves(dx))
+        return dx
+
+
+def _halves(x: Floats) -> Floats:
+    """(..., 2F) -> (N, 2, F)."""
+    return x.reshape(len(rows(x)), 2, x.shape[-1] // 2)

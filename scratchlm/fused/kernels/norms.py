@@ -1,0 +1,63 @@
+"""Normalisation, a row at a time. The equations are in `nn/layers/layer_norm.py`.
+
+`RMSNorm` is the case in which `centered` is false and the bias is zero.
+"""
+
+import math
+
+from scratchlm._arrays import Floats
+from scratchlm._jit import kernel
+
+
+@kernel
+def normalize(
+    x: Floats,
+    gain: Floats,
+    bias: Floats,
+    epsilon: float,
+    centered: bool,
+    y: Floats,
+    moments: Floats,
+) -> None:
+    """Write y (N, D), and each row's μ and 1 / σ to moments (N, 2)."""
+    number, size = x.dtype.type, x.shape[1]
+    for n in range(len(x)):
+        total, squares = number(0), number(0)
+        if centered:
+            for j in range(size):
+                total += x[n, j]
+        mean = number(total / size)
+        for j in range(size):
+            squares += (x[n, j] - mean) * (x[n, j] - mean)
+        scale = number(1 / math.sqrt(squares / size + epsilon))
+        moments[n, 0], moments[n, 1] = mean, scale
+        for j in range(size):
+            y[n, j] = (x[n, j] - mean) * scale * gain[j] + bias[j]
+
+
+@kernel
+def normalize_backward(
+    dy: Floats,
+    x: Floats,
+    moments: Floats,
+    gain: Floats,
+    centered: bool,
+    dx: Floats,
+    d_gain: Floats,
+    d_bias: Floats,
+) -> None:
+    """Write dx (N, D), and add to d_gain and d_bias (D,)."""
+    number, size = x.dtype.type, x.shape[1]
+    for n in range(len(x)):
+        mean, scale = moments[n, 0], moments[n, 1]
+        total, product = number(0), number(0)
+        for j in range(size):
+            weighted = dy[n, j] * (x[n, j] - mean) * scale
+            total += dy[n, j] * gain[j]
+            product += weighted * gain[j]
+            d_gain[j] += weighted
+            d_bias[j] += dy[n, j]
+        through_mean, slope = number(total / size if centered else 0), number(product / size)
+        for j in range(size):
+            through_deviation = (x[n, j] - mean) * scale * slope
+            dx[n, j] = (dy[n, j] * gain[j] - through_mean - through_deviation) * scale

@@ -1,0 +1,108 @@
+"""Multi-head causal self-attention (Vaswani et al., 2017): each position reads those before it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from scratchlm._arrays import Floats
+from scratchlm.errors import SettingsError
+from scratchlm.nn.gradients import Gradients
+from scratchlm.nn.layer import Layer
+from scratchlm.nn.layers.attention import Attention, AttentionCache
+from scratchlm.nn.layers.linear import Linear
+from scratchlm.nn.layers.rotary_positions import RotaryPositions
+
+
+class SelfAttentionCache(NamedTuple):
+    qkv: Floats
+    rotation: tuple[Floats, Floats] | None
+    attention: AttentionCache
+    output: Floats
+
+
+class SelfAttention(Layer):
+    """H heads attend side by side, each with its own queries, and a linear layer mixes them.
+
+        Q₁ … Q_H, K₁ … K_G, V₁ … V_G = x W_qkvᵀ + b_qkv, cut into heads
+        headₕ = softmax(Qₕ Kᵀ / √d) V, over the positions up to the query's own
+        y = [head₁; …; head_H] W_outputᵀ + b_output
+
+    G is `kv_heads`. Usually G = H, and each head has its own K and V. With a smaller G, groups of
+    H / G heads share them (grouped-query attention). `rotary` turns each Q and K before they meet.
+
+    Shapes: x (B, T, D) -> y (B, T, D); W_qkv ((H + 2G) d, D); W_output (D, H d). The size d of a
+    head is D / H, unless it is given.
+    Gradients: those of the parts, from the last to the first.
+
+    When generating, `past` (2, B, G, earlier + T, d) is this layer's part of a `KeyValueCache`.
+    It holds the keys and values of the earlier positions, and those of x are written after them.
+    There is no backward pass through it.
+    """
+
+    def __init__(
+        self,
+        size: int,
+        heads: int,
+        rng: np.random.Generator | None = None,
+        *,
+        kv_heads: int | None = None,
+        head_size: int | None = None,
+        bias: bool = True,
+        rotary: RotaryPositions | None = None,
+    ) -> None:
+        self.heads, self.kv_heads = heads, kv_heads or heads
+        self.head_size = checked_head_size(size, heads, self.kv_heads, head_size, bool(rotary))
+        self.qkv = Linear(size, (heads + 2 * self.kv_heads) * self.head_size, rng, bias=bias)
+        self.rotary = rotary
+        self.attention = Attention(causal=True)
+        self.output = Linear(heads * self.head_size, size, rng, bias=bias)
+
+    def forward(self, x: Floats, past: Floats | None = None) -> tuple[Floats, SelfAttentionCache]:
+        qkv, qkv_cache = self.qkv.forward(x)
+        heads, first_value = self._split_heads(qkv), self.heads + self.kv_heads
+        queries_and_keys, values = heads[:, :first_value], heads[:, first_value:]
+        start = 0 if past is None else past.shape[-2] - x.shape[1]
+        rotation = None
+        if self.rotary:
+            queries_and_keys, rotation = self.rotary.forward(queries_and_keys, start)
+        queries, keys = queries_and_keys[:, : self.heads], queries_and_keys[:, self.heads :]
+        if past is not None:
+            past[0, :, :, start:], past[1, :, :, start:] = keys, values
+            keys, values = past
+        context, attention_cache = self.attention.forward(queries, keys, values)
+        y, output_cache = self.output.forward(self._join_heads(context))
+        return y, SelfAttentionCache(qkv_cache, rotation, attention_cache, output_cache)
+
+    def backward(self, dy: Floats, cache: SelfAttentionCache, grads: Gradients) -> Floats:
+        d_context = self._split_heads(self.output.backward(dy, cache.output, grads))
+        d_queries, d_keys, d_values = self.attention.backward(d_context, cache.attention, grads)
+        if self.rotary and cache.rotation:
+            d_queries = self.rotary.backward(d_queries, cache.rotation, grads)
+            d_keys = self.rotary.backward(d_keys, cache.rotation, grads)
+        d_heads = np.concatenate([d_queries, d_keys, d_values], axis=1)
+        return self.qkv.backward(self._join_heads(d_heads), cache.qkv, grads)
+
+    def _split_heads(self, x: Floats) -> Floats:
+        """(B, T, heads × d) -> (B, heads, T, d)."""
+        return x.reshape(*x.shape[:2], -1, self.head_size).swapaxes(1, 2)
+
+    def _join_heads(self, x: Floats) -> Floats:
+        """(B, heads, T, d) -> (B, T, heads × d)."""
+        return x.swapaxes(1, 2).reshape(len(x), x.shape[2], -1)
+
+
+def checked_head_size(
+    size: int, heads: int, kv_heads: int, head_size: int | None, is_rotary: bool
+) -> int:
+    """The size of a head. Sizes that do not fit together are refused."""
+    if heads < 1 or (head_size is None and size % heads):
+        raise SettingsError(f"--heads {heads} must divide the width of the model, which is {size}")
+    if kv_heads < 1 or heads % kv_heads:
+        raise SettingsError(f"--kv-heads {kv_heads} must divide --heads {heads}")
+    head_size = head_size or size // heads
+    if is_rotary and head_size % 2:
+        raise SettingsError(
+            f"rotary positions need heads of an even size, and these have size {head_size}: "
+            "change --heads or the width"
+        )
+    return head_size

@@ -1,0 +1,29 @@
+"""The gated activation of Llama's feed-forward layers (Shazeer, 2020)."""
+
+import numpy as np
+
+from scratchlm._arrays import Floats
+from scratchlm.nn.gradients import Gradients
+from scratchlm.nn.layer import Layer
+from scratchlm.nn.layers.sigmoid import sigmoid
+
+
+class SwiGLU(Layer):
+    """The first half of x is a gate g, which decides how much of the second half u gets through.
+
+        y = swish(g) ⊙ u      swish(g) = g ⊙ σ(g), which is also called SiLU
+
+    Shapes: x (..., 2F) -> y (..., F).
+    Gradients: du = dy ⊙ swish(g), dg = dy ⊙ u ⊙ (σ(g) + swish(g) ⊙ (1 − σ(g))).
+    """
+
+    def forward(self, x: Floats) -> tuple[Floats, Floats]:
+        gate, up = np.split(x, 2, axis=-1)
+        return gate * sigmoid(gate) * up, x
+
+    def backward(self, dy: Floats, x: Floats, grads: Gradients) -> Floats:
+        gate, up = np.split(x, 2, axis=-1)
+        opening = sigmoid(gate)
+        swish = gate * opening
+        d_gate = dy * up * (opening + swish * (1 - opening))
+        return np.concatenate([d_gate, dy * swish], axis=-1)

@@ -1,0 +1,72 @@
+"""The residual block that a transformer repeats."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from scratchlm._arrays import Floats
+from scratchlm.nn.gradients import Gradients
+from scratchlm.nn.layer import Layer
+from scratchlm.nn.layers.dropout import Dropout
+from scratchlm.nn.layers.self_attention import SelfAttention, SelfAttentionCache
+
+
+class TransformerBlockCache(NamedTuple):
+    """The cache of each part. A norm or a feed-forward layer may be of any kind."""
+
+    attention_norm: Any
+    attention: SelfAttentionCache
+    attention_dropout: Floats | None
+    feed_forward_norm: Any
+    feed_forward: Any
+    feed_forward_dropout: Floats | None
+
+
+class TransformerBlock(Layer):
+    """Attention moves information between positions. The feed-forward layer works on each alone.
+
+        h = x + dropout(attention(norm₁(x)))
+        y = h + dropout(feed_forward(norm₂(h)))
+
+    Each adds its result to its input, and the running sum is called the residual stream.
+
+    Shapes: x (B, T, D) -> y (B, T, D). `past` is for `SelfAttention`, when generating.
+    Gradients: a sum passes its gradient to both terms, so dh = dy + (dy, back through the
+    feed-forward branch), and dx = dh + (dh, back through the attention branch). The first terms
+    carry the gradient through any number of blocks unchanged, so it does not vanish.
+    """
+
+    def __init__(
+        self,
+        attention_norm: Layer,
+        attention: SelfAttention,
+        feed_forward_norm: Layer,
+        feed_forward: Layer,
+        dropout: float = 0.0,
+    ) -> None:
+        self.attention_norm, self.attention = attention_norm, attention
+        self.feed_forward_norm, self.feed_forward = feed_forward_norm, feed_forward
+        self.dropout = Dropout(dropout)
+
+    def forward(
+        self, x: Floats, rng: np.random.Generator | None = None, past: Floats | None = None
+    ) -> tuple[Floats, TransformerBlockCache]:
+        branch, norm1 = self.attention_norm.forward(x)
+        branch, attention = self.attention.forward(branch, past)
+        branch, dropout1 = self.dropout.forward(branch, rng)
+        h = x + branch
+
+        branch, norm2 = self.feed_forward_norm.forward(h)
+        branch, feed_forward = self.feed_forward.forward(branch)
+        branch, dropout2 = self.dropout.forward(branch, rng)
+        y = h + branch
+        return y, TransformerBlockCache(norm1, attention, dropout1, norm2, feed_forward, dropout2)
+
+    def backward(self, dy: Floats, cache: TransformerBlockCache, grads: Gradients) -> Floats:
+        d_branch = self.dropout.backward(dy, cache.feed_forward_dropout, grads)
+        d_branch = self.feed_forward.backward(d_branch, cache.feed_forward, grads)
+        dh = dy + self.feed_forward_norm.backward(d_branch, cache.feed_forward_norm, grads)
+
+        d_branch = self.dropout.backward(dh, cache.attention_dropout, grads)
+        d_branch = self.attention.backward(d_branch, cache.attention, grads)
+        return dh + self.attention_norm.backward(d_branch, cache.attention_norm, grads)

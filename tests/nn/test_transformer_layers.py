@@ -1,0 +1,167 @@
+"""The transformer's layers, against finite differences and their fused twins."""
+
+import copy
+import tracemalloc
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+from hypothesis import given, settings, strategies as st
+from numpy.testing import assert_allclose
+
+from scratchlm import nn
+from scratchlm.errors import InputError
+from scratchlm.fused import attention as fused_attention
+from scratchlm.fused.activations import FusedGELU, FusedSwiGLU
+from scratchlm.fused.norms import FusedLayerNorm, FusedRMSNorm
+from scratchlm.fused.rotary_positions import FusedRotaryPositions
+from scratchlm.nn.layers.gelu import GELU
+from scratchlm.nn.layers.layer_norm import LayerNorm
+from scratchlm.nn.layers.learned_positions import LearnedPositions
+from scratchlm.nn.layers.relu import ReLU
+from scratchlm.nn.layers.rms_norm import RMSNorm
+from scratchlm.nn.layers.rotary_positions import RotaryPositions
+from scratchlm.nn.layers.self_attention import SelfAttention
+from scratchlm.nn.layers.sequential import Sequential
+from scratchlm.nn.layers.swiglu import SwiGLU
+from scratchlm.nn.layers.transformer_block import TransformerBlock
+from tests.nn.strategies import assert_all_close, dtypes, rngs, run, shapes, sizes
+
+few = st.integers(1, 2)
+wide = st.integers(3, 40)  # Past the width of a vector register.
+
+
+def check(layer, *inputs):
+    report = nn.check_gradients(layer, *inputs, max_entries=6)
+    assert report.passed, report
+
+
+def shaken(layer, rng):
+    """The layer, with gains and biases that are no longer all 1 and all 0."""
+    for parameter in layer.parameters().values():
+        parameter.value += rng.normal(scale=0.3, size=parameter.value.shape).astype(np.float32)
+    return layer
+
+
+def heads_of(rng, batch, kv_heads, group, n_queries, earlier, size):
+    """Queries, keys and values."""
+    shared = (batch, kv_heads, earlier + n_queries, size)
+    return [rng.normal(size=s) for s in [(batch, kv_heads * group, n_queries, size), *[shared] * 2]]
+
+
+def assert_twins(plain, kind, dtype, *inputs):
+    plain = plain.astype(dtype)
+    twin = copy.copy(plain)
+    twin.__class__ = kind
+    inputs = [x.astype(dtype) if isinstance(x, np.ndarray) else x for x in inputs]
+    expected, d_output = run(plain, inputs)
+    assert_all_close(run(twin, inputs, d_output)[0], expected, dtype)
+
+
+@given(shapes, sizes, rngs)
+def test_gradients_of_layers_that_work_on_each_position(shape, half, rng):
+    x = 2 * rng.normal(size=(*shape, 2 * half + 2))
+    for layer in [ReLU(), GELU(), SwiGLU(), nn.Linear(x.shape[-1], 3, rng, bias=False)]:
+        check(layer, x)
+    for kind in [LayerNorm, RMSNorm]:
+        check(shaken(kind(x.shape[-1], 0.01), rng), x)
+
+
+@given(sizes, sizes, sizes, st.integers(0, 3), rngs)
+def test_gradients_of_positions(batch, steps, half, start, rng):
+    x = rng.normal(size=(batch, steps, 2 * half))
+    check(LearnedPositions(7, 2 * half, rng), x, start)
+    check(RotaryPositions(50), x, start)
+
+
+@given(st.tuples(few, few, few, sizes, st.integers(0, 2), sizes), st.booleans(), rngs)
+def test_gradients_of_attention_with_grouped_heads(dimensions, causal, rng):
+    queries, keys, values = heads_of(rng, *dimensions)
+    mask = rng.random((len(keys), keys.shape[2])) < 0.7
+    check(nn.Attention(causal=causal), queries, keys, values, mask)
+
+
+@settings(max_examples=10)
+@given(few, sizes, few, few, st.booleans(), rngs)
+def test_gradients_of_self_attention_and_the_block(batch, steps, kv_heads, group, is_rotary, rng):
+    options = {"kv_heads": kv_heads, "head_size": 4, "bias": not is_rotary}
+    rotary = RotaryPositions(10) if is_rotary else None
+    attention = SelfAttention(5, kv_heads * group, rng, rotary=rotary, **options)
+    feed_forward = Sequential(up=nn.Linear(5, 5, rng), activation=GELU())
+    x = rng.normal(size=(batch, steps, 5))
+    check(attention, x)
+    check(TransformerBlock(LayerNorm(5), attention, RMSNorm(5), feed_forward, 0.3), x, rng)
+
+
+@given(shapes, wide, dtypes, rngs)
+def test_twins_of_norms_activations_and_rotary_positions(shape, half, dtype, rng):
+    x = 3 * rng.normal(size=(2 * half, *shape)).T + 1  # Not contiguous.
+    assert_twins(shaken(LayerNorm(2 * half), rng), FusedLayerNorm, dtype, x)
+    assert_twins(shaken(RMSNorm(2 * half, 0.1), rng), FusedRMSNorm, dtype, x)
+    assert_twins(GELU(), FusedGELU, dtype, x)
+    assert_twins(SwiGLU(), FusedSwiGLU, dtype, x)
+    assert_twins(RotaryPositions(100), FusedRotaryPositions, dtype, x, 5)
+
+
+def test_twins_of_activations_far_from_zero():
+    x = np.array([[-1e4, -90, -20, 0, 20, 90, 1e4, 1]])
+    assert_twins(GELU(), FusedGELU, np.float64, x)
+    assert_twins(SwiGLU(), FusedSwiGLU, np.float32, x)
+
+
+@given(st.tuples(few, few, sizes, st.integers(1, 20), st.integers(0, 5), sizes), dtypes, rngs)
+def test_attention_in_blocks_equals_attention(dimensions, dtype, rng):
+    arrays, plain = heads_of(rng, *dimensions), nn.Attention(causal=True)
+    with patch.multiple(fused_attention, BLOCK=4, MOST_KEYS_KEPT=9):
+        assert_twins(plain, nn.FusedAttention, dtype, *arrays)
+        assert_twins(plain, nn.FusedAttention, dtype, *(x[:, 0] for x in arrays))
+    weights = nn.FusedAttention(causal=True).forward(*arrays)[1].weights
+    assert_allclose(weights, plain.forward(*arrays)[1].weights, atol=1e-12)
+
+
+def test_attention_in_blocks_needs_memory_linear_in_the_context():
+    def peak(steps):
+        x, layer = np.ones((1, 1, steps, 4), np.float32), nn.FusedAttention(causal=True)
+        tracemalloc.start()
+        run(layer, [x, x, x])
+        used = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return used
+
+    peak(2)  # Compiling uses memory too.
+    assert peak(4096) < 4.5 * peak(1024)
+
+
+@given(sizes, st.integers(0, 50), st.integers(0, 1000), rngs)
+def test_rotated_dot_products_depend_only_on_the_distance(half, distance, shift, rng):
+    query, key = rng.normal(size=(2, 1, 2 * half))
+
+    def score(start):
+        turn = RotaryPositions().forward
+        return np.sum(turn(query, start + distance)[0] * turn(key, start)[0])
+
+    assert score(shift) == pytest.approx(score(0), abs=1e-9)
+
+
+def test_frozen_parameters_get_no_gradient():
+    x, kinds = np.ones((1, 2, 4), np.float32), [LayerNorm, RMSNorm, FusedLayerNorm, FusedRMSNorm]
+    for layer in [nn.Linear(4, 4), LearnedPositions(2, 4), *(kind(4) for kind in kinds)]:
+        for parameter in layer.parameters().values():
+            parameter.frozen = True
+        layer.backward(x, layer.forward(x)[1], grads := nn.Gradients())
+        assert not grads.dense
+        assert not grads.sparse
+
+
+def test_wrong_shapes_are_refused():
+    x = np.ones((1, 3, 5), np.float32)
+    for layer, message in [
+        (FusedLayerNorm(4), "size 4"),
+        (LearnedPositions(2, 5), "context of 2"),
+        (FusedRotaryPositions(), "cannot be 5"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            layer.forward(x)
+    for kind in [nn.Attention, nn.FusedAttention]:
+        with pytest.raises(InputError, match="cannot attend"):
+            kind(causal=True).forward(np.ones((1, 3, 2, 2)), *[np.ones((1, 2, 2, 2))] * 2)
