@@ -46,7 +46,6 @@ def random_ids(workload):
 def ours(workload, weights):
     """Write the first weights to a file, for PyTorch, and time our steps."""
     import scratchlm
-    from scratchlm.fused import fuse
     from scratchlm.text.batches import Batch
     from scratchlm.training.stepper import Stepper
 
@@ -61,7 +60,7 @@ def ours(workload, weights):
         stepper.step(batches[i % BATCHES], (i,))
         return workload.batch * workload.context
 
-    with Stepper(fuse(model), optimizer, THREADS) as stepper:
+    with Stepper(model, optimizer, THREADS) as stepper:
         stepper.reset(workload.batch)
         report([stepper.step(batches[i], (i,)) for i in range(2)], step)
 

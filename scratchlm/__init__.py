@@ -51,6 +51,7 @@ if TYPE_CHECKING:
         evaluate_translation as evaluate_translation,
         translate as translate,
     )
+    from scratchlm.models.transformer import TransformerModel as TransformerModel
     from scratchlm.models.window import WindowModel as WindowModel
     from scratchlm.ngram.estimation import train_ngram as train_ngram
     from scratchlm.ngram.model import NgramModel as NgramModel

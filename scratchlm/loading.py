@@ -88,6 +88,12 @@ KINDS = {
         "models.attention.AttentionSettings",
         recurrent=True,
     ),
+    "transformer": Kind(
+        "models.transformer.TransformerModel",
+        "blocks of self-attention, as in GPT-2 or Llama",
+        "models.transformer.TransformerSettings",
+        {"batch_size": 8, "clip": 1, "weight_decay": 0.1},
+    ),
     "seq2seq": Kind(
         "models.seq2seq.model.Seq2SeqModel",
         "an encoder and a decoder, for translation",

@@ -8,9 +8,9 @@ from scratchlm._arrays import Floats, rows
 from scratchlm.errors import InputError
 from scratchlm.fused.kernels.norms import normalize, normalize_backward
 from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.layer import Parameter
 from scratchlm.nn.layers.layer_norm import LayerNorm
 from scratchlm.nn.layers.rms_norm import RMSNorm
+from scratchlm.nn.parameter import Parameter
 
 
 class NormCache(NamedTuple):

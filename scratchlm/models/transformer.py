@@ -1,16 +1,20 @@
 """The transformer language model (Vaswani et al., 2017), in the styles of GPT-2 and of Llama."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids
-from scratchlm._settings import Settings, setting
+from scratchlm._arrays import Cache, Floats, Ids, Rng
+from scratchlm._settings import Settings, setting, suggests_keywords
 from scratchlm.errors import InputError
+from scratchlm.models.base import Seed
+from scratchlm.models.neural import NeuralModel
+from scratchlm.models.parts import DROPOUT_HELP, TIED_HELP
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.key_value_cache import KeyValueCache
-from scratchlm.nn.layer import Layer, require_room
+from scratchlm.nn.layer import Layer
 from scratchlm.nn.layers.dropout import Dropout
 from scratchlm.nn.layers.embedding import Embedding
 from scratchlm.nn.layers.gelu import GELU
@@ -23,13 +27,12 @@ from scratchlm.nn.layers.self_attention import SelfAttention, checked_head_size
 from scratchlm.nn.layers.sequential import Sequential
 from scratchlm.nn.layers.swiglu import SwiGLU
 from scratchlm.nn.layers.transformer_block import TransformerBlock, TransformerBlockCache
-
-Rng = np.random.Generator | None
+from scratchlm.text.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)
 class TransformerSettings(Settings):
-    """For `transformer`."""
+    """The sizes of a transformer."""
 
     style: str = setting(
         "llama",
@@ -43,9 +46,9 @@ class TransformerSettings(Settings):
     kv_heads: int | None = setting(
         None, "how many heads of keys and values they share (default: --heads)", at_least=1
     )
-    context: int = setting(128, "the most tokens that it sees at a time", at_least=1)
-    dropout: float = setting(0.1, "the share of units that training drops", at_least=0, below=1)
-    tied: bool = setting(True, "use the embeddings as the output weights too")
+    context: int = setting(128, "the most tokens that it sees at a time", at_least=1, at_most=10**9)
+    dropout: float = setting(0.1, DROPOUT_HELP, at_least=0, below=1)
+    tied: bool = setting(True, TIED_HELP)
     feed_forward: int | None = setting(
         None,
         "the size of a block's feed-forward layer (default: 4 × --hidden for gpt2, 3 × for llama)",
@@ -70,7 +73,7 @@ class TransformerCache(NamedTuple):
     positions: Ids | None
     dropout: Floats | None
     blocks: list[TransformerBlockCache]
-    norm: Any
+    norm: Cache
     stream: list[Floats]
 
 
@@ -84,13 +87,14 @@ class Transformer(Layer):
 
     def __init__(self, words: int, sizes: TransformerSettings, rng: Rng = None) -> None:
         is_gpt2, width = sizes.style == "gpt2", sizes.hidden
-        require_room(sizes.layers * 4 * width**2)
         self.context = sizes.context
         self.embedding = Embedding(words, width, rng)
         self.positions = LearnedPositions(sizes.context, width, rng) if is_gpt2 else None
         self.dropout = Dropout(sizes.dropout)
         self.blocks = [_block(sizes, rng) for _ in range(sizes.layers)]
-        self.norm: Layer = (LayerNorm if is_gpt2 else RMSNorm)(width, sizes.norm_epsilon)
+        self.norm = _norm(sizes)
+        for parameter in self.parameters().values():  # Gains and biases have no weight decay.
+            parameter.decay = parameter.value.ndim == 2
 
     def forward(self, ids: Ids, rng: Rng = None) -> tuple[Floats, TransformerCache]:
         x, ids = self.embedding.forward(ids)
@@ -133,14 +137,13 @@ class Transformer(Layer):
         return self.norm.forward(x)[0], past
 
     def activations(self, cache: TransformerCache) -> dict[str, Floats]:
-        """What the explain page shows of a forward pass.
+        """Each head's weights, and the logit lens: the features if it ended after each block.
 
-        `attention` (layers, B, heads, T, T) has each head's weights. `lens` (layers, B, T, hidden)
-        has the features that there would be if the model ended after each block: the logit lens.
+        Shapes: "attention" (layers, heads, T, T), "lens" (layers, T, hidden).
         """
         return {
-            "attention": np.stack([block.attention.attention.weights for block in cache.blocks]),
-            "lens": np.stack([self.norm.forward(x)[0] for x in cache.stream]),
+            "attention": np.stack([each.attention.attention.weights[0] for each in cache.blocks]),
+            "lens": np.stack([self.norm.forward(x[0])[0] for x in cache.stream]),
         }
 
 
@@ -167,5 +170,45 @@ def _block(sizes: TransformerSettings, rng: Rng) -> TransformerBlock:
             activation=SwiGLU(),
             down=Linear(inner, width, rng, bias=False),
         )
-    norm1, norm2 = ((LayerNorm if is_gpt2 else RMSNorm)(width, sizes.norm_epsilon) for _ in "12")
-    return TransformerBlock(norm1, attention, norm2, feed_forward, sizes.dropout)
+    return TransformerBlock(_norm(sizes), attention, _norm(sizes), feed_forward, sizes.dropout)
+
+
+def _norm(sizes: TransformerSettings) -> Layer:
+    return (LayerNorm if sizes.style == "gpt2" else RMSNorm)(sizes.hidden, sizes.norm_epsilon)
+
+
+class TransformerModel(NeuralModel):
+    """p(wₜ₊₁ | w₁ … wₜ) = softmax(featuresₜ Wᵀ), where a `Transformer` gives the features.
+
+    If tied, W is the embedding matrix. `TransformerSettings` explains the keywords.
+    """
+
+    kind = "transformer"
+    network_prefix = ""
+
+    @suggests_keywords
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        *,
+        style: str = "llama",
+        hidden: int = 128,
+        layers: int = 4,
+        heads: int = 4,
+        kv_heads: int | None = None,
+        context: int = 128,
+        dropout: float = 0.1,
+        tied: bool = True,
+        feed_forward: int | None = None,
+        head_size: int | None = None,
+        rotary_base: float = 10_000.0,
+        norm_epsilon: float = 1e-5,
+        seed: Seed = 0,
+        fused: bool = True,
+    ) -> None:
+        sizes = TransformerSettings.pick(locals())
+        network = partial(Transformer, sizes=sizes)
+        super().__init__(
+            vocabulary, network, tied=tied, output_bias=False, width=hidden, seed=seed, fused=fused
+        )
+        self.settings = sizes

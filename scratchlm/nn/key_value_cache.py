@@ -3,7 +3,7 @@
 from threading import Lock
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 
 from scratchlm._arrays import Floats
 
@@ -57,6 +57,3 @@ class KeyValueCache:
         for new, old in enumerate(chosen):
             buffer[:, :, new, :, : self.length] = self.layers[:, :, old]
         return KeyValueCache(buffer, self.length)
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Floats:
-        return np.array(self.layers, dtype)

@@ -3,12 +3,6 @@
 from hypothesis import given, settings
 
 from scratchlm import nn
-from scratchlm.nn.layers.gelu import GELU
-from scratchlm.nn.layers.layer_norm import LayerNorm
-from scratchlm.nn.layers.relu import ReLU
-from scratchlm.nn.layers.rms_norm import RMSNorm
-from scratchlm.nn.layers.rotary_positions import RotaryPositions
-from scratchlm.nn.layers.swiglu import SwiGLU
 from tests.nn.strategies import rngs, shapes, sizes
 from tests.nn.test_against_pytorch import compare, torch
 from tests.nn.test_transformer_layers import few, heads_of
@@ -19,10 +13,10 @@ from tests.nn.test_transformer_layers import few, heads_of
 def test_layers_that_work_on_each_position(shape, half, rng):
     x, size = 2 * rng.normal(size=(*shape, 2 * half)), 2 * half
     compare(nn.Linear(size, 3, bias=False), torch.nn.Linear(size, 3, bias=False), x)
-    compare(ReLU(), torch.relu, x)
-    compare(GELU(), torch.nn.GELU("tanh"), x)
-    compare(SwiGLU(), lambda x: torch.nn.functional.silu(x[..., :half]) * x[..., half:], x)
-    for kind, peer in [(LayerNorm, torch.nn.LayerNorm), (RMSNorm, torch.nn.RMSNorm)]:
+    compare(nn.ReLU(), torch.relu, x)
+    compare(nn.GELU(), torch.nn.GELU("tanh"), x)
+    compare(nn.SwiGLU(), lambda x: torch.nn.functional.silu(x[..., :half]) * x[..., half:], x)
+    for kind, peer in [(nn.LayerNorm, torch.nn.LayerNorm), (nn.RMSNorm, torch.nn.RMSNorm)]:
         module = peer(size, eps=0.01)
         for parameter in module.parameters():
             parameter.data = torch.tensor(rng.normal(size=size))
@@ -45,4 +39,4 @@ def test_attention_and_rotation(batch, kv_heads, group, steps, half, rng):
 
     arrays = heads_of(rng, batch, kv_heads, group, steps, 0, 2 * half)
     compare(nn.Attention(causal=True), attend, *arrays)
-    compare(RotaryPositions(7), rotate, arrays[0])
+    compare(nn.RotaryPositions(7), rotate, arrays[0])

@@ -15,16 +15,6 @@ from scratchlm.fused import attention as fused_attention
 from scratchlm.fused.activations import FusedGELU, FusedSwiGLU
 from scratchlm.fused.norms import FusedLayerNorm, FusedRMSNorm
 from scratchlm.fused.rotary_positions import FusedRotaryPositions
-from scratchlm.nn.layers.gelu import GELU
-from scratchlm.nn.layers.layer_norm import LayerNorm
-from scratchlm.nn.layers.learned_positions import LearnedPositions
-from scratchlm.nn.layers.relu import ReLU
-from scratchlm.nn.layers.rms_norm import RMSNorm
-from scratchlm.nn.layers.rotary_positions import RotaryPositions
-from scratchlm.nn.layers.self_attention import SelfAttention
-from scratchlm.nn.layers.sequential import Sequential
-from scratchlm.nn.layers.swiglu import SwiGLU
-from scratchlm.nn.layers.transformer_block import TransformerBlock
 from tests.nn.strategies import assert_all_close, dtypes, rngs, run, shapes, sizes
 
 few = st.integers(1, 2)
@@ -61,17 +51,17 @@ def assert_twins(plain, kind, dtype, *inputs):
 @given(shapes, sizes, rngs)
 def test_gradients_of_layers_that_work_on_each_position(shape, half, rng):
     x = 2 * rng.normal(size=(*shape, 2 * half + 2))
-    for layer in [ReLU(), GELU(), SwiGLU(), nn.Linear(x.shape[-1], 3, rng, bias=False)]:
+    for layer in [nn.ReLU(), nn.GELU(), nn.SwiGLU(), nn.Linear(x.shape[-1], 3, rng, bias=False)]:
         check(layer, x)
-    for kind in [LayerNorm, RMSNorm]:
+    for kind in [nn.LayerNorm, nn.RMSNorm]:
         check(shaken(kind(x.shape[-1], 0.01), rng), x)
 
 
 @given(sizes, sizes, sizes, st.integers(0, 3), rngs)
 def test_gradients_of_positions(batch, steps, half, start, rng):
     x = rng.normal(size=(batch, steps, 2 * half))
-    check(LearnedPositions(7, 2 * half, rng), x, start)
-    check(RotaryPositions(50), x, start)
+    check(nn.LearnedPositions(7, 2 * half, rng), x, start)
+    check(nn.RotaryPositions(50), x, start)
 
 
 @given(st.tuples(few, few, few, sizes, st.integers(0, 2), sizes), st.booleans(), rngs)
@@ -85,28 +75,28 @@ def test_gradients_of_attention_with_grouped_heads(dimensions, causal, rng):
 @given(few, sizes, few, few, st.booleans(), rngs)
 def test_gradients_of_self_attention_and_the_block(batch, steps, kv_heads, group, is_rotary, rng):
     options = {"kv_heads": kv_heads, "head_size": 4, "bias": not is_rotary}
-    rotary = RotaryPositions(10) if is_rotary else None
-    attention = SelfAttention(5, kv_heads * group, rng, rotary=rotary, **options)
-    feed_forward = Sequential(up=nn.Linear(5, 5, rng), activation=GELU())
+    rotary = nn.RotaryPositions(10) if is_rotary else None
+    attention = nn.SelfAttention(5, kv_heads * group, rng, rotary=rotary, **options)
+    feed_forward = nn.Sequential(up=nn.Linear(5, 5, rng), activation=nn.GELU())
     x = rng.normal(size=(batch, steps, 5))
     check(attention, x)
-    check(TransformerBlock(LayerNorm(5), attention, RMSNorm(5), feed_forward, 0.3), x, rng)
+    check(nn.TransformerBlock(nn.LayerNorm(5), attention, nn.RMSNorm(5), feed_forward, 0.3), x, rng)
 
 
 @given(shapes, wide, dtypes, rngs)
 def test_twins_of_norms_activations_and_rotary_positions(shape, half, dtype, rng):
     x = 3 * rng.normal(size=(2 * half, *shape)).T + 1  # Not contiguous.
-    assert_twins(shaken(LayerNorm(2 * half), rng), FusedLayerNorm, dtype, x)
-    assert_twins(shaken(RMSNorm(2 * half, 0.1), rng), FusedRMSNorm, dtype, x)
-    assert_twins(GELU(), FusedGELU, dtype, x)
-    assert_twins(SwiGLU(), FusedSwiGLU, dtype, x)
-    assert_twins(RotaryPositions(100), FusedRotaryPositions, dtype, x, 5)
+    assert_twins(shaken(nn.LayerNorm(2 * half), rng), FusedLayerNorm, dtype, x)
+    assert_twins(shaken(nn.RMSNorm(2 * half, 0.1), rng), FusedRMSNorm, dtype, x)
+    assert_twins(nn.GELU(), FusedGELU, dtype, x)
+    assert_twins(nn.SwiGLU(), FusedSwiGLU, dtype, x)
+    assert_twins(nn.RotaryPositions(100), FusedRotaryPositions, dtype, x, 5)
 
 
 def test_twins_of_activations_far_from_zero():
     x = np.array([[-1e4, -90, -20, 0, 20, 90, 1e4, 1]])
-    assert_twins(GELU(), FusedGELU, np.float64, x)
-    assert_twins(SwiGLU(), FusedSwiGLU, np.float32, x)
+    assert_twins(nn.GELU(), FusedGELU, np.float64, x)
+    assert_twins(nn.SwiGLU(), FusedSwiGLU, np.float32, x)
 
 
 @given(st.tuples(few, few, sizes, st.integers(1, 20), st.integers(0, 5), sizes), dtypes, rngs)
@@ -137,15 +127,18 @@ def test_rotated_dot_products_depend_only_on_the_distance(half, distance, shift,
     query, key = rng.normal(size=(2, 1, 2 * half))
 
     def score(start):
-        turn = RotaryPositions().forward
+        turn = nn.RotaryPositions().forward
         return np.sum(turn(query, start + distance)[0] * turn(key, start)[0])
 
     assert score(shift) == pytest.approx(score(0), abs=1e-9)
 
 
 def test_frozen_parameters_get_no_gradient():
-    x, kinds = np.ones((1, 2, 4), np.float32), [LayerNorm, RMSNorm, FusedLayerNorm, FusedRMSNorm]
-    for layer in [nn.Linear(4, 4), LearnedPositions(2, 4), *(kind(4) for kind in kinds)]:
+    x, kinds = (
+        np.ones((1, 2, 4), np.float32),
+        [nn.LayerNorm, nn.RMSNorm, FusedLayerNorm, FusedRMSNorm],
+    )
+    for layer in [nn.Linear(4, 4), nn.LearnedPositions(2, 4), *(kind(4) for kind in kinds)]:
         for parameter in layer.parameters().values():
             parameter.frozen = True
         layer.backward(x, layer.forward(x)[1], grads := nn.Gradients())
@@ -157,7 +150,7 @@ def test_wrong_shapes_are_refused():
     x = np.ones((1, 3, 5), np.float32)
     for layer, message in [
         (FusedLayerNorm(4), "size 4"),
-        (LearnedPositions(2, 5), "context of 2"),
+        (nn.LearnedPositions(2, 5), "context of 2"),
         (FusedRotaryPositions(), "cannot be 5"),
     ]:
         with pytest.raises(InputError, match=message):

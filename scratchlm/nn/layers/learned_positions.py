@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids
+from scratchlm._arrays import Floats, Ids, Rng
 from scratchlm.errors import InputError
 from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.layer import Layer, Parameter
+from scratchlm.nn.layer import Layer
+from scratchlm.nn.parameter import Parameter
 
 
 class LearnedPositions(Layer):
@@ -15,7 +16,7 @@ class LearnedPositions(Layer):
     Gradients: dx = dy, dW[start + t] = Σ_b dy[b, t].
     """
 
-    def __init__(self, context: int, size: int, rng: np.random.Generator | None = None) -> None:
+    def __init__(self, context: int, size: int, rng: Rng = None) -> None:
         self.weight = Parameter.uniform((context, size), 0.1, rng)
 
     def forward(self, x: Floats, start: int = 0) -> tuple[Floats, Ids]:

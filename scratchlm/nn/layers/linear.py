@@ -1,10 +1,9 @@
 """The linear layer."""
 
-import numpy as np
-
-from scratchlm._arrays import Floats, rows
+from scratchlm._arrays import Floats, Rng, rows
 from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.layer import Layer, Parameter
+from scratchlm.nn.layer import Layer
+from scratchlm.nn.parameter import Parameter
 
 
 class Linear(Layer):
@@ -14,14 +13,7 @@ class Linear(Layer):
     Gradients: dx = dy W, dW = dyᵀ x, db = Σₙ dyₙ over the rows n.
     """
 
-    def __init__(
-        self,
-        inputs: int,
-        outputs: int,
-        rng: np.random.Generator | None = None,
-        *,
-        bias: bool = True,
-    ) -> None:
+    def __init__(self, inputs: int, outputs: int, rng: Rng = None, *, bias: bool = True) -> None:
         self.weight = Parameter.uniform((outputs, inputs), inputs**-0.5, rng)
         self.bias = Parameter.uniform((outputs,), inputs**-0.5, rng) if bias else None
 

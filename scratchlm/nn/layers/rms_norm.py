@@ -6,7 +6,8 @@ import numpy as np
 
 from scratchlm._arrays import Floats, rows
 from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.layer import Layer, Parameter
+from scratchlm.nn.layer import Layer
+from scratchlm.nn.parameter import Parameter
 
 
 class RMSNormCache(NamedTuple):

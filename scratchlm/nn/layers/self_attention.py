@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scratchlm._arrays import Floats
+from scratchlm._arrays import Floats, Rng
 from scratchlm.errors import SettingsError
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
@@ -43,7 +43,7 @@ class SelfAttention(Layer):
         self,
         size: int,
         heads: int,
-        rng: np.random.Generator | None = None,
+        rng: Rng = None,
         *,
         kv_heads: int | None = None,
         head_size: int | None = None,

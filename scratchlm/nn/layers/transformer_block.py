@@ -1,10 +1,8 @@
 """The residual block that a transformer repeats."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-
-from scratchlm._arrays import Floats
+from scratchlm._arrays import Cache, Floats, Rng
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.layers.dropout import Dropout
@@ -14,11 +12,11 @@ from scratchlm.nn.layers.self_attention import SelfAttention, SelfAttentionCache
 class TransformerBlockCache(NamedTuple):
     """The cache of each part. A norm or a feed-forward layer may be of any kind."""
 
-    attention_norm: Any
+    attention_norm: Cache
     attention: SelfAttentionCache
     attention_dropout: Floats | None
-    feed_forward_norm: Any
-    feed_forward: Any
+    feed_forward_norm: Cache
+    feed_forward: Cache
     feed_forward_dropout: Floats | None
 
 
@@ -49,7 +47,7 @@ class TransformerBlock(Layer):
         self.dropout = Dropout(dropout)
 
     def forward(
-        self, x: Floats, rng: np.random.Generator | None = None, past: Floats | None = None
+        self, x: Floats, rng: Rng = None, past: Floats | None = None
     ) -> tuple[Floats, TransformerBlockCache]:
         branch, norm1 = self.attention_norm.forward(x)
         branch, attention = self.attention.forward(branch, past)

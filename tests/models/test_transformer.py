@@ -1,0 +1,147 @@
+"""The transformer: its gradients, its key-value cache, its window, and the one-file version."""
+
+import importlib.util
+
+import numpy as np
+import pytest
+from hypothesis import given, settings, strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+import scratchlm
+from scratchlm import Corpus, nn
+from scratchlm.errors import InputError
+from scratchlm.text.batches import Batch
+from tests.conftest import ROOT
+from tests.contract import TEXT, check_language_model
+from tests.nn.strategies import assert_all_close, rngs
+
+CORPUS = Corpus.from_text(TEXT)
+WORDS = len(CORPUS.vocabulary)
+SETTINGS = st.fixed_dictionaries(
+    {
+        "style": st.sampled_from(["gpt2", "llama"]),
+        "layers": st.integers(1, 2),
+        "kv_heads": st.sampled_from([None, 1]),
+        "head_size": st.sampled_from([None, 2]),
+        "dropout": st.sampled_from([0, 0.3]),
+        "tied": st.booleans(),
+    }
+)
+
+
+def random_model(rng, context=8, **sizes):
+    sizes = {"hidden": 8, "heads": 2, "layers": 2, "context": context, **sizes}
+    model = scratchlm.TransformerModel(CORPUS.vocabulary, **sizes)
+    for parameter in model.distinct_parameters().values():
+        parameter.value[...] = rng.normal(size=parameter.value.shape) / 2
+    return model
+
+
+def random_batch(rng, steps=5, batch=2):
+    ids = rng.integers(2, WORDS, size=(steps + 1, batch))
+    return Batch(ids[:-1], ids[1:])
+
+
+def loss_and_gradients(model, batch):
+    (loss, _), cache = model.forward(batch, (), np.random.default_rng(0))
+    model.backward((1.0, ()), cache, grads := nn.Gradients())
+    return loss, {name: grads[p] for name, p in model.network.distinct_parameters().items()}
+
+
+@settings(max_examples=6)
+@given(SETTINGS, rngs)
+def test_gradients(sizes, rng):
+    report = nn.check_gradients(
+        random_model(rng, **sizes), random_batch(rng), (), rng, max_entries=2
+    )
+    assert report.passed, report
+
+
+@settings(max_examples=8)
+@given(SETTINGS, rngs)
+def test_the_fused_model_equals_the_readable_one(sizes, rng):
+    model, batch = random_model(rng, **sizes).astype(np.float64), random_batch(rng)
+    (loss, grads), (fast_loss, fast) = (
+        loss_and_gradients(m, batch) for m in (nn.fuse(model, False), model)
+    )
+    assert fast_loss == pytest.approx(loss, rel=1e-10)
+    assert_all_close(fast.values(), grads.values(), np.float64)
+
+
+@settings(max_examples=8)
+@given(SETTINGS, st.integers(1, 7), rngs)
+def test_no_position_sees_the_future(sizes, place, rng):
+    network, ids = random_model(rng, **sizes).network, rng.integers(WORDS, size=(2, 8))
+    changed = ids.copy()
+    changed[:, place:] = (ids[:, place:] + 1) % WORDS
+    for each in (network, nn.fuse(network, False)):
+        before, after = each.forward(ids)[0], each.forward(changed)[0]
+        assert_array_equal(before[:, :place], after[:, :place])
+        assert not np.allclose(before[:, place], after[:, place])
+
+
+@settings(max_examples=8)
+@given(SETTINGS, st.sets(st.integers(1, 7)), rngs)
+def test_cached_steps_equal_the_whole_pass(sizes, cuts, rng):
+    network = random_model(rng, **sizes).network.astype(np.float64)
+    ids = rng.integers(WORDS, size=(3, 8))
+    for each in (network, nn.fuse(network, False)):
+        past, pieces = None, []
+        for piece in np.split(ids, sorted(cuts), axis=1):
+            features, past = each.extend(piece, past)
+            pieces.append(features)
+        assert_allclose(np.concatenate(pieces, axis=1), network.forward(ids)[0], atol=1e-10)
+        with pytest.raises(InputError, match="at most 8 tokens"):
+            each.extend(ids[:, :1], past)
+
+
+def test_the_cache_is_a_value_that_is_copied_only_at_a_fork():
+    network = random_model(np.random.default_rng(0), context=8192).network
+    _, past = network.extend([[5], [6]], network.extend([[3, 4, 3], [4, 4, 3]])[1])
+    assert past.buffer.shape[-2] == 6  # It grows on demand.
+    _, first = network.extend([[7], [7]], past[[0, 1]])
+    _, second = network.extend([[8], [8]], past)
+    assert first.buffer is past.buffer
+    assert second.buffer is not past.buffer
+    for cache, token in [(first, 7), (second, 8)]:
+        features, _ = network.extend([[3], [4], [3]], cache[[1, 1, 0]])
+        whole = [[4, 4, 3, 6, token, 3], [4, 4, 3, 6, token, 4], [3, 4, 3, 5, token, 3]]
+        assert_allclose(features[:, 0], network.forward(whole)[0][:, -1], atol=1e-5)
+
+
+@settings(max_examples=6)
+@given(SETTINGS, st.sampled_from([1, 2, 5, 8, 64]), rngs)
+def test_the_contract_within_the_context_and_past_it(tmp_path, sizes, context, rng):
+    check_language_model(random_model(rng, context, **sizes), tmp_path, recurrent=True)
+
+
+def test_gains_and_biases_do_not_decay():
+    for style in ("gpt2", "llama"):
+        parameters = random_model(np.random.default_rng(0), style=style).parameters()
+        assert all(p.decay == (p.value.ndim == 2) for p in parameters.values())
+
+
+def test_the_one_file_version_has_the_same_loss_and_gradients(tmp_path, capsys):
+    spec = importlib.util.spec_from_file_location("gpt", ROOT / "docs/examples/gpt.py")
+    spec.loader.exec_module(gpt := importlib.util.module_from_spec(spec))
+    gpt.LAYERS, gpt.WIDTH, gpt.HEADS, gpt.CONTEXT, gpt.BATCH = 2, 8, 2, 8, 4
+    # One token both starts and ends a text here, so the library rules none out either.
+    vocabulary = scratchlm.Vocabulary(map(str, range(WORDS)), unk=None, start="0", end="0")
+    model = scratchlm.TransformerModel(
+        vocabulary, style="gpt2", hidden=8, layers=2, heads=2, context=8, dropout=0
+    ).astype(np.float64)
+    rng = np.random.default_rng(0)
+    first = gpt.initial_weights(WORDS, rng)
+    weights = {name: x + rng.normal(size=x.shape) / 4 for name, x in first.items()}
+    model.network.load_state_dict(weights)
+    batch = random_batch(rng)
+    loss, grads = gpt.loss_and_gradients(weights, batch.inputs.T, batch.targets.T)
+    expected_loss, expected = loss_and_gradients(model, batch)
+    assert loss == pytest.approx(expected_loss, rel=1e-10)
+    assert_all_close([grads[name] for name in expected], expected.values(), np.float64)
+
+    (tmp_path / "text").write_text("abcd" * 100)
+    gpt.main(tmp_path / "text", 200)
+    printed = capsys.readouterr().out
+    assert float(printed.split("at most ")[1].split(".\n")[0]) < 1e-6
+    assert "abcdabcd" in printed
