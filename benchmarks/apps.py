@@ -2,6 +2,13 @@
 
     python benchmarks/apps.py correct [MODEL...] [--split valid] [--lines N]
     python benchmarks/apps.py complete [MODEL...]
+    python benchmarks/apps.py domain MODEL... --text BOOK [--lines N]
+    python benchmarks/apps.py lone MODEL... --text MISSPELLINGS [--lines N]
+    python benchmarks/apps.py rescore MODEL... [--text TEXT] [--lines N]
+
+`domain` corrects a text of another kind than the model's. `lone` corrects misspellings one at a
+time, from lines such as "teh->the", beside a corrector that takes the commonest nearest word.
+`rescore` hides each line among four copies of it that have a wrong word.
 
 Without a MODEL, a Kneser-Ney 5-gram is trained on the training split. `correct` also gets one that
 knows only the commonest 5,000 words, to show what happens to real words that a model lacks.
@@ -20,7 +27,8 @@ from pathlib import Path
 from harness import data_folder, print_row
 
 import scratchlm
-from scratchlm.apps import complete, correct
+from scratchlm.apps import complete, correct, rescore
+from scratchlm.apps.channel import slip_probability
 
 KINDS = ("drop", "add", "replace", "swap")
 
@@ -40,13 +48,13 @@ def typo(word, kind, rng):
     )
 
 
-def with_typos(sentences, rng):
+def with_typos(sentences, rng, rate=0.05):
     """Each sentence as a list of (meant, typed, the kind of typo or None)."""
     for words in sentences:
         marked = []
         for word in words:
             typed, kind = word, None
-            if word.isalpha() and len(word) > 1 and rng.random() < 0.05:
+            if word.isalpha() and len(word) > 1 and rng.random() < rate:
                 while typed == word:
                     kind = rng.choice(KINDS)
                     typed = typo(word, kind, rng)
@@ -95,7 +103,7 @@ def measure_correct(model, sentences, known):
             not right for w, _, kind, right in words if not kind and w.isalpha() and w != "N"
         )
         yield f"Correct words changed, {name}", share(changed)
-    if model.vocabulary.tokenizer.kind != "char":
+    if model.vocabulary.tokenizer.tokens_are_words:
         yield from measure_unknown(model, sentences)
     for pair in [("their", "there"), ("a", "an")]:
         found = outcomes(model, with_swap(sentences, pair, random.Random(0)))
@@ -117,6 +125,52 @@ def measure_unknown(model, sentences):
         ]
         found = outcomes(model, (words for words in marked if any(kind for *_, kind in words)))
         yield name, share(not right for *_, kind, right in found if kind)
+
+
+def measure_domain(model, sentences, known):
+    """The text as it is, and then its first third with typos at two rates."""
+    clean = outcomes(model, ([(word, word, None) for word in words] for words in sentences))
+    yield "Words changed in clean text", share(not right for *_, right in clean)
+    for rate in (0.05, 0.005):
+        part = sentences[: len(sentences) // 3] if rate > 0.01 else sentences
+        found = outcomes(model, with_typos(part, random.Random(0), rate))
+        yield f"Typos fixed, at {rate:.1%}", share(right for *_, kind, right in found if kind)
+        changed = (not right for *_, kind, right in found if not kind)
+        yield f"Other words changed, at {rate:.1%}", share(changed)
+
+
+def commonest_nearest(typed, words):
+    """Norvig's corrector: a known word stays; any other becomes the commonest of the nearest."""
+    for slips in (0, 1, 2):
+        for word in words:
+            near = abs(len(word) - len(typed)) <= slips and len(set(word) ^ set(typed)) <= 2 * slips
+            if near and (word == typed or slip_probability(word, typed, slips)):
+                return word
+    return typed
+
+
+def measure_lone(model, sentences, known):
+    """Only misspellings of one known word count."""
+    pairs = [words[0].split("->") for words in sentences if len(words) == 1]
+    pairs = [
+        (a, b) for a, b in pairs if (a + b).isalpha() and a.islower() and b in model.vocabulary
+    ]
+    yield "correct", share(correct(model, typed) == meant for typed, meant in pairs)
+    words = model.vocabulary.words
+    yield "Commonest nearest word", share(commonest_nearest(a, words) == b for a, b in pairs)
+
+
+def measure_rescore(model, sentences, known):
+    """Each wrong copy has one word replaced by another word of the text. All scores are 0."""
+    rng, nbest, references = random.Random(0), [], {}
+    everything = [word for words in sentences for word in words if word.isalpha()]
+    for key, words in enumerate(words for words in sentences if len(words) > 4):
+        references[key] = " ".join(words)
+        for i in (rng.randrange(len(words)) for _ in range(4)):
+            nbest.append((key, 0, " ".join([*words[:i], rng.choice(everything), *words[i + 1 :]])))
+        nbest.append((key, 0, references[key]))
+    best = rescore(model, nbest).best
+    yield "Right line chosen", share(best[key] == text for key, text in references.items())
 
 
 def measure_complete(model, sentences, known):
@@ -141,25 +195,37 @@ def measure_complete(model, sentences, known):
         yield name, f"{median:.1f} ms (95% under {slow:.1f})"
 
 
+MEASURES = {
+    "correct": measure_correct,
+    "complete": measure_complete,
+    "domain": measure_domain,
+    "lone": measure_lone,
+    "rescore": measure_rescore,
+}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["correct", "complete"])
-    parser.add_argument("models", nargs="*", type=Path)
+    parser.add_argument("what", choices=MEASURES)
+    parser.add_argument("--text", type=Path, help="in place of the Treebank's split")
+    parser.add_argument("models", nargs="*")
     parser.add_argument("--split", default="test", choices=["valid", "test"])
     parser.add_argument("--lines", type=int, help="use only the first so many")
     args = parser.parse_args()
     folder = data_folder() / "ptb"
     train = scratchlm.Corpus.from_files(folder / "train.txt", scratchlm.Tokenizer("whitespace"))
-    models = {path.stem: scratchlm.load(path) for path in args.models}
+    models = {Path(path).stem: scratchlm.load(path) for path in args.models}
     if not models:
         models["5-gram"] = scratchlm.train_ngram(train, 5)
         if args.what == "correct":
             models["5-gram of 5,000 words"] = scratchlm.train_ngram(
                 train.limited(vocab_size=5000), 5
             )
-    lines = (folder / f"{args.split}.txt").read_text("utf-8").splitlines()
+    lines = (args.text or folder / f"{args.split}.txt").read_text("utf-8-sig").splitlines()
+    if args.what == "lone":  # Such a list is in alphabetical order.
+        random.Random(0).shuffle(lines)
     sentences = [line.split() for line in lines[: args.lines]]
-    measure = measure_correct if args.what == "correct" else measure_complete
+    measure = MEASURES[args.what]
     columns = [dict(measure(model, sentences, train.vocabulary)) for model in models.values()]
     print_row("", *models)
     print_row(*["---"] * (len(models) + 1))

@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from scratchlm.apps.forms import WordForms
 from scratchlm.apps.reading import Reader, fold, is_letter
 from scratchlm.errors import ScratchlmWarning
 from scratchlm.inference.protocol import LanguageModel
@@ -21,9 +22,8 @@ _SECOND_SLIP = 0.02
 """p(another slip in the word | one)."""
 _SPELLING_ORDER = 5
 _SPELLING_WORDS = 30_000
-_ENDINGS = 8
 _NEW_FORM = 0.3
-"""The share of unknown words that are a known one with another ending."""
+"""The share of unknown words that are a new form of a known one."""
 
 
 def slip_probability(meant: str, typed: str, slips: int = 1) -> float:
@@ -37,8 +37,12 @@ def slip_probability(meant: str, typed: str, slips: int = 1) -> float:
     def ways(meant: str, typed: str, slips: int) -> float:
         if meant == typed or not slips:
             return meant == typed
+        if abs(len(meant) - len(typed)) > slips:
+            return 0
         while meant[:1] == typed[:1]:
             meant, typed = meant[1:], typed[1:]
+        if slips == 1 and meant[2:][-1:] not in ("", typed[-1:]):  # The ends differ too.
+            return 0
         total = ways(meant[1:], typed, slips - 1) if meant else 0
         total += ways(meant, typed[1:], slips - 1) / KEYS if typed else 0
         total += ways(meant[1:], typed[1:], slips - 1) / KEYS if meant and typed else 0
@@ -69,7 +73,7 @@ class Dictionary:
         """Every string of letters that is one slip away, word or not, with its probability."""
         cuts = [(typed[:i], typed[i:]) for i in range(len(typed) + 1)]
         found = [a + b[1:] for a, b in cuts] + [a + b[1::-1] + b[2:] for a, b in cuts]
-        found += [a + c + b[k:] for a, b in cuts for c in self._alphabet for k in (0, 1)]
+        found += [a + c + b[k:] for a, b in cuts for c in self.alphabet[: 4 * KEYS] for k in (0, 1)]
         return {
             meant: slip_probability(meant, typed)
             for meant in dict.fromkeys(found)
@@ -77,10 +81,10 @@ class Dictionary:
         }
 
     @cached_property
-    def _alphabet(self) -> list[str]:
-        """The commonest small letters of the vocabulary."""
+    def alphabet(self) -> list[str]:
+        """The small letters that the vocabulary's tokens have, the commonest first."""
         letters = Counter(fold("".join(self._reader.texts.values())))
-        return [letter for letter, _ in letters.most_common() if is_letter(letter)][: 4 * KEYS]
+        return [letter for letter, _ in letters.most_common() if is_letter(letter)]
 
     def _near(self, typed: str, slips: int) -> dict[str, float]:
         """Each other word within this many slips, with its `slip_probability`."""
@@ -97,16 +101,10 @@ class Dictionary:
     def _log_prob_if_new(self, typed: str) -> float:
         """log p(this spelling | `<unk>`): what tells a rare word from a typo.
 
-        A new word is either spelt as the known ones are, or one of them with another ending.
+        A new word is either spelt as the known ones are, or is a new form of one of them.
         """
         spelt = float(score_sentences(self._spelling, [typed])[0]) + np.log(1 - _NEW_FORM)
-        derived = sum(
-            share / len(self.words)
-            for ending, share in self._endings.items()
-            if typed.endswith(ending)
-            and len(stem := typed.removesuffix(ending)) > 2
-            and any(stem + other in self._known for other in self._endings)
-        )
+        derived = self._forms.probability(typed)
         return float(np.logaddexp(spelt, np.log(_NEW_FORM * derived))) if derived else spelt
 
     @cached_property
@@ -118,17 +116,8 @@ class Dictionary:
             return train_ngram(corpus, _SPELLING_ORDER)
 
     @cached_property
-    def _endings(self) -> dict[str, float]:
-        """The endings that most often make one known word of another, with their shares."""
-        counts = Counter(
-            word[-size:]
-            for word in self.words[:_SPELLING_WORDS]
-            for size in (1, 2, 3)
-            if len(word) > size + 3 and word[:-size] in self._known
-        )
-        common = dict(counts.most_common(_ENDINGS))
-        common[""] = max(common.values(), default=1) // 4 + 1
-        return {ending: count / sum(common.values()) for ending, count in common.items()}
+    def _forms(self) -> WordForms:
+        return WordForms(self.words[:_SPELLING_WORDS])
 
 
 @lru_cache(maxsize=4)

@@ -14,10 +14,10 @@ from math import log
 from scratchlm._arrays import Floats
 from scratchlm._settings import suggests_keywords
 from scratchlm.apps.channel import dictionary_of
-from scratchlm.apps.english import confusions, is_wrong_article
+from scratchlm.apps.english import WITH_APOSTROPHE, confusions, is_wrong_article, reverses_meaning
 from scratchlm.apps.lattice import Choice, Slot, best_path
 from scratchlm.apps.prose import Word, split_sentences, words_of_prose
-from scratchlm.apps.reading import Piece, fold, reader_of
+from scratchlm.apps.reading import Piece, fold, is_letter, reader_of
 from scratchlm.apps.settings import Correcting
 from scratchlm.errors import InputError, SettingsError
 from scratchlm.inference.protocol import LanguageModel, require_language_model
@@ -25,6 +25,14 @@ from scratchlm.inference.protocol import LanguageModel, require_language_model
 _LETTERS_FOR_TWO_SLIPS = 6
 _UNLISTED_CAUTION = 0.1
 """A spelling that is in no list of words needs more evidence from the model."""
+_LONE_WORD_PENALTY = 15.0
+"""Nats against keeping an unknown word that stands alone, as in a list of spellings to check."""
+
+_PRIOR_WORDS, _REMEMBERED_WORDS = 100, 3000
+"""The error rate is a running mean, in which the given rate starts with the weight of so many
+words, and the past never has more weight than so many."""
+_LOWEST_RATE = 1 / 40
+"""As a share of the given rate."""
 
 _LEAST_FOR_A_TOKEN = log(1e-9)
 """An unsmoothed model rules out most sentences, but one of them was meant."""
@@ -42,10 +50,12 @@ def correct(
     *,
     error_rate: float = Correcting.error_rate,
     real_words: bool = Correcting.real_words,
+    adapt: bool = Correcting.adapt,
 ) -> str:
     """The text with its words corrected, and all else as it was.
 
     `error_rate` is the share of words expected to be wrong: a lower one changes fewer.
+    With `adapt`, that rate falls while the text turns out to have fewer mistakes.
     Without `real_words`, only the words that the model does not know are changed.
     """
     settings = Correcting.pick(locals())
@@ -65,6 +75,8 @@ class Corrector:
             raise SettingsError(
                 "this model has no list of words: leave out --no-real-words, or use a word model"
             )
+        self.rate, self.words_seen = settings.error_rate, 0
+        """The share of the recent words that were wrong."""
         self.floors = dict.fromkeys(self.reader.line_end, _LEAST_FOR_THE_END)
         if (unk := model.vocabulary.unk_id) is not None:
             self.floors[unk] = log(_NEW_WORDS / (len(model.vocabulary) + _NEW_WORDS))
@@ -86,7 +98,13 @@ class Corrector:
         slots = list(self._slots(sentence))
         if all(len(slot) == 1 for slot in slots):
             return sentence
-        return best_path(self.model, slots, self._score)
+        corrected = best_path(self.model, slots, self._score)
+        if self.settings.adapt:
+            for before, after in zip(sentence.split(), corrected.split(), strict=True):
+                self.words_seen += 1
+                weight = min(_PRIOR_WORDS + self.words_seen, _REMEMBERED_WORDS)
+                self.rate += ((before != after) - self.rate) / weight
+        return corrected
 
     def _score(self, log_probs: Floats, token: int) -> float:
         return max(log_probs.item(token), self.floors.get(token, _LEAST_FOR_A_TOKEN))
@@ -126,6 +144,9 @@ class Corrector:
         """The text as it was typed, and then each word that it may be a mistake for."""
         has_unk = any(piece.id is None for piece in pieces)
         if word is None or (has_unk and (self.reader.spells or len(pieces) > 1)):
+            return [typed]
+        letters = filter(is_letter, fold(word.text))
+        if self.reader.spells and not all(c in self.dictionary.alphabet for c in letters):
             return [typed]  # The model cannot judge a word of another alphabet.
         is_known = fold(word.text) in self.dictionary if self.reader.spells else not has_unk
         if (is_known and not self.settings.real_words) or (word.is_name and not has_unk):
@@ -133,21 +154,27 @@ class Corrector:
         before, others = typed.text[: -len(word.text)], []
         for meant, multiple in self._may_have_meant(word, is_known).items():
             text = word.replaced_by(meant)
-            found = self.reader.look_up(space.replace("\n", " ") + text)
+            token = None if self.reader.spells else self.reader.id(text)
+            found = (
+                self.reader.look_up(space.replace("\n", " ") + text) if token is None else [token]
+            )
             if None not in found:
                 tokens = tuple(self.reader.with_unk(found))
                 others.append(Choice(tokens, before + text, self._log_prob(word, multiple)))
         if has_unk and others:  # `<unk>` stands for many words, and this is just one of them.
-            typed = typed._replace(log_prob=self.dictionary.log_prob_if_new(fold(word.text)))
+            log_prob = self.dictionary.log_prob_if_new(fold(word.text))
+            typed = typed._replace(log_prob=log_prob - _LONE_WORD_PENALTY * word.is_alone)
         return [typed, *others]
 
     def _may_have_meant(self, word: Word, is_known: bool) -> dict[str, float]:
         """p(typed | meant) for each word that is worth trying, as a multiple of the error rate."""
         typed = fold(word.text)
         confused = confusions(typed, word.following)
+        if typed in WITH_APOSTROPHE:  # "doesnt" must never become "does".
+            return {WITH_APOSTROPHE[typed]: 3.0}
         if confused and not is_known:  # It is a real word, which no slip needs to explain.
             return confused if self.reader.spells else {}
-        has_room = word.text.islower() and len(typed) >= _LETTERS_FOR_TWO_SLIPS
+        has_room = word.is_alone or (word.text.islower() and len(typed) >= _LETTERS_FOR_TWO_SLIPS)
         slips = self.dictionary.near(typed, 2 if has_room and not is_known else 1)
         if self.reader.spells and not is_known and len(typed) > 1:
             unlisted = self.dictionary.spellings(typed)
@@ -156,6 +183,7 @@ class Corrector:
             meant: p
             for meant, p in slips.items()
             if not is_wrong_article(meant, word.following)
+            and not reverses_meaning(typed, meant, is_known)
             and not (is_known and meant.count("'") > typed.count("'"))
             # A symbol, such as x, is no slip for another letter.
             and (len(typed) > 1 or (len(meant) > 1 and word.text.islower()))
@@ -164,4 +192,6 @@ class Corrector:
 
     def _log_prob(self, word: Word, multiple: float) -> float:
         """log p(typed | meant), given as a multiple of the error rate. It is never over a half."""
-        return min(log(self.settings.error_rate) + log(multiple), log(0.5)) + log(word.doubt)
+        given = self.settings.error_rate
+        rate = min(max(self.rate, _LOWEST_RATE * given), given)
+        return min(log(rate) + log(multiple), log(0.5)) + log(word.doubt)

@@ -31,6 +31,8 @@ class Word(NamedTuple):
     shouted: bool
     """Its whole sentence is in capitals."""
     following: str
+    is_alone: bool
+    """It is all that there is on its line, in small letters: someone is asking how to spell it."""
 
     @property
     def is_name(self) -> bool:
@@ -69,7 +71,9 @@ def words_of_prose(sentence: str) -> dict[int, Word]:
             doubt = 1.0
             if text[0].isupper() and not shouted:
                 doubt = _DOUBT_AT_THE_START if is_first and not has_more else _DOUBT_OF_A_NAME
-            words[chunk.start() + start] = Word(text, doubt, shouted, sentence[after : after + 8])
+            following = sentence[after : after + 8]
+            is_alone = len(chunks) == 1 and text == chunk[0] and text.islower()
+            words[chunk.start() + start] = Word(text, doubt, shouted, following, is_alone)
             is_first = False
         is_first = is_first and not any(map(str.isalpha, chunk[0]))
     return words

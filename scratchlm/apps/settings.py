@@ -21,6 +21,7 @@ class Correcting(Settings):
         0.02, "the share of words expected to be wrong; less changes fewer", above=0, at_most=0.5
     )
     real_words: bool = setting(True, "also change words that the model knows")
+    adapt: bool = setting(True, "expect fewer mistakes once the text so far has had few")
 
 
 @dataclass(frozen=True)

@@ -125,7 +125,7 @@ class Index(Savable):
         if not words and not concepts:
             _warn(f"no results for {quote(query)}: {self._why_unknown(query)}")
             return []
-        words = searcher.with_feedback(words, concepts)
+        asked, words = words, searcher.with_feedback(words, concepts)
         documents, scores = searcher.best(words, concepts, searcher.ranking.top)
         if not documents.size:
             why = "no document has all its words; try another --method"
@@ -135,7 +135,7 @@ class Index(Savable):
             Hit(
                 self._ids[d],
                 score,
-                self._snippet(d, words, searcher) if snippets else None,
+                self._snippet(d, asked, words, searcher) if snippets else None,
                 tuple(searcher.shares(words, concepts, d)) if explain else None,
             )
             for d, score in found
@@ -162,7 +162,9 @@ class Index(Savable):
             return "it has only stop words; an index built with --no-stop-words keeps them"
         return "it has no words"
 
-    def _snippet(self, d: int, words: Query, searcher: Searcher) -> str:
+    def _snippet(self, d: int, asked: Query, expanded: Query, searcher: Searcher) -> str:
+        """The user's own terms choose the passage, unless only feedback found the document."""
+        words = asked if np.isin(self._words.document(d), [*asked]).any() else expanded
         text, (start, stop) = self.documents[self._ids[d]], searcher.passage(words, d)
         spans = list(islice(self._analyzer.spans(text), start, stop + 1))
         is_match = np.isin(self._words.document(d)[start:stop], [*words])

@@ -6,16 +6,19 @@ import scratchlm
 from scratchlm import Corpus, Tokenizer
 from tests.apps.texts import TEXT
 
+SIZES = {"bpe": 350}  # So few tokens that the rarer words are several each.
+ORDERS = {"char": 8, "bpe": 6}
+
 
 @pytest.fixture(scope="session")
 def ngram():
     """Train an n-gram model: ngram("word", lowercase=True)."""
 
     def train(kind="word", text=TEXT, order=None, smoothing="kneser-ney", **tokenizer):
-        corpus = Corpus.from_text(text, Tokenizer(kind, **tokenizer))
+        corpus = Corpus.from_text(text, Tokenizer(kind, **tokenizer), vocab_size=SIZES.get(kind))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", scratchlm.errors.ScratchlmWarning)
-            return scratchlm.train_ngram(corpus, order or (8 if kind == "char" else 3), smoothing)
+            return scratchlm.train_ngram(corpus, order or ORDERS.get(kind, 3), smoothing)
 
     return train
 
@@ -29,7 +32,18 @@ def treebank(ngram):
 
 @pytest.fixture(
     scope="session",
-    params=["word", "lowercase", "whitespace", "char", "treebank", "arpa", "lstm", "mixture"],
+    params=[
+        "word",
+        "lowercase",
+        "whitespace",
+        "char",
+        "bpe",
+        "one marker",
+        "treebank",
+        "arpa",
+        "lstm",
+        "mixture",
+    ],
 )
 def model(request, ngram, treebank, tmp_path_factory):
     """A model of each kind. All have learnt TEXT."""
@@ -38,6 +52,12 @@ def model(request, ngram, treebank, tmp_path_factory):
         return treebank
     if kind == "lowercase":
         return ngram(lowercase=True)
+    if kind == "one marker":
+        words = [*Corpus.from_text(TEXT).vocabulary.words[3:], "<end>"]
+        vocabulary = scratchlm.Vocabulary(words, unk=None, start="<end>", end="<end>")
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", scratchlm.errors.ScratchlmWarning)
+            return scratchlm.train_ngram(Corpus.from_text(TEXT, vocabulary=vocabulary), 3)
     if kind == "arpa":
         path = tmp_path_factory.mktemp("apps") / "model.arpa"
         scratchlm.ngram.write_arpa(treebank, path)

@@ -89,3 +89,17 @@ def test_mistakes(ngram):
         complete(ngram(), "the", top=0)
     with pytest.raises(InputError, match="not a next-word model"):
         complete("model.npz", "the")
+
+
+def test_a_subword_model_writes_the_half_typed_word_again(ngram):
+    model = ngram("bpe")
+    for typed in range(len("government")):
+        (best,) = complete(model, "a letter from the " + "government"[:typed], top=1)
+        assert best.text == "government"
+        assert 0.8 < best.probability <= 1
+    assert all("\ufffd" not in found.rest for found in complete(model, "a café é", top=30))
+
+
+def test_a_misspelt_keyword_names_the_right_one(ngram):
+    with pytest.raises(TypeError, match="did you mean 'words'"):
+        complete(ngram(), "the", word=2)

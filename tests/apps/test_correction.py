@@ -1,10 +1,14 @@
 import re
 
+import numpy as np
 import pytest
 from hypothesis import given, settings, strategies as st
 
 import scratchlm
 from scratchlm.apps import correct
+from scratchlm.apps.correction import Corrector
+from scratchlm.apps.forms import WordForms
+from scratchlm.apps.settings import Correcting
 from scratchlm.errors import InputError, SettingsError
 from tests.apps.texts import SENTENCES, TEXT
 
@@ -139,3 +143,53 @@ def test_swapped_letters_in_the_penn_treebank(data):
     assert len(fixed) > 100
     assert sum(fixed) > 0.8 * len(fixed)
     assert sum(right == given != ours for right, given, ours in words) < 0.01 * len(words)
+
+
+def test_a_contraction_never_loses_its_negation(ngram, treebank):
+    assert correct(treebank, "The U.S. company doesnt sell") == "The U.S. company doesn't sell"
+    model = ngram(text="it does work\nwe were happy\nit is now ready\nnot so\n" * 30)
+    for text in ("it doesnt work", "we were unhappy", "it is not ready"):
+        assert correct(model, text) == text
+
+
+def test_a_lone_word_is_a_question_about_its_spelling(ngram):
+    assert correct(ngram(), "prices\nweak\nlettr\nzebra") == "price\nweak\nletter\nzebra"
+    assert correct(ngram(), "The stock prices rose", error_rate=1e-3) == "The stock prices rose"
+
+
+def test_clean_text_makes_the_corrector_more_careful(ngram):
+    model, typed = ngram(), "The stock markt"
+    rates = np.geomspace(1e-14, 0.1, 40)
+    least = next(r for r in rates if correct(model, typed, error_rate=r) != typed)
+    corrector = Corrector(model, Correcting(0.02))
+    corrector.correct(TEXT)
+    assert corrector.rate < 0.002
+    corrector.correct("Teh stock market fell.\n" * 50)
+    assert corrector.rate > 0.01
+    assert correct(model, TEXT + typed, error_rate=least).endswith(typed)
+    assert correct(model, TEXT + typed, error_rate=least, adapt=False).endswith("market")
+
+
+def test_a_subword_model_corrects_words_of_several_tokens(ngram):
+    model = ngram("bpe")
+    assert len(model.vocabulary.encode(" recognize")) > 1
+    assert correct(model, "It is hard to recgonize speech.") == SENTENCES[-1]
+    assert correct(model, "She signed the café, 好 </s>") == "She signed the café, 好 </s>"
+
+
+def test_the_models_work_does_not_grow_with_the_candidates(ngram, monkeypatch):
+    model, rows = ngram("bpe"), []
+    advance = model.advance
+    monkeypatch.setattr(model, "advance", lambda s, ids: rows.append(len(ids)) or advance(s, ids))
+    typed = "It is hard to recgonize speech."  # Its two longest words have 900 candidates.
+    correct(model, typed)
+    tokens = len(model.vocabulary.encode(typed))
+    assert len(rows) < 2 * tokens
+    assert sum(rows) < 8 * tokens
+
+
+def test_a_new_form_of_a_known_word_has_a_probability():
+    stems = ["carr", "marr", "hurr", "worr", "stud"]
+    forms = WordForms([stem + end for stem in stems for end in ("y", "ied")] + ["pity"])
+    assert forms.probability("pitied") == pytest.approx(1 / 2 / 6)
+    assert forms.probability("pitid") == 0

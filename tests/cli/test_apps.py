@@ -81,3 +81,27 @@ def test_a_file_that_is_no_language_model(cli, saved, command):
 def test_help_does_not_wait_for_numba():
     code = "import sys, scratchlm.cli.apps; sys.exit('numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_correct_gives_a_line_for_each_record(cli):
+    texts = ["She signed teh form.\nThe stock markt fell.", "", "Teh stock"]
+    Path("a.jsonl").write_text("".join(json.dumps({"body": text}) + "\n" for text in texts))
+    Path("b.csv").write_text("n,body\n1,the stock markt\n")
+    command = ("correct", "model.npz", "a.jsonl", "b.csv", "--field", "body")
+    right = ["She signed the form. The stock market fell.", "", "The stock", "the stock market"]
+    assert cli(*command).out.splitlines() == right
+    rows = list(map(json.loads, cli(*command, "--json").out.splitlines()))
+    assert rows[0]["corrected"] == "She signed the form.\nThe stock market fell."
+    assert (len(rows), rows[3]["file"], rows[3]["line"]) == (4, "b.csv", 2)
+
+
+def test_rescore_reads_records(cli):
+    rows = [{"id": "u1", "score": -10, "guess": WRONG}, {"id": "u1", "score": -11, "guess": RIGHT}]
+    Path("n.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    Path("r.jsonl").write_text(json.dumps({"id": "u1", "guess": RIGHT}))
+    plain = cli("rescore", "model.npz", "nbest.txt", "--references", "references.txt")
+    assert (
+        cli("rescore", "model.npz", "n.jsonl", "--references", "r.jsonl", "--field", "guess")
+        == plain
+    )
+    assert "choose among" in cli("rescore", "model.npz", "n.jsonl").error()

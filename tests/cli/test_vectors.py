@@ -1,3 +1,4 @@
+import gzip
 import json
 import signal
 import subprocess
@@ -129,3 +130,13 @@ def test_ctrl_c_ends_training_and_keeps_the_old_file(folder):
             child.kill()
     assert (child.returncode, err.splitlines()[-1]) == (130, "scratchlm: interrupted")
     assert (folder / "royal.npz").read_bytes() == before
+
+
+def test_training_honours_the_outputs_suffix(cli, tmp_path):
+    (tmp_path / "t.txt").write_text("the cat sat on the mat\n" * 20)
+    command = ("train", "cbow", tmp_path / "t.txt", "--epochs", 1, "--embedding", 4, "-o")
+    assert cli(*command, tmp_path / "v.vec.gz").status == 0
+    assert gzip.decompress((tmp_path / "v.vec.gz").read_bytes()).startswith(b"5 4\nthe ")
+    refused = cli(*command, tmp_path / "v.arpa")
+    assert "would not be a .arpa file" in refused.error()
+    assert "epoch" not in refused.err

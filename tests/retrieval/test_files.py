@@ -2,7 +2,7 @@ import gzip
 
 import pytest
 
-from scratchlm.errors import InputError, ScratchlmWarning
+from scratchlm.errors import InputError, ScratchlmWarning, TooLargeError
 from scratchlm.retrieval import Hit, read_documents, trec_run
 from scratchlm.retrieval.files import read_list
 
@@ -40,7 +40,7 @@ def test_json_lines(tmp_path, name):
         ('{"text": "two"}', 'no "_id"'),
         ('{"_id": true, "text": "two"}', 'no "_id"'),
         ('{"_id": " ", "text": "two"}', "the id is empty"),
-        ('{"_id": "b", "body": "two"}', "there is no field 'text': choose one of '_id', 'body'"),
+        ('{"_id": "b", "body": "two"}', "there is no field 'text': choose among '_id', 'body'"),
         ('{"_id": "b", "text": ["two"]}', "the field 'text' is not a string"),
         (GOOD, "the id 'a' is also on line 1"),
     ],
@@ -106,3 +106,65 @@ def test_a_run_has_six_columns_whatever_the_ids():
     ]
     with pytest.raises(InputError, match="rename one"):
         list(trec_run([("1", [Hit("a b", 0), Hit("a%20b", 0)])]))
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("q.txt", "51\tred fox\n\n7\told, dog\n"),
+        ("q.txt", "id\ttext\n51\tred fox\n7\told, dog\n"),
+        ("q.tsv", '"51"\t"red fox"\r\n"7"\t"old, dog"\r\n'),
+        ("q.tsv", "text\tqid\nred fox\t51\nold, dog\t7\n"),
+        ("q.csv", 'ID,Text\n51,red fox\n7,"old, dog"\n'),
+        ("q.jsonl", '{"id": 51, "contents": "red fox"}\n{"id": "7", "contents": "old, dog"}'),
+        (
+            "topics",
+            "<top>\n<num> Number: 51\n<title> red fox\n\n<desc> Description:\nFoxes.\n</top>\n"
+            "<top><num>7</num><title>old, dog</title></top>",
+        ),
+        (
+            "d.txt",
+            "<DOC>\n<DOCNO> 51 </DOCNO>\n<TEXT>red fox</TEXT>\n</DOC>\n"
+            "<DOC><DOCNO>7</DOCNO>old, dog",
+        ),
+    ],
+)
+def test_every_layout_gives_the_same_ids(tmp_path, name, text):
+    assert read_documents(write(tmp_path / name, text)) == {"51": "red fox", "7": "old, dog"}
+
+
+def test_words_before_tabs_are_not_ids(tmp_path):
+    path = write(tmp_path / "d.txt", "dog\tHund\ncat\tKatze\n")
+    assert read_documents(path) == {"1": "dog\tHund", "2": "cat\tKatze"}
+
+
+def test_a_field_of_the_users_choice(tmp_path):
+    path = write(tmp_path / "d.txt", '{"body": "one"}\n{"body": "two\\nlines"}\n')
+    assert read_documents(path, field="body") == {"1": "one", "2": "two\nlines"}
+    with pytest.raises(InputError, match="choose among 'body'"):
+        read_documents(path)
+
+
+def test_several_files_and_a_folder_of_records(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    files = {"a.jsonl": GOOD, "b.jsonl.gz": '{"text": "two"}', "c.json": '{\n"x": 1}', "d.txt": "3"}
+    for name, text in files.items():
+        write(tmp_path / "all" / name, text)
+    expected = {"a": "one", "b.jsonl.gz:1": "two", "c.json": files["c.json"], "d.txt": "3"}
+    assert read_documents("all") == expected
+    assert read_documents(["all/a.jsonl", "all/d.txt"]) == {"a": "one", "all/d.txt:1": "3"}
+    with pytest.raises(InputError, match=r"'a' is also on line 1 of all.a\.jsonl"):
+        read_documents(["all", write(tmp_path / "again.jsonl", GOOD)])
+
+
+@pytest.mark.parametrize("name", ["d.txt", "d.txt.gz", "d.jsonl"])
+def test_too_large_a_text_is_refused_before_its_end(tmp_path, monkeypatch, name):
+    monkeypatch.setattr("scratchlm._machine.memory_limit", lambda: 8000)
+    line = '{"text": "some words"}\n' if name == "d.jsonl" else "some words\n"
+    with pytest.raises(TooLargeError, match="in parts"):
+        read_documents(write(tmp_path / name, line * 2000 + "\0"))
+
+
+def test_a_list_of_records(tmp_path):
+    assert read_list(write(tmp_path / "l.csv", "text,count\nice cream,3\n")) == ["ice cream"]
+    assert read_list(write(tmp_path / "l.jsonl", GOOD)) == ["one"]

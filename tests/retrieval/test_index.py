@@ -175,3 +175,43 @@ def test_a_damaged_file_never_reaches_a_kernel(index, tmp_path, name, damage):
     write_record(tmp_path / "bad", record)
     with pytest.raises(ModelFileError, match="corrupt"):
         scratchlm.load(tmp_path / "bad")
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_snippet_shows_the_match(method):
+    text = "lamp " + "some words here " * 200 + "a brass lamp glows " + "and more words " * 200
+    hits = Index([text, "other words"]).search("brass lamp", method=method, snippets=True)
+    (hit,) = [hit for hit in hits if hit.id == "1"]
+    assert hit.snippet.startswith("… ")
+    assert "a brass lamp glows" in hit.snippet
+
+
+def test_a_long_word_does_not_push_the_match_out_of_the_snippet():
+    assert Index(["x" * 999 + " lamp"]).search("lamp", snippets=True)[0].snippet == "… lamp"
+
+
+def test_folded_accents(tmp_path):
+    texts = ["Zu\u0308rich", "Łódź straße", "दिल", "दल"]
+    assert Index(texts).analyze("Zürich") == ["zürich"]
+    Index(texts, fold_accents=True, stop_words=["où"]).save(tmp_path / "i.npz")
+    index = scratchlm.load(tmp_path / "i.npz")
+    queries = ["zurich", "ZÜRICH", "lodz", "strasse", "दल"]
+    assert [ids(index.search(query)) for query in queries] == [["1"], ["1"], ["2"], ["2"], ["4"]]
+    assert index.analyze("ou où") == []
+    assert "stem" not in index.to_record().header  # So a release that cannot fold refuses it.
+
+
+def test_chinese_and_japanese_need_no_spaces(tmp_path):
+    texts = ["東京は日本の首都です。", "京都でiPhoneを買った", "这是别的话。" * 50 + "我的猫很可爱"]
+    Index(texts).save(tmp_path / "i.npz")
+    index = scratchlm.load(tmp_path / "i.npz")
+    assert index.analyze("東京都、猫 ｶﾞｽ") == ["東京", "京都", "猫", "ガス"]
+    queries = ["東京", "京都", "iphone", "猫", "可爱"]
+    assert [ids(index.search(query)) for query in queries] == [["1"], ["2"], ["2"], ["3"], ["3"]]
+    assert index.search("猫", snippets=True)[0].snippet.endswith("这是别的话。我的猫很可爱")
+
+
+def test_an_index_from_before_bigrams_keeps_its_whole_runs():
+    record = Index(["tokyo", "kyoto"]).to_record()
+    record.header["words"] = ["東京都", "京都"]
+    assert ids(Index.from_record(record).search("東京都")) == ["1"]

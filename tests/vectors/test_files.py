@@ -158,3 +158,38 @@ def test_published_files_read_as_gensim_reads_them(data, name):
     ours = load_vectors(path)
     assert len(list(ours)) == len(theirs)
     assert_array_equal([ours[word] for word in theirs.index_to_key], theirs.vectors)
+
+
+@pytest.mark.parametrize("suffix", [".bin", ".vec"])
+def test_a_word_cut_inside_a_character_is_left_out(tmp_path, suffix):
+    numbers = np.float32([1, 2]).tobytes() if suffix == ".bin" else b"1 2"
+    words = [b"cat", ("語" * 40).encode()[:98]]
+    content = b"2 2\n" + b"".join(word + b" " + numbers + b"\n" for word in words)
+    with pytest.warns(ScratchlmWarning, match="left out 1 of the words"):
+        assert load(tmp_path, "a" + suffix, content) == {"cat": [1, 2]}
+
+
+@pytest.mark.parametrize(
+    ("name", "start"), [("a.vec.gz", b"\x1f\x8b"), ("a.bin.xz", b"\xfd7z"), ("a.txt", b"1 2")]
+)
+def test_the_suffix_picks_the_format_and_the_compression(tmp_path, name, start):
+    write_vectors(WordVectors(["a"], [[1, 2]]), tmp_path / name)
+    assert (tmp_path / name).read_bytes().startswith(start)
+    assert load_vectors(tmp_path / name)["a"].tolist() == [1, 2]
+
+
+def test_a_subword_is_a_word_only_with_its_space(tmp_path):
+    text = "the king is working, the queen is making\n" * 9
+    vocabulary = scratchlm.Corpus.from_text(text, scratchlm.Tokenizer("bpe")).vocabulary
+    rows = np.random.default_rng(0).normal(size=(len(vocabulary), 4)).astype(np.float32)
+    vectors, (word,), (ending,) = (
+        WordVectors(vocabulary, rows),
+        *map(vocabulary.encode, [" king", "king"]),
+    )
+    assert word != ending
+    write_vectors(vectors, tmp_path / "a.vec")
+    for found in (vectors, load_vectors(tmp_path / "a.vec")):
+        assert_array_equal(found["king"], rows[word])
+        nearest = {other for other, _ in found.similar("king", 1000)}
+        assert "queen" in nearest
+        assert "ing" not in nearest
