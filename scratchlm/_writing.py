@@ -76,8 +76,11 @@ def check_writable(path: PathLike) -> None:
             return
         target = Path(os.path.realpath(path))
         with _temporary_file(target, _PRIVATE):
-            if sys.platform == "win32" and target.exists():  # It may be read-only, or in use.
-                target.open("r+b").close()
+            if sys.platform == "win32":  # The name may be too long, or the file in use.
+                is_new = not target.exists()
+                target.open("xb" if is_new else "r+b").close()
+                if is_new:
+                    target.unlink()
 
 
 def is_device(path: PathLike) -> bool:

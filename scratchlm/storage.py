@@ -59,8 +59,9 @@ class Record:
 class Savable(ABC):
     """Whatever a model file can hold.
 
-    A subclass also has a class method `from_record(record, **user_code)`, and a row in
-    `scratchlm.loading`. It raises KeyError, TypeError or ValueError if the record makes no sense.
+    A subclass also has a row in `scratchlm.loading`, and a class method
+    `from_record(record, *parts, classes=)`, where `parts` are its record's parts, already loaded.
+    That method raises KeyError, TypeError or ValueError if the record makes no sense.
     """
 
     @abstractmethod

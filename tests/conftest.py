@@ -1,6 +1,5 @@
 """Settings and fixtures for every test."""
 
-import hashlib
 import json
 import os
 import subprocess
@@ -10,6 +9,8 @@ from typing import NamedTuple
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from scratchlm._machine import FALSE_MATMUL_WARNING
 
 ROOT = Path(__file__).parents[1]
 
@@ -23,11 +24,10 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-# Numba's cache misses a change to a function that another file's kernel uses. So the tests use
-# a cache that is named after all the files which hold such functions.
-_shared = [ROOT / "scratchlm/_jit.py", *sorted(ROOT.glob("scratchlm/fused/kernels/*.py"))]
-_digest = hashlib.sha256(b"".join(path.read_bytes() for path in _shared)).hexdigest()[:12]
-os.environ.setdefault("NUMBA_CACHE_DIR", str(ROOT / ".pytest_cache" / f"numba-{_digest}"))
+
+def pytest_configure(config):
+    if sys.platform == "darwin":
+        config.addinivalue_line("filterwarnings", f"ignore:{FALSE_MATMUL_WARNING}:RuntimeWarning")
 
 
 class Outcome(NamedTuple):

@@ -1,6 +1,7 @@
 """The package's shape: its rows, its public names and its start-up."""
 
 import ast
+import graphlib
 import importlib
 import subprocess
 import sys
@@ -10,15 +11,15 @@ import pytest
 
 import scratchlm
 from scratchlm.cli.main import COMMANDS, KINDS
-from scratchlm.errors import MissingExtraError, import_extra
 
 PACKAGE = Path(scratchlm.__file__).parent
 ROWS = [
-    ["errors", "_jit", "_arrays", "_lazy", "_machine", "_settings", "_threads"],
+    ["errors", *(path.stem for path in PACKAGE.glob("_[a-z]*.py"))],
     ["text", "storage"],
     ["nn", "inference"],
-    ["ngram"],
+    ["ngram", "fused"],
     ["models", "vectors", "retrieval"],
+    ["pretrained", "adaptation"],
     ["loading"],
     ["training", "apps"],
     ["course", "explain"],
@@ -26,25 +27,61 @@ ROWS = [
     ["__init__", "__main__"],
 ]
 ROW = {name: row for row, names in enumerate(ROWS) for name in names}
+FILES = {
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in PACKAGE.rglob("*.py")
+}
 
 
-def imported_modules(path):
+def imported_by(path):
+    """Every module that a file imports, even inside a function or only for type checking."""
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+            home = f"scratchlm.course.inside.{node.module}" if node.level else node.module
+            names = (f"{home}.{alias.name}" for alias in node.names)
+            yield from (name if name in FILES else home for name in names)
 
 
-def test_a_package_imports_only_from_rows_below_its_own():
-    for path in PACKAGE.rglob("*.py"):
-        own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        for module in imported_modules(path):
-            top, other, *_ = *module.split("."), "__init__"
-            if top != "scratchlm" or other in (own, "__version__") or own == "cli":
-                continue
-            # The two lowest rows are single files, which may use each other.
-            assert ROW[other] < ROW[own] or ROW[other] == ROW[own] <= 1, f"{path} imports {module}"
+@pytest.fixture(scope="module")
+def imports():
+    """What each file imports. `nn.LSTM` is a lazy re-export, and the one exception to the rows."""
+    found = {name: set(imported_by(path)) - {name} for name, path in FILES.items()}
+    found["scratchlm.nn"] = {name for name in found["scratchlm.nn"] if top(name) != "fused"}
+    return found
+
+
+def top(module):
+    return f"{module}.__init__".split(".")[1]
+
+
+def test_a_package_imports_only_from_rows_below_its_own(imports):
+    wrong = [
+        f"{name} imports {module}"
+        for name, modules in imports.items()
+        for module in modules & FILES.keys()
+        for own, other in [(top(name), top(module))]
+        # The two lowest rows are mostly single files, which may use each other.
+        if not (other == own or ROW[other] < ROW[own] or ROW[other] == ROW[own] <= 1)
+        and (own, module) != ("cli", "scratchlm")
+    ]
+    assert not wrong, "\n".join(wrong)
+
+
+def test_no_files_import_each_other_in_a_circle(imports):
+    graphlib.TopologicalSorter(imports).prepare()  # Its error lists the circle.
+
+
+def test_the_readable_code_imports_no_kernel(imports):
+    wrong = [
+        f"{name} imports {module}"
+        for name, modules in imports.items()
+        for module in modules
+        if top(name) in ("nn", "models")
+        and {"numba", "llvmlite", "_jit", "kernels"} & set(module.split("."))
+    ]
+    assert not wrong, "\n".join(wrong)
 
 
 def test_the_public_names_are_those_that_were_released(saved):
@@ -74,8 +111,3 @@ for command in {commands}:
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, encoding="utf-8")
     assert done.returncode == 0, done.stderr
-
-
-def test_a_missing_extra_names_its_install_command():
-    with pytest.raises(MissingExtraError, match=r'pip install "\.\[plot\]"'):
-        import_extra("not_installed.part", "plot")

@@ -73,7 +73,7 @@ class OutputFolder(OutputPath):
     def check(self) -> None:
         """The folder need not exist yet."""
         if os.path.lexists(self) and not Path(self).is_dir():
-            raise OutputError(f"cannot write in {self}: it is not a folder; choose another path")
+            raise OutputError(f"cannot make the folder {self}: a file has that name; choose another")
 
 
 def input_paths(args: Namespace) -> list[InputPath]:

@@ -15,7 +15,7 @@ from scratchlm._settings import flag, value_type
 from scratchlm.course.exercise import Exercise, draw_cases, signatures
 from scratchlm.course.model_entry import ModelTask
 from scratchlm.course.settings import ModelRules, Rules
-from scratchlm.errors import InputError, SettingsError
+from scratchlm.errors import InputError, SettingsError, with_flags
 from scratchlm.storage import PathLike
 from scratchlm.text.files import DEFAULT_ENCODING, read_lines
 
@@ -81,7 +81,7 @@ def load_assignment(source: PathLike, encoding: str = DEFAULT_ENCODING) -> Assig
                 "that is not the seed"
             )
     except SettingsError as error:
-        raise SettingsError(f"{path}: {error}") from error
+        raise SettingsError(f"{path}: {with_flags(error)}") from error
     for task in tasks:
         draw_cases(
             task.exercise, rules.seed
@@ -131,7 +131,7 @@ def _section(section: configparser.SectionProxy, settings: Any) -> Any:
     try:
         return settings(**values)
     except SettingsError as error:  # It speaks of flags, and these are keys.
-        first, _, rest = str(error).partition(" ")
+        first, _, rest = with_flags(error).partition(" ")
         keys = {flag(key): key for key in types}
         raise SettingsError(f"{keys.get(first, first)} {rest}") from error
 

@@ -13,7 +13,7 @@ from scratchlm.course.model_entry import MODEL_TEST, mark_model
 from scratchlm.course.report import Mark, Report
 from scratchlm.course.sandbox import Sandbox
 from scratchlm.course.submission import CODE_SUFFIXES, MODEL_SUFFIXES, choose_code, files_in, having
-from scratchlm.errors import InputError
+from scratchlm.errors import InputError, with_flags
 from scratchlm.storage import PathLike
 from scratchlm.text.files import DEFAULT_ENCODING
 
@@ -74,7 +74,7 @@ class Checking:
         try:
             file, cells = choose_code(self._files, functions)
         except InputError as error:
-            self._notes.append(f"Nothing could be run: {error}")
+            self._notes.append(f"Nothing could be run: {with_flags(error)}")
             self._set_all(Verdict(0, "Not run: there is no code to run.", "not written"))
             return
         if len(having(CODE_SUFFIXES, self._files)) > 1:

@@ -22,7 +22,7 @@ from scratchlm.course.report import Report, printable
 from scratchlm.course.sandbox import check_user
 from scratchlm.course.submission import find_submissions
 from scratchlm.errors import OutputError, ScratchlmError, SettingsError
-from scratchlm.storage import PathLike, check_writable, replacing
+from scratchlm.storage import PathLike, check_writable, write_file
 from scratchlm.text.files import DEFAULT_ENCODING
 
 _NOT_TEXT = re.compile(
@@ -68,10 +68,12 @@ def grade_class(
         reports = dict(zip(submissions, list(graded), strict=True))
     finally:
         pool.shutdown(cancel_futures=True)
-    _write_table(output / "grades.csv", _grade_rows(reports))
-    _write(output / "summary.txt", summarize(reports) + "\n")
-    if loaded.model:
-        _write_table(output / "leaderboard.csv", _leaderboard_rows(reports))
+    try:
+        _write(output / "summary.txt", summarize(reports) + "\n")
+        if loaded.model:
+            _write_table(output / "leaderboard.csv", _leaderboard_rows(reports))
+    finally:  # The marks are saved even if another file is not.
+        _write_table(output / "grades.csv", _grade_rows(reports))
     return reports
 
 
@@ -143,5 +145,4 @@ def _write_table(path: Path, rows: Iterable[Sequence[Any]]) -> None:
 
 
 def _write(path: Path, text: str) -> None:
-    with replacing(path) as file:
-        file.write(text.encode())
+    write_file(path, lambda file: file.write(text.encode()))

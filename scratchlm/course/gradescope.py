@@ -15,6 +15,7 @@ from pathlib import Path
 from scratchlm.course.assignment import BUILT_IN, load_assignment, read_settings
 from scratchlm.course.checking import Checking
 from scratchlm.course.submission import files_in
+from scratchlm.errors import OutputError
 from scratchlm.storage import PathLike, replacing
 from scratchlm.text.files import DEFAULT_ENCODING, read_lines
 
@@ -36,9 +37,9 @@ def write_bundle(
     # The built-in exercises need only NumPy, and a small image is quicker to build.
     requirements = ["numpy>=1.26"]
     if loaded.model or loaded.rules.exercises:
-        requirements += ["numba>=0.61", "scipy>=1.11", "threadpoolctl>=3.1", "tqdm>=4.60"]
+        requirements += ["numba>=0.61", "scipy>=1.11", "threadpoolctl>=3.5", "tqdm>=4.60"]
     members["requirements.txt"] = "".join(f"{line}\n" for line in requirements).encode()
-    members |= _assignment_files(assignment, encoding)
+    members |= _assignment_files(assignment, output, encoding)
     for file in sorted(_PACKAGE.rglob("*")):
         if file.is_file() and "__pycache__" not in file.parts:
             members[file.relative_to(_PACKAGE.parent).as_posix()] = file.read_bytes()
@@ -50,7 +51,7 @@ def write_bundle(
             archive.writestr(entry, content, zipfile.ZIP_DEFLATED)
 
 
-def _assignment_files(assignment: PathLike, encoding: str) -> dict[str, bytes]:
+def _assignment_files(assignment: PathLike, output: PathLike, encoding: str) -> dict[str, bytes]:
     """The settings, rewritten to name copies of their files that lie beside them."""
     if assignment in BUILT_IN:
         return {_SETTINGS: f"[points]\n{assignment}\n".encode()}
@@ -64,6 +65,10 @@ def _assignment_files(assignment: PathLike, encoding: str) -> dict[str, bytes]:
             if not settings[section][written]:
                 continue
             source = Path(assignment).parent / settings[section][written]
+            if Path(output).exists() and source.samefile(output):
+                raise OutputError(
+                    f"{output} is named in {assignment}, and would be lost: choose another output"
+                )
             if key == "text":
                 content = "".join(f"{line}\n" for line in read_lines(source, encoding)).encode()
             else:

@@ -14,7 +14,7 @@ import numpy as np
 from scratchlm._arrays import Floats, Ids
 from scratchlm.course.inside import wire
 from scratchlm.course.inside.limits import Channel, Watchdog
-from scratchlm.errors import InputError, ScratchlmError
+from scratchlm.errors import InputError, ScratchlmError, with_flags
 from scratchlm.inference.protocol import LanguageModel, require_language_model
 from scratchlm.loading import load
 from scratchlm.text.vocabulary import Vocabulary
@@ -95,7 +95,8 @@ def main() -> None:
         except MemoryError:
             channel.stop("memory")
         except ScratchlmError as error:
-            reply = {"error": str(error).replace(request["path"], Path(request["path"]).name)[:500]}
+            message = with_flags(error).replace(request["path"], Path(request["path"]).name)
+            reply = {"error": message[:500]}
     channel.send(wire.dumps(reply))
 
 

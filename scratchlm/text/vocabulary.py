@@ -14,9 +14,6 @@ from scratchlm.text.files import split_lines
 from scratchlm.text.tokenizers import END, START, UNKNOWN, Tokenizer
 from scratchlm.text.tokenizers.saving import class_name, tokenizer_from_json, tokenizer_to_json
 
-SPECIAL_WORDS = (UNKNOWN, START, END)
-UNK, BOS, EOS = range(3)
-
 _USUAL = {"unk": UNKNOWN, "start": START, "end": END, "reserved": ()}
 
 

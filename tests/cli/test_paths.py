@@ -93,7 +93,7 @@ def test_symbolic_links_are_followed():
     with pytest.raises(InputError, match="cannot read docs/loop: its symbolic links form a loop"):
         check_paths(Namespace(text=InputPath("docs/loop")))
     for output in (OutputPath("docs/loop"), OutputFolder("docs/loop"), OutputFolder("text")):
-        with pytest.raises(OutputError, match="cannot write"):
+        with pytest.raises(OutputError, match=r"cannot (write|make the folder)"):
             check_paths(Namespace(output=output))
 
 

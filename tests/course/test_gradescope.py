@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 import scratchlm
+from scratchlm.errors import OutputError
 from scratchlm.course import gradescope, write_bundle
 from scratchlm.course.assignment import load_assignment
 from scratchlm.ngram import train_ngram
@@ -74,6 +75,8 @@ def test_the_bundle_carries_the_files_that_the_settings_name(tmp_path):
     (tmp_path / "private/text.txt").write_text("café\n", encoding="cp1252")
     text = "[model]\ntext = ../private/text.txt\nvocabulary = ../private/base.npz\n"
     homework = write(tmp_path / "course/hw.ini", f"{text}full_marks = 2\nno_marks = 9")
+    with pytest.raises(OutputError, match="would be lost"):
+        write_bundle(homework, next((tmp_path / "private").iterdir()), encoding="cp1252")
     unpack(homework, tmp_path, encoding="cp1252")
     shutil.rmtree(tmp_path / "private")
     bundled = load_assignment(tmp_path / "source/assignment/settings.ini")
@@ -83,4 +86,5 @@ def test_the_bundle_carries_the_files_that_the_settings_name(tmp_path):
     setup.read(Path(scratchlm.__file__).parents[1] / "setup.cfg")
     if setup.has_section("options"):
         bundled = (tmp_path / "source/requirements.txt").read_text().split()
-        assert sorted(bundled) == sorted(setup["options"]["install_requires"].split())
+        required = setup["options"]["install_requires"].strip().splitlines()
+        assert sorted(bundled) == sorted(line for line in required if "darwin" not in line)

@@ -26,7 +26,10 @@ from scratchlm.course.solutions.training import clip_gradients, sgd_step
 from scratchlm.inference import decoding
 from scratchlm.inference.protocol import LanguageModel
 from scratchlm.nn.layers.log_softmax import log_softmax
-from scratchlm.text.vocabulary import BOS, EOS, UNK, Vocabulary
+from scratchlm.text.vocabulary import Vocabulary
+
+_UNK, _START, _END = range(3)
+"""The ids of `<unk>`, `<s>` and `</s>` in these exercises, as in any vocabulary of words."""
 
 
 def rnn_forward(xs: Floats, h0: Floats, W_ih: Floats, W_hh: Floats, b: Floats) -> Any:
@@ -83,7 +86,7 @@ def decoder_loss(
     Shapes: targets (T, B), memory (B, S, H), mask (B, S), h0 (B, H), E (V, D), W_ih (H, D),
     W_hh (H, H), b (H,), W_out (V, 2H) -> log_probs (T, B, V), and the loss, one number.
     """
-    inputs = np.vstack([np.full_like(targets[0], BOS), targets[:-1]])
+    inputs = np.vstack([np.full_like(targets[0], _START), targets[:-1]])
     hs, _ = rnn_forward(E[inputs], h0, W_ih, W_hh, b)
     context, _ = nn.Attention().forward(hs.swapaxes(0, 1), memory, memory, mask)
     log_probs = log_softmax(np.concatenate([hs, context.swapaxes(0, 1)], axis=-1) @ W_out.T)
@@ -108,11 +111,11 @@ def beam_search(log_probs: Floats, width: int, max_tokens: int) -> tuple[list[in
 
 class _Bigrams(LanguageModel):
     def __init__(self, table: Floats) -> None:
-        self.vocabulary = Vocabulary(map(str, range(EOS + 1, len(table))))
+        self.vocabulary = Vocabulary(map(str, range(_END + 1, len(table))))
         self._table = table
 
     def start(self, batch: int = 1) -> State:
-        return (np.full(batch, BOS),)
+        return (np.full(batch, _START),)
 
     def log_probs(self, state: State) -> Floats:
         return self._table[state[0]]
@@ -157,7 +160,7 @@ def _decoder(rng: Rng, size: int) -> tuple[Any, ...]:
     batch, steps, source, width, hidden = dimensions(rng, size, 5)
     words = max(batch, steps, source, width, hidden) + 2
     return (
-        rng.integers(EOS, words, size=(steps, batch)),
+        rng.integers(_END, words, size=(steps, batch)),
         normal(rng, batch, source, hidden),
         padding_mask(rng, batch, source),
         normal(rng, batch, hidden, scale=0.5),
@@ -172,12 +175,12 @@ def _beam(rng: Rng, size: int) -> tuple[Any, ...]:
     words, width, max_tokens = 5 + size // 4, min(size, 3), min(1 + size, 5)
     while True:
         logits = rng.normal(0, 1.5, (words, words))
-        logits[:, [UNK, BOS]] = logits[BOS, EOS] = -np.inf
+        logits[:, [_UNK, _START]] = logits[_START, _END] = -np.inf
         table = log_softmax(logits)
         found, greedy = (beam_search(table, beam, max_tokens)[0] for beam in (width, 1))
         # Two orders of the same bigrams would tie, and rounding would pick between them.
         is_clear = size == 1 or len(set(found)) == len(found)
-        if is_clear and (size < 3 or (found != greedy and found[-1] == EOS)):
+        if is_clear and (size < 3 or (found != greedy and found[-1] == _END)):
             return table, width, max_tokens
 
 
