@@ -111,3 +111,9 @@ for command in {commands}:
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, encoding="utf-8")
     assert done.returncode == 0, done.stderr
+
+
+def test_the_quick_tests_exist():
+    root = Path(__file__).parents[1]
+    listed = (root / ".ci/quick-tests.txt").read_text().split()
+    assert [name for name in listed if not (root / name).is_file()] == []

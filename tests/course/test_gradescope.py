@@ -13,9 +13,9 @@ from pathlib import Path
 import pytest
 
 import scratchlm
-from scratchlm.errors import OutputError
 from scratchlm.course import gradescope, write_bundle
 from scratchlm.course.assignment import load_assignment
+from scratchlm.errors import OutputError
 from scratchlm.ngram import train_ngram
 from tests.course.helpers import settings, solution, write
 
