@@ -5,6 +5,7 @@ import graphlib
 import importlib
 import subprocess
 import sys
+from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
@@ -39,7 +40,8 @@ def imported_by(path):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            home = f"scratchlm.course.inside.{node.module}" if node.level else node.module
+            package = ".".join(path.parent.relative_to(PACKAGE.parent).parts)
+            home = resolve_name("." * node.level + (node.module or ""), package)
             names = (f"{home}.{alias.name}" for alias in node.names)
             yield from (name if name in FILES else home for name in names)
 
