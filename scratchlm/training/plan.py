@@ -16,6 +16,7 @@ from scratchlm.nn.losses.activation_penalty import ActivationPenalty
 from scratchlm.nn.losses.sampled_softmax import Candidates, CandidateSampler
 from scratchlm.nn.optimizers.adam import Adam
 from scratchlm.nn.optimizers.base import Optimizer
+from scratchlm.nn.optimizers.muon import Muon
 from scratchlm.nn.optimizers.sgd import SGD
 from scratchlm.text.advice import warn_of_unknown_words
 from scratchlm.text.batches import Batch, Epoch
@@ -106,7 +107,7 @@ class Plan:
         }
         if settings.optimizer == "sgd":
             return SGD(self.model, momentum=settings.momentum, **shared)
-        return Adam(self.model, **shared)
+        return (Muon if settings.optimizer == "muon" else Adam)(self.model, **shared)
 
 
 def make_plan(
@@ -159,7 +160,7 @@ def _settings_for(model: TrainableModel, given: dict[str, Any]) -> Training:
     """Fill in the defaults that depend on the model."""
     settings = Training(**{**_kind(model).training, **given}).completed()
     if settings.softmax is None:
-        is_faster = settings.optimizer == "adam" and len(model.vocabulary) > 4 * settings.samples
+        is_faster = settings.optimizer != "sgd" and len(model.vocabulary) > 4 * settings.samples
         settings = replace(
             settings, softmax="sampled" if is_faster and model.can_sample else "full"
         )
@@ -200,9 +201,13 @@ def _require_memory(model: TrainableModel, batch: Batch, logits: int, threads: i
     """A rough count: the weights, four more copies and a gradient a thread, and activations."""
     sizes, parameters = asdict(model.settings), model.distinct_parameters().values()
     trained = sum(parameter.value.size for parameter in parameters if not parameter.frozen)
-    per_token = logits + 16 * sizes.get("layers", 1) * sizes.get("hidden", 0)
+    layers, heads = sizes.get("layers", 1), sizes.get("heads", 0)
+    per_token = logits + (28 if heads else 16) * layers * sizes.get("hidden", 0)
+    if heads and not model.fused:  # The readable attention keeps all of its T × T weights.
+        per_token += (layers + 3) * heads * len(batch.targets)
     require_memory(
         4 * (model.count_weights() + (4 + threads) * trained + batch.targets.size * per_token),
         "training this model",
-        "lower --batch-size, with --accumulate to make up for it, or train a smaller model",
+        "lower --batch-size, with --accumulate to make up for it, or train a smaller model"
+        + (" or with a shorter --context" if heads else ""),
     )

@@ -74,5 +74,17 @@ RECIPES = {
         {"embedding": 64, "hidden": 256, "dropout": 0.05, "tied": False},
         {"lr": 0.008, "bptt": 50, "weight_decay": 0.1, "epochs": 6},
     ),
+    "shakespeare-nanogpt": Recipe(
+        "transformer",
+        {"kind": "char"},
+        {"style": "gpt2", "context": 64, "dropout": 0},
+        {
+            "optimizer": "adam",
+            "lr": 0.001,
+            "batch_size": 12,
+            "max_steps": 2000,
+            "valid_fraction": 0,
+        },
+    ),
     "multi30k": Recipe("seq2seq", _TOKENISED, {}, {"epochs": 5}),
 }
