@@ -55,13 +55,14 @@ if TYPE_CHECKING:
     from scratchlm.models.window import WindowModel as WindowModel
     from scratchlm.ngram.estimation import train_ngram as train_ngram
     from scratchlm.ngram.model import NgramModel as NgramModel
+    from scratchlm.pretrained.writing import save_pretrained as save_pretrained
     from scratchlm.text.corpus import Corpus as Corpus
     from scratchlm.text.parallel import ParallelCorpus as ParallelCorpus
     from scratchlm.text.tokenizer_json import (
         read_tokenizer_json as read_tokenizer_json,
         write_tokenizer_json as write_tokenizer_json,
     )
-    from scratchlm.text.tokenizers import Tokenizer as Tokenizer
+    from scratchlm.text.tokenizers import BPETokenizer as BPETokenizer, Tokenizer as Tokenizer
     from scratchlm.text.vocabulary import Vocabulary as Vocabulary
     from scratchlm.training.trainer import train as train
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from scratchlm._settings import suggests_keywords
 from scratchlm.errors import InputError, ModelFileError, quote, with_flags
+from scratchlm.pretrained.folder import is_pretrained
 from scratchlm.storage import PathLike, Record, is_model_file, read_record, reading_model
 from scratchlm.text.files import DEFAULT_ENCODING
 
@@ -21,7 +22,7 @@ class Kind:
 
     `model`, `settings` and `command` are names inside this package, imported only when needed.
     `training` replaces some of `Training`'s defaults. `rereading` replaces more, when Adam reads a
-    small text of words many times. docs/results.md has the evidence for both.
+    small text of words many times, and `fine_tuning` when the model is already trained.
     """
 
     model: str
@@ -29,6 +30,7 @@ class Kind:
     settings: str | None = None
     training: Mapping[str, object] = field(default_factory=dict)
     rereading: Mapping[str, object] = field(default_factory=dict)
+    fine_tuning: Mapping[str, object] = field(default_factory=dict)
     recurrent: bool = False
     command: str = "train.add_train"
 
@@ -93,6 +95,15 @@ KINDS = {
         "blocks of self-attention, as in GPT-2 or Llama",
         "models.transformer.TransformerSettings",
         {"batch_size": 8, "clip": 1, "weight_decay": 0.1},
+        fine_tuning={
+            "optimizer": "adam",
+            "lr": 1e-4,
+            "weight_decay": 0,
+            "softmax": "full",
+            "batch_size": 4,
+            "bptt": 128,
+            "eval_every": 25,
+        },
     ),
     "seq2seq": Kind(
         "models.seq2seq.model.Seq2SeqModel",
@@ -135,11 +146,16 @@ def load(
     features: UserCode = (),
     fused: bool = True,
 ) -> Any:
-    """Open any file that scratchlm saves, or an ARPA file in the given encoding.
+    """Open any file that scratchlm saves, an ARPA file, a Hugging Face folder, or `hf:OWNER/NAME`.
 
     A file holds no code, so pass your own again: a network, tokenizer or cell in `classes`, or a
     log-linear model's `features`. With `fused` false, the model runs its readable NumPy layers.
+    `encoding` is that of an ARPA file.
     """
+    if is_pretrained(path):
+        from scratchlm.pretrained.reading import load_pretrained
+
+        return load_pretrained(path, fused)
     if not is_model_file(path):
         from scratchlm.ngram.arpa import read_arpa
 
@@ -168,9 +184,13 @@ def _by_name(code: UserCode) -> Mapping[str, object]:
     return {getattr(item, "__name__", type(item).__name__): item for item in items}
 
 
-def _build(record: Record, path: PathLike, classes: Mapping[str, object], fused: bool) -> object:
+def _build(record: Record, path: PathLike, classes: Mapping[str, object], fused: bool) -> Any:
     if record.kind == "checkpoint":  # Its first part is the best model so far.
-        return _build(record.parts[0], path, classes, fused)
+        from scratchlm.adaptation.lora import merge_lora
+
+        model = _build(record.parts[0], path, classes, fused)
+        merge_lora(model, record.parts[0].arrays)
+        return model
     if record.kind not in KINDS:
         raise ModelFileError(
             f"{path} holds an unknown kind, {quote(record.kind)}: upgrade scratchlm"

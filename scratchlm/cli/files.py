@@ -1,10 +1,12 @@
 """`info` and `export`: commands about a model's file."""
 
+import os
 from argparse import Namespace
 
+import scratchlm
 from scratchlm.cli.options import add_model, load_model
 from scratchlm.cli.parser import Parser
-from scratchlm.cli.paths import OutputPath
+from scratchlm.cli.paths import OutputFolder, OutputPath
 from scratchlm.cli.printing import print_result
 from scratchlm.errors import SettingsError
 from scratchlm.text.compression import format_suffix
@@ -19,20 +21,27 @@ def _info(args: Namespace) -> None:
     print_result(load_model(args).describe(), args.json)
 
 
+def export_path(name: str) -> OutputPath:
+    """A folder if the name ends as a folder's does, and otherwise a file."""
+    return (OutputFolder if name.endswith(("/", os.sep)) else OutputPath)(name)
+
+
 def add_export(parser: Parser) -> None:
     add_model(parser)
     parser.add_argument(
         "output",
-        type=OutputPath,
+        type=export_path,
         metavar="OUT",
-        help="ends in .arpa, .vec or .bin, or in .json for a tokenizer",
+        help="ends in .arpa, .vec, .bin, .json (the tokenizer) or / (a Hugging Face folder)",
     )
     parser.set_defaults(run=_export)
 
 
 def _export(args: Namespace) -> None:
     suffix = format_suffix(args.output)
-    if suffix == ".arpa":
+    if isinstance(args.output, OutputFolder):
+        scratchlm.save_pretrained(load_model(args), args.output)
+    elif suffix == ".arpa":
         from scratchlm.ngram.arpa import write_arpa
 
         write_arpa(load_model(args), args.output)
@@ -48,7 +57,7 @@ def _export(args: Namespace) -> None:
         write_tokenizer_json(model.vocabulary, args.output)
     else:
         raise SettingsError(
-            f"the name {args.output} picks no format: end it in .arpa, .vec, .bin or .json"
+            f"the name {args.output} picks no format: end it in .arpa, .vec, .bin, .json or /"
         )
     if args.json:
         print_result({"output": args.output}, as_json=True)

@@ -2,13 +2,12 @@
 
 from argparse import Namespace
 
-import scratchlm
 from scratchlm.cli.field import add_field
 from scratchlm.cli.options import add_model, load_model
 from scratchlm.cli.parser import Parser, given
 from scratchlm.cli.paths import InputPath
 from scratchlm.cli.printing import print_json
-from scratchlm.inference.decoding import Decoding
+from scratchlm.inference.decoding import Decoding, stream_text
 
 
 def add_generate(parser: Parser) -> None:
@@ -36,7 +35,11 @@ def add_generate(parser: Parser) -> None:
 def _generate(args: Namespace) -> None:
     model, decoding = load_model(args), given(args, Decoding)
     if args.count is None and args.new_only is None and not args.documents:
-        texts = [scratchlm.generate(model, args.prompt, **decoding)]
+        pieces = stream_text(model, args.prompt, Decoding(**decoding))
+        if not args.json:
+            for piece in pieces:
+                print(piece, end="", flush=True)
+        texts = ["".join(pieces)]  # What is left to print.
     else:
         from scratchlm.inference.lines import generate_lines
         from scratchlm.text.documents import iter_documents

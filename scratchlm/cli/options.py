@@ -11,6 +11,7 @@ from scratchlm.cli.parser import Parser, given
 from scratchlm.cli.paths import InputPath, OutputPath, TrainingOutput
 from scratchlm.errors import InputError, SettingsError, quote
 from scratchlm.loading import load, read_plugins
+from scratchlm.pretrained.folder import is_pretrained
 from scratchlm.storage import PathLike, is_model_file
 from scratchlm.text.compression import format_suffix
 from scratchlm.text.corpus import Corpus
@@ -55,7 +56,10 @@ def add_fused(parser: Parser) -> None:
 def add_model(parser: Parser) -> None:
     """MODEL, with --plugin, --fused, --encoding and --json."""
     parser.add_argument(
-        "model", type=InputPath, metavar="MODEL", help="a model file, or an ARPA file"
+        "model",
+        type=InputPath,
+        metavar="MODEL",
+        help="a model file, an ARPA file, a Hugging Face folder, or hf:OWNER/NAME",
     )
     add_plugin(parser)
     add_fused(parser)
@@ -147,6 +151,10 @@ def open_vocabulary_source(args: Namespace) -> Any:
     """What --vocab-from names, which has a `vocabulary`, or None."""
     if (path := args.vocab_from) is None:
         return None
+    if is_pretrained(path):
+        from scratchlm.pretrained.reading import load_vocabulary
+
+        return Namespace(vocabulary=load_vocabulary(path))
     if format_suffix(path) == ".json":
         from scratchlm.text.tokenizer_json import read_tokenizer_json
 

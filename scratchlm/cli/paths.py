@@ -73,9 +73,7 @@ class OutputFolder(OutputPath):
     def check(self) -> None:
         """The folder need not exist yet."""
         if os.path.lexists(self) and not Path(self).is_dir():
-            raise OutputError(
-                f"cannot make the folder {self}: it is a file; choose another"
-            )
+            raise OutputError(f"cannot make the folder {self}: it is a file; choose another")
 
 
 def input_paths(args: Namespace) -> list[InputPath]:

@@ -20,7 +20,7 @@ from scratchlm.cli.parser import Parser, given
 from scratchlm.cli.paths import InitialModel, InputPath
 from scratchlm.cli.printing import print_result
 from scratchlm.errors import ScratchlmWarning, SettingsError
-from scratchlm.loading import KINDS, import_name
+from scratchlm.loading import KINDS, Kind, import_name
 from scratchlm.models.base import TrainableModel
 from scratchlm.text.corpus import Corpus
 from scratchlm.text.vocabulary import Vocabulary, VocabularyLimits
@@ -28,7 +28,7 @@ from scratchlm.training.recipes import RECIPES
 from scratchlm.training.settings import Training
 
 _NETWORK_FLAGS = ("embedding", "hidden", "layers", "dropout", "tied")
-_RECURRENT_FLAGS = ("bptt", "activation_penalty", "jump_penalty")
+_RECURRENT_FLAGS = ("activation_penalty", "jump_penalty")
 _TRAINING_ONLY = (
     "dropout",
     "variational",
@@ -53,7 +53,8 @@ def add_train(parser: Parser) -> None:
         "--init",
         type=InitialModel,
         metavar="MODEL",
-        help="fine-tune this model: start from its weights, sizes and tokenizer",
+        help="fine-tune this model: start from its weights, sizes and tokenizer"
+        + _other_defaults(kind),
     )
     if hasattr(sizes, "embedding"):
         parser.add_argument(
@@ -66,6 +67,7 @@ def add_train(parser: Parser) -> None:
     parser.add_settings(sizes(), "model")
     unused = [name for name in _NETWORK_FLAGS if not hasattr(sizes, name)]
     unused += [] if kind.recurrent else _RECURRENT_FLAGS
+    unused += [] if kind.recurrent or hasattr(sizes, "context") else ["bptt"]
     parser.add_settings(Training(**kind.training), "training", leave_out=unused)  # type: ignore[arg-type]
     for name in unused:  # Accepted all the same, so that one command line can try several kinds.
         options: dict[str, Any] = (
@@ -76,6 +78,11 @@ def add_train(parser: Parser) -> None:
         model_kind=parser.name, sizes=sizes, unused=unused, recipe=None, init_vectors=None
     )
     parser.set_defaults(run=_train, uses_trainer=True)
+
+
+def _other_defaults(kind: Kind) -> str:
+    flags = " ".join(f"{flag(name)} {value}" for name, value in kind.fine_tuning.items())
+    return flags and f". The defaults are then {flags}"
 
 
 def _train(args: Namespace) -> None:
@@ -123,6 +130,8 @@ def _initial_model(args: Namespace) -> TrainableModel:
         )
         raise SettingsError(f"{args.init} is of the kind {kind}, not {args.model_kind}: {cure}")
     own = asdict(model.settings)
+    if getattr(args, "context", None) and args.context < own["context"]:
+        args.bptt, args.context = args.context, None  # It trains on shorter windows.
     changes = {
         name: value for name, value in given(args, args.sizes).items() if own.get(name) != value
     }

@@ -19,7 +19,8 @@ class FusedDropout(Dropout):
     def forward(
         self, x: Floats, rng: np.random.Generator | None = None
     ) -> tuple[Floats, Floats | None]:
-        if rng is None or self.p == 0 or x.size % 2:
+        # After an odd number of draws, the generator still holds half of its last 64 bits.
+        if rng is None or self.p == 0 or x.size % 2 or rng.bit_generator.state.get("has_uint32"):
             return super().forward(x, rng)
         bits = rng.integers(2**64, size=x.size // 2, dtype=np.uint64).view(np.uint32)
         threshold = np.uint32(min(math.ceil(np.float32(self.p) * 2**24), 2**24 - 1) << 8)

@@ -19,8 +19,8 @@ from scratchlm.nn.layers.sequential import RecurrentSequential
 from scratchlm.nn.layers.stack import Stack
 from scratchlm.nn.layers.variational_dropout import VariationalDropout
 
-_DROPOUTS = {FusedDropout, VariationalDropout}
-_USUAL = {
+_DROPOUTS: set[type] = {FusedDropout, VariationalDropout}
+_USUAL: dict[str, set[type]] = {
     "embedding": {Embedding},
     "input_dropout": _DROPOUTS,
     "rnn": {Stack},

@@ -77,6 +77,8 @@ class TrainableModel(Layer, Savable):
         self.training: dict[str, Any] = {}
         self.history: list[dict[str, Any]] = []
         self.step_losses: Floats = np.zeros(0, np.float32)
+        self.metadata: dict[str, str] = {}
+        """What a pretrained model brought along, such as its chat template."""
         self.is_initialized = False
         """Whether its weights were trained or loaded, so that training must start from them."""
         if not isinstance(seed, ShapesOnly):
@@ -212,6 +214,8 @@ class TrainableModel(Layer, Savable):
             "history": self.history,
             "vocabulary": self.vocabulary.to_json(),
         }
+        if self.metadata:
+            header["metadata"] = self.metadata
         if not type(self).__module__.startswith("scratchlm."):
             header["subclass"] = type(self).__name__
         arrays = {name: found.value for name, found in self.distinct_parameters().items()}
@@ -257,6 +261,7 @@ class TrainableModel(Layer, Savable):
             if not np.isfinite(value).all():
                 raise ValueError(f"{name} holds a number that is not finite")
             parameter.value = value
+        self.metadata = dict(record.header.get("metadata", {}))
         self.training = dict(record.header["training"])
         self.history = [dict(row) for row in record.header["history"]]
         self.step_losses = record.array("step_losses", np.float32, None)
@@ -264,7 +269,7 @@ class TrainableModel(Layer, Savable):
 
     def _require_room(self, build: Callable[[np.random.Generator], tuple[Layer, Any]]) -> None:
         """Refuse, before drawing them, more weights than this machine could train."""
-        advice = "lower --hidden, --embedding, --layers or --vocab-size"
+        advice = "lower --hidden, --layers, --vocab-size, or any --embedding or --context"
         try:
             self.network, self.output = build(ShapesOnly())
         except (MemoryError, OverflowError, ValueError) as error:

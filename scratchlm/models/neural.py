@@ -110,7 +110,7 @@ class NeuralModel(TrainableModel, LanguageModel):
 
     def epoch(self, data: Corpus, batch_size: int, bptt: int, rng: np.random.Generator) -> Epoch:
         if self.context:
-            return batches.window_epoch(data.ids, batch_size, self.context, rng)
+            return batches.window_epoch(data.ids, batch_size, min(bptt, self.context), rng)
         return batches.stream_epoch(data.ids, batch_size, bptt)
 
     def initial_state(self, batch: int) -> State:
@@ -152,12 +152,13 @@ class NeuralModel(TrainableModel, LanguageModel):
         return features[-1], memory
 
     def read(self, ids: Ids) -> State:
-        inputs, memory = (
-            np.insert(np.asarray(ids, int), 0, self.vocabulary.end_id),
-            self._no_memory(1),
-        )
-        for t in range(0, len(inputs), _TOKENS_AT_ONCE):
-            features, memory = self._read(inputs[t : t + _TOKENS_AT_ONCE, None], memory)
+        return self.read_on(None, np.insert(np.asarray(ids, int), 0, self.vocabulary.end_id))
+
+    def read_on(self, state: State | None, ids: Ids) -> State:
+        """The state after one token or more. With None, not even an end token comes first."""
+        memory = self._no_memory(1) if state is None else state[1]
+        for t in range(0, len(ids), _TOKENS_AT_ONCE):
+            features, memory = self._read(ids[t : t + _TOKENS_AT_ONCE, None], memory)
         return features[-1], memory
 
     def score(self, corpus: Corpus, *, stream: bool = True) -> Floats:

@@ -107,3 +107,9 @@ def _parts(named: Mapping[Any, object], prefix: str = "") -> Iterator[tuple[str,
             yield from _parts(value, f"{prefix}{name}.")
         else:
             yield f"{prefix}{name}", value
+
+
+def sublayers(layer: Layer) -> list[Layer]:
+    """A layer and all the layers inside it, each once."""
+    inner = (sublayers(part) for _, part in _parts(vars(layer)) if isinstance(part, Layer))
+    return list({id(found): found for group in ([layer], *inner) for found in group}.values())

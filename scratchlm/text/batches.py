@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scratchlm._arrays import Ids, Mask
+from scratchlm._arrays import Ids, Mask, map_leaves
 from scratchlm.errors import InputError
 
 
@@ -29,7 +29,7 @@ class Batch(NamedTuple):
 
     def shard(self, k: int, shards: int) -> "Batch":
         """Every `shards`-th member of the batch, from the k-th."""
-        return self._make(None if array is None else array[..., k::shards] for array in self)
+        return map_leaves(lambda array: None if array is None else array[..., k::shards], self)
 
 
 class Epoch(NamedTuple):

@@ -83,7 +83,8 @@ def test_dropout_has_the_same_mask_and_leaves_the_generator_alike(batch, size, p
     x, results = np.random.default_rng(seed).normal(size=(size, batch)).astype(dtype).T, []
     for kind in (FusedDropout, nn.Dropout):
         rng = np.random.default_rng(seed)
-        results.append([run(kind(p), [x, rng])[0], rng.random()])
+        draws = [run(kind(p), [part, rng])[0] for part in (x, x[0], x)]
+        results.append([draws, rng.random()])
     np.testing.assert_equal(*results)
 
 

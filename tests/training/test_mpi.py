@@ -21,6 +21,7 @@ SHORT = "--batch-size 6 --max-steps 5"
 NEURAL = f"text --hidden 8 --dropout 0.3 {SHORT}"
 SAMPLED = "--softmax sampled --samples 5"
 KINDS = {
+    "transformer": f"transformer {NEURAL} --heads 2 --context 9",
     "maxent": f"maxent text {SHORT}",
     "logbilinear": f"logbilinear text --dropout 0.3 {SHORT} {SAMPLED}",
     "window": f"window {NEURAL} --optimizer sgd --momentum 0.5",
