@@ -68,23 +68,29 @@ RECIPES = {
         {"hidden": 256, "dropout": 0.2},
         {"softmax": "sampled", "epochs": 3},
     ),
+    "ptb-transformer": Recipe(
+        "transformer",
+        _TOKENISED,
+        {"hidden": 192, "layers": 2, "context": 64},
+        {"softmax": "sampled", "batch_size": 16, "lr": 0.003, "weight_decay": 0.2, "epochs": 2},
+    ),
     "shakespeare-char": Recipe(
         "lstm",
         {"kind": "char"},
         {"embedding": 64, "hidden": 256, "dropout": 0.05, "tied": False},
         {"lr": 0.008, "bptt": 50, "weight_decay": 0.1, "epochs": 6},
     ),
+    "shakespeare-transformer": Recipe(
+        "transformer",
+        {"kind": "char"},
+        {"dropout": 0.05},
+        {"batch_size": 12, "weight_decay": 0.2, "epochs": 7, "valid_fraction": 0},
+    ),
     "shakespeare-nanogpt": Recipe(
         "transformer",
         {"kind": "char"},
         {"style": "gpt2", "context": 64, "dropout": 0},
-        {
-            "optimizer": "adam",
-            "lr": 0.001,
-            "batch_size": 12,
-            "max_steps": 2000,
-            "valid_fraction": 0,
-        },
+        {"lr": 0.001, "batch_size": 12, "max_steps": 2000, "valid_fraction": 0},
     ),
     "multi30k": Recipe("seq2seq", _TOKENISED, {}, {"epochs": 5}),
 }
