@@ -22,7 +22,7 @@ from scratchlm.text.documents import (
     json_keys,
 )
 from scratchlm.text.files import DEFAULT_ENCODING, Paths, file_name, list_files, read_lines
-from scratchlm.text.tables import Row, tsv_rows
+from scratchlm.text.tables import Row, csv_rows, tsv_rows
 
 _MOSES = "|||"
 _LAYOUTS = "write id, score and text with tabs between them, or id ||| text ||| features ||| score"
@@ -136,6 +136,8 @@ def _split(lines: list[str], first: str, columns: int, name: str) -> Iterator[Ro
             yield Row(number, [fields[0], fields[3], fields[1]] if len(fields) > 3 else [line])
     elif "\t" in first:
         yield from tsv_rows(lines)
+    elif format_suffix(name) == ".csv":
+        yield from csv_rows(lines, name)
     elif separator := _FIRST_SEPARATOR.findall(first)[0]:
         for number, line in enumerate(lines, 1):
             try:  # Line by line, because a recogniser's text may have a quote that never closes.

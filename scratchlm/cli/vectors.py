@@ -41,9 +41,7 @@ def add_cbow(parser: Parser) -> None:
 
 
 def _add_training(parser: Parser, method: str) -> None:
-    add_training_text(parser)
-    # `_train` checks the output's name itself, as more formats are possible here.
-    next(action for action in parser._actions if action.dest == "output").type = OutputPath
+    add_training_text(parser, OutputPath)  # `_train` checks the name, as it knows more formats.
     parser.add_settings(VectorTraining(), "training", leave_out=["method"])
     parser.epilog = (
         f"With no limit on the vocabulary, --min-count is {MIN_COUNT}. "

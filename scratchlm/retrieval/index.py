@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from scratchlm._arrays import Ids
 from scratchlm._settings import flag, suggests_keywords
 from scratchlm.errors import InputError, ScratchlmWarning, quote
 from scratchlm.retrieval.analyzer import Analyzer, has_unspaced, is_word, tokens
 from scratchlm.retrieval.concepts import Lexicon
 from scratchlm.retrieval.field import Field, Query, saved_names, saved_offsets
-from scratchlm.retrieval.files import Documents, as_documents, require_room
+from scratchlm.retrieval.files import Documents, as_documents
+from scratchlm.retrieval.layouts import require_room
 from scratchlm.retrieval.results import Hit
 from scratchlm.retrieval.searcher import Recent, Searcher
 from scratchlm.retrieval.settings import METHODS, Ranking
@@ -199,7 +201,7 @@ class Index(Savable):
             # Older releases would analyse queries wrongly. With no "stem", they refuse the file.
             folds = self._analyzer.fold_accents
             header["analyzer"] = {"stem": header.pop("stem"), "fold_accents": folds}
-        arrays = {
+        arrays: dict[str, Ids] = {
             "text.bytes": np.frombuffer(b"".join(texts), np.uint8),
             "text.offsets": np.cumsum([0, *map(len, texts)], dtype=np.int64),
         }

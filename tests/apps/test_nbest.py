@@ -76,3 +76,8 @@ def test_references(file, text):
 def test_references_that_do_not_fit(file, text, message):
     with pytest.raises(InputError, match=message):
         read_references(file(text), ["u1", "u2"])
+
+
+def test_a_spreadsheets_line_break_inside_a_hypothesis(tmp_path):
+    (tmp_path / "n.csv").write_text('sep=,\nid,score,text\nu1,-1,"two\nlines"\n')
+    assert read_nbest(tmp_path / "n.csv") == [("u1", -1, "two\nlines")]

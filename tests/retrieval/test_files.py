@@ -115,6 +115,7 @@ def test_a_run_has_six_columns_whatever_the_ids():
         ("q.txt", "id\ttext\n51\tred fox\n7\told, dog\n"),
         ("q.tsv", '"51"\t"red fox"\r\n"7"\t"old, dog"\r\n'),
         ("q.tsv", "text\tqid\nred fox\t51\nold, dog\t7\n"),
+        ("q.tsv", "docid\tbody\n51\tred fox\n7\told, dog\n"),
         ("q.csv", 'ID,Text\n51,red fox\n7,"old, dog"\n'),
         ("q.jsonl", '{"id": 51, "contents": "red fox"}\n{"id": "7", "contents": "old, dog"}'),
         (
@@ -136,6 +137,11 @@ def test_every_layout_gives_the_same_ids(tmp_path, name, text):
 def test_words_before_tabs_are_not_ids(tmp_path):
     path = write(tmp_path / "d.txt", "dog\tHund\ncat\tKatze\n")
     assert read_documents(path) == {"1": "dog\tHund", "2": "cat\tKatze"}
+
+
+def test_ids_that_cannot_be_used_are_pointed_out(tmp_path):
+    with pytest.warns(ScratchlmWarning, match="some start like an id"):
+        assert list(read_documents(write(tmp_path / "q.txt", "51,fox\n7,dog\n"))) == ["1", "2"]
 
 
 def test_a_field_of_the_users_choice(tmp_path):

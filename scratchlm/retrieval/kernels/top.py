@@ -1,7 +1,6 @@
 """The fused twin of `Smoothed.scores`, for when only the best documents are wanted."""
 
 import heapq
-from typing import Any
 
 import numpy as np
 
@@ -118,7 +117,7 @@ def _short_list(
 
 
 @inline
-def _reaching(sums: Floats, needed: Any, places: Ids) -> int:
+def _reaching(sums: Floats, needed: np.float32, places: Ids) -> int:
     """List the places in a window whose sums are at least `needed`, and count them."""
     bits = sums.view(np.int32)  # Positive floats sort as their bits do, whose max vectorises.
     count = 0
