@@ -1,20 +1,24 @@
 """`train skipgram`, `train cbow`, and `vectors`: the questions that word vectors answer."""
 
 from argparse import Namespace
+from collections.abc import Mapping
 
 import scratchlm
 from scratchlm import vectors
 from scratchlm.cli.options import (
     add_encoding,
     add_json,
+    add_plugin,
     add_training_text,
     open_beside_text,
+    plugins,
     read_training_text,
     read_valid_text,
 )
 from scratchlm.cli.parser import Parser, given
 from scratchlm.cli.paths import InputPath, OutputPath
 from scratchlm.cli.printing import print_json, print_result, table
+from scratchlm.pretrained.folder import is_pretrained
 from scratchlm.storage import PathLike, check_model_name, is_model_file
 from scratchlm.text.compression import format_suffix
 from scratchlm.text.files import DEFAULT_ENCODING
@@ -25,10 +29,12 @@ from scratchlm.vectors.settings import MIN_COUNT, VectorTraining
 from scratchlm.vectors.word_vectors import WordVectors
 
 
-def open_vectors(path: PathLike, encoding: str = DEFAULT_ENCODING) -> WordVectors:
+def open_vectors(
+    path: PathLike, encoding: str = DEFAULT_ENCODING, classes: Mapping[str, object] | None = None
+) -> WordVectors:
     """The vectors in a vector file, in a file from `train skipgram`, or in a neural model."""
-    if is_model_file(path):
-        return WordVectors.from_model(scratchlm.load(path))
+    if is_pretrained(path) or is_model_file(path):
+        return WordVectors.from_model(scratchlm.load(path, classes=classes))
     return open_beside_text(vectors.load_vectors, path, encoding)
 
 
@@ -86,6 +92,7 @@ def _add_source(parser: Parser) -> None:
         type=InputPath,
         help="trained vectors, a neural model, or a word2vec, fastText .vec or GloVe file",
     )
+    add_plugin(parser)
     add_encoding(parser)
     add_json(parser)
 
@@ -102,7 +109,7 @@ def _add_similar(parser: Parser) -> None:
 
 
 def _similar(args: Namespace) -> None:
-    _print_words(open_vectors(args.model, args.encoding).similar(args.word, args.top), args.json)
+    _print_words(open_vectors(args.model, args.encoding, plugins(args)).similar(args.word, args.top), args.json)
 
 
 def _add_analogy(parser: Parser) -> None:
@@ -113,7 +120,7 @@ def _add_analogy(parser: Parser) -> None:
 
 
 def _analogy(args: Namespace) -> None:
-    source = open_vectors(args.model, args.encoding)
+    source = open_vectors(args.model, args.encoding, plugins(args))
     _print_words(source.analogy(args.word, args.minus, args.plus, args.top), args.json)
 
 
@@ -139,7 +146,7 @@ def _add_eval(parser: Parser) -> None:
 
 
 def _eval(args: Namespace) -> None:
-    source = open_vectors(args.model, args.encoding)
+    source = open_vectors(args.model, args.encoding, plugins(args))
     for place, path in enumerate(args.files):
         scores = vectors.evaluate_vectors(
             source, path, encoding=args.encoding, **given(args, Scoring)
