@@ -95,9 +95,9 @@ def measure_correct(model, sentences, known):
         yield f"… {name}", share(right for _, kind, right in typos if kind == name)
     yield "… that make no known word", share(right for real, _, right in typos if not real)
     yield "… that make a known word", share(right for real, _, right in typos if real)
-    started = time.perf_counter()
+    started = time.process_time()
     clean = outcomes(model, ([(word, word, None) for word in words] for words in sentences))
-    seconds = time.perf_counter() - started
+    seconds = time.process_time() - started
     for name, words in [("beside typos", found), ("in clean text", clean)]:
         changed = (
             not right for w, _, kind, right in words if not kind and w.isalpha() and w != "N"
@@ -108,7 +108,7 @@ def measure_correct(model, sentences, known):
     for pair in [("their", "there"), ("a", "an")]:
         found = outcomes(model, with_swap(sentences, pair, random.Random(0)))
         yield f"{'/'.join(pair)} repaired", share(right for *_, kind, right in found if kind)
-    yield "Words a second", f"{len(clean) / seconds:,.0f}"
+    yield "Words a CPU second", f"{len(clean) / seconds:,.0f}"
 
 
 def measure_unknown(model, sentences):
