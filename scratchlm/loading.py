@@ -186,17 +186,17 @@ def _by_name(code: UserCode) -> Mapping[str, object]:
 
 def _build(record: Record, path: PathLike, classes: Mapping[str, object], fused: bool) -> Any:
     if record.kind == "checkpoint":  # Its first part is the best model so far.
-        from scratchlm.adaptation.lora import merge_lora
-
-        model = _build(record.parts[0], path, classes, fused)
-        merge_lora(model, record.parts[0].arrays)
-        return model
+        return _build(record.parts[0], path, classes, fused)
     if record.kind not in KINDS:
         raise ModelFileError(
             f"{path} holds an unknown kind, {quote(record.kind)}: upgrade scratchlm"
         )
     parts = [_build(part, path, classes, fused) for part in record.parts]
     built = import_name(KINDS[record.kind].model).from_record(record, *parts, classes=classes)
+    if any(name.endswith(".lora_a") for name in record.arrays):  # From a run that did not finish.
+        from scratchlm.adaptation.lora import merge_lora
+
+        merge_lora(built, record.arrays)
     if not fused and hasattr(built, "fused"):
         built.fused = False
     return built

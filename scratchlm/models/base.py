@@ -185,6 +185,13 @@ class TrainableModel(Layer, Savable):
         """Nats per token on held-out data, exactly and without dropout."""
         return -float(self.score(data).mean())
 
+    def floats_per_token(self, steps: int) -> int:
+        """Roughly how many numbers the network's cache holds for each of `steps` tokens in a row."""
+        sizes = asdict(self.settings)
+        layers, heads = sizes.get("layers", 1), sizes.get("heads", 0)
+        attention = 0 if self.fused else (layers + 3) * heads * steps  # Its twin works in blocks.
+        return (28 if heads else 16) * layers * sizes.get("hidden", 0) + attention
+
     def initial_state(self, batch: int) -> State:
         """The state before an epoch's first batch."""
         return ()

@@ -52,7 +52,7 @@ class Loop:
         self.shown, self.callback = shown, callback
         self.saved_at = run.at.seconds if run.at.step else None
         self.clock: float | None = None
-        self.can_save = True
+        self.can_save, self.seconds_to_save = True, 0.0
         self.epoch = lru_cache(1)(plan.epoch)
 
     def finish(self) -> None:
@@ -176,12 +176,13 @@ class Loop:
         self.clock = now
 
     def _save_after(self, seconds: float) -> None:
+        seconds *= max(self.seconds_to_save, 1)  # A large checkpoint is written less often.
         if self.checkpoint and self.run.at.seconds - (self.saved_at or 0) >= seconds:
-            self.saved_at = self.run.at.seconds
+            self.saved_at, started = self.run.at.seconds, time.monotonic()
             try:
                 with uninterrupted():
                     self.run.save(self.checkpoint)
-                self.can_save = True
+                self.can_save, self.seconds_to_save = True, time.monotonic() - started
             except OutputError as error:
                 if self.can_save:
                     message = f"training goes on without a new checkpoint: {with_flags(error)}"

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from scratchlm._machine import require_memory
+from scratchlm.adaptation.lora import with_lora
 from scratchlm.errors import InputError, SettingsError
 from scratchlm.loading import KINDS, Kind
 from scratchlm.models.base import Dataset, TrainableModel
@@ -27,8 +28,10 @@ from scratchlm.training.settings import Training
 from scratchlm.training.stepper import Stepper, useful_threads
 
 # Each use of randomness has its own stream, named by (seed, use, epoch or step).
-_ORDER, _DROPOUT, _CANDIDATES, _SHUFFLE = 1, 2, 3, 4
+_ORDER, _DROPOUT, _CANDIDATES, _SHUFFLE, _LORA = 1, 2, 3, 4, 5
 _MOST_HELD_OUT = 100_000
+_MOST_WORK_TO_VALIDATE = 2e11
+"""In tokens × weights, where validation comes every few steps. It is a few seconds of work."""
 
 
 @dataclass(frozen=True)
@@ -86,8 +89,9 @@ class Plan:
         """One line on what is about to happen."""
         held_out = 0 if self.valid is None else self.valid.counts().sum()
         ranks = f"{self.ranks.size} ranks of " * (self.ranks.size > 1)
+        trained = f" ({_trained_weights(self.model):,} trained)" * bool(self.settings.lora)
         return (
-            f"Training {self.model.kind}: {self.model.count_weights():,} parameters, "
+            f"Training {self.model.kind}: {self.model.count_weights():,} parameters{trained}, "
             f"vocabulary {len(self.model.vocabulary):,}, {self.data.counts().sum():,} tokens, "
             f"{held_out:,} for validation, {ranks}{self.threads} thread{'s' * (self.threads > 1)}."
         )
@@ -116,7 +120,11 @@ def make_plan(
     """Check the request, and fill in all that it leaves open."""
     if not isinstance(model, TrainableModel):
         raise InputError(f"train takes a model such as LSTMModel, not {type(model).__name__}")
+    if any(parameter.value.dtype.kind != "f" for parameter in model.parameters().values()):
+        raise InputError("a quantized model cannot be trained: use the one that it was made from")
     settings = _settings_for(model, given)
+    if settings.lora:
+        model = with_lora(model, settings.lora, np.random.default_rng((settings.seed, _LORA)))
     if settings.batch_size < ranks.size:
         raise SettingsError(
             f"{ranks.size} ranks cannot share --batch-size {settings.batch_size}: "
@@ -128,7 +136,8 @@ def make_plan(
     if valid is not None:
         valid = model.dataset(valid)
     elif settings.valid_fraction:
-        most = 1.0 if "valid_fraction" in given else _MOST_HELD_OUT / data.counts().sum()
+        tokens = _MOST_WORK_TO_VALIDATE / model.count_weights() if settings.eval_every else math.inf
+        most = 1.0 if "valid_fraction" in given else min(tokens, _MOST_HELD_OUT) / data.counts().sum()
         if settings.shuffle:
             data = data.shuffled(np.random.default_rng((settings.seed, _SHUFFLE)))
         spread = settings.hold_out == "blocks"
@@ -158,7 +167,10 @@ def _kind(model: TrainableModel) -> Kind:
 
 def _settings_for(model: TrainableModel, given: dict[str, Any]) -> Training:
     """Fill in the defaults that depend on the model."""
-    settings = Training(**{**_kind(model).training, **given}).completed()
+    defaults = {**_kind(model).training, **(_kind(model).fine_tuning if model.is_initialized else {})}
+    if given.get("lora"):
+        defaults.pop("lr", None)
+    settings = Training(**{**defaults, **given}).completed(getattr(model, "context", None))
     if settings.softmax is None:
         is_faster = settings.optimizer != "sgd" and len(model.vocabulary) > 4 * settings.samples
         settings = replace(
@@ -194,20 +206,19 @@ def _unknown_and_all(corpus: Corpus) -> tuple[int, int]:
 def _epoch(model: TrainableModel, data: Dataset, settings: Training, number: int) -> Epoch:
     rng = np.random.default_rng((settings.seed, _ORDER, number))
     data = data.shuffled(rng) if settings.shuffle else data
-    return model.epoch(data, settings.batch_size, settings.bptt, rng)
+    return model.epoch(data, settings.batch_size, settings.bptt or 1, rng)
 
 
 def _require_memory(model: TrainableModel, batch: Batch, logits: int, threads: int) -> None:
     """A rough count: the weights, four more copies and a gradient a thread, and activations."""
-    sizes, parameters = asdict(model.settings), model.distinct_parameters().values()
-    trained = sum(parameter.value.size for parameter in parameters if not parameter.frozen)
-    layers, heads = sizes.get("layers", 1), sizes.get("heads", 0)
-    per_token = logits + (28 if heads else 16) * layers * sizes.get("hidden", 0)
-    if heads and not model.fused:  # The readable attention keeps all of its T × T weights.
-        per_token += (layers + 3) * heads * len(batch.targets)
+    weights = model.count_weights() + (4 + threads) * _trained_weights(model)
+    activations = batch.targets.size * (logits + model.floats_per_token(len(batch.targets)))
     require_memory(
-        4 * (model.count_weights() + (4 + threads) * trained + batch.targets.size * per_token),
+        4 * (weights + activations),
         "training this model",
-        "lower --batch-size, with --accumulate to make up for it, or train a smaller model"
-        + (" or with a shorter --context" if heads else ""),
+        "lower --batch-size, --bptt or any --context, or train a smaller model",
     )
+
+
+def _trained_weights(model: TrainableModel) -> int:
+    return sum(p.value.size for p in model.distinct_parameters().values() if not p.frozen)

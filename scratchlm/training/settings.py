@@ -6,7 +6,8 @@ from scratchlm._settings import Settings, setting
 from scratchlm.errors import SettingsError
 from scratchlm.training.schedules import SCHEDULES
 
-_EPOCHS = 8
+_EPOCHS, _BPTT = 8, 35
+_LORA_RATE = 0.001
 _RATES = {"adam": 0.004, "muon": 0.008, "sgd": 5.0}
 _SCHEDULES = {"adam": "one-cycle", "muon": "one-cycle", "sgd": "plateau"}
 
@@ -18,8 +19,12 @@ class Training(Settings):
     batch_size: int = setting(
         20, "how many rows a step reads side by side", at_least=1, at_most=10**7
     )
-    bptt: int = setting(
-        35, "how many time steps the gradient flows back through", at_least=1, at_most=10**9
+    bptt: int | None = setting(
+        None,
+        f"how many time steps the gradient flows back through (default: {_BPTT}, or all of a "
+        "transformer's --context)",
+        at_least=1,
+        at_most=10**9,
     )
     optimizer: str = setting("adam", "the update rule", choices=tuple(_RATES))
     lr: float | None = setting(
@@ -88,17 +93,24 @@ class Training(Settings):
         "without --valid, hold out blocks spread through the text, or its tail",
         choices=("blocks", "tail"),
     )
+    lora: int | None = setting(
+        None,
+        "with --init: freeze the weights, and train only updates of this rank (the default --lr "
+        f"is then {_LORA_RATE})",
+        at_least=1,
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.momentum and self.optimizer != "sgd":
             raise SettingsError(f"--momentum is for --optimizer sgd: {self.optimizer} has its own")
 
-    def completed(self) -> "Training":
-        """These settings, with the defaults filled in that depend on other settings."""
+    def completed(self, context: int | None = None) -> "Training":
+        """These settings, with the defaults that depend on others, or on the model's context."""
         return replace(
             self,
-            lr=self.lr or _RATES[self.optimizer],
+            bptt=self.bptt or context or _BPTT,
+            lr=self.lr or (_LORA_RATE if self.lora else _RATES[self.optimizer]),
             schedule=self.schedule or _SCHEDULES[self.optimizer],
             epochs=self.epochs or (None if self.max_steps or self.max_minutes else _EPOCHS),
         )

@@ -23,7 +23,7 @@ from scratchlm.training.distributed.ranks import ALONE, Ranks
 # With less than this to do, a thread costs more than it saves.
 _ROWS_PER_THREAD = 4
 _PRODUCTS_PER_THREAD = 20_000_000
-_WEIGHTS_FOR_THREADED_UPDATE = 1_000_000
+_WEIGHTS_FOR_THREADED_UPDATE = 500_000
 
 
 def useful_threads(model: TrainableModel, batch: Batch) -> int:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from scratchlm._settings import suggests_keywords
+from scratchlm.adaptation.lora import merge_lora
 from scratchlm.errors import ScratchlmWarning, SettingsError
 from scratchlm.models.base import TrainableModel
 from scratchlm.storage import (
@@ -62,6 +63,7 @@ def train(
     accumulate: int | None = None,
     shuffle: bool | None = None,
     hold_out: str | None = None,
+    lora: int | None = None,
 ) -> list[dict[str, Any]]:
     """Train a model in place, leave it with its best weights, and return its history.
 
@@ -89,9 +91,9 @@ def train(
         checkpoint = None if output is None or is_device(output) else checkpoint_path(output)
         found = ranks.first(lambda: _to_resume(checkpoint) if resume else None)
         record = read_record(found) if found else None
-        plan = make_plan(model, text, valid, settings_since(record) | given, ranks)
-        if fused is not None:
+        if fused is not None and isinstance(model, TrainableModel):
             model.fused = fused
+        plan = make_plan(model, text, valid, settings_since(record) | given, ranks)
         run = plan.new_run()
         if found and record:
             run.resume(record, found)
@@ -109,7 +111,8 @@ def train(
             if resume:
                 shown.note(f"Resuming after step {run.at.step}." if found else "No checkpoint yet.")
             Loop(plan, run, checkpoint, shown, callback).finish()
-        model.restore(run.best_record())
+        model.restore(best := run.best_record())
+        merge_lora(model, best.arrays)
         if output is not None:
             model.save(output)
         if checkpoint and checkpoint.is_file():
