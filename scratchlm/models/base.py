@@ -186,7 +186,7 @@ class TrainableModel(Layer, Savable):
         return -float(self.score(data).mean())
 
     def floats_per_token(self, steps: int) -> int:
-        """Roughly how many numbers the network's cache holds for each of `steps` tokens in a row."""
+        """Roughly how many numbers the network's cache holds for each of `steps` tokens."""
         sizes = asdict(self.settings)
         layers, heads = sizes.get("layers", 1), sizes.get("heads", 0)
         attention = 0 if self.fused else (layers + 3) * heads * steps  # Its twin works in blocks.

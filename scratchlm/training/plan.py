@@ -137,7 +137,9 @@ def make_plan(
         valid = model.dataset(valid)
     elif settings.valid_fraction:
         tokens = _MOST_WORK_TO_VALIDATE / model.count_weights() if settings.eval_every else math.inf
-        most = 1.0 if "valid_fraction" in given else min(tokens, _MOST_HELD_OUT) / data.counts().sum()
+        most = (
+            1.0 if "valid_fraction" in given else min(tokens, _MOST_HELD_OUT) / data.counts().sum()
+        )
         if settings.shuffle:
             data = data.shuffled(np.random.default_rng((settings.seed, _SHUFFLE)))
         spread = settings.hold_out == "blocks"
@@ -167,7 +169,10 @@ def _kind(model: TrainableModel) -> Kind:
 
 def _settings_for(model: TrainableModel, given: dict[str, Any]) -> Training:
     """Fill in the defaults that depend on the model."""
-    defaults = {**_kind(model).training, **(_kind(model).fine_tuning if model.is_initialized else {})}
+    defaults = {
+        **_kind(model).training,
+        **(_kind(model).fine_tuning if model.is_initialized else {}),
+    }
     if given.get("lora"):
         defaults.pop("lr", None)
     settings = Training(**{**defaults, **given}).completed(getattr(model, "context", None))
