@@ -24,12 +24,12 @@ def usable_cores() -> int:
 
 
 def memory_limit() -> float:
-    """Bytes that this process may use: the least of the RAM, its cgroups' caps and `ulimit -v`.
-
-    Windows refuses an allocation instead of killing the process later, so it needs no estimate.
-    """
+    """Bytes that this process may use: the least of the RAM, its cgroups' caps and `ulimit -v`."""
     if sys.platform == "win32":
-        return math.inf
+        import ctypes
+
+        status = (ctypes.c_uint64 * 8)(64)  # A MEMORYSTATUSEX: its own size, then the RAM's.
+        return status[1] if ctypes.windll.kernel32.GlobalMemoryStatusEx(status) else math.inf
     import resource
 
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]

@@ -41,6 +41,10 @@ def test_the_tightest_cgroup_sets_the_limits(tmp_path, monkeypatch, files, cores
     assert (_machine.usable_cores(), _machine.memory_limit()) == (cores, 5000)
 
 
+def test_this_machine_has_a_plausible_amount_of_memory():
+    assert 1e8 < _machine.memory_limit() < 1e14
+
+
 @pytest.fixture
 def eight_cores(monkeypatch):
     monkeypatch.setattr(_threads, "usable_cores", lambda: 8)

@@ -88,7 +88,6 @@ def check_paths(args: Namespace) -> None:
     inputs = input_paths(args)
     identities = [_identity(path) for path in inputs]
     for output in _values_of_type(OutputPath, args):
-        output.check()
         for file in output.files():
             written = _identity(Path(file))  # As a Path, since `-o -` is not standard input.
             for path, identity in zip(inputs, identities, strict=True):
@@ -98,13 +97,14 @@ def check_paths(args: Namespace) -> None:
                         f"{file} is also an input, and would be lost: choose another output"
                     )
         # A folder's reader skips model files, so an earlier run's model may be replaced.
-        if Path(output).is_file() and not is_model_file(output):
+        if _identity(Path(output)) and Path(output).is_file():
             for folder in inputs:
-                if _identity(Path(output)) in _files_in(folder):
+                if _identity(Path(output)) in _files_in(folder) and not is_model_file(output):
                     raise OutputError(
                         f"{output} is in the input folder {folder}, and would be lost: "
                         "choose another output"
                     )
+        output.check()
 
 
 def _values_of_type(kind: type[AnyPath], args: Namespace) -> list[AnyPath]:
