@@ -17,8 +17,8 @@ from pathlib import Path
 from harness import print_row, python
 
 from scratchlm.course import write_handout
-from scratchlm.course.known_mistakes import variants
-from scratchlm.course.solutions import backprop
+from scratchlm.course.assignments.known_mistakes import variants
+from scratchlm.course.assignments.solutions import backprop
 
 RIGHT = Path(backprop.__file__).read_text("utf-8")
 FAULTS = [

@@ -94,8 +94,8 @@ def _add_grade(parser: Parser) -> None:
 
 
 def _grade(args: Namespace) -> None:
-    from scratchlm.course.classroom import common_mistakes, summarize
-    from scratchlm.course.report import printable
+    from scratchlm.course.grading.report import printable
+    from scratchlm.course.platforms.classroom import common_mistakes, summarize
 
     options = {"threads": args.threads, "user": args.user, "encoding": args.encoding}
     reports = course.grade_class(args.assignment, args.folder, args.output, **options)

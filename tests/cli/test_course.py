@@ -64,7 +64,7 @@ def test_grade_and_gradescope(cli, tmp_path):
     ]
     assert cli("course", "gradescope", homework, "-o", tmp_path / "a.zip").status == 0
     with zipfile.ZipFile(tmp_path / "a.zip") as bundle:
-        assert "scratchlm/course/solutions/backprop.txt" in bundle.namelist()
+        assert "scratchlm/course/assignments/solutions/backprop.txt" in bundle.namelist()
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from scratchlm.course import check_submission
 
 def solution(assignment, *overrides):
     """The model solution's source. Later definitions replace its own."""
-    module = importlib.import_module(f"scratchlm.course.solutions.{assignment}")
+    module = importlib.import_module(f"scratchlm.course.assignments.solutions.{assignment}")
     return "\n\n".join([inspect.getsource(module), *map(textwrap.dedent, overrides)])
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from scratchlm import nn
 from scratchlm._arrays import Floats, Ids, Mask
-from scratchlm.course import known_mistakes
+from scratchlm.course.assignments import known_mistakes
 from scratchlm.course.assignments.drawing import (
     EXTREME,
     Rng,

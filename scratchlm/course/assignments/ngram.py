@@ -3,9 +3,9 @@
 from functools import partial
 from typing import Any
 
-from scratchlm.course import known_mistakes
+from scratchlm.course.assignments import known_mistakes
 from scratchlm.course.assignments.drawing import Rng
-from scratchlm.course.solutions import ngram
+from scratchlm.course.assignments.solutions import ngram
 
 _WORDS = ["a", "cat", "sat", "on", "it"]
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from scratchlm import nn
 from scratchlm._arrays import Floats, Ids, Mask, State
-from scratchlm.course import known_mistakes
+from scratchlm.course.assignments import known_mistakes
 from scratchlm.course.assignments.drawing import (
     EXTREME,
     Rng,
@@ -22,7 +22,7 @@ from scratchlm.course.assignments.drawing import (
     padding_mask,
 )
 from scratchlm.course.assignments.layers import backward, cell, forward
-from scratchlm.course.solutions.training import clip_gradients, sgd_step
+from scratchlm.course.assignments.solutions.training import clip_gradients, sgd_step
 from scratchlm.inference import decoding
 from scratchlm.inference.protocol import LanguageModel
 from scratchlm.nn.layers.log_softmax import log_softmax

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from scratchlm._arrays import Floats, Ids
-from scratchlm.course import known_mistakes
+from scratchlm.course.assignments import known_mistakes
 from scratchlm.course.assignments.drawing import EXTREME, Rng, dimensions, normal, repeating_ids
 from scratchlm.course.assignments.layers import backward, forward, holding
-from scratchlm.course.solutions.vectors import query_likelihood
+from scratchlm.course.assignments.solutions.vectors import query_likelihood
 from scratchlm.vectors.skipgram import SkipGram
 from scratchlm.vectors.word_vectors import WordVectors
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from scratchlm.course.exercise import Exercise, Function
+from scratchlm.course.assignments.exercise import Exercise, Function
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Variant:
 @cache
 def variants(assignment: str) -> list[Variant]:
     """Every known-wrong variant of an assignment's solution."""
-    solution = importlib.import_module(f"scratchlm.course.solutions.{assignment}")
+    solution = importlib.import_module(f"scratchlm.course.assignments.solutions.{assignment}")
     files = sorted(Path(inspect.getfile(solution)).parent.glob(f"{assignment}*.txt"))
     text = "\n".join(file.read_text("utf-8") for file in files)
     found = []

@@ -12,14 +12,14 @@ import sys
 import zipfile
 from pathlib import Path
 
-from scratchlm.course.assignment import BUILT_IN, load_assignment, read_settings
-from scratchlm.course.checking import Checking
-from scratchlm.course.submission import files_in
+from scratchlm.course.assignments.assignment import BUILT_IN, load_assignment, read_settings
+from scratchlm.course.grading.checking import Checking
+from scratchlm.course.grading.submission import files_in
 from scratchlm.errors import OutputError
 from scratchlm.storage import PathLike, replacing
 from scratchlm.text.files import DEFAULT_ENCODING, read_lines
 
-_PACKAGE = Path(__file__).parents[1]
+_PACKAGE = Path(__file__).parents[2]
 _SCRIPTS = {"setup.sh": "setup.sh", "run_autograder": "run_autograder.sh"}
 _SETTINGS = "assignment/settings.ini"
 _STUDENT = "nobody"
@@ -31,7 +31,7 @@ def write_bundle(
     """Write the zip file to upload to Gradescope. It holds the answers: keep it from students."""
     loaded = load_assignment(assignment, encoding)
     members = {
-        name: (_PACKAGE / "course" / source).read_text("utf-8").encode()
+        name: (Path(__file__).parent / source).read_text("utf-8").encode()
         for name, source in _SCRIPTS.items()
     }
     # The built-in exercises need only NumPy, and a small image is quicker to build.

@@ -6,13 +6,13 @@ from contextlib import closing
 import pytest
 
 from scratchlm.course import check_submission, write_handout
-from scratchlm.course.assignment import BUILT_IN, built_in
-from scratchlm.course.comparing import equal
-from scratchlm.course.exercise import draw_cases, signatures
-from scratchlm.course.judge import Judge
-from scratchlm.course.known_mistakes import variants
-from scratchlm.course.marking import attempt
-from scratchlm.course.sandbox import Sandbox
+from scratchlm.course.assignments.assignment import BUILT_IN, built_in
+from scratchlm.course.assignments.exercise import draw_cases, signatures
+from scratchlm.course.assignments.known_mistakes import variants
+from scratchlm.course.grading.comparing import equal
+from scratchlm.course.grading.judge import Judge
+from scratchlm.course.grading.marking import attempt
+from scratchlm.course.sandbox.sandbox import Sandbox
 from scratchlm.course.settings import Rules
 from tests.course.helpers import failures, solution, write
 

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
 
-from scratchlm.course.inside import wire
+from scratchlm.course.sandbox.inside import wire
 from scratchlm.errors import ScratchlmError
 
 _POLL, _GRACE = 0.1, 0.3

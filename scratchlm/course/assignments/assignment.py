@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from scratchlm._settings import flag, value_type
-from scratchlm.course.exercise import Exercise, draw_cases, signatures
-from scratchlm.course.model_entry import ModelTask
+from scratchlm.course.assignments.exercise import Exercise, draw_cases, signatures
+from scratchlm.course.grading.model_entry import ModelTask
 from scratchlm.course.settings import ModelRules, Rules
 from scratchlm.errors import InputError, SettingsError, with_flags
 from scratchlm.storage import PathLike

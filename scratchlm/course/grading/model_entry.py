@@ -7,8 +7,8 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from scratchlm.course.process import Child, Stopped
-from scratchlm.course.report import Mark
+from scratchlm.course.grading.report import Mark
+from scratchlm.course.sandbox.process import Child, Stopped
 from scratchlm.course.settings import ModelRules
 from scratchlm.inference.protocol import require_language_model
 from scratchlm.loading import load
@@ -62,10 +62,10 @@ def mark_model(task: ModelTask, files: list[Path]) -> tuple[Mark, float | None]:
 def _measure(task: ModelTask, file: Path) -> tuple[float | None, str]:
     """A file runs no code, but it can be huge, slow, or damaged so as to crash a kernel."""
     rules, corpus = task.rules, task.corpus
-    folders = [str(Path(__file__).parents[2]), *filter(None, sys.path)]
+    folders = [str(Path(__file__).parents[3]), *filter(None, sys.path)]
     environment = {name: value for name, value in os.environ.items() if name.startswith("NUMBA_")}
     environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, folders))
-    start = ["-m", "scratchlm.course.model_scorer"]
+    start = ["-m", "scratchlm.course.grading.model_scorer"]
     request = {
         "path": str(file.resolve()),
         "vocabulary": corpus.vocabulary.to_json(),

@@ -3,7 +3,7 @@
 import pytest
 
 from scratchlm.course import check_submission
-from scratchlm.course.inside.program import Program
+from scratchlm.course.sandbox.inside.program import Program
 from tests.course.helpers import check, failures, feedback, notebook, settings, solution, write
 
 TANH = "def tanh_forward(x):\n    return np.tanh(x), x\n"

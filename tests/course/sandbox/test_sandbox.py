@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from hypothesis import given, strategies as st
 
-from scratchlm.course.comparing import difference, equal, show
-from scratchlm.course.inside import wire
-from scratchlm.course.sandbox import Disqualified, Sandbox, check_user
+from scratchlm.course.grading.comparing import difference, equal, show
+from scratchlm.course.sandbox.inside import wire
+from scratchlm.course.sandbox.sandbox import Disqualified, Sandbox, check_user
 from scratchlm.course.settings import Rules
 from scratchlm.errors import SettingsError
 from tests.course.helpers import check, failures, feedback, solution, write

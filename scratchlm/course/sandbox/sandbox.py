@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from scratchlm.course.process import Child, Stopped
+from scratchlm.course.sandbox.process import Child, Stopped
 from scratchlm.course.settings import Rules
 from scratchlm.errors import SettingsError
 
@@ -139,7 +139,7 @@ class Sandbox:
         here, banned = Path(__file__).parent, self._rules.banned_modules
         folders = [Path(np.__file__).parents[1], here]
         if "scratchlm" not in banned:
-            folders.insert(1, here.parents[1])
+            folders.insert(1, here.parents[2])
         settings = {"megabytes": self._rules.megabytes, "banned": banned, "user": self._user or ""}
         self._child = Child(["-s", "-c", _START, *map(str, folders)], settings)
 

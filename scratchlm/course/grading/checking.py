@@ -5,14 +5,20 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from scratchlm.course.assignment import Assignment, load_assignment
-from scratchlm.course.exercise import signatures
-from scratchlm.course.judge import Judge
-from scratchlm.course.marking import Verdict
-from scratchlm.course.model_entry import MODEL_TEST, mark_model
-from scratchlm.course.report import Mark, Report
-from scratchlm.course.sandbox import Sandbox
-from scratchlm.course.submission import CODE_SUFFIXES, MODEL_SUFFIXES, choose_code, files_in, having
+from scratchlm.course.assignments.assignment import Assignment, load_assignment
+from scratchlm.course.assignments.exercise import signatures
+from scratchlm.course.grading.judge import Judge
+from scratchlm.course.grading.marking import Verdict
+from scratchlm.course.grading.model_entry import MODEL_TEST, mark_model
+from scratchlm.course.grading.report import Mark, Report
+from scratchlm.course.grading.submission import (
+    CODE_SUFFIXES,
+    MODEL_SUFFIXES,
+    choose_code,
+    files_in,
+    having,
+)
+from scratchlm.course.sandbox.sandbox import Sandbox
 from scratchlm.errors import InputError, with_flags
 from scratchlm.storage import PathLike
 from scratchlm.text.files import DEFAULT_ENCODING

@@ -12,10 +12,10 @@ from functools import cached_property
 
 import numpy as np
 
-from scratchlm.course.comparing import as_numbers, equal
-from scratchlm.course.exercise import Case, Signature
-from scratchlm.course.marking import Trial
-from scratchlm.course.sandbox import Disqualified, Sandbox
+from scratchlm.course.assignments.exercise import Case, Signature
+from scratchlm.course.grading.comparing import as_numbers, equal
+from scratchlm.course.grading.marking import Trial
+from scratchlm.course.sandbox.sandbox import Disqualified, Sandbox
 
 _STEP = 1e-6
 _TOLERANCE = 1e-4

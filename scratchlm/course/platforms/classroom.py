@@ -15,12 +15,12 @@ from typing import Any
 from tqdm import tqdm
 
 from scratchlm._machine import usable_cores
-from scratchlm.course.assignment import Assignment, load_assignment
-from scratchlm.course.checking import Checking
-from scratchlm.course.handout import make_folder
-from scratchlm.course.report import Report, printable
-from scratchlm.course.sandbox import check_user
-from scratchlm.course.submission import find_submissions
+from scratchlm.course.assignments.assignment import Assignment, load_assignment
+from scratchlm.course.assignments.handout import make_folder
+from scratchlm.course.grading.checking import Checking
+from scratchlm.course.grading.report import Report, printable
+from scratchlm.course.grading.submission import find_submissions
+from scratchlm.course.sandbox.sandbox import check_user
 from scratchlm.errors import OutputError, ScratchlmError, SettingsError
 from scratchlm.storage import PathLike, check_writable, write_file
 from scratchlm.text.files import DEFAULT_ENCODING

@@ -13,8 +13,9 @@ from pathlib import Path
 import pytest
 
 import scratchlm
-from scratchlm.course import gradescope, write_bundle
-from scratchlm.course.assignment import load_assignment
+from scratchlm.course import write_bundle
+from scratchlm.course.assignments.assignment import load_assignment
+from scratchlm.course.platforms import bundle as gradescope
 from scratchlm.errors import OutputError
 from scratchlm.ngram import train_ngram
 from tests.course.helpers import settings, solution, write

@@ -9,8 +9,9 @@ import pytest
 
 import scratchlm
 from scratchlm import Corpus
-from scratchlm.course import check_submission, grade_class, model_scorer
-from scratchlm.course.model_scorer import checked_perplexity
+from scratchlm.course import check_submission, grade_class
+from scratchlm.course.grading import model_scorer
+from scratchlm.course.grading.model_scorer import checked_perplexity
 from scratchlm.errors import InputError
 from scratchlm.models.recurrent import LSTMModel
 from scratchlm.ngram import train_ngram, write_arpa

@@ -6,8 +6,8 @@ import json
 import pytest
 
 from scratchlm.course import Exercise, check_submission, grade_class, write_handout
-from scratchlm.course.assignment import load_assignment
-from scratchlm.course.exercise import draw_cases
+from scratchlm.course.assignments.assignment import load_assignment
+from scratchlm.course.assignments.exercise import draw_cases
 from scratchlm.errors import InputError, OutputError, SettingsError
 from tests.course.helpers import check, failures, feedback, notebook, settings, solution, write
 

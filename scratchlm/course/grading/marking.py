@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from scratchlm.course.comparing import as_numbers, difference, equal, is_narrow, show
-from scratchlm.course.exercise import Case, Function, Outputs, Signature, split
-from scratchlm.course.sandbox import Reply
+from scratchlm.course.assignments.exercise import Case, Function, Outputs, Signature, split
+from scratchlm.course.grading.comparing import as_numbers, difference, equal, is_narrow, show
+from scratchlm.course.sandbox.sandbox import Reply
 
 MUTATED = "mutated input"
 FLOAT32 = "float32"

@@ -6,8 +6,8 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
-from scratchlm.course.assignment import BUILT_IN, Assignment, load_assignment
-from scratchlm.course.exercise import Exercise, signatures
+from scratchlm.course.assignments.assignment import BUILT_IN, Assignment, load_assignment
+from scratchlm.course.assignments.exercise import Exercise, signatures
 from scratchlm.errors import InputError, OutputError
 from scratchlm.storage import PathLike, replacing
 from scratchlm.text.files import DEFAULT_ENCODING

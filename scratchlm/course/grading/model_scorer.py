@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from scratchlm._arrays import Floats, Ids
-from scratchlm.course.inside import wire
-from scratchlm.course.inside.limits import Channel, Watchdog
+from scratchlm.course.sandbox.inside import wire
+from scratchlm.course.sandbox.inside.limits import Channel, Watchdog
 from scratchlm.errors import InputError, ScratchlmError, with_flags
 from scratchlm.inference.protocol import LanguageModel, require_language_model
 from scratchlm.loading import load

@@ -12,4 +12,4 @@ if [ -e submission_metadata.json ]; then
 fi
 
 cd source
-exec "$root/venv/bin/python" -E -m scratchlm.course.gradescope "$root"
+exec "$root/venv/bin/python" -E -m scratchlm.course.platforms.bundle "$root"

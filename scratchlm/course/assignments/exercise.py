@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from scratchlm.course.inside import wire
+from scratchlm.course.sandbox.inside import wire
 from scratchlm.errors import InputError
 
 Function: TypeAlias = Callable[..., Any]

@@ -5,11 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from scratchlm.course.comparing import as_numbers, equal, is_finite, is_narrow
-from scratchlm.course.exercise import Case, Exercise, Function, Outputs, draw_cases, signatures
-from scratchlm.course.marking import Trial, Variants, Verdict, attempt, failure, mark, named
-from scratchlm.course.own_gradients import OwnGradients, is_usable
-from scratchlm.course.sandbox import Disqualified, Sandbox
+from scratchlm.course.assignments.exercise import (
+    Case,
+    Exercise,
+    Function,
+    Outputs,
+    draw_cases,
+    signatures,
+)
+from scratchlm.course.grading.comparing import as_numbers, equal, is_finite, is_narrow
+from scratchlm.course.grading.marking import Trial, Variants, Verdict, attempt, failure, mark, named
+from scratchlm.course.grading.own_gradients import OwnGradients, is_usable
+from scratchlm.course.sandbox.sandbox import Disqualified, Sandbox
 
 GLOBAL_CACHE = (
     "cache kept in a global: the answer changes if the forward pass is called again before the "

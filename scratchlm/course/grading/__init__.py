@@ -1,0 +1,1 @@
+"""Marking one submission: from its files to a report."""

@@ -1,0 +1,1 @@
+"""Running a student's code in a child process, under limits."""
