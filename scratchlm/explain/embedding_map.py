@@ -65,8 +65,9 @@ class EmbeddingMap(Plot):
         figure.set_size_inches(_WIDTH, _HEIGHT)
         figure.set_layout_engine("none")  # Labels are placed by the size of the axes.
         axes = figure.add_axes((0.04, 0.06, 0.94, 0.92), xticks=[], yticks=[])
-        axes.scatter(*self.points[~self.in_text].T, s=6, color=MUTED, linewidths=0, alpha=0.5)
-        axes.scatter(*self.points[self.in_text].T, s=14, color=BLUE, linewidths=0, marker="s")
+        others, own = self.points[~self.in_text], self.points[self.in_text]
+        axes.scatter(others[:, 0], others[:, 1], s=6, color=MUTED, linewidths=0, alpha=0.5)
+        axes.scatter(own[:, 0], own[:, 1], s=14, color=BLUE, linewidths=0, marker="s")
         axes.margins(0.07, 0.04)
         axes.set_xlabel(f"first component: {self.explained[0]:.0%} of the variance")
         axes.set_ylabel(f"second: {self.explained[1]:.0%}")
@@ -76,7 +77,7 @@ class EmbeddingMap(Plot):
         for i in _not_overlapping(centres, np.array([0.36 * _FONT * len(x) for x in labels])):
             style = {"color": BLUE, "weight": "bold"} if self.in_text[i] else {"color": INK}
             x, y = self.points[i] + (0, 0.005 * spans[1])
-            axes.text(x, y, labels[i], size=_FONT, ha="center", va="bottom", **style)
+            axes.text(x, y, labels[i], size=_FONT, ha="center", va="bottom", fontdict=style)
 
     def _body(self) -> str:
         own = " Squares and bold type mark the text's own words." * bool(self.in_text.any())

@@ -7,7 +7,7 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import cycle
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from scratchlm.errors import MissingExtraError, import_extra
 from scratchlm.explain.markup import notice, safe
@@ -99,7 +99,7 @@ def svg(figure: "Figure", description: str) -> str:
     )
 
 
-def line_styles() -> Iterator[dict[str, str]]:
+def line_styles() -> Iterator[dict[str, Any]]:
     """Yield styles that differ in their dashes too, so that colour is never the only clue."""
     pairs = zip(cycle([BLUE, ORANGE, GREEN]), cycle(["-", "--", ":", "-."]))
     return ({"color": colour, "linestyle": dashes} for colour, dashes in pairs)

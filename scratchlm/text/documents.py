@@ -4,7 +4,7 @@ import json
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, starmap
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 from scratchlm.errors import InputError, ScratchlmWarning, quote
 from scratchlm.storage import PathLike
@@ -73,16 +73,16 @@ class Source(NamedTuple):
 
 def parse_block(source: Source, entries: Sequence[Entry]) -> tuple[list[str], list[Fields]]:
     """The texts and the fields of many records: the fast twin of `Source.document`."""
-    records, field = [], source.field or ""
+    records: list[Fields] = []
     try:
         for _, entry in entries:
             record, end = _JSON.raw_decode(entry) if isinstance(entry, str) else (entry, len(entry))
             if end != len(entry):
                 break
             records.append(record)
-        texts = [record[field] for record in records]
+        texts = [record[source.field or ""] for record in records]
         if len(texts) == len(entries) and set(map(type, texts)) == {str}:
-            return texts, records
+            return cast(list[str], texts), records
     except (ValueError, LookupError, TypeError, RecursionError):
         pass  # The plain way reads an unusual record, or names the line of a bad one.
     documents = list(starmap(source.document, entries))

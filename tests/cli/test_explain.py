@@ -133,7 +133,7 @@ def test_the_plots_name_picks_its_format(cli, folder, name, start):
 def test_only_the_plot_of_stats_needs_matplotlib(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     assert cli("stats", "train.txt").status == 0
-    assert '".[plot]"' in cli("stats", "train.txt", "-o", "plot.png").error()
+    assert "pip install matplotlib" in cli("stats", "train.txt", "-o", "plot.png").error()
 
 
 def test_help_imports_nothing_heavy():

@@ -14,6 +14,7 @@ from scratchlm.explain.embedding_map import principal_components
 from scratchlm.explain.gradient import gradient_norms
 from scratchlm.explain.predictions import TEMPERATURES, tempered
 from scratchlm.inference.scoring import exp_entropy_of
+from scratchlm.ngram import train_ngram
 from scratchlm.nn import LSTMCell
 from tests.explain.helpers import TEXT, LeakyCell
 
@@ -195,7 +196,10 @@ def test_the_map_marks_the_texts_words(lstm):
 def test_byte_level_tokens_are_shown_as_text_and_read_as_one_document():
     text = "the café\nthe cat"
     corpus = scratchlm.Corpus.from_text([text] * 3, scratchlm.Tokenizer("bpe"), vocab_size=300)
-    model = scratchlm.LSTMModel(corpus.vocabulary, hidden=4)
-    tokens = explain(model, text)["tokens"]
+    model = train_ngram(corpus, 2, smoothing="witten-bell")
+    page = explain(model, text)
+    tokens = page["tokens"]
+    assert "Ġ" not in page["backoff"]._body()
+    assert np.log(page["backoff"].probs) == pytest.approx(tokens.log_probs, abs=1e-5)
     assert "".join(tokens.tokens) == f"{text}</s>"
     assert tokens.perplexity == pytest.approx(scratchlm.evaluate(model, text).perplexity, rel=1e-4)
