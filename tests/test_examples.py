@@ -63,7 +63,7 @@ def test_the_lstm_example_has_the_loss_and_gradients_of_the_librarys_layers():
     inputs, targets = rng.integers(6, size=(2, 7, 2))
     embedding, rnn = nn.Embedding(6, 3, rng), nn.Recurrent(nn.LSTMCell(3, 4, rng))
     output = nn.Sequential(linear=nn.Linear(4, 6, rng), log_softmax=nn.LogSoftmax())
-    layers = [layer.astype(np.float64) for layer in (embedding, rnn, output)]
+    embedding, rnn, output = layers = [x.astype(np.float64) for x in (embedding, rnn, output)]
     # The library has two biases in its LSTM, as PyTorch does. Only their sum matters.
     names = ["embedding", "W_x", "W_h", "b", "b", "W_out", "b_out"]
     theirs = [parameter for layer in layers for parameter in layer.parameters().values()]

@@ -12,7 +12,7 @@ from typing import Any
 
 import scratchlm.explain as views
 from scratchlm.cli.field import add_field
-from scratchlm.cli.options import add_json, add_model, add_tokenizer, check_output, load_model
+from scratchlm.cli.options import add_json, add_model, add_tokenizer, load_model, read_tokenizer
 from scratchlm.cli.parser import Parser, given
 from scratchlm.cli.paths import InputPath, OutputPath
 from scratchlm.cli.printing import print_result
@@ -20,7 +20,6 @@ from scratchlm.errors import InputError, SettingsError, import_extra
 from scratchlm.explain.settings import Counting, Explaining, plot_format
 from scratchlm.text.corpus import Corpus
 from scratchlm.text.documents import iter_texts
-from scratchlm.text.tokenizers import Tokenizer
 
 _ENDS_IN_A_SUFFIX = re.compile(r"\S\.[A-Za-z][A-Za-z\d]{0,4}\s*$")
 _VECTOR_FILE = re.compile(r"\.(vec|bin)(\.gz|\.bz2|\.xz|\.zst)?$", re.IGNORECASE)
@@ -66,8 +65,6 @@ def _explain(args: Namespace) -> None:
     if args.text == args.target == "-":
         raise SettingsError("only one of TEXT and --target can be standard input")
     settings = Explaining(**given(args, Explaining))
-    files = [name for name in (args.text, args.target) if name and _is_file(name)]
-    check_output(args.output, args.model, *args.compare, *files)
     if Path(args.output).suffix.lower() in (".npz", ".txt", ".png", ".svg", ".pdf"):
         raise SettingsError(f"the page is HTML, so {args.output} will not do: end it in .html")
     text = _lines(args.text, args.words, "--text", args)
@@ -121,13 +118,13 @@ def _lines(
 
 
 def _open(path: str, args: Namespace) -> Any:
-    if _VECTOR_FILE.search(path):
+    if _VECTOR_FILE.search(path) and Path(path).is_file():
         from scratchlm.cli.vectors import open_vectors
         from scratchlm.storage import is_model_file
 
         if not is_model_file(path):
             return open_vectors(path, args.encoding)
-    return load_model(Namespace(**{**vars(args), "model": path}))
+    return load_model(args, path)
 
 
 def add_stats(parser: Parser) -> None:
@@ -155,9 +152,8 @@ def add_stats(parser: Parser) -> None:
 
 
 def _stats(args: Namespace) -> None:
-    order, tokenizer = Counting(**given(args, Counting)).order, Tokenizer(**given(args, Tokenizer))
+    order, tokenizer = Counting(**given(args, Counting)).order, read_tokenizer(args)
     if args.output is not None:  # Any mistake is reported before a long text is read.
-        check_output(args.output, *args.text, args.valid)
         plot_format(args.output)
         import_extra("matplotlib", "plot")
     read = partial(Corpus.from_files, encoding=args.encoding, field=args.field)

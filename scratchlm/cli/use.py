@@ -6,8 +6,8 @@ from argparse import Namespace
 from dataclasses import asdict
 
 import scratchlm
+from scratchlm.adaptation.dynamic import DynamicSettings
 from scratchlm.cli.field import add_field
-from scratchlm.cli.generate import add_generate as add_generate
 from scratchlm.cli.options import add_model, load_model
 from scratchlm.cli.parser import Parser, given
 from scratchlm.cli.paths import InputPath, OutputPath
@@ -15,7 +15,6 @@ from scratchlm.cli.printing import print_json, print_result
 from scratchlm.errors import SettingsError
 from scratchlm.inference.protocol import require_language_model
 from scratchlm.inference.records import Scoring
-from scratchlm.models.settings import DynamicSettings
 from scratchlm.text.corpus import Corpus
 from scratchlm.text.pairs import read_pairs
 
@@ -97,7 +96,7 @@ def add_score(parser: Parser) -> None:
 
 def _score(args: Namespace) -> None:
     from scratchlm.inference.filtering import score_files
-    from scratchlm.training.distributed.ranks import join_ranks
+    from scratchlm.training.distributed.launch import join_ranks
 
     ranks = join_ranks()
     with ranks.together():

@@ -21,8 +21,8 @@ from scratchlm.inference.decoding import generate
 from scratchlm.inference.mixture import Mixture
 from scratchlm.inference.protocol import LanguageModel, require_language_model
 from scratchlm.models.base import TrainableModel
-from scratchlm.models.seq2seq import Seq2SeqModel
-from scratchlm.models.stream import StreamModel
+from scratchlm.models.neural import NeuralModel
+from scratchlm.models.seq2seq.model import Seq2SeqModel
 from scratchlm.vectors.word_vectors import WordVectors
 
 Explainable: TypeAlias = LanguageModel | TrainableModel | WordVectors
@@ -76,7 +76,7 @@ class _Builder:
         self.limit = limit
         self.groups: dict[str, dict[str, View]] = {"": {}}
         self.notices: list[str] = []
-        self.recurrent: dict[str, tuple[StreamModel, Ids]] = {}
+        self.recurrent: dict[str, tuple[NeuralModel, Ids]] = {}
 
     def add_language_models(
         self,
@@ -108,7 +108,12 @@ class _Builder:
         """A model's predictions. Its parts get groups of views, if there is a prefix."""
         ids = passage.ids(model.vocabulary)
         predictions = Predictions([(model, ids)], passage)
-        if isinstance(model, StreamModel) and len(ids) > 1:
+        if isinstance(model, NeuralModel) and model.context and len(ids) >= model.context:
+            self.notices.append(
+                f"{label} reads {model.context:,} tokens at a time, so any view of its insides "
+                "shows only the text's first window."
+            )
+        if isinstance(model, NeuralModel) and model.is_recurrent and len(ids) > 1:
             self.recurrent[label] = model, ids
         parts = {}
         for key, part in _parts(model).items():

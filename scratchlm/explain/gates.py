@@ -1,8 +1,6 @@
-"""The gates and states of recurrent layers over time, from the caches of a forward pass."""
+"""The activations that a model names, such as an LSTM's gates and states, at each token."""
 
 import base64
-from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -10,10 +8,6 @@ from scratchlm._arrays import Floats
 from scratchlm.explain.markup import data, notice, running_text
 from scratchlm.explain.passage import Passage
 from scratchlm.explain.view import View
-from scratchlm.fused.recurrent import FusedCache
-from scratchlm.nn.layers.lstm_cell import LSTMCell
-from scratchlm.nn.layers.recurrent import Recurrent
-from scratchlm.nn.layers.stack import Stack
 
 VALUES_ON_A_PAGE = 900_000
 """Each is a byte, or 4/3 in base 64. With the rest of a page, that stays under 2 MB."""
@@ -21,52 +15,22 @@ VALUES_ON_A_PAGE = 900_000
 _OF_AN_LSTM = ("forget_gate", "input_gate", "output_gate", "cell")
 
 
-def activations(caches: Sequence[Any]) -> dict[str, Floats]:
-    """What a stack computed at each step, by name, for a batch of one. Shapes: (layers, T, H)."""
-    layers = [_activations(cache.layer, cache.inner) for _, cache in caches]
-    names = [name for name in layers[0] if all(name in layer for layer in layers)]
-    return {name: np.stack([layer[name] for layer in layers]) for name in names}
-
-
-def _activations(layer: Recurrent, cache: Any) -> dict[str, Floats]:
-    cell, is_lstm = layer.cell, isinstance(layer.cell, LSTMCell)
-    if isinstance(cache, FusedCache):
-        found = dict(zip(("hidden", "cell"), cache.states[:, 1:, 0], strict=False))
-        if is_lstm:
-            names = ("input_gate", "forget_gate", "candidate", "output_gate")
-            found |= dict(zip(names, np.split(cache.gates[:, 0], 4, axis=-1), strict=True))
-        return found
-    # A cell of the user's own keeps what it likes. Show each named value that has one per unit.
-    return {
-        name: np.concatenate([getattr(step, name) for step in cache.steps])
-        for name in getattr(cache.steps[0], "_fields", ())
-        if name != "x" and getattr(getattr(cache.steps[0], name), "shape", 0) == (1, cell.hidden)
-    }
-
-
-def stepped_states(stack: Stack, xs: Floats) -> dict[str, Floats]:
-    """The states after each input (T, 1, in), which a cell's own cache need not hold."""
-    state, states = stack.initial_state(1), []
-    for x in xs:
-        states.append(state := stack.step(x, state)[1])
-    steps = range(len(states[0][0]))
-    names = ["hidden", *(f"state_{k}" for k in steps[1:])]
-    if isinstance(stack.layers[0].cell, LSTMCell):
-        names[1] = "cell"
-    return {
-        names[k]: np.stack([np.concatenate([layer[k] for layer in s]) for s in states], axis=1)
-        for k in steps
-    }
-
-
 class Gates(View):
     """`values[name][layer, t, unit]` is a gate or a state, at the step that reads `tokens[t]`."""
 
-    def __init__(self, values: dict[str, Floats], passage: Passage) -> None:
-        self.values, self.tokens = values, passage.labels
+    def __init__(
+        self, values: dict[str, Floats], passage: Passage, *, is_recurrent: bool = True
+    ) -> None:
+        # A model with one layer may leave that axis out.
+        self.values = {name: x.reshape(-1, *x.shape[-2:]) for name, x in values.items()}
+        self.tokens = passage.labels
         self._is_lstm = all(name in values for name in _OF_AN_LSTM)
-        self._shown = _OF_AN_LSTM if self._is_lstm else tuple(values)
-        self.title = "Gates and cell state" if self._is_lstm else "The recurrent state"
+        shapes = {name: x.shape for name, x in self.values.items()}
+        alike = tuple(name for name in shapes if shapes[name] == next(iter(shapes.values())))
+        self._shown = _OF_AN_LSTM if self._is_lstm else alike  # One table needs one shape.
+        self.title = "The recurrent state" if is_recurrent else "Activations"
+        if self._is_lstm:
+            self.title = "Gates and cell state"
         self._passage, self._room = passage, VALUES_ON_A_PAGE
 
     def _body(self) -> str:

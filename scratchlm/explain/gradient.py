@@ -8,7 +8,7 @@ import numpy as np
 from scratchlm._arrays import Floats, Ids, State, leaves, map_leaves
 from scratchlm.explain.markup import printable, safe, table
 from scratchlm.explain.plotting import Plot, line_styles, log_scale
-from scratchlm.models.stream import StreamModel
+from scratchlm.models.neural import NeuralModel
 from scratchlm.nn.gradients import Gradients
 from scratchlm.text.batches import Batch
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _MOST_STEPS, _MOST_LOSSES = 50, 16
 
 
-def gradient_norms(model: StreamModel, ids: Ids) -> tuple[Ids, Floats]:
+def gradient_norms(model: NeuralModel, ids: Ids) -> tuple[Ids, Floats]:
     """‖∂ℓₜ/∂s‖, where ℓₜ = −log p(ids[t]) and s is the state before reading ids[t − k].
 
     s is all that the model carries from step to step: h and c, of every layer. The positions t
@@ -48,7 +48,7 @@ def gradient_norms(model: StreamModel, ids: Ids) -> tuple[Ids, Floats]:
     return positions, np.cumprod(growths, axis=0).T
 
 
-def _states_before(model: StreamModel, ids: Ids, starts: Ids) -> State:
+def _states_before(model: NeuralModel, ids: Ids, starts: Ids) -> State:
     """One batch of the model's memories, each from just before it reads ids[start]."""
     state, memories = model.start(), []
     for t in range(starts[-1] + 1):
@@ -79,7 +79,7 @@ class GradientDecay(Plot):
 
     title = "The gradient back through time"
 
-    def __init__(self, readers: Mapping[str, tuple[StreamModel, Ids]]) -> None:
+    def __init__(self, readers: Mapping[str, tuple[NeuralModel, Ids]]) -> None:
         self.positions: dict[str, Ids] = {}
         self.norms: dict[str, Floats] = {}
         self.decay: dict[str, Floats] = {}

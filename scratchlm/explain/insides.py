@@ -1,4 +1,4 @@
-"""The views that one model has, by its kind. They come from its own forward pass."""
+"""The views that one model has, by its kind. They show the activations that it names."""
 
 from collections.abc import Iterable
 
@@ -9,35 +9,38 @@ from scratchlm.explain.attention import Attention
 from scratchlm.explain.backoff import Backoff
 from scratchlm.explain.curves import Curves
 from scratchlm.explain.embedding_map import EmbeddingMap, mapped_ids
-from scratchlm.explain.gates import Gates, activations, stepped_states
+from scratchlm.explain.gates import Gates
 from scratchlm.explain.passage import Passage
 from scratchlm.explain.view import View
-from scratchlm.models.attention import AttentionModel
 from scratchlm.models.base import TrainableModel
-from scratchlm.models.recurrent import RecurrentModel
+from scratchlm.models.neural import NeuralModel
 from scratchlm.ngram.model import NgramModel
-from scratchlm.text.batches import Batch
+from scratchlm.nn.layers.embedding import Embedding
 from scratchlm.text.vocabulary import Vocabulary
-from scratchlm.vectors.word_vectors import EmbeddingModel, WordVectors
+from scratchlm.vectors.word_vectors import WordVectors
 
 
 def reading_views(model: object, passage: Passage) -> dict[str, View]:
     """What goes on inside a language model as it reads."""
     if isinstance(model, NgramModel):
         return {"backoff": Backoff(model, passage)}
-    if not isinstance(model, RecurrentModel | AttentionModel):
+    if not isinstance(model, NeuralModel):
         return {}
-    # The end token makes the start state.
-    inputs = np.append(model.vocabulary.end_id, passage.ids(model.vocabulary))[:, None]
-    _, cache = model.features(Batch(inputs, inputs), model.initial_state(1), None)
-    values = activations(cache.rnn)
-    if isinstance(model, RecurrentModel) and model.fused is None:
-        values |= stepped_states(model.rnn, model.embedding.forward(inputs)[0])
+    # The end token makes the start state. A bounded context has room for it and a few more.
+    ids = np.append(model.vocabulary.end_id, passage.ids(model.vocabulary))[: model.context]
+    passage = Passage(passage[: len(ids) - 1])
+    if not passage:
+        return {}
+    values = dict(model.activations_of(ids))
     views: dict[str, View] = {}
-    if isinstance(model, AttentionModel):
-        weights = cache.attention.weights[0, :, -len(inputs) :]
-        views["attention"] = Attention(weights[:-1, :-1], passage)
-    return {**views, "gates": Gates({name: v[:, 1:] for name, v in values.items()}, passage)}
+    if (weights := values.pop("attention", None)) is not None:
+        # With several layers and heads, this is the mean of them all.
+        mean = weights.reshape(-1, len(ids), len(ids)).mean(axis=0)
+        views["attention"] = Attention(mean[:-1, :-1], passage)
+    if values:
+        after_start = {name: x[..., 1:, :] for name, x in values.items()}
+        views["gates"] = Gates(after_start, passage, is_recurrent=model.is_recurrent)
+    return views
 
 
 def training_views(model: object) -> dict[str, View]:
@@ -53,8 +56,9 @@ def embedding_views(model: object, tokens: Iterable[str]) -> dict[str, View]:
     """The map, for a model that has word vectors."""
     if isinstance(model, WordVectors):
         return map_views("embeddings", model.vocabulary, model.vectors, tokens)
-    if isinstance(model, EmbeddingModel) and isinstance(model, TrainableModel):
-        return map_views("embeddings", model.vocabulary, model.embedding.weight.value, tokens)
+    embedding = getattr(model, "embedding", None)
+    if isinstance(model, TrainableModel) and isinstance(embedding, Embedding):
+        return map_views("embeddings", model.vocabulary, embedding.weight.value, tokens)
     return {}
 
 

@@ -8,15 +8,14 @@ import numpy as np
 from scratchlm._arrays import Floats, Ids
 from scratchlm.errors import InputError
 from scratchlm.explain.attention import Alignment
-from scratchlm.explain.gates import Gates, activations
+from scratchlm.explain.gates import Gates
 from scratchlm.explain.insides import embedding_views, map_views, training_views
 from scratchlm.explain.passage import Passage, Word
 from scratchlm.explain.predictions import NextWord, Predictions
 from scratchlm.explain.view import View
 from scratchlm.inference.decoding import Decoding, decode
 from scratchlm.inference.protocol import LanguageModel
-from scratchlm.models.seq2seq import Seq2SeqModel
-from scratchlm.text.batches import Batch, previous
+from scratchlm.models.seq2seq.model import Seq2SeqModel
 from scratchlm.text.tokenizers import END
 
 
@@ -49,7 +48,7 @@ class Translations:
     def _add(self, source: Passage, target_line: str, room: int) -> None:
         vocabulary = self.model.vocabulary
         # `given` takes tokens as it takes a string, and adds the </s> itself.
-        decoder = self.model.given(source.tokens[:-1])  # type: ignore[arg-type]
+        decoder = self.model.given(source.tokens[:-1])
         if target_line:
             target = Passage.of_sentence(target_line, vocabulary.tokenizer, room)
         else:
@@ -69,14 +68,13 @@ class Translations:
         model, weights, decoded, encoded = self.model, [], [], []
         end_id = model.vocabulary.end_id
         for source, target in self.pairs:
-            ids = np.append(target.ids(model.vocabulary), end_id)[:, None]  # To read the last too.
-            batch = Batch(previous(ids), ids, source.ids(model.source_vocabulary)[:, None])
-            _, cache = model.features(batch, (), None)
-            decoded.append({k: v[:, 1:] for k, v in activations(cache.rnn).items()})
-            (_, directions), _, _ = cache.encoder
-            encoded.append(activations(directions[0]))
-            if model.attention:
-                weights.append(cache.attention.weights[0, :-1])
+            inputs = np.append(end_id, target.ids(model.vocabulary))
+            values = model.activations_of(source.ids(model.source_vocabulary), inputs)
+            if "attention" in values:
+                weights.append(values.pop("attention")[:-1])
+            names = [name for name in values if name.startswith("source.")]
+            encoded.append({name.removeprefix("source."): values.pop(name) for name in names})
+            decoded.append({name: x[:, 1:] for name, x in values.items()})
         predictions = Predictions(self.readings, self.side(1))
         views: dict[str, View] = {"alignment": Alignment(weights, self.pairs)} if weights else {}
         views |= {"tokens": predictions, "next_word": NextWord(predictions)}

@@ -12,12 +12,11 @@ from pathlib import Path
 from typing import Protocol, TypeVar
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from scratchlm._machine import keep_freed_memory
 from scratchlm._settings import suggests_keywords
-from scratchlm._threads import parallel_map
+from scratchlm._threads import blas_threads, parallel_map
 from scratchlm.errors import InputError, OutputError, SettingsError
 from scratchlm.inference.protocol import LanguageModel, require_language_model
 from scratchlm.inference.records import Block, Scoring, Tally, scored_lines
@@ -38,7 +37,7 @@ _SECONDS_BETWEEN_LOG_LINES = 15
 
 
 class Ranks(Protocol):
-    """The processes that `mpiexec` started, as `training.distributed.ranks.join_ranks` gives."""
+    """The processes that `mpiexec` started, as `training.distributed.launch.join_ranks` gives."""
 
     rank: int
     size: int
@@ -177,7 +176,7 @@ def _share(job: _Job, ranks: Ranks) -> Tally:
             )
             folder = cleanup.enter_context(parts)
         folder = ranks.gather(folder)[0]
-        with Path(folder, str(ranks.rank)).open("wb") as part, threadpool_limits(1):
+        with Path(folder, str(ranks.rank)).open("wb") as part, blas_threads(1):
             own = job.run(mine, part.write)
         tally = job.require_text(reduce(Tally.plus, ranks.gather(own)))
         if ranks.rank == 0:

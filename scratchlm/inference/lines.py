@@ -6,7 +6,7 @@ import numpy as np
 
 from scratchlm._settings import suggests_keywords
 from scratchlm.errors import InputError, SettingsError
-from scratchlm.inference.decoding import Decoding, decode
+from scratchlm.inference.decoding import Decoding, stream_ids
 from scratchlm.inference.protocol import LanguageModel, require_language_model
 from scratchlm.text.files import split_lines
 
@@ -31,6 +31,7 @@ def generate_lines(
     beam: int | None = None,
     unk: bool = True,
     seed: int | None = None,
+    repetition_penalty: float = 1.0,
 ) -> list[str]:
     """`count` whole lines, each of which starts with the prompt. None is blank or cut short.
 
@@ -81,11 +82,12 @@ def _samples(
 ) -> Iterator[str | None]:
     """Lines or documents for ever. None stands for a sample that did not end in time."""
     vocabulary, rng = model.vocabulary, np.random.default_rng(settings.seed)
-    state = model.read(vocabulary.encode(prompt))
+    seen = vocabulary.encode(prompt)
+    state, stop = model.read(seen), [vocabulary.end_id]
     if vocabulary.tokenizer.tokens_are_words and prompt.strip():
         prompt = prompt.rstrip(" ")  # The first token brings its own space.
     while True:
-        ids = decode(model, state, settings, one_sentence=True, rng=rng)
+        ids = list(stream_ids(model, state, settings, stop=stop, seen=seen.tolist(), rng=rng))
         has_ended = ids[-1:] == [vocabulary.end_id]
         text = "".join(vocabulary.stream(ids[:-1] if has_ended else ids, after=prompt))
         # Only a model whose newlines are tokens can write several lines before an end token.

@@ -83,13 +83,6 @@ def evaluation_of(log_probs: Floats, corpus: Corpus) -> Evaluation:
     return Evaluation(perplexity(log_probs), perplexity(log_probs[known]), nats, tokens, oov, bits)
 
 
-def summarize(log_probs: Floats, ids: Ids) -> Evaluation:
-    """The evaluation of tokens that have been scored. Shapes: both (N,)."""
-    nats, known = float(-log_probs.mean(dtype=np.float64)), ids != 0
-    both = perplexity(log_probs), perplexity(log_probs[known])
-    return Evaluation(*both, nats, len(ids), int((~known).sum()), None)
-
-
 def perplexity(log_probs: Floats) -> float:
     """exp(−(1 / N) Σₜ log pₜ). Shape of log_probs: (N,)."""
     with np.errstate(over="ignore"):
