@@ -4,7 +4,7 @@
     python benchmarks/apps.py complete [MODEL...]
     python benchmarks/apps.py domain MODEL... --text BOOK [--lines N]
     python benchmarks/apps.py lone MODEL... --text MISSPELLINGS [--lines N]
-    python benchmarks/apps.py rescore MODEL... [--text TEXT] [--lines N]
+    python benchmarks/apps.py sample|rescore MODEL... [--text TEXT] [--lines N]
 
 `domain` corrects a text of another kind than the model's. `lone` corrects misspellings one at a
 time, from lines such as "teh->the", beside a corrector that takes the commonest nearest word.
@@ -139,6 +139,15 @@ def measure_domain(model, sentences, known):
         yield f"Other words changed, at {rate:.1%}", share(changed)
 
 
+def measure_sample(model, sentences, known):
+    """One pass with many typos, for a model that is too slow for the others."""
+    started = time.process_time()
+    found = outcomes(model, with_typos(sentences, random.Random(0), 0.15))
+    yield "Words a CPU second", f"{len(found) / (time.process_time() - started):,.0f}"
+    yield "Typos fixed", share(right for *_, kind, right in found if kind)
+    yield "Other words changed", share(not right for *_, kind, right in found if not kind)
+
+
 def commonest_nearest(typed, words):
     """Norvig's corrector: a known word stays; any other becomes the commonest of the nearest."""
     for slips in (0, 1, 2):
@@ -199,6 +208,7 @@ MEASURES = {
     "correct": measure_correct,
     "complete": measure_complete,
     "domain": measure_domain,
+    "sample": measure_sample,
     "lone": measure_lone,
     "rescore": measure_rescore,
 }

@@ -79,7 +79,8 @@ class _Tokens:
         self.is_special: Mask = np.array([text is None for text in texts])
         self.ends_a_line: Mask = np.array([bool(re.match(r"\s*[\r\n]", t or "")) for t in texts])
         self.ends_a_line[vocabulary.end_id] = True
-        self.ends_a_word: Mask = np.array([not t or not _is_in_words(t[0]) for t in texts])
+        firsts = [(t or " ").lstrip("'’")[:1] or "'" for t in texts]  # The token "'," ends a word.
+        self.ends_a_word: Mask = np.array([not _is_in_words(first) for first in firsts])
         self.longest = max(map(len, reader.ordinary), default=1)
 
     def back_up(self, line: str, stem: int) -> tuple[list[int], list[int]]:

@@ -109,7 +109,10 @@ def _add_similar(parser: Parser) -> None:
 
 
 def _similar(args: Namespace) -> None:
-    _print_words(open_vectors(args.model, args.encoding, plugins(args)).similar(args.word, args.top), args.json)
+    _print_words(
+        open_vectors(args.model, args.encoding, plugins(args)).similar(args.word, args.top),
+        args.json,
+    )
 
 
 def _add_analogy(parser: Parser) -> None:

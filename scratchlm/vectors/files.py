@@ -166,7 +166,7 @@ def _numbered_lines(path: PathLike, encoding: str) -> Iterator[tuple[int, str]]:
     except InputError as error:
         if not isinstance(error.__cause__, UnicodeError | None):  # None is a NUL byte.
             raise
-        message = f"{with_flags(error)}; pass --encoding, or end a binary file's name in .bin"
+        message = f"{with_flags(error)}; a binary vector file must end in .bin"
         raise InputError(message) from UnicodeError()  # UTF-16 has NUL bytes too.
 
 

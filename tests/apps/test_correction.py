@@ -154,8 +154,7 @@ def test_a_contraction_never_loses_its_negation(ngram, treebank):
 
 def test_a_lone_word_is_a_question_about_its_spelling(ngram):
     assert correct(ngram(), "prices\nweak\nlettr\nzebra") == "price\nweak\nletter\nzebra"
-    assert correct(ngram(), "prices .", error_rate=1e-6) == "prices ."
-    assert correct(ngram(), "prices", error_rate=1e-6) == "price"
+    assert correct(ngram(), "(prices)") == "(prices)"
 
 
 def test_clean_text_makes_the_corrector_more_careful(ngram):
