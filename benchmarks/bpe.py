@@ -39,7 +39,7 @@ def load_kernels():
 
 def learn_ours(text):
     load_kernels()
-    return lambda: len(Tokenizer("bpe").learn([text], SIZE).all_tokens) + 2
+    return lambda: len(Tokenizer("bpe").learn([text], SIZE).all_tokens) + 1
 
 
 def learn_tokenizers(text):

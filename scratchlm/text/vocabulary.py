@@ -14,6 +14,7 @@ from scratchlm.text.files import split_lines
 from scratchlm.text.tokenizers import END, START, UNKNOWN, Tokenizer
 from scratchlm.text.tokenizers.saving import class_name, tokenizer_from_json, tokenizer_to_json
 
+END_OF_TEXT = "<|endoftext|>"
 _USUAL = {"unk": UNKNOWN, "start": START, "end": END, "reserved": ()}
 
 
@@ -36,6 +37,7 @@ class Vocabulary:
     """Tokens and their ids, with the tokenizer that found them.
 
     By default `<unk>`, `<s>` and `</s>` are 0, 1 and 2, and the words follow in the order given.
+    With `bpe`, `<|endoftext|>` both starts and ends a text by default, as in GPT-2.
 
     The keywords choose other special tokens. `unk` may be None, `start` may equal `end`, and
     `reserved` names any more, such as a chat model's. Then a special token that is in `words`
@@ -48,12 +50,15 @@ class Vocabulary:
         tokenizer: Tokenizer | None = None,
         *,
         unk: str | None = UNKNOWN,
-        start: str = START,
-        end: str = END,
+        start: str | None = None,
+        end: str | None = None,
         reserved: Iterable[str] = (),
     ) -> None:
         if isinstance(words, str):
             raise InputError("a vocabulary takes a list of words: for text, use Corpus.from_text")
+        self.tokenizer = tokenizer or Tokenizer()
+        usual = (END_OF_TEXT, END_OF_TEXT) if self.tokenizer.newline_is_text else (START, END)
+        start, end = start or usual[0], end or usual[1]
         if unk in (start, end):
             raise SettingsError(f"{unk} cannot stand for unknown words and also start or end text")
         reserved = tuple(token for token in reserved if token not in (unk, start, end))
@@ -62,7 +67,6 @@ class Vocabulary:
         listed = dict.fromkeys(words)
         first = [token for token in special if token not in listed or self._special == _USUAL]
         self.words = tuple(dict.fromkeys((*first, *listed)))
-        self.tokenizer = tokenizer or Tokenizer()
         self._ids = {word: i for i, word in enumerate(self.words)}
         self.unk_id = None if unk is None else self._ids[unk]
         self.start_id, self.end_id = self._ids[start], self._ids[end]

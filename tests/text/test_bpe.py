@@ -19,7 +19,8 @@ from scratchlm.text.tokenizers.bpe import fast_encoding, fast_learning, merges
 from scratchlm.text.tokenizers.bpe.alphabet import ALPHABET
 from scratchlm.text.tokenizers.bpe.pretokenize import split_words
 
-PARTS = [*"abstmdrevlA  '12²Ⅷ一é\u0301東🙂.!_\n\r\t\x00\x1c\x85\xa0\u3000", "</s>", "<s>", "'ll"]
+PARTS = [*"abstmdrevlA  '12²Ⅷ一é\u0301東🙂.!_\n\r\t\x00\x1c\x85\xa0\u3000", "</s>", "<|endoftext|>"]
+PARTS += ["'ll"]
 texts = st.lists(st.sampled_from(PARTS), max_size=40).map("".join) | st.text(max_size=40)
 
 
@@ -44,7 +45,8 @@ def test_the_most_frequent_pair_is_merged_first():
 
 def test_the_size_counts_everything_and_there_is_no_unk(vocabulary):
     assert (len(vocabulary), vocabulary.unk_id) == (500, None)
-    assert vocabulary.words[:258] == ("<s>", "</s>", *ALPHABET)
+    assert vocabulary.words[:257] == ("<|endoftext|>", *ALPHABET)
+    assert vocabulary.start_id == vocabulary.end_id
 
 
 @settings(max_examples=200)
@@ -143,7 +145,7 @@ def test_it_is_a_value_that_can_be_saved(vocabulary):
 
 
 def test_mistakes_are_refused(vocabulary):
-    with pytest.raises(SettingsError, match="at least 258"):
+    with pytest.raises(SettingsError, match="at least 257"):
         Corpus.from_text("a", Tokenizer("bpe"), vocab_size=100)
     with pytest.raises(SettingsError, match="lowercase"):
         Tokenizer("bpe", lowercase=True)

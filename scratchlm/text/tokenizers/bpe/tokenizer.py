@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from scratchlm.text.tokenizers.bpe.fast_encoding import Encoder
 
 DEFAULT_SIZE = 4096
-_SIZE_WITH_NO_MERGES = 258  # The bytes, <s> and </s>.
+_SIZE_WITH_NO_MERGES = 257  # The bytes, and <|endoftext|>.
 
 # The compiled twins take over past these lengths, in characters. Short texts never wait for Numba.
 _LONG_TEXT = 100_000
@@ -55,7 +55,7 @@ class BPETokenizer(Tokenizer, built_in=True):
     ) -> "BPETokenizer":
         """A tokenizer with merges for these texts. One that has merges already is returned as is.
 
-        `vocab_size` counts the bytes, the merges, `<s>` and `</s>`. Learning stops sooner if no
+        `vocab_size` counts the bytes, the merges and the end token. Learning stops sooner if no
         pair occurs `min_count` times, which is twice by default.
         """
         if self.merges is not None:
@@ -68,7 +68,7 @@ class BPETokenizer(Tokenizer, built_in=True):
         if most < 0:
             raise SettingsError(
                 f"for bpe, --vocab-size must be at least {_SIZE_WITH_NO_MERGES}, not {vocab_size}: "
-                "it counts the 256 bytes, <s> and </s>"
+                "it counts the 256 bytes and the end token"
             )
         tokens, merges = list(ALPHABET), []
         words = self._count_words(list(texts))
