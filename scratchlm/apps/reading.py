@@ -7,7 +7,7 @@ A model of the Penn Treebank has seen no capital, comma or number. Its own token
 import re
 import unicodedata
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -68,7 +68,7 @@ class Reader:
         """The tokens of one sentence, without its end."""
         return self.with_unk(self.look_up(sentence))
 
-    def with_unk(self, ids: list[int | None]) -> list[int]:
+    def with_unk(self, ids: Iterable[int | None]) -> list[int]:
         """Unknown tokens become `<unk>`. If the vocabulary has none, they are left out."""
         filled = (self.vocabulary.unk_id if i is None else i for i in ids)
         return [i for i in filled if i is not None]

@@ -34,7 +34,7 @@ def open_vectors(
 ) -> WordVectors:
     """The vectors in a vector file, in a file from `train skipgram`, or in a neural model."""
     if is_pretrained(path) or is_model_file(path):
-        return WordVectors.from_model(scratchlm.load(path, classes=classes))
+        return WordVectors.from_model(scratchlm.load(path, classes=classes or {}))
     return open_beside_text(vectors.load_vectors, path, encoding)
 
 
