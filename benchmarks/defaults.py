@@ -19,7 +19,7 @@ WIKIPEDIA_LINES = 12_000
 
 def best_perplexity(flags, text):
     flags = [*flags.split(), "--threads", 1, "--json", "-o", text.with_suffix(".npz")]
-    done = python("-m", "scratchlm", "train", "lstm", text, *flags)
+    done = python("-m", "scratchlm", "train", "lstm", text, "--hold-out", "tail", *flags)
     return f"{done.result['valid_perplexity']:.1f}"
 
 
