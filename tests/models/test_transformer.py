@@ -12,7 +12,7 @@ from scratchlm import Corpus, nn
 from scratchlm.errors import InputError
 from scratchlm.text.batches import Batch
 from tests.conftest import ROOT
-from tests.contract import TEXT, check_language_model
+from tests.contract import HELD_OUT, TEXT, check_language_model
 from tests.nn.strategies import assert_all_close, rngs
 
 CORPUS = Corpus.from_text(TEXT)
@@ -145,3 +145,67 @@ def test_the_one_file_version_has_the_same_loss_and_gradients(tmp_path, capsys):
     printed = capsys.readouterr().out
     assert float(printed.split("at most ")[1].split(".\n")[0]) < 1e-6
     assert "abcdabcd" in printed
+
+
+def test_a_long_text_is_scored_in_half_overlapping_windows():
+    model, corpus = random_model(np.random.default_rng(0), 6), Corpus.from_text(TEXT)
+    inputs, expected = np.append(model.vocabulary.end_id, corpus.ids), []
+    for t, target in enumerate(corpus.ids):
+        first = max(t - 3, 0) // 3 * 3
+        features = model.network.forward(inputs[None, first : t + 1])[0][:, -1]
+        expected.append(model.output.log_probs(features)[0, target])
+    assert_allclose(model.score(corpus), expected, atol=1e-5)
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path):
+    def run(name, **more):
+        model = scratchlm.TransformerModel(CORPUS.vocabulary, hidden=8, layers=1, context=6)
+        settings = {"batch_size": 4, "epochs": 2, "threads": 2, "progress": False}
+        scratchlm.train(model, TEXT * 4, TEXT, output=tmp_path / name, **settings, **more)
+        return model.state_dict()
+
+    def interrupt(step):
+        if step.step == 7:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run("cut.npz", callback=interrupt)
+    steps = []
+    resumed = run("cut.npz", resume=True, callback=steps.append)
+    assert steps[0].step > 1
+    np.testing.assert_equal(resumed, run("whole.npz"))
+
+
+@pytest.mark.parametrize("style", ["gpt2", "llama"])
+def test_the_command_learns_a_text_and_writes_past_its_context(cli, tmp_path, style):
+    text, model = tmp_path / "text", tmp_path / "model.npz"
+    text.write_text("a b c d e\n" * 60)
+    sizes = f"--style {style} --hidden 16 --layers 1 --heads 4 --kv-heads 2 --context 4"
+    flags = [*sizes.split(), "--max-steps", 80, "--lr", 0.02]
+    assert cli("train", "transformer", text, *flags, "-o", model).status == 0
+    assert cli("eval", model, text, "--json").json()["perplexity"] < 1.2
+    written = scratchlm.generate(scratchlm.load(model), max_tokens=18, temperature=0)
+    assert written.split() == list("abcde" * 3)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--hidden 10 --heads 4", "--heads 4 must divide the width"),
+        ("--heads 4 --kv-heads 3", "--kv-heads 3 must divide --heads 4"),
+        ("--hidden 12 --heads 4", "an even size"),
+        ("--context 0", "--context must be at least 1"),
+        ("--style gpt2 --context 1000000000", "memory"),
+        ("--context 1000000 --no-fused", "--context"),
+    ],
+)
+def test_impossible_sizes_get_one_line(cli, tmp_path, flags, message):
+    (tmp_path / "text").write_text(TEXT * 10_000 if "--no-fused" in flags else TEXT)
+    arguments = [tmp_path / "text", *flags.split(), "-o", tmp_path / "model.npz"]
+    assert message in cli("train", "transformer", *arguments).error()
+
+
+@pytest.mark.parametrize(("style", "nats"), [("gpt2", 2.52403), ("llama", 2.57103)])
+def test_a_saved_model(saved, style, nats):
+    model = scratchlm.load(saved / f"transformer-{style}.npz")
+    assert scratchlm.evaluate(model, HELD_OUT).nats_per_token == pytest.approx(nats, abs=1e-4)
