@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _PLOTTED = 40
 """Tokens along each side of a plot. More could not be labelled."""
 
-_START = Word("(start)", "(start)")
+START = Word("(start)", "(start)")
 
 
 class Attention(Plot):
@@ -30,19 +30,17 @@ class Attention(Plot):
 
     def __init__(self, weights: Floats, passage: Passage) -> None:
         self.weights, self.tokens = weights, passage.labels
-        self.keys = [_START.token, *self.tokens[:-1]]
+        self.keys = [START.token, *self.tokens[:-1]]
         self._passage = passage
 
     def _draw(self, figure: "Figure") -> None:
         _heat_map(figure, self.weights, self.tokens, self.keys, "the state after")
 
     def _body(self) -> str:
-        first = self._passage[0]._replace(spaced=True)
-        with_start = Passage([_START, first, *self._passage[1:]])
         return (
             "<p>Point at a token to shade the earlier states from which it was predicted, the "
             f"heaviest in full. The plot shows up to {_PLOTTED} tokens.</p>"
-            + running_text(with_start, "keys queries", ["", *[' tabindex="0"'] * len(self.tokens)])
+            + text_with_start(self._passage)
             + data("attention", rows=_visible_weights([self.weights]))
             + self._svg()
         )
@@ -75,6 +73,12 @@ class Alignment(Plot):
             + data("attention", rows=_visible_weights(self.weights))
             + self._svg()
         )
+
+
+def text_with_start(passage: Passage) -> str:
+    """A text whose tokens are both the queries and, after the start, the keys."""
+    with_start = Passage([START, passage[0]._replace(spaced=True), *passage[1:]])
+    return running_text(with_start, "keys queries", ["", *[' tabindex="0"'] * len(passage)])
 
 
 def _visible_weights(blocks: Sequence[Floats]) -> list[list[tuple[int, int]]]:

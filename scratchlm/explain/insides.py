@@ -10,6 +10,8 @@ from scratchlm.explain.backoff import Backoff
 from scratchlm.explain.curves import Curves
 from scratchlm.explain.embedding_map import EmbeddingMap, mapped_ids
 from scratchlm.explain.gates import Gates
+from scratchlm.explain.heads import Heads
+from scratchlm.explain.lens import LogitLens
 from scratchlm.explain.passage import Passage
 from scratchlm.explain.view import View
 from scratchlm.models.base import TrainableModel
@@ -19,6 +21,9 @@ from scratchlm.nn.layers.embedding import Embedding
 from scratchlm.text.vocabulary import Vocabulary
 from scratchlm.vectors.word_vectors import WordVectors
 
+_LONGEST_WINDOW = 257
+"""The start and 256 tokens. Every head of every layer has a weight for each pair of them."""
+
 
 def reading_views(model: object, passage: Passage) -> dict[str, View]:
     """What goes on inside a language model as it reads."""
@@ -27,19 +32,23 @@ def reading_views(model: object, passage: Passage) -> dict[str, View]:
     if not isinstance(model, NeuralModel):
         return {}
     # The end token makes the start state. A bounded context has room for it and a few more.
-    ids = np.append(model.vocabulary.end_id, passage.ids(model.vocabulary))[: model.context]
-    passage = Passage(passage[: len(ids) - 1])
-    if not passage:
+    ids = np.append(model.vocabulary.end_id, passage.ids(model.vocabulary))
+    ids = ids[: min(model.context, _LONGEST_WINDOW)] if model.context else ids
+    if not (shown := Passage(passage[: len(ids) - 1])):
         return {}
     values = dict(model.activations_of(ids))
     views: dict[str, View] = {}
     if (weights := values.pop("attention", None)) is not None:
-        # With several layers and heads, this is the mean of them all.
-        mean = weights.reshape(-1, len(ids), len(ids)).mean(axis=0)
-        views["attention"] = Attention(mean[:-1, :-1], passage)
+        weights = weights[..., :-1, :-1]
+        views["attention"] = (
+            Attention(weights, shown) if weights.ndim == 2 else Heads(weights, passage)
+        )
+    if (lens := values.pop("lens", None)) is not None:
+        log_probs = (model.output.log_probs(features[:-1]) for features in lens)
+        views["lens"] = LogitLens(log_probs, model.vocabulary, passage)
     if values:
         after_start = {name: x[..., 1:, :] for name, x in values.items()}
-        views["gates"] = Gates(after_start, passage, is_recurrent=model.is_recurrent)
+        views["gates"] = Gates(after_start, shown, is_recurrent=model.is_recurrent)
     return views
 
 

@@ -75,6 +75,28 @@ function onPoint(tokens, callback) {
   });
 }
 
+// Shade the keys of the query that is pointed at. `row(t)` gives its pairs of key and per cent.
+// The function that this returns shades them again, for the last such query.
+function shadeOnPoint(section, row) {
+  const keys = all(section, ".keys .t");
+  const queries = all(section, ".queries .t[tabindex]");
+  let asked = Math.min(8, Math.floor(queries.length / 2));
+  function shade() {
+    const most = Math.max(...row(asked).map(([, percent]) => percent));
+    keys.forEach((key) => key.removeAttribute("style"));
+    row(asked).forEach(([j, percent]) => keys[j].style.setProperty("--v", percent / most));
+    queries.forEach((query, i) => query.classList.toggle("asked", i === asked));
+  }
+  onPoint(queries, (t, token) => {
+    asked = t;
+    shade();
+    const largest = [...row(t)].sort((a, b) => b[1] - a[1]).slice(0, 4);
+    const names = largest.map(([j, percent]) => `${keys[j].textContent} ${percent}%`);
+    showTip(token, make("p", "", names.join(" · ") || "No weight reaches 1%."));
+  });
+  return shade;
+}
+
 const widgets = {
   surprise(section, data) {
     onPoint(all(section, ".t"), (t, token) => {
@@ -172,21 +194,31 @@ const widgets = {
   },
 
   attention(section, data) {
-    const keys = all(section, ".keys .t");
-    const queries = all(section, ".queries .t[tabindex]");
-    function shade(t) {
-      const most = Math.max(...data.rows[t].map(([, percent]) => percent));
-      keys.forEach((key) => key.removeAttribute("style"));
-      data.rows[t].forEach(([j, percent]) => keys[j].style.setProperty("--v", percent / most));
-      queries.forEach((query, i) => query.classList.toggle("asked", i === t));
-    }
-    onPoint(queries, (t, token) => {
-      shade(t);
-      const largest = [...data.rows[t]].sort((a, b) => b[1] - a[1]).slice(0, 4);
-      const names = largest.map(([j, percent]) => `${keys[j].textContent} ${percent}%`);
-      showTip(token, make("p", "", names.join(" · ") || "No weight reaches 1%."));
-    });
-    shade(Math.min(8, Math.floor(queries.length / 2)));
+    shadeOnPoint(section, (t) => data.rows[t])();
+  },
+
+  heads(section, data) {
+    const [layer, head] = all(section, "select");
+    const canvas = section.querySelector("canvas");
+    const size = canvas.width;
+    const levels = atob(data.levels); // For each layer and head, the rows of a lower triangle.
+    const triangle = (n) => (n * (n + 1)) / 2;
+    const level = (t, j) => levels.charCodeAt(
+      (layer.selectedIndex * head.length + head.selectedIndex) * triangle(size) + triangle(t) + j);
+    const upTo = (n) => [...Array(n).keys()];
+    layer.append(...upTo(data.layers).map((n) => new Option(n)));
+    head.append(...upTo(data.heads).map((n) => new Option(n)));
+    const shade = shadeOnPoint(section, (t) =>
+      upTo(t + 1).map((j) => [j, Math.round(100 * (level(t, j) / 255) ** 2)]).filter(([, percent]) => percent));
+    section.oninput = () => {
+      const image = new ImageData(size, size);
+      for (const t of upTo(size)) {
+        for (const j of upTo(t + 1)) image.data.set([31, 132, 214, level(t, j)], 4 * (t * size + j));
+      }
+      canvas.getContext("2d").putImageData(image, 0, 0);
+      shade();
+    };
+    section.oninput();
   },
 };
 

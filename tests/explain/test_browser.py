@@ -42,6 +42,27 @@ def luminance(colour):
     ]
 
 
+def use(page, script, folder, is_dark=False, more=""):
+    """Open a page, and return what a script that uses it as a reader would has seen."""
+    probe = Path(__file__).with_name(script).read_text("utf-8")
+    html = page.html().replace("<body>", f"<body>{CATCH_ERRORS}")
+    html = html.replace("</body>", f"{more}<script>{probe}</script>")
+    (folder / "page.html").write_text(html, "utf-8")
+    command = [CHROMIUM, *FLAGS, f"--user-data-dir={folder / 'profile'}", "--dump-dom"]
+    command += [
+        f"--blink-settings=preferredColorScheme={int(not is_dark)}",
+        "--window-size=600,800",
+    ]
+    done = subprocess.run(
+        [*command, (folder / "page.html").as_uri()],
+        capture_output=True,
+        encoding="utf-8",
+        timeout=300,
+        check=True,
+    )
+    return json.loads(unquote(re.search(r"<body>(%7B[^<]*)", done.stdout)[1]))
+
+
 @pytest.mark.parametrize("is_dark", [False, True])
 def test_a_reader_sees_the_models_numbers(is_dark, tmp_path):
     corpus = scratchlm.Corpus.from_text(MARKUP, scratchlm.Tokenizer("whitespace"))
@@ -50,23 +71,7 @@ def test_a_reader_sees_the_models_numbers(is_dark, tmp_path):
         parameter.value *= 4  # So that units and words differ by more than the rounding.
     model = scratchlm.mix([scratchlm.train_ngram(corpus, smoothing="witten-bell"), neural])
     page = explain(model, MARKUP, name="<b>")
-    probe = Path(__file__).with_name("probe.js").read_text("utf-8")
-    html = page.html().replace("<body>", f"<body>{CATCH_ERRORS}")
-    html = html.replace("</body>", f"{page['next_word']._repr_html_()}<script>{probe}</script>")
-    (tmp_path / "page.html").write_text(html, "utf-8")
-    command = [CHROMIUM, *FLAGS, f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom"]
-    command += [
-        f"--blink-settings=preferredColorScheme={int(not is_dark)}",
-        "--window-size=600,800",
-    ]
-    done = subprocess.run(
-        [*command, (tmp_path / "page.html").as_uri()],
-        capture_output=True,
-        encoding="utf-8",
-        timeout=300,
-        check=True,
-    )
-    seen = json.loads(unquote(re.search(r"<body>(%7B[^<]*)", done.stdout)[1]))
+    seen = use(page, "probe.js", tmp_path, is_dark, page["next_word"]._repr_html_())
 
     assert (seen["errors"], seen["fetched"], seen["title"]) == ([], [], "<b> (mixture)")
     assert seen["tokens"] == [*map(label, MARKUP.split()), "</s>"]
@@ -98,3 +103,20 @@ def test_a_reader_sees_the_models_numbers(is_dark, tmp_path):
     for pair in seen["contrasts"]:
         low, high = sorted(map(luminance, pair))
         assert (high + 0.05) / (low + 0.05) >= 4.5, pair
+
+
+def test_a_reader_picks_a_head_and_sees_each_layers_guess(tmp_path):
+    corpus = scratchlm.Corpus.from_text(MARKUP, scratchlm.Tokenizer("whitespace"))
+    model = scratchlm.TransformerModel(corpus.vocabulary, hidden=12, layers=2, heads=3)
+    for parameter in model.distinct_parameters().values():
+        parameter.value *= 2  # So that the heads differ by more than the rounding.
+    page = explain(model, MARKUP)
+    seen = use(page, "probe_heads.js", tmp_path)
+
+    assert (seen["errors"], seen["overflow"], seen["options"]) == ([], 0, [2, 3])
+    for (layer, head), (shades, square) in zip([(1, 2), (0, 1)], seen["heads"], strict=True):
+        weights = page["attention"].weights[layer, head]
+        np.testing.assert_allclose(shades[:-1], weights[4] / weights[4].max(), atol=0.04)
+        np.testing.assert_allclose((np.array(square) / 255) ** 2, weights.ravel(), atol=0.005)
+    lens = page["lens"]
+    assert seen["lens"] == [list(map(label, row)) for row in [lens.tokens, *lens.guesses]]
