@@ -5,18 +5,22 @@ It holds no pickle, so loading it runs no code. docs/formats.md gives the layout
 """
 
 import json
+import os
+import sys
 import textwrap
 import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from scratchlm._mapping import MappedFile, map_member, write_aligned
 from scratchlm._writing import (
     PathLike as PathLike,
     check_writable as check_writable,
@@ -28,21 +32,29 @@ from scratchlm.errors import MissingExtraError, ModelFileError, OutputError, wit
 
 FORMAT_VERSION = 1
 _HEADER = "header.json"
+_BYTES_WORTH_MAPPING = 1 << 24
+"""A smaller file is read, which takes no time and leaves it free to be replaced in any way."""
 _EXPORTED_SUFFIXES = (".arpa", ".arpa.gz", ".vec", ".bin", ".safetensors")
 _OTHER_SUFFIXES = (
     *(".txt", ".json", ".jsonl", ".csv", ".tsv", ".parquet", ".html", ".py"),
     *(".gz", ".bz2", ".xz", ".zst", ".pt", ".pth", ".onnx", ".gguf"),
 )
+_mapped_files: WeakKeyDictionary[MappedFile, str] = WeakKeyDictionary()
+"""The path of each model file that this process has mapped."""
 
 
 @dataclass
 class Record:
-    """An object as a file holds it: JSON values, arrays, and the records of its parts."""
+    """An object as a file holds it: JSON values, arrays, and the records of its parts.
+
+    If it is `mapped`, its arrays may come back as read-only views of the file, instead of copies.
+    """
 
     kind: str
     header: dict[str, Any]
     arrays: dict[str, NDArray[Any]] = field(default_factory=dict)
     parts: list["Record"] = field(default_factory=list)
+    mapped: bool = False
 
     def array(self, name: str, dtype: DTypeLike, *shape: int | None) -> NDArray[Any]:
         """Return an array, once its type and shape are as expected. None is any length."""
@@ -92,11 +104,14 @@ def write_record(path: PathLike, record: Record, *, rescue: bool = True) -> None
     With `rescue`, a record that `path` will not take is saved elsewhere, and the error says where.
     """
     arrays: dict[str, NDArray[Any]] = {}
+    aligned: set[str] = set()
 
     def flatten(part: Record, prefix: str) -> dict[str, Any]:
         arrays.update({prefix + name: array for name, array in part.arrays.items()})
         parts = [flatten(inner, f"{prefix}{i}/") for i, inner in enumerate(part.parts)]
-        return {"kind": part.kind, **part.header, "arrays": list(part.arrays), "parts": parts}
+        aligned.update(prefix + name for name in part.arrays if part.mapped)
+        own = {**part.header, "mapped": True} if part.mapped else part.header
+        return {"kind": part.kind, **own, "arrays": list(part.arrays), "parts": parts}
 
     header = {"format": "scratchlm", "version": FORMAT_VERSION, **flatten(record, "")}
     arrays[_HEADER] = np.frombuffer(json.dumps(header, allow_nan=False).encode(), np.uint8)
@@ -106,15 +121,28 @@ def write_record(path: PathLike, record: Record, *, rescue: bool = True) -> None
             for name, array in arrays.items():
                 if array.dtype.isbuiltin == 2:  # NumPy cannot read another library's bfloat16.
                     array = array.astype(np.float32)
-                # A bare ZipInfo has a fixed date.
-                with archive.open(zipfile.ZipInfo(name + ".npy"), "w", force_zip64=True) as member:
+                info = zipfile.ZipInfo(name + ".npy")  # A bare ZipInfo has a fixed date.
+                if name in aligned:
+                    write_aligned(archive, file.tell(), info, array)
+                    continue
+                with archive.open(info, "w", force_zip64=True) as member:
                     np.lib.format.write_array(member, array, allow_pickle=False)
 
-    if rescue:
-        write_file(path, write)
-    else:
-        with replacing(path) as file:
-            write(file)
+    try:
+        if rescue:
+            write_file(path, write)
+        else:
+            with replacing(path) as file:
+                write(file)
+    except OutputError as error:
+        if sys.platform == "win32" and _is_mapped_here(path):
+            cause = "Windows cannot replace a large model while it is loaded"
+            raise OutputError(f"{with_flags(error)} ({cause})") from error
+        raise
+
+
+def _is_mapped_here(path: PathLike) -> bool:
+    return os.path.realpath(path) in _mapped_files.values()
 
 
 def is_model_file(path: PathLike) -> bool:
@@ -138,12 +166,28 @@ def read_record(path: PathLike) -> Record:
                 f"{FORMAT_VERSION}: upgrade scratchlm"
             )
 
-        def unflatten(part: dict[str, Any], prefix: str) -> Record:
-            arrays = {name: archive[prefix + name] for name in part.pop("arrays")}
-            parts = [unflatten(inner, f"{prefix}{i}/") for i, inner in enumerate(part.pop("parts"))]
-            return Record(part.pop("kind"), part, arrays, parts)
+        mapping = None
+        if os.fstat(file.fileno()).st_size >= _BYTES_WORTH_MAPPING:
+            with suppress(OSError):  # Some file systems cannot map.
+                mapping = MappedFile.of(file)
+                _mapped_files[mapping] = os.path.realpath(path)
 
-        return unflatten(header, "")
+        def get(name: str, is_mapped: bool) -> NDArray[Any]:
+            view = (
+                map_member(archive.zip, name + ".npy", mapping) if is_mapped and mapping else None
+            )
+            return archive[name] if view is None else view
+
+        def unflatten(part: dict[str, Any], prefix: str) -> Record:
+            is_mapped = part.pop("mapped", False)
+            arrays = {name: get(prefix + name, is_mapped) for name in part.pop("arrays")}
+            parts = [unflatten(inner, f"{prefix}{i}/") for i, inner in enumerate(part.pop("parts"))]
+            return Record(part.pop("kind"), part, arrays, parts, is_mapped)
+
+        try:
+            return unflatten(header, "")
+        finally:
+            mapping = None  # `unflatten` refers to itself, and must not keep the file mapped.
 
 
 @contextmanager

@@ -1,11 +1,13 @@
 import json
 import pickle
+import sys
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import scratchlm
+from scratchlm import storage
 from scratchlm.errors import ModelFileError, OutputError, ScratchlmError
 from scratchlm.storage import (
     Record,
@@ -114,6 +116,57 @@ def test_floats_of_any_width_come_back(tmp_path, name):
     values = np.array([-1.5, 0.25, 3.0])
     write_record(tmp_path / "file", Record("kind", {}, {"x": values.astype(dtype)}))
     assert_array_equal(read_record(tmp_path / "file").arrays["x"], values)
+
+
+@pytest.fixture
+def mapped(tmp_path, monkeypatch):
+    """An n-gram model's file, which is mapped although it is small."""
+    monkeypatch.setattr(storage, "_BYTES_WORTH_MAPPING", 0)
+    scratchlm.ngram.train_ngram("a b c\na c", 2, "witten-bell").save(tmp_path / "ngram.npz")
+    return tmp_path / "ngram.npz"
+
+
+def is_mapped(record):
+    return {isinstance(array.base, storage.MappedFile) for array in record.arrays.values()} == {
+        True
+    }
+
+
+def test_an_ngram_model_is_mapped_even_inside_a_mixture(mapped, path, saved):
+    model, released = scratchlm.load(mapped), scratchlm.load(saved / "ngram.npz")
+    assert is_mapped(model.to_record()) and not is_mapped(read_record(path))
+    assert scratchlm.evaluate(model, "c a b") == scratchlm.evaluate(released, "c a b")
+    scratchlm.mix([model, released]).save(path)
+    assert all(map(is_mapped, read_record(path).parts))
+    with np.load(mapped) as archive:
+        assert_array_equal(archive["word"], model.to_record().arrays["word"])
+        np.savez_compressed(path, **archive)
+    assert scratchlm.load(path).prob("b", "a") == model.prob("b", "a")  # Read, not mapped.
+
+
+def test_a_damaged_byte_in_a_mapped_file_is_refused_or_harmless(mapped, path):
+    whole, arrays = mapped.read_bytes(), read_record(mapped).arrays
+    for place in range(0, len(whole), 5):
+        damaged = path.with_name(f"{place}.npz")
+        damaged.write_bytes(whole[:place] + bytes([whole[place] ^ 0x55]) + whole[place + 1 :])
+        try:
+            loaded = read_record(damaged).arrays
+        except ScratchlmError:
+            continue
+        assert all(np.array_equal(loaded[name], arrays[name]) for name in arrays)
+
+
+def test_saving_over_a_mapped_file(mapped):
+    model, before = scratchlm.load(mapped), scratchlm.load(mapped).prob("b", "a")
+    if sys.platform == "win32":
+        with pytest.raises(OutputError, match=r"saved as .*while it is loaded"):
+            model.pruned(10).save(mapped)
+    else:
+        model.pruned(10).save(mapped)
+        assert scratchlm.load(mapped).prob("b", "a") != before
+    assert model.prob("b", "a") == before
+    del model  # That alone frees the file, with no wait for the garbage collector.
+    assert not storage._is_mapped_here(mapped)
 
 
 def test_a_model_is_not_named_as_another_format():
