@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from scratchlm._arrays import Ids
 from scratchlm.errors import InputError
-from scratchlm.ngram import kernels
+from scratchlm.ngram.counting_kernels import number_ngrams, sort_by_word
 from scratchlm.ngram.kernels import ROOT, UNSEEN
 from scratchlm.ngram.phrases import Phrase, phrase_tokens
 from scratchlm.ngram.settings import NgramSettings, require_room
@@ -84,10 +85,8 @@ class NgramCounts:
         ngrams, counts = [], []
         for part in (self, other):
             ids = merged.vocabulary.encode(part.vocabulary.words)
-            for n in range(1, self.order + 1):
-                level = part._trie.level(n)
-                ngrams.append(ids[part._trie.ngrams(np.arange(level.start, level.stop), n)])
-                counts.append(part._count[level])
+            ngrams += [ids[group] for group in part._trie.all_ngrams()]
+            counts += [part._count[part._trie.level(n)] for n in range(1, self.order + 1)]
         trie, nodes = Trie.from_ngrams(ngrams, len(merged.vocabulary))
         merged._trie, merged._count = trie, np.zeros(len(trie), np.int64)
         for found, count in zip(nodes, counts, strict=True):
@@ -109,43 +108,63 @@ class NgramCounts:
         return n
 
 
-def _count(corpus: Corpus, order: int) -> tuple[Trie, Ids, Ids]:
-    """Sort the text's positions by the n-gram that begins at each, for n = 1, 2, ….
+class Counted(NamedTuple):
+    """The distinct n-grams of one order, sorted. Each array has one value for each n-gram hw.
+
+    `prefix` and `suffix` say which of the (n − 1)-grams are h and h′w, counting from 0.
+    """
+
+    word: Ids
+    prefix: Ids
+    suffix: Ids
+    c: Ids
+
+
+def count_orders(ids: Ids, vocabulary: Vocabulary, order: int) -> Iterator[Counted]:
+    """Sort a corpus's positions by the n-gram that begins at each, for n = 1, 2, ….
 
     If positions are sorted by their (n − 1)-grams, then stepping each one word to the left and
     sorting by that word alone sorts them by their n-grams. So each order takes linear time.
     """
-    size, start = len(corpus.vocabulary), corpus.vocabulary.start_id
-    require_room(len(corpus.ids) + len(corpus))
-    tokens = np.insert(corpus.ids, corpus.offsets[:-1], start)
-    positions, node_at, scratch = np.empty_like(corpus.ids), tokens + 1, np.empty_like(tokens)
+    size, start = len(vocabulary), vocabulary.start_id
+    offsets = np.append(0, np.flatnonzero(ids[:-1] == vocabulary.end_id) + 1)
+    tokens = np.insert(ids, offsets, start)
+    positions, node_at, scratch = np.empty(len(ids), np.int32), tokens.copy(), np.empty_like(tokens)
     # No n-gram extends to the left of `<s>`. Its id may also be that of `</s>`.
-    starts = corpus.offsets[:-1] + np.arange(len(corpus))
-    unsorted = np.delete(np.arange(len(tokens), dtype=np.int32), starts)
-    edges = kernels.sort_by_word(unsorted, tokens, size, positions, scratch)
-    words: list[Ids] = [np.arange(size, dtype=np.int32)]
-    children: list[Ids] = [np.array([size])]
-    counts, suffixes = [np.diff(edges)], [np.full(size, ROOT, np.int32)]
-    counts[0][start] = len(corpus)
-    low, high = 1, 1 + size  # The nodes of the order below.
+    unsorted = np.delete(np.arange(len(tokens), dtype=np.int32), offsets + np.arange(len(offsets)))
+    edges = sort_by_word(unsorted, tokens, size, positions, scratch)
+    word, empty, count = np.arange(size, dtype=np.int32), np.zeros(size, np.int32), np.diff(edges)
+    count[start] = len(offsets)
+    yield Counted(word, empty, empty, count)
     for n in range(2, order + 1):
         at_start = slice(edges[start], edges[start + 1]) if n > 2 else slice(0)
         unsorted = np.delete(positions, at_start)
         unsorted -= 1
         positions = positions[: len(unsorted)]
-        edges = kernels.sort_by_word(unsorted, tokens, size, positions, scratch)
+        edges = sort_by_word(unsorted, tokens, size, positions, scratch)
         count = np.zeros(len(positions), np.int32)
-        distinct = kernels.number_ngrams(positions, node_at, high, scratch, unsorted, count)
+        distinct = number_ngrams(positions, node_at, scratch, unsorted, count)
         prefix, suffix, count = (a[:distinct].copy() for a in (scratch, unsorted, count))
-        words.append(words[-1][suffix - low])
-        children.append(np.bincount(prefix - low, minlength=high - low).astype(np.int32))
-        counts.append(count)
-        suffixes.append(suffix)
-        low, high = high, high + len(count)
+        word = word[suffix]
+        yield Counted(word, prefix, suffix, count)
+
+
+def _count(corpus: Corpus, order: int) -> tuple[Trie, Ids, Ids]:
+    """The trie of a corpus's n-grams, with each node's count and the node of its suffix."""
+    tokens = len(corpus.ids) + len(corpus)
+    require_room(tokens)
+    words, children, counts, suffixes = [], [], [], []
+    below = slice(ROOT, ROOT + 1)  # The nodes of the order below.
+    for n, level in enumerate(count_orders(corpus.ids, corpus.vocabulary, order), 1):
+        words.append(level.word)
+        children.append(np.bincount(level.prefix, None, below.stop - below.start).astype(np.int32))
+        counts.append(level.c)
+        suffixes.append(level.suffix + below.start)
+        below = slice(below.stop, below.stop + len(level.c))
         # Every n-gram that does not end a sentence begins a longer one, which bounds the rest.
-        at_least = [max(len(count) - ahead * len(corpus), 0) for ahead in range(1, order - n + 1)]
-        require_room(len(tokens), [*map(len, counts), *at_least])
-    del tokens, positions, node_at, scratch, unsorted
+        at_least = [max(len(level.c) - ahead * len(corpus), 0) for ahead in range(1, order - n + 1)]
+        require_room(tokens, [*map(len, counts), *(at_least if n > 1 else ())])
+    del level
     return (
         Trie.from_orders(words, children),
         np.concatenate([[0], *counts], dtype=np.int32),

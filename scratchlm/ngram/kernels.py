@@ -1,4 +1,4 @@
-"""The hot loops of counting and scoring. `trie.py` explains the arrays.
+"""The hot loops of looking up n-grams. `trie.py` explains the arrays.
 
 Kernels check no bounds, so the classes that call them must. Those classes also allocate the
 largest arrays, because NumPy asks the system for huge pages, which make random access faster.
@@ -18,49 +18,6 @@ _LANES = 256
 
 index = np.uint32
 """Numba checks every signed index for being negative. It skips that for an unsigned one."""
-
-
-@kernel
-def sort_by_word(positions: Ids, tokens: Ids, size: int, ordered: Ids, words: Ids) -> Ids:
-    """Sort positions into `ordered` by the token at each, keeping ties in order: a counting sort.
-
-    `words` is scratch. Returns `edges` (size + 1,): word w has ordered[edges[w] : edges[w + 1]].
-    """
-    edges = np.zeros(size + 1, np.int32)
-    for i in range(len(positions)):
-        words[i] = tokens[index(positions[i])]
-    for i in range(len(positions)):
-        edges[index(words[i] + 1)] += 1
-    for word in range(size):
-        edges[word + 1] += edges[word]
-    free = edges.copy()
-    for i in range(len(positions)):
-        ordered[index(free[index(words[i])])] = positions[i]
-        free[index(words[i])] += 1
-    return edges
-
-
-@kernel
-def number_ngrams(
-    positions: Ids, node_at: Ids, first: int, prefix: Ids, suffix: Ids, count: Ids
-) -> int:
-    """Give each distinct n-gram a node, from `first` up, and return how many there are.
-
-    `positions` are where n-grams begin, with equal n-grams side by side. `node_at[i]` is the
-    (n − 1)-gram that begins at i, and becomes the n-gram. Two n-grams are equal if the
-    (n − 1)-grams at i and at i + 1 are, so no words need comparing. Those two nodes go to
-    `prefix` and `suffix`. `count` starts as zeros.
-    """
-    for i in range(len(positions)):
-        prefix[i], suffix[i] = node_at[index(positions[i])], node_at[index(positions[i] + 1)]
-    last, previous = -1, (np.int32(UNSEEN), np.int32(UNSEEN))
-    for i in range(len(positions)):
-        last += (prefix[i] != previous[0]) | (suffix[i] != previous[1])
-        previous = prefix[i], suffix[i]
-        prefix[index(last)], suffix[index(last)] = previous
-        count[index(last)] += 1
-        node_at[index(positions[i])] = first + last
-    return last + 1
 
 
 @kernel
@@ -117,15 +74,16 @@ def score(
 
     Round n visits the `live` tokens whose context of n words is in the trie. The n-grams that it
     finds are the next round's contexts, for the tokens that follow them.
+    If `end_id` is UNSEEN, the ids are one sentence. If `start_id` is too, it has no start token.
     """
     scores, deepest = np.empty(len(ids)), np.zeros(len(ids), np.uint8)
-    at, contexts, words = np.arange(len(ids), dtype=np.uint32), np.empty_like(ids), ids.copy()
-    previous = end_id
+    at, contexts, words = np.empty(len(ids), np.uint32), np.empty_like(ids), np.empty_like(ids)
+    live, previous = 0, start_id
     for t in range(len(ids)):
         scores[t] = log_prob[index(1 + ids[t])]
-        contexts[t] = 1 + (start_id if previous == end_id else previous)
-        previous = ids[t]
-    live = len(ids)
+        at[index(live)], contexts[index(live)], words[index(live)] = t, 1 + previous, ids[t]
+        live += previous != UNSEEN
+        previous = start_id if ids[t] == end_id else ids[t]
     for n in range(1, order):
         nodes = find_children(word, first_child, contexts[:live], words[:live])
         for i in range(live):
@@ -142,7 +100,7 @@ def score(
         for i in range(found):
             token = at[i]
             at[index(live)], contexts[index(live)] = token + 1, nodes[i]
-            live += ids[token] != end_id
+            live += (ids[token] != end_id) & (token + 1 < len(ids))
         for i in range(live):
             words[i] = ids[at[i]]
     if log_unseen:
@@ -154,14 +112,35 @@ def score(
 
 
 @inline
-def _find(word: Ids, first_child: Ids, ngram: Ids) -> int:
-    node = ROOT
-    for wanted in ngram:
-        low, high = first_child[node], first_child[node + 1]
-        node = low + np.searchsorted(word[low:high], wanted)
-        if node == high or word[node] != wanted:
-            return UNSEEN
-    return node
+def find_child(word: Ids, first_child: Ids, parent: int, wanted: int) -> int:
+    """`find_children` for a single parent."""
+    low = np.int64(first_child[index(parent)])
+    width = min(first_child[index(parent + 1)] - low, wanted + 1)
+    while width > 1:
+        half = width >> 1
+        low += half & (word[index(low + half)] - wanted - 1) >> 32
+        width -= half
+    return low if width > 0 and word[index(low)] == wanted else UNSEEN
+
+
+@kernel
+def list_ngrams(word: Ids, first_child: Ids, nodes: Ids, ngrams: Ids) -> None:
+    """Fill `ngrams` (count, n) with the words of nodes of order n, from the last word back.
+
+    A node's parent is usually at or just after that of the node before it, so that is tried first.
+    """
+    parents = np.zeros(ngrams.shape[1], np.int64)
+    for i in range(len(nodes)):
+        node = nodes[i]
+        for column in range(ngrams.shape[1] - 1, 0, -1):
+            ngrams[i, column], parent = word[index(node)], parents[column]
+            parent += first_child[index(parent + 1)] <= node
+            while parent < parents[column] + 8 and first_child[index(parent + 1)] <= node:
+                parent += 1
+            if not first_child[index(parent)] <= node < first_child[index(parent + 1)]:
+                parent = np.searchsorted(first_child, node, side="right") - 1
+            node = parents[column] = parent
+        ngrams[i, 0] = word[index(node)]
 
 
 @kernel
@@ -187,7 +166,10 @@ def distributions(
         # weights[i] is the cost of backing off from the whole history to history[i:].
         weights[start] = 0
         for i in range(start, width):
-            contexts[i] = _find(word, first_child, history[i:])
+            contexts[i] = ROOT
+            for wanted in history[i:]:
+                if contexts[i] != UNSEEN:
+                    contexts[i] = find_child(word, first_child, contexts[i], wanted)
             weight = log_unseen if contexts[i] == UNSEEN else log_backoff[contexts[i]]
             weights[i + 1] = weights[i] + weight
         to_unigrams = weights[width]

@@ -4,12 +4,14 @@ import math
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from scratchlm._arrays import Floats, Ids, State, checked_ids
+from scratchlm._mapping import blocks_of
 from scratchlm.errors import InputError, ScratchlmWarning, quote
 from scratchlm.inference.protocol import LanguageModel
 from scratchlm.ngram.kernels import UNSEEN
@@ -183,7 +185,7 @@ class NgramModel(LanguageModel, Savable):
             "log_unseen": table.log_unseen,
         }
         arrays = {**vars(table.trie), "log_prob": table.log_prob, "log_backoff": table.log_backoff}
-        return Record("ngram", header, arrays)
+        return Record("ngram", header, arrays, mapped=True)
 
     @classmethod
     def from_record(
@@ -199,7 +201,8 @@ class NgramModel(LanguageModel, Savable):
             record.array("log_backoff", np.float32, len(trie.first_child) - 1),
             float(record.header["log_unseen"]),
         )
-        highest = np.max([table.log_prob.max(), table.log_backoff.max(), table.log_unseen])
+        parts = chain(blocks_of(table.log_prob), blocks_of(table.log_backoff))
+        highest = np.max([table.log_unseen, *(part.max() for part in parts)])
         if trie.order > MAX_ORDER or table.log_backoff[0] != 0 or not highest < 700:
             raise ValueError("the table does not hold log-probabilities")
         return cls(vocabulary, table, dict(record.header["details"]))

@@ -6,10 +6,11 @@ import numpy as np
 
 from scratchlm._arrays import Floats, Ids, Mask
 from scratchlm.ngram.table import BackoffTable
-from scratchlm.ngram.trie import Trie
 
 _TINY = 1e-9
 """Stands in for a remainder that rounding has pushed to 0 or below."""
+_ROUNDING = 1e-5
+"""Rounding moves a sum of probabilities by less than this."""
 
 
 def apply_cutoffs(
@@ -22,7 +23,7 @@ def apply_cutoffs(
     keep = np.ones(len(table.trie), bool)
     for n in range(2, table.trie.order + 1):
         keep[table.trie.level(n)] = count[table.trie.level(n)] > cutoffs[n - 1]
-    return _renormalize(_subset(table, keep)) if normalized else _subset(table, keep)
+    return renormalize(_subset(table, keep)) if normalized else _subset(table, keep)
 
 
 def prune_by_entropy(
@@ -44,7 +45,7 @@ def prune_by_entropy(
     for n, suffix, log_lower in table.lower_orders():
         p, lower = np.exp(table.log_prob[trie.level(n)], dtype=np.float64), np.exp(log_lower)
         h = trie.context_of(n)
-        left, room = _remainder(trie, n, p)[h], _remainder(trie, n, lower)[h]
+        left, room = (remainder(h, x, len(p_context))[h] for x in (p, lower))
         alpha = (left + p) / (room + lower)
         with np.errstate(divide="ignore", invalid="ignore"):
             own = np.where(p > 0, p * np.log(p / (alpha * lower)), 0)
@@ -57,7 +58,7 @@ def prune_by_entropy(
         kept = keep[trie.level(n)]
         keep[trie.level(n - 1)][trie.context_of(n)[kept]] = True
         keep[suffixes[n][kept]] = True
-    return _renormalize(_subset(table, keep))
+    return renormalize(_subset(table, keep))
 
 
 def _subset(table: BackoffTable, keep: Mask) -> BackoffTable:
@@ -67,17 +68,26 @@ def _subset(table: BackoffTable, keep: Mask) -> BackoffTable:
     )
 
 
-def _renormalize(table: BackoffTable) -> BackoffTable:
-    """Set each α(h), in place, to left(h) / room(h), so that every context sums to 1."""
+def renormalize(table: BackoffTable, *, rescale: bool = False) -> BackoffTable:
+    """Set each α(h), in place, to left(h) / room(h), so that every context sums to 1.
+
+    No α(h) can do that if h's own n-grams sum to more than 1, or if they sum to less and there is
+    no room. Only a model that was not normalised has such contexts, and `rescale` mends them.
+    """
     trie = table.trie
     for n, _, log_lower in table.lower_orders():
-        left = _remainder(trie, n, np.exp(table.log_prob[trie.level(n)], dtype=np.float64))
-        room = _remainder(trie, n, np.exp(log_lower))
-        table.log_backoff[trie.level(n - 1)] = np.log(left / room)
+        log_prob, h, contexts = table.log_prob[trie.level(n)], trie.context_of(n), trie.level(n - 1)
+        size = contexts.stop - contexts.start
+        room = remainder(h, np.exp(log_lower), size)
+        if rescale:
+            total = np.bincount(h, np.exp(log_prob, dtype=np.float64), size)
+            is_wrong = (total > 1 + _ROUNDING) | ((total < 1 - _ROUNDING) & (room < _ROUNDING / 10))
+            log_prob -= np.log(np.where(is_wrong & (total > 0), total, 1))[h]
+        left = remainder(h, np.exp(log_prob, dtype=np.float64), size)
+        table.log_backoff[contexts] = np.log(left / room)
     return table
 
 
-def _remainder(trie: Trie, n: int, p: Floats) -> Floats:
+def remainder(h: Ids, p: Floats, contexts: int) -> Floats:
     """1 − Σ_w p over each context's n-grams: left(h) for p(w | h), and room(h) for p(w | h′)."""
-    total = np.bincount(trie.context_of(n), p, len(trie.followers(n - 1)))
-    return np.maximum(1 - total, _TINY)
+    return np.maximum(1 - np.bincount(h, p, contexts), _TINY)

@@ -1,6 +1,6 @@
 """Probabilities and back-off weights: the one form that every smoothing method ends in."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,15 +30,55 @@ class BackoffTable:
 
     def score(self, ids: Ids, start_id: int, end_id: int) -> Floats:
         """log p of each token of whole sentences."""
-        return kernels.score(*self._arrays(), self.trie.order, ids, start_id, end_id)
+        return kernels.score(*self.arrays, self.log_unseen, self.trie.order, ids, start_id, end_id)
 
     def distributions(self, histories: Ids, start_id: int) -> Floats:
         """log p of every word. Shapes: (batch, order − 1) -> (batch, V)."""
-        return kernels.distributions(*self._arrays(), histories, start_id)
+        return kernels.distributions(*self.arrays, self.log_unseen, histories, start_id)
 
-    def _arrays(self) -> tuple[Ids, Ids, Floats, Floats, float]:
+    @property
+    def arrays(self) -> tuple[Ids, Ids, Floats, Floats]:
+        """A kernel's first arguments. They are read-only, whether or not a file is mapped."""
+        log_prob, log_backoff = self.log_prob.view(), self.log_backoff.view()
+        log_prob.flags.writeable = log_backoff.flags.writeable = False
+        return self.trie.word, self.trie.first_child, log_prob, log_backoff
+
+    def moved(self, trie: Trie, nodes: Sequence[Ids]) -> "BackoffTable":
+        """The same probabilities on a larger trie, where our n-grams are `nodes`, order by order.
+
+        A new word has probability 0.
+        """
+        log_prob = np.full(len(trie), np.nan, np.float32)
+        log_backoff = np.zeros(len(trie.first_child) - 1, np.float32)
+        log_prob[ROOT], log_prob[trie.level(1)] = 0, -np.inf
+        for n, found in enumerate(nodes, 1):
+            log_prob[found] = self.log_prob[self.trie.level(n)]
+            if n < self.trie.order:
+                log_backoff[found] = self.log_backoff[self.trie.level(n)]
+        table = BackoffTable(trie, log_prob, log_backoff)
+        table.fill_missing()
+        return table
+
+    def with_suffixes(self) -> "BackoffTable":
+        """The same probabilities, with every suffix of an n-gram stored too."""
+        trie, suffixes = self.trie, []
+        for n, suffix, _ in self.lower_orders():
+            lacking = trie.starts[n] + np.flatnonzero(suffix < trie.starts[n - 1])
+            suffixes += [trie.ngrams(lacking, n)[:, cut:] for cut in range(1, n - 1)]
+        if not any(map(len, suffixes)):
+            return self
+        larger, nodes = Trie.from_ngrams([*trie.all_ngrams(), *suffixes], trie.sizes()[0])
+        return self.moved(larger, nodes[: trie.order])
+
+    def fill_missing(self) -> None:
+        """Give each n-gram whose `log_prob` is NaN what back-off would give it, in place."""
+        if not np.isnan(self.log_prob).any():
+            return
         trie = self.trie
-        return trie.word, trie.first_child, self.log_prob, self.log_backoff, self.log_unseen
+        for n, _, lower in self.lower_orders():
+            stored, weights = self.log_prob[trie.level(n)], self.log_backoff[trie.level(n - 1)]
+            backed_off = np.minimum(weights[trie.context_of(n)] + lower, 0)
+            np.copyto(stored, backed_off, where=np.isnan(stored))
 
     def lower_orders(self) -> Iterator[tuple[int, Ids, Floats]]:
         """For n = 2, 3, …, yield n and, for each n-gram hw, its suffix's node and log p(w | h′).

@@ -6,10 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from scratchlm._arrays import Ids, Mask
+from scratchlm._mapping import blocks_of
+from scratchlm._threads import parallel_map
 from scratchlm.ngram import kernels
 from scratchlm.ngram.kernels import ROOT, UNSEEN
 
 _BLOCK = 1 << 16
+_WORTH_THREADS = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,12 +27,16 @@ class Trie:
         first_child  (contexts + 1,)  node h's children are first_child[h] : first_child[h + 1]
         starts       (order + 2,)     the n-grams are the nodes starts[n] : starts[n + 1]
 
-    The contexts are the nodes below the top order. All three arrays are int32.
+    The contexts are the nodes below the top order. All three arrays are int32, and read-only.
     """
 
     word: Ids
     first_child: Ids
     starts: Ids
+
+    def __post_init__(self) -> None:
+        for array in vars(self).values():  # Like a mapped file's, so that one kernel serves both.
+            array.flags.writeable = False
 
     @classmethod
     def from_orders(cls, words: Sequence[Ids], children: Sequence[Ids]) -> "Trie":
@@ -47,20 +54,25 @@ class Trie:
 
         Each group has shape (count, n), for any n. N-grams may repeat, and come in any order.
         """
-        nodes = [group[:, 0].astype(np.int64) + 1 for group in groups]
+        nodes = [group[:, 0] + 1 for group in groups]
         words: list[Ids] = [np.arange(size)]
         children: list[Ids] = [np.array([size])]
-        low, high = 1, 1 + size
-        for column in range(1, max(group.shape[1] for group in groups)):
-            longer = [i for i, group in enumerate(groups) if group.shape[1] > column]
-            keys = [nodes[i] * size + groups[i][:, column] for i in longer]
-            distinct = np.unique(np.concatenate(keys), return_counts=True)[0]  # Sorts, not hashes.
-            for i, key in zip(longer, keys, strict=True):
-                nodes[i] = high + np.searchsorted(distinct, key)
-            words.append(distinct % size)
-            children.append(np.bincount(distinct // size - low, minlength=high - low))
-            low, high = high, high + len(distinct)
-        return cls.from_orders(words, children), nodes
+        trie = cls.from_orders(words, children)
+        for n in range(2, max(group.shape[1] for group in groups) + 1):
+            longer = [i for i, group in enumerate(groups) if group.shape[1] >= n]
+            below = trie.level(n - 1)
+            # The groups of order n usually list every prefix of the longer ones, so try them alone.
+            for listed in ([i for i in longer if groups[i].shape[1] == n] or longer, longer):
+                keys = [nodes[i].astype(np.int64) * size + groups[i][:, n - 1] for i in listed]
+                parents, last_words = np.divmod(_distinct(np.concatenate(keys)), size)
+                words[n - 1 :] = [last_words.astype(np.int32)]
+                children[n - 1 :] = [np.bincount(parents, None, below.stop)[below].astype(np.int32)]
+                trie = cls.from_orders(words, children)
+                found = {i: trie.children(nodes[i], groups[i][:, n - 1]) for i in longer}
+                if not any(UNSEEN in each for each in found.values()):
+                    break
+            nodes = [found.get(i, own) for i, own in enumerate(nodes)]
+        return trie, nodes
 
     def __len__(self) -> int:
         return len(self.word)
@@ -89,8 +101,15 @@ class Trie:
 
     def children(self, contexts: Ids, words: Ids) -> Ids:
         """The node of each context followed by its word, or UNSEEN."""
-        contexts, words = (np.ascontiguousarray(a, np.int32) for a in (contexts, words))
-        return kernels.find_children(self.word, self.first_child, contexts, words)
+
+        def find(part: slice) -> Ids:
+            pairs = (np.array(a[part], np.int32) for a in (contexts, words))
+            return kernels.find_children(self.word, self.first_child, *pairs)
+
+        if len(words) < _WORTH_THREADS:
+            return find(slice(None))
+        parts = (slice(at, at + 4 * _BLOCK) for at in range(0, len(words), 4 * _BLOCK))
+        return np.concatenate(list(parallel_map(find, parts)))
 
     def find(self, ngram: Sequence[int]) -> int:
         """The node of one n-gram, no longer than the order, or UNSEEN."""
@@ -105,10 +124,13 @@ class Trie:
     def ngrams(self, nodes: Ids, n: int) -> Ids:
         """The words of nodes of order n. Shapes: (count,) -> (count, n)."""
         ngrams = np.empty((len(nodes), n), np.int32)
-        for column in reversed(range(n)):
-            ngrams[:, column] = self.word[nodes]
-            nodes = self.first_child.searchsorted(nodes.astype(np.int32), side="right") - 1
+        kernels.list_ngrams(self.word, self.first_child, nodes.astype(np.int64), ngrams)
         return ngrams
+
+    def all_ngrams(self) -> list[Ids]:
+        """The words of every node, in one group for each order from 1 up."""
+        orders = range(1, self.order + 1)
+        return [self.ngrams(np.arange(*self.starts[n : n + 2]), n) for n in orders]
 
     def blocks(self, n: int) -> Iterator[Ids]:
         """The nodes of order n, few enough at a time to be turned into strings."""
@@ -131,8 +153,14 @@ class Trie:
             and np.all(starts[:-1] <= starts[1:])
             and (len(first_child) - 1, len(word)) == (starts[-2], starts[-1])
             and np.array_equal(first_child[starts[:-1]], starts[1:])
-            and np.all(first_child[:-1] <= first_child[1:])
+            and all(np.all(part[:-1] <= part[1:]) for part in blocks_of(first_child, overlap=1))
             and np.array_equal(word[1 : 1 + size], np.arange(size))
-            and 0 <= word.min() <= word.max() < size
+            and all(0 <= part.min() <= part.max() < size for part in blocks_of(word))
         ):
             raise ValueError("the arrays do not form a tree of n-grams")
+
+
+def _distinct(keys: Ids) -> Ids:
+    """`np.unique`, which here sorts in place. It would otherwise hash, which is much slower."""
+    keys.sort()
+    return keys[np.diff(keys, prepend=-1) > 0]

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO, TextIO, TypeAlias
 
 from scratchlm.errors import InputError, ScratchlmWarning
 from scratchlm.storage import PathLike
@@ -81,27 +81,41 @@ def read_lines(
     space. In a file that this would leave as a single line, each carriage return ends a line.
     """
     name, has_warned, line = file_name(path), False, ""
-    with open_bytes(path, reading) as binary:
-        try:
-            _refuse_binary(_head(binary), name, encoding)
-            with io.TextIOWrapper(binary, encoding, errors, newline="\n") as file:
-                for number, line in enumerate(_lines(file), 1):
-                    text = line.rstrip("\r\n")
-                    if "\0" in text:
-                        raise InputError(f"{name} is binary, not text: line {number} has a NUL")
-                    if "\r" in text and not has_warned:
-                        message = f"{name}, line {number}: a carriage return was read as a space"
-                        warnings.warn(message, ScratchlmWarning, stacklevel=2)
-                        has_warned = True
-                    # A byte-order mark also starts each part of files that were joined with `cat`.
-                    yield text.replace("\r", " ").removeprefix("\ufeff")
-        except UnicodeError as error:
-            raise InputError(
-                f"{name} is not {encoding.removesuffix('-sig')} text: "
-                "pass --encoding, such as cp1252 or utf-16"
-            ) from error
+    with open_text(path, encoding, reading, errors=errors) as file:
+        for number, line in enumerate(_lines(file), 1):
+            text = line.rstrip("\r\n")
+            if "\0" in text:
+                raise InputError(f"{name} is binary, not text: line {number} has a NUL")
+            if "\r" in text and not has_warned:
+                message = f"{name}, line {number}: a carriage return was read as a space"
+                warnings.warn(message, ScratchlmWarning, stacklevel=2)
+                has_warned = True
+            # A byte-order mark also starts each part of files that were joined with `cat`.
+            yield text.replace("\r", " ").removeprefix("\ufeff")
     if reading:
         reading.ends_with_newline = line.endswith("\n")
+
+
+@contextmanager
+def open_text(
+    path: PathLike,
+    encoding: str = DEFAULT_ENCODING,
+    reading: Reading | None = None,
+    *,
+    errors: str = "strict",
+    newline: str | None = "\n",
+) -> Iterator[TextIO]:
+    """Open, decompress and decode a file. Refuse one that is binary, or in another encoding."""
+    with open_bytes(path, reading) as binary:
+        try:
+            _refuse_binary(_head(binary), file_name(path), encoding)
+            with io.TextIOWrapper(binary, encoding, errors, newline) as file:
+                yield file
+        except UnicodeError as error:
+            raise InputError(
+                f"{file_name(path)} is not {encoding.removesuffix('-sig')} text: "
+                "pass --encoding, such as cp1252 or utf-16"
+            ) from error
 
 
 def split_lines(text: str) -> list[str]:

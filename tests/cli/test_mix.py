@@ -22,7 +22,8 @@ def test_fitted_weights(cli, tmp_path):
     result = cli(*MIX, "--valid", "valid.txt").json()
     parts = [perplexity(cli, name) for name in ("one.npz", "two.npz")]
     assert [row["valid_perplexity"] for row in result["models"]] == pytest.approx(parts)
-    assert "ARPA cannot express this Mixture" in cli("export", "mix.npz", "mix.arpa").error()
+    assert cli("export", "mix.npz", "mix.arpa").status == 0
+    assert perplexity(cli, "mix.arpa") == pytest.approx(result["valid_perplexity"], rel=0.05)
     (tmp_path / "one.npz").unlink()  # The mixture's file holds everything.
     assert perplexity(cli, "mix.npz") == pytest.approx(result["valid_perplexity"])
     assert result["valid_perplexity"] < min(parts)
@@ -44,7 +45,24 @@ def test_the_cure_for_different_vocabularies_works(cli):
     assert cli(*MIX, "--valid", "valid.txt").json()["weights"][1] > 0.9
 
 
+def test_an_arpa_output_merges_any_vocabularies(cli, tmp_path):
+    (tmp_path / "other.txt").write_text("a bird sat on a log\nthe bird flew")
+    cli("train", "ngram", "other.txt", "-o", "two.npz")
+    merge = (*MIX, "--valid", "valid.txt", "-o", "mix.arpa.gz")
+    result = cli(*merge).json()
+    parts = [perplexity(cli, name) for name in ("one.npz", "two.npz")]
+    assert [row["valid_perplexity"] for row in result["models"]] == pytest.approx(parts)
+    assert perplexity(cli, "mix.arpa.gz") == pytest.approx(result["valid_perplexity"])
+    assert result["mixture_perplexity"] == pytest.approx(result["valid_perplexity"], rel=0.1)
+    pruned = cli(*merge, "--prune", 0.01).json()
+    assert pruned["ngrams"][2]["count"] < result["ngrams"][2]["count"]
+    assert pruned["mixture_perplexity"] == result["mixture_perplexity"]
+    assert perplexity(cli, "mix.arpa.gz") == pytest.approx(pruned["valid_perplexity"])
+
+
 def test_mistakes(cli, tmp_path):
+    assert "end the output in .arpa" in cli(*MIX, "--weights", 0, 1, "--prune", 1e-7).error()
+    assert "--prune must be above" in cli(*MIX, "--weights", 0, 1, "--prune", 0).error()
     assert "--valid" in cli(*MIX).error()
     assert "sum to 1" in cli(*MIX, "--weights", 1, 1).error()
     assert "at least two" in cli("mix", "one.npz", "-o", "mix.npz", "--weights", 1).error()

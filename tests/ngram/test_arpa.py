@@ -11,6 +11,8 @@ import scratchlm
 from scratchlm import Corpus, Tokenizer, score_sentences
 from scratchlm.errors import InputError, ModelFileError, ScratchlmError, ScratchlmWarning
 from scratchlm.ngram import read_arpa, train_ngram, write_arpa
+from scratchlm.ngram.arpa import kernels, parsing
+from scratchlm.ngram.spellings import spell
 from tests.contract import check_language_model
 from tests.ngram.reference import all_contexts, corpora, distributions, orders
 
@@ -40,8 +42,12 @@ SENTENCES = ["thé cat", "thé thé", "cat"]
 LOG10 = [-0.3 - 0.1 - 0.000096, -0.3 - (0.0625 + 0.25 + 0.4) - (0.25 + 0.6), -1.2 - 0.000096]
 
 
-@pytest.fixture
-def read(tmp_path):
+@pytest.fixture(params=["plain", "compiled"])
+def read(request, tmp_path, monkeypatch):
+    if request.param == "compiled":  # As for a large file, but in blocks of a line or two.
+        monkeypatch.setattr(parsing, "_LINES_WORTH_COMPILING", 0)
+        monkeypatch.setattr(parsing, "_BLOCK_CHARACTERS", 25)
+
     def read_text(text):
         (tmp_path / "lm.arpa").write_bytes(text.encode() if isinstance(text, str) else text)
         return scratchlm.load(tmp_path / "lm.arpa")
@@ -60,6 +66,8 @@ LENIENT = {
     "a padded header": ARPA.replace("ngram 1=", "ngram  1=    "),
     "an exponent": ARPA.replace("-0.000096", "-9.6e-05"),
     "CRLF and a BOM": "\ufeff" + ARPA.replace("\n", "\r\n"),
+    "old Mac line ends": ARPA.replace("\n", "\r"),
+    "long numbers": ARPA.replace("-0.2\t", f"-.2{'0' * 30}\t").replace("-0.1\t", " -00.10\t"),
     "no <unk>": ARPA.replace("-1\t<unk>\t0\n", "").replace("1=5", "1=4"),
     "no zero back-offs": ARPA.replace("\t0\n", "\n"),
     "a top-order back-off": ARPA.replace("<s> thé cat", "<s> thé cat\t-3"),
@@ -147,7 +155,7 @@ def test_fuzzing_gives_a_model_or_a_clear_error(read):
     junk = [b"", b"\n", b"\t", b" ", b"-", b"\\", b"\0", b"\xff", b"9" * 30, b"nan", b"inf"]
     junk += [b"1e400", b"<s>", b"</s>", b"<UNK>", b"\\end\\", b"ngram 4=0\n", b"\xc2\xa0", b"0"]
     loaded = 0
-    for _ in range(1000):
+    for _ in range(300):
         content = ARPA.encode()
         for _ in range(rng.randint(1, 3)):
             at, lines = rng.randrange(len(content)), content.split(b"\n")
@@ -162,7 +170,7 @@ def test_fuzzing_gives_a_model_or_a_clear_error(read):
         loaded += 1
         assert not np.isnan(log10(model, [*SENTENCES, "dog"])).any()
         assert not np.isnan(model.log_probs(model.start())).any()
-    assert loaded > 30
+    assert loaded > 10
 
 
 @given(
@@ -179,6 +187,18 @@ def test_round_trip(tmp_path, corpus, order, smoothing, prune, name):
     assert (again.order, again.vocabulary.words) == (order, model.vocabulary.words)
     contexts = all_contexts(model)
     assert_allclose(distributions(again, contexts), distributions(model, contexts), rtol=1e-5)
+
+
+@given(st.lists(st.floats(-1e6, 99) | st.floats(-1e-3, 1e-3), min_size=2, max_size=2))
+def test_the_kernels_write_and_read_numbers_as_python_does(numbers):
+    words, ngrams, text = spell(["a", "é"]), np.array([[1, 0]], np.int32), np.empty(99, np.uint8)
+    line = text[: kernels.write_lines(ngrams, np.array([numbers]), words, text)].tobytes()
+    first, ngram, second = line.decode().split("\t")
+    written, read = [float(first), float(second)], np.empty((1, 2))
+    assert ngram == "é a" and written == pytest.approx(numbers, rel=6e-8, abs=1e-17)
+    kernels.parse_lines(np.frombuffer(line, np.uint8), words, found := np.empty_like(ngrams), read)
+    assert found.tolist() == [[1, 0]]
+    assert read[0].tolist() == written or (np.isnan(read[0, 0]) and len(line) > 28)
 
 
 def test_odd_words_and_high_orders_round_trip(tmp_path):

@@ -6,7 +6,7 @@ from hypothesis import given, strategies as st
 
 from scratchlm import Corpus, Tokenizer, Vocabulary, _machine
 from scratchlm.errors import InputError, SettingsError, TooLargeError
-from scratchlm.ngram import NgramCounts, kernels, train_ngram
+from scratchlm.ngram import NgramCounts, counts as counting, kernels, train_ngram
 from scratchlm.ngram.settings import require_room
 from tests.ngram.reference import corpora, count, zipf_text
 
@@ -72,8 +72,8 @@ def test_too_much_is_refused_before_the_high_orders_are_counted(monkeypatch):
     corpus = Corpus(ids, Vocabulary(map(str, range(1000))))
     monkeypatch.setattr(_machine, "memory_limit", lambda: 2.2e8)
     assert NgramCounts(corpus, 3).order == 3
-    counted, number = [], kernels.number_ngrams
-    monkeypatch.setattr(kernels, "number_ngrams", lambda *a: counted.append(1) or number(*a))
+    counted, number = [], counting.number_ngrams
+    monkeypatch.setattr(counting, "number_ngrams", lambda *a: counted.append(1) or number(*a))
     with pytest.raises(TooLargeError, match="lower order"):
         NgramCounts(corpus, 10)
     assert len(counted) == 1

@@ -5,13 +5,20 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import IO, BinaryIO
 
 import numpy as np
 
-from scratchlm._arrays import Floats
+from scratchlm._arrays import Floats, Ids
+from scratchlm._mapping import release_pages
+from scratchlm._threads import parallel_map
 from scratchlm.errors import InputError, ScratchlmWarning, quote
+from scratchlm.inference.mixture import Mixture
+from scratchlm.ngram.arpa.kernels import LONGEST_NUMBER, write_lines
+from scratchlm.ngram.merging import merge
 from scratchlm.ngram.model import NgramModel
+from scratchlm.ngram.spellings import spell
 from scratchlm.storage import PathLike, write_file
 from scratchlm.text.compression import opener
 from scratchlm.text.tokenizers import Tokenizer, WhitespaceTokenizer
@@ -19,6 +26,7 @@ from scratchlm.text.vocabulary import Vocabulary
 
 _ZERO = -99
 """What ARPA files put for log₁₀ 0."""
+_SEPARATOR = re.compile(r"[ \0\t\n\r]")
 _INEXPRESSIBLE = {
     "mle": "gives unseen n-grams probability 0",
     "stupid-backoff": "is not a probability, and has a weight for unseen contexts",
@@ -26,25 +34,35 @@ _INEXPRESSIBLE = {
 
 
 def write_arpa(model: object, path: PathLike) -> None:
-    """Write an n-gram model as ARPA, compressed if the name ends in .gz, .bz2, .xz or .zst."""
+    """Write an n-gram model as ARPA, compressed if the name ends in .gz, .bz2, .xz or .zst.
+
+    A mixture of n-gram models is first merged into one, by `merge_ngrams`.
+    """
+    if isinstance(model, Mixture):
+        model = merge(model)
     if not isinstance(model, NgramModel):
         raise InputError(
-            f"ARPA cannot express this {type(model).__name__}, only a single n-gram model: "
+            f"ARPA cannot express this {type(model).__name__}, only n-gram models: "
             "export one from scratchlm train ngram"
         )
+    check_expressible(model)
     tokenizer = model.vocabulary.tokenizer
-    check_settings(model.smoothing, tokenizer)
-    check_vocabulary(model.vocabulary)
     if type(tokenizer) is not WhitespaceTokenizer or tokenizer.lowercase:
         message = "ARPA holds no tokenizer: give it text that is tokenised as this model's was"
         warnings.warn(message, ScratchlmWarning, stacklevel=2)
 
     def write(raw: BinaryIO) -> None:
         with _compressing(raw, path) as file:
-            for text in _lines(model):
-                file.write(text.encode())
+            for text in _text(model):
+                file.write(text)
 
     write_file(path, write)
+
+
+def check_expressible(model: NgramModel) -> None:
+    """Refuse a model that ARPA cannot hold."""
+    check_settings(model.smoothing, model.vocabulary.tokenizer)
+    check_vocabulary(model.vocabulary)
 
 
 def check_settings(smoothing: str | None, tokenizer: Tokenizer) -> None:
@@ -69,12 +87,12 @@ def check_vocabulary(vocabulary: Vocabulary) -> None:
             "ARPA cannot express special tokens other than <unk>, <s> and </s>: "
             "keep the model as .npz, or train with a vocabulary that has those"
         )
-    for word in vocabulary:
-        if not word or re.search(r"[ \0\t\n\r]", word):
-            raise InputError(
-                f"ARPA cannot express the token {quote(word)}, since whitespace separates its "
-                "words: write the text with a symbol such as _ for it, and train again"
-            )
+    if "" in vocabulary or _SEPARATOR.search("".join(vocabulary)):
+        word = next(filter(_SEPARATOR.search, vocabulary), "")
+        raise InputError(
+            f"ARPA cannot express the token {quote(word)}, since whitespace separates its "
+            "words: write the text with a symbol such as _ for it, and train again"
+        )
 
 
 def _compressing(
@@ -86,27 +104,27 @@ def _compressing(
     return nullcontext(raw) if compress is open else compress(raw, "wb")
 
 
-def _lines(model: NgramModel) -> Iterator[str]:
-    table, trie = model._table, model._table.trie
-    words = np.array(model.vocabulary.words, object)
+def _text(model: NgramModel) -> Iterator[bytes | memoryview]:
+    table, trie, words = model._table, model._table.trie, spell(model.vocabulary.words)
+    lengths = np.diff(words.starts).astype(np.uint32)
+
+    def lines(n: int, nodes: Ids) -> memoryview:
+        ngrams, part = trie.ngrams(nodes, n), slice(nodes[0], nodes[-1] + 1)
+        columns = [np.minimum(table.log_prob[part], 0), table.log_backoff[part]]
+        numbers = _log10(np.stack(columns[: 1 + (n < trie.order)], axis=1))
+        text = np.empty(int(lengths.take(ngrams).sum()) + LONGEST_NUMBER * numbers.size, np.uint8)
+        for array in table.arrays:
+            release_pages(array)
+        return text[: write_lines(ngrams, numbers, words, text)].data
+
     # KenLM loads nothing below order 2, so a unigram model gets an empty section of bigrams.
     sizes = trie.sizes() + [0] * (trie.order == 1)
-    yield "\\data\\\n"
-    yield from (f"ngram {n}={size}\n" for n, size in enumerate(sizes, 1))
+    yield b"\\data\\\n"
+    yield from (b"ngram %d=%d\n" % pair for pair in enumerate(sizes, 1))
     for n, size in enumerate(sizes, 1):
-        yield f"\n\\{n}-grams:\n"
-        for nodes in trie.blocks(n) if size else ():
-            layout = "%.8g\t" + " ".join(["%s"] * n)
-            columns = [
-                np.minimum(_log10(table.log_prob[nodes]), 0),
-                *words[trie.ngrams(nodes, n).T],
-            ]
-            if n < trie.order:
-                layout += "\t%.8g"
-                columns.append(_log10(table.log_backoff[nodes]))
-            rows = zip(*(column.tolist() for column in columns), strict=True)
-            yield "\n".join(map(layout.__mod__, rows)) + "\n"
-    yield "\n\\end\\\n"
+        yield b"\n\\%d-grams:\n" % n
+        yield from parallel_map(partial(lines, n), trie.blocks(n) if size else ())
+    yield b"\n\\end\\\n"
 
 
 def _log10(natural: Floats) -> Floats:
