@@ -8,15 +8,15 @@ from scratchlm._settings import Settings, flag, setting
 from scratchlm.cli.options import (
     add_training_text,
     read_tokenizer,
-    read_training_text,
     read_valid_text,
+    reading_options,
 )
 from scratchlm.cli.parser import Parser, given
 from scratchlm.cli.paths import OutputPath
 from scratchlm.cli.printing import print_result
 from scratchlm.inference.scoring import evaluate
-from scratchlm.ngram.settings import NgramSettings, require_room
-from scratchlm.storage import check_model_name
+from scratchlm.ngram.settings import NgramSettings, memory_budget, needs_memory, require_room
+from scratchlm.storage import check_model_name, check_writable, is_device
 from scratchlm.text.advice import warn_of_unknown_words
 from scratchlm.text.compression import format_suffix
 
@@ -28,7 +28,7 @@ _BYTES_PER_TOKEN = 8
 @dataclass(frozen=True)
 class _Shared(Settings):
     seed: int | None = setting(None, "changes nothing: counting is not random", at_least=0)
-    threads: int | None = setting(None, "the most to use; counting needs only one", at_least=1)
+    threads: int | None = setting(None, "the most to use, on disk and for ARPA", at_least=1)
 
 
 def add_train(parser: Parser) -> None:
@@ -42,14 +42,37 @@ def add_train(parser: Parser) -> None:
             group.add_argument(
                 flag(declared.name), nargs="+", type=kind, metavar=metavar, help=described
             )
+    group = parser.add_argument_group("a text of any size")
+    group.add_argument(
+        "--memory",
+        type=str,
+        metavar="SIZE",
+        help="work on disk within this much memory, such as 900M or 2G "
+        "(default: only if the text does not fit)",
+    )
+    group.add_argument(
+        "--temp-dir",
+        type=str,
+        metavar="FOLDER",
+        help="where the temporary files go (default: beside the output)",
+    )
     parser.add_settings(_Shared(), "as for every kind")
     parser.set_defaults(run=_train)
 
 
 def _train(args: Namespace) -> None:
+    from scratchlm._threads import allowed_threads, blas_threads
+
+    with blas_threads(_Shared(**given(args, _Shared)).threads or allowed_threads()):
+        print_result(_train_and_save(args), args.json)
+
+
+def _train_and_save(args: Namespace) -> dict[str, object]:
+    from scratchlm.text.disk_corpus import DiskCorpus
+
     settings = given(args, NgramSettings)
     chosen = NgramSettings(**settings)  # Mistakes are refused before any text is read.
-    _Shared(**given(args, _Shared))
+    memory_budget(args.memory, chosen, args.valid is not None)
     is_arpa = format_suffix(args.output) == ".arpa"
     if is_arpa:
         from scratchlm.ngram.arpa import writing
@@ -57,24 +80,33 @@ def _train(args: Namespace) -> None:
         writing.check_settings(chosen.smoothing, read_tokenizer(args))
     else:
         check_model_name(args.output)
-    size = sum(path.stat().st_size for path in map(Path, args.text) if path.is_file())
-    require_room(size / _BYTES_PER_TOKEN)
-    corpus = read_training_text(args)
+    if needs_memory(chosen, args.valid is not None):
+        size = sum(path.stat().st_size for path in map(Path, args.text) if path.is_file())
+        require_room(size / _BYTES_PER_TOKEN)
+    corpus = DiskCorpus(args.text, temp_dir=_temp_dir(args), **reading_options(args))
     if is_arpa:
         writing.check_vocabulary(corpus.vocabulary)
     if (unk_id := corpus.vocabulary.unk_id) is not None:
-        unknown, words = int(corpus.counts()[unk_id]), len(corpus.ids) - len(corpus)
+        unknown, words = int(corpus.counts()[unk_id]), corpus.tokens - len(corpus)
         warn_of_unknown_words(unknown, words, corpus.vocabulary.tokenizer, training=True)
     valid = read_valid_text(args, corpus.vocabulary)
 
     from scratchlm.ngram.estimation import train_ngram
 
-    model = train_ngram(corpus, valid=valid, **settings)
+    model = train_ngram(corpus, valid=valid, memory=args.memory, **settings)
     if is_arpa:
         writing.write_arpa(model, args.output)
     else:
         model.save(args.output)
-    result = {"output": args.output, **model.describe(), "tokens": len(corpus.ids)}
+    result = {"output": args.output, **model.describe(), "tokens": corpus.tokens}
     if valid is not None and model.normalized:
         result["valid_perplexity"] = evaluate(model, valid).perplexity
-    print_result(result, args.json)
+    return result
+
+
+def _temp_dir(args: Namespace) -> Path | None:
+    """The system's own folder is the last choice, since it is often small, or held in memory."""
+    if args.temp_dir is not None:
+        check_writable(Path(args.temp_dir, "temporary files"))
+        return Path(args.temp_dir)
+    return None if is_device(args.output) else Path(args.output).resolve().parent

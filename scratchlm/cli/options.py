@@ -178,16 +178,20 @@ def _has_arpa_header(path: PathLike, encoding: str) -> bool:
 
 def read_training_text(args: Namespace, vocabulary: Vocabulary | None = None) -> Corpus:
     """Read TEXT as the flags of `add_training_text` say, or under a given vocabulary."""
+    return Corpus.from_files(args.text, **reading_options(args, vocabulary))
+
+
+def reading_options(args: Namespace, vocabulary: Vocabulary | None = None) -> dict[str, Any]:
+    """The keywords with which `Corpus.from_files` or `DiskCorpus` reads TEXT."""
     if vocabulary is None and (source := open_vocabulary_source(args)):
         vocabulary = source.vocabulary
-    return Corpus.from_files(
-        args.text,
-        read_tokenizer(args, vocabulary.tokenizer if vocabulary else None),
-        vocabulary=vocabulary,
-        encoding=args.encoding,
-        field=args.field,
+    return {
+        "tokenizer": read_tokenizer(args, vocabulary.tokenizer if vocabulary else None),
+        "vocabulary": vocabulary,
+        "encoding": args.encoding,
+        "field": args.field,
         **given(args, VocabularyLimits),
-    )
+    }
 
 
 def read_valid_text(args: Namespace, vocabulary: Vocabulary) -> Corpus | None:

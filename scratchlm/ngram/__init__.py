@@ -11,5 +11,6 @@ if TYPE_CHECKING:
     from scratchlm.ngram.estimation import train_ngram as train_ngram
     from scratchlm.ngram.merging import merge_ngrams as merge_ngrams
     from scratchlm.ngram.model import NgramModel as NgramModel
+    from scratchlm.text.disk_corpus import DiskCorpus as DiskCorpus
 
 __getattr__, __dir__, __all__ = lazy_exports(__name__)

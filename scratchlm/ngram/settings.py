@@ -1,11 +1,13 @@
 """How to estimate an n-gram model, and whether this machine has room for it."""
 
+import math
 import numbers
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from scratchlm._machine import require_memory
+from scratchlm._machine import memory_limit, require_memory
 from scratchlm._settings import Settings, flag, setting
 from scratchlm.errors import SettingsError, TooLargeError
 
@@ -22,6 +24,7 @@ SMOOTHINGS = (
     "mle",
     "stupid-backoff",
 )
+_SMALLER = "lower --order or --vocab-size, or train on part of the text"
 _ONLY_FOR = {
     "k": ["add-k"],
     "discount": ["kneser-ney", "absolute"],
@@ -94,9 +97,47 @@ def require_room(tokens: float, sizes: Sequence[int] = (0,)) -> None:
 
     The bytes for each token and n-gram are measured. benchmarks/ngram.py shows the real peaks.
     """
-    advice = "lower --order or --vocab-size, or train on part of the text"
     counting = 40 * tokens + 16 * sum(sizes)
     smoothing = 4 * tokens + 22 * sum(sizes) + 70 * max(sizes)
+    advice = f"{_SMALLER}. Kneser-Ney without --prune has no such limit, as it can use the disk"
     require_memory(2e8 + max(counting, smoothing), "counting this text's n-grams", advice)
-    if max(tokens, sum(sizes)) >= 2**31 - 1:
-        raise TooLargeError(f"a model has room for 2.1 billion tokens or n-grams: {advice}")
+    require_numbering(max(tokens, sum(sizes)))
+
+
+def require_numbering(count: float) -> None:
+    """Refuse more n-grams, or tokens counted at once, than 32 bits can number."""
+    if count >= 2**31 - 1:
+        raise TooLargeError(f"a model has room for 2.1 billion n-grams: {_SMALLER}")
+
+
+def needs_memory(settings: NgramSettings, has_valid: bool) -> str | None:
+    """The setting, if there is one, that needs all the n-grams in memory at once."""
+    lacks = {
+        "katz": "",
+        "absolute": None if settings.discount else " without --discount",
+        "jelinek-mercer": " without --lambdas" if has_valid and not settings.lambdas else None,
+    }.get(settings.smoothing)
+    if lacks is not None:
+        return f"--smoothing {settings.smoothing}{lacks}"
+    return "--prune" if settings.prune else None
+
+
+def memory_budget(
+    memory: str | float | None, settings: NgramSettings, has_valid: bool
+) -> float | None:
+    """The bytes in a size such as 900M, once the settings are known to work on disk."""
+    if memory is None:
+        return None
+    size = memory
+    if match := re.fullmatch(r"(?i)\s*(\d*\.?\d+)\s*([kmgt])(i?)b?\s*", str(memory)):
+        size = float(match[1]) * (1024 if match[3] else 1000) ** (
+            1 + "kmgt".index(match[2].lower())
+        )
+    if not isinstance(size, numbers.Real) or not 0 < size < math.inf:
+        raise SettingsError(f"--memory must be a size such as 900M or 2G, not {memory!r}")
+    if cause := needs_memory(settings, has_valid):
+        raise SettingsError(
+            f"{cause} needs all the n-grams in memory: leave out --memory, or use "
+            "kneser-ney, with --cutoffs for a smaller model"
+        )
+    return min(float(size), memory_limit())

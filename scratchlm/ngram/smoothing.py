@@ -99,19 +99,25 @@ def kneser_ney(level: Level, discounts: Sequence[float] | None = None) -> Estima
 
     A lower order matters only where the higher one has no answer. So its adjusted count a is not
     how often hw occurs, but how many distinct words it follows. Counts of 1, 2, and 3 or more
-    each have their own discount:
-
-        Y = t₁ / (t₁ + 2 t₂)        D_k = k − (k + 1) Y t_(k+1) / t_k
+    each have their own discount.
     """
     a = np.where(level.preceded > 0, level.preceded, level.c)
-    t = counts_of_counts(a, 4)
-    if discounts is None and min(t[1:4]) > 0:
+    estimated, fell_back = kneser_ney_discounts(counts_of_counts(a, 4))
+    chosen = discounts or estimated
+    return Estimate(*subtract(level, a, chosen), chosen, fell_back and not discounts)
+
+
+def kneser_ney_discounts(t: Sequence[int]) -> tuple[list[float], bool]:
+    """D₁, D₂ and D₃, and whether fixed ones had to replace them.
+
+    Y = t₁ / (t₁ + 2 t₂)        D_k = k − (k + 1) Y t_(k+1) / t_k
+    """
+    if min(t[1:4]) > 0:
         y = t[1] / (t[1] + 2 * t[2])
         estimated = [k - (k + 1) * y * t[k + 1] / t[k] for k in (1, 2, 3)]
         if min(estimated) > 1e-9:  # A discount of 0 could leave nothing for unseen words.
-            discounts = estimated
-    chosen = discounts or [0.5, 1.0, 1.5]
-    return Estimate(*subtract(level, a, chosen), chosen, discounts is None)
+            return estimated, False
+    return [0.5, 1.0, 1.5], True
 
 
 def subtract(level: Level, a: Ids, discounts: Sequence[float]) -> tuple[Floats, Floats]:

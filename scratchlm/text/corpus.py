@@ -64,7 +64,7 @@ class Corpus:
         vocabulary, of every word unless `vocab_size` or `min_count` limits it.
         """
         limits = VocabularyLimits(vocab_size, min_count)
-        reader = SentenceReader(_choose_tokenizer(tokenizer, vocabulary, limits))
+        reader = SentenceReader(choose_tokenizer(tokenizer, vocabulary, limits))
         corpus = _number(reader, reader.of_files(paths, field, encoding), vocabulary, limits)
         if vocabulary is None:  # A given vocabulary has already fixed the unit.
             suggest_paragraphs(reader.first_lines, reader.tokenizer)
@@ -82,7 +82,7 @@ class Corpus:
     ) -> "Corpus":
         """Like `from_files`, for a string, an iterable of lines, or one of token lists."""
         limits = VocabularyLimits(vocab_size, min_count)
-        reader = SentenceReader(_choose_tokenizer(tokenizer, vocabulary, limits))
+        reader = SentenceReader(choose_tokenizer(tokenizer, vocabulary, limits))
         return _number(reader, reader.of_text(text), vocabulary, limits)
 
     @classmethod
@@ -190,7 +190,7 @@ def as_corpus(text: Corpus | Text, vocabulary: Vocabulary) -> Corpus:
     return text.renumbered(vocabulary)
 
 
-def _choose_tokenizer(
+def choose_tokenizer(
     tokenizer: Tokenizer | None, vocabulary: Vocabulary | None, limits: VocabularyLimits
 ) -> Tokenizer:
     if not isinstance(tokenizer, Tokenizer | None):
@@ -212,20 +212,11 @@ def _number(
     limits: VocabularyLimits,
 ) -> Corpus:
     """Give each token its id, from the given vocabulary or from a new one for this text."""
-    if vocabulary is None:
-        tokenizer, sentences = _learn(reader.tokenizer, sentences, limits)
-        if tokenizer.all_tokens is not None:
-            vocabulary = Vocabulary(tokenizer.all_tokens, tokenizer, unk=None)
-    known = vocabulary or Vocabulary([], tokenizer)
+    known, is_final, sentences = known_words(reader.tokenizer, sentences, vocabulary, limits)
     ids, new_words = number_tokens(sentences, known)
     # For now, each word that the vocabulary lacks has an id of its own, after the known ones.
     words, counts = [*known.words, *new_words], _counts(ids, len(known) + len(new_words))
-    if vocabulary is None:
-        new_counts = dict(zip(new_words, counts[len(known) :].tolist(), strict=True))
-        vocabulary = Vocabulary.from_counts(new_counts, tokenizer, **asdict(limits))
-    found = zip(new_words, map(vocabulary.text_id, new_words), strict=True)
-    new_ids = [vocabulary.unknown_id(word) if i is None else i for word, i in found]
-    table = np.array([*range(len(known)), *new_ids], np.int32)
+    vocabulary, table = final_ids(known, is_final, new_words, counts, limits)
     corpus = Corpus(table[ids], vocabulary)
     unknown_bytes = _bytes_of(words, counts * (table == vocabulary.unk_id))
     corpus.text_size = TextSize(reader.text_bytes, unknown_bytes)
@@ -233,12 +224,36 @@ def _number(
     return corpus
 
 
-def _learn(
-    tokenizer: Tokenizer, sentences: Sentences, limits: VocabularyLimits
-) -> tuple[Tokenizer, Sentences]:
-    """Let the tokenizer learn from the text. Only what it reads is kept in memory."""
+def known_words(
+    tokenizer: Tokenizer,
+    sentences: Sentences,
+    vocabulary: Vocabulary | None,
+    limits: VocabularyLimits,
+) -> tuple[Vocabulary, bool, Sentences]:
+    """The vocabulary to start from, whether it is final, and the sentences again.
+
+    With no vocabulary, the tokenizer learns from the text. Only what it reads is kept in memory.
+    """
+    if vocabulary is not None:
+        return vocabulary, True, sentences
     first_pass, second_pass = tee(cast(Iterable[str], sentences))
-    return tokenizer.learn(first_pass, limits.vocab_size, limits.min_count), second_pass
+    tokenizer = tokenizer.learn(first_pass, limits.vocab_size, limits.min_count)
+    if tokenizer.all_tokens is None:
+        return Vocabulary([], tokenizer), False, second_pass
+    return Vocabulary(tokenizer.all_tokens, tokenizer, unk=None), True, second_pass
+
+
+def final_ids(
+    known: Vocabulary, is_final: bool, new_words: list[str], counts: Ids, limits: VocabularyLimits
+) -> tuple[Vocabulary, Ids]:
+    """The text's vocabulary, and the id in it of each known word and then of each new one."""
+    vocabulary = known
+    if not is_final:
+        new_counts = dict(zip(new_words, counts[len(known) :].tolist(), strict=True))
+        vocabulary = Vocabulary.from_counts(new_counts, known.tokenizer, **asdict(limits))
+    found = zip(new_words, map(vocabulary.text_id, new_words), strict=True)
+    new_ids = [vocabulary.unknown_id(word) if i is None else i for word, i in found]
+    return vocabulary, np.array([*range(len(known)), *new_ids], np.int32)
 
 
 def _counts(ids: Ids, size: int) -> Ids:

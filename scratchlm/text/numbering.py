@@ -1,7 +1,7 @@
 """From sentences to one array of ids, a block at a time."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, compress, islice, repeat
+from itertools import chain, compress, repeat
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -15,6 +15,7 @@ from scratchlm.text.vocabulary import Vocabulary
 Sentences = Iterable[str] | Iterable[list[str]]
 
 _SENTENCES_AT_ONCE = 1 << 16
+_CHARACTERS_AT_ONCE = 1 << 22
 _CHARACTERS_WORTH_COMPILING = 100_000
 _PEAK_BYTES_PER_TOKEN = 12
 
@@ -62,24 +63,42 @@ class _Numbering(dict[str | None, int]):
 
 def number_tokens(sentences: Sentences, vocabulary: Vocabulary) -> Numbered:
     """The id of every token, with the end token after each sentence."""
-    numbering, tokenizer = _Numbering(vocabulary), vocabulary.tokenizer
-    twin = _FAST_TWINS.get(type(tokenizer))
-    blocks: list[Ids] = []
-    remaining: Iterator[Any] = iter(sentences)
-    while block := list(islice(remaining, _SENTENCES_AT_ONCE)):
+    blocks: list[Numbered] = []
+    for block in number_blocks(sentences, vocabulary):
         if blocks:  # Stop before a huge text has filled the memory.
-            needed = _PEAK_BYTES_PER_TOKEN * sum(map(len, blocks))
+            needed = _PEAK_BYTES_PER_TOKEN * sum(len(ids) for ids, _ in blocks)
             require_memory(needed, "the text so far", "use part of it")
+        blocks.append(block)
+    return Numbered(np.concatenate([ids for ids, _ in blocks]), block.unknown)
+
+
+def number_blocks(sentences: Sentences, vocabulary: Vocabulary) -> Iterator[Numbered]:
+    """`number_tokens`, for a block of sentences at a time. `unknown` is one list, which grows."""
+    numbering, tokenizer = _Numbering(vocabulary), vocabulary.tokenizer
+    twin, ids = _FAST_TWINS.get(type(tokenizer)), None
+    for block, length in _blocks(sentences):
         ids, is_text = None, isinstance(block[0], str)
-        if twin and is_text and sum(map(len, block)) >= _CHARACTERS_WORTH_COMPILING:
+        if twin and is_text and length >= _CHARACTERS_WORTH_COMPILING:
             ids = twin(block, numbering)
         if ids is None:
             token_lists = map(tokenizer.tokenize, block) if is_text else block
             ids = numbering.encode(chain.from_iterable([*tokens, None] for tokens in token_lists))
-        blocks.append(ids)
-    if not blocks:
+        yield Numbered(ids, numbering.unknown)
+    if ids is None:
         raise InputError("the text is empty (an iterator can be read only once)")
-    return Numbered(np.concatenate(blocks), numbering.unknown)
+
+
+def _blocks(sentences: Sentences) -> Iterator[tuple[list[Any], int]]:
+    """Lists of sentences, none too many or too long, each with its total length."""
+    block, length = [], 0
+    for sentence in sentences:
+        block.append(sentence)
+        length += len(sentence)
+        if length >= _CHARACTERS_AT_ONCE or len(block) == _SENTENCES_AT_ONCE:
+            yield block, length
+            block, length = [], 0
+    if block:
+        yield block, length
 
 
 def _encode_by_pieces(sentences: list[str], numbering: _Numbering) -> Ids | None:

@@ -7,7 +7,6 @@ import pytest
 
 import scratchlm
 from scratchlm import _machine
-from scratchlm.cli import ngram
 from scratchlm.ngram.settings import SMOOTHINGS
 from scratchlm.text.files import read_lines
 from tests.contract import HELD_OUT, TEXT
@@ -84,11 +83,46 @@ def test_a_bad_setting_is_named_and_nothing_is_written(options, train, tmp_path)
     assert not (tmp_path / "lm.npz").exists()
 
 
-def test_a_text_too_large_for_memory_is_refused_unread(train, tmp_path, monkeypatch):
-    (tmp_path / "train.txt").write_text(TEXT * 20_000)
-    monkeypatch.setattr(_machine, "memory_limit", lambda: 2.01e8)
-    monkeypatch.delattr(ngram, "read_training_text")
-    assert "train on part of the text" in train().error()
+def test_a_text_too_large_for_memory_goes_to_disk_or_is_refused_unread(
+    train, tmp_path, monkeypatch
+):
+    (tmp_path / "train.txt").write_text(TEXT * 600)
+    expected = train().json(), (tmp_path / "lm.npz").read_bytes()
+    monkeypatch.setattr(_machine, "memory_limit", lambda: 2.001e8)
+    monkeypatch.setattr("scratchlm.ngram.disk.runs.require_room", lambda tokens: None)
+    outcome = train()
+    assert "sorted runs on disk" in outcome.err
+    assert (outcome.json(), (tmp_path / "lm.npz").read_bytes()) == expected
+    monkeypatch.delattr("scratchlm.text.disk_corpus.DiskCorpus.read")
+    assert "train on part of the text" in train("--smoothing", "katz").error()
+
+
+@pytest.mark.parametrize("name", ["lm.npz", "lm.arpa"])
+def test_a_budget_changes_no_byte_and_leaves_no_file(name, train, tmp_path):
+    options = ["-o", name, "--valid", "valid.txt", "--cutoffs", 0, 0, 1]
+    expected = train(*options).json(), (tmp_path / name).read_bytes()
+    outcome = train(*options, "--memory", "0.5GiB", "--temp-dir", ".")
+    assert (outcome.json(), (tmp_path / name).read_bytes()) == expected
+    assert "3-grams" in outcome.err and "--memory" not in outcome.err
+    assert "--memory is too small" in train(*options, "--memory", "10M").err
+    assert {path.name for path in tmp_path.iterdir()} == {name, "train.txt", "valid.txt"}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--memory", "1000"], "such as 900M"),
+        (["--memory", "0G"], "such as 900M"),
+        (["--memory", "1G", "--prune", 1e-7], "--prune needs all the n-grams in memory"),
+        (["--memory", "1G", "--smoothing", "katz"], "katz needs all"),
+        (["--memory", "1G", "--smoothing", "absolute"], "without --discount"),
+        (["--memory", "1G", "--smoothing", "jelinek-mercer", "--valid", "valid.txt"], "--lambdas"),
+        (["--temp-dir", "missing"], "cannot write missing"),
+    ],
+)
+def test_what_cannot_be_done_on_disk_is_refused_unread(options, message, train, tmp_path):
+    (tmp_path / "train.txt").unlink()
+    assert message in train(*options).error()
 
 
 def test_help_waits_for_nothing_heavy():
