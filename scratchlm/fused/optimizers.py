@@ -10,7 +10,6 @@ from scratchlm.fused.summing import total_gradient
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.optimizers.adam import Adam
 from scratchlm.nn.optimizers.base import Optimizer, Total
-from scratchlm.nn.optimizers.muon import Muon
 from scratchlm.nn.optimizers.sgd import SGD
 from scratchlm.nn.parameter import Parameter
 
@@ -48,11 +47,3 @@ class FusedAdam(_FusedOptimizer, Adam):
     def _apply(self, name: str, total: Total, scale: float) -> None:
         corrections = (1 / (1 - beta**self.steps) for beta in self.betas)
         updates.adam(*self._arguments(name, total, scale, self.epsilon, *self.betas, *corrections))
-
-
-class FusedMuon(FusedAdam, Muon):
-    """The same steps as `Muon`. Its own rule is nearly all matrix products, and needs no kernel."""
-
-    def _apply(self, name: str, total: Total, scale: float) -> None:
-        rule = FusedAdam if len(self.slots[name]) == 2 else Muon
-        rule._apply(self, name, total, scale)

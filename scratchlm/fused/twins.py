@@ -10,7 +10,7 @@ from scratchlm.fused.activations import FusedGELU, FusedSwiGLU
 from scratchlm.fused.attention import FusedAttention
 from scratchlm.fused.dropout import FusedDropout
 from scratchlm.fused.norms import FusedLayerNorm, FusedRMSNorm
-from scratchlm.fused.optimizers import FusedAdam, FusedMuon, FusedSGD
+from scratchlm.fused.optimizers import FusedAdam, FusedSGD
 from scratchlm.fused.recurrent import GRU, LSTM, RNN
 from scratchlm.fused.rotary_positions import FusedRotaryPositions
 from scratchlm.fused.sequential import FusedRecurrentSequential
@@ -32,7 +32,6 @@ from scratchlm.nn.losses.softmax_loss import SoftmaxLoss
 from scratchlm.nn.losses.softmax_output import SoftmaxOutput
 from scratchlm.nn.optimizers.adam import Adam
 from scratchlm.nn.optimizers.base import Optimizer
-from scratchlm.nn.optimizers.muon import Muon
 from scratchlm.nn.optimizers.sgd import SGD
 
 Fusable = TypeVar("Fusable")
@@ -43,7 +42,6 @@ TWINS: dict[type, type] = {
     Dropout: FusedDropout,
     GELU: FusedGELU,
     LayerNorm: FusedLayerNorm,
-    Muon: FusedMuon,
     RMSNorm: FusedRMSNorm,
     RecurrentSequential: FusedRecurrentSequential,
     RotaryPositions: FusedRotaryPositions,

@@ -17,7 +17,6 @@ from scratchlm.nn.losses.activation_penalty import ActivationPenalty
 from scratchlm.nn.losses.sampled_softmax import Candidates, CandidateSampler
 from scratchlm.nn.optimizers.adam import Adam
 from scratchlm.nn.optimizers.base import Optimizer
-from scratchlm.nn.optimizers.muon import Muon
 from scratchlm.nn.optimizers.sgd import SGD
 from scratchlm.text.advice import warn_of_unknown_words
 from scratchlm.text.batches import Batch, Epoch
@@ -111,7 +110,7 @@ class Plan:
         }
         if settings.optimizer == "sgd":
             return SGD(self.model, momentum=settings.momentum, **shared)
-        return (Muon if settings.optimizer == "muon" else Adam)(self.model, **shared)
+        return Adam(self.model, **shared)
 
 
 def make_plan(

@@ -8,8 +8,8 @@ from scratchlm.training.schedules import SCHEDULES
 
 _EPOCHS, _BPTT = 8, 35
 _LORA_RATE = 0.001
-_RATES = {"adam": 0.004, "muon": 0.008, "sgd": 5.0}
-_SCHEDULES = {"adam": "one-cycle", "muon": "one-cycle", "sgd": "plateau"}
+_RATES = {"adam": 0.004, "sgd": 5.0}
+_SCHEDULES = {"adam": "one-cycle", "sgd": "plateau"}
 
 
 @dataclass(frozen=True)
@@ -29,13 +29,12 @@ class Training(Settings):
     optimizer: str = setting("adam", "the update rule", choices=tuple(_RATES))
     lr: float | None = setting(
         None,
-        f"the highest learning rate (default: {_RATES['adam']} for adam, "
-        f"{_RATES['muon']} for muon, {_RATES['sgd']} for sgd)",
+        f"the highest learning rate (default: {_RATES['adam']} for adam, {_RATES['sgd']} for sgd)",
         above=0,
     )
     schedule: str | None = setting(
         None,
-        f"how the rate changes (default: {_SCHEDULES['adam']} for adam and muon, "
+        f"how the rate changes (default: {_SCHEDULES['adam']} for adam, "
         f"{_SCHEDULES['sgd']} for sgd)",
         choices=tuple(SCHEDULES),
     )
@@ -44,8 +43,8 @@ class Training(Settings):
     clip: float = setting(0.25, "the largest norm of the gradient; 0 for no limit", at_least=0)
     softmax: str | None = setting(
         None,
-        "sampled trains on a sample of the vocabulary, and is the default for adam and muon if "
-        "that is over four times --samples; perplexity is exact either way",
+        "sampled trains on a sample of the vocabulary, and is the default for adam if that is over "
+        "four times --samples; perplexity is exact either way",
         choices=("full", "sampled"),
     )
     samples: int = setting(1024, "how many words a sampled softmax draws", at_least=1)
