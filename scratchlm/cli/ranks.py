@@ -1,6 +1,7 @@
 """`train` under `mpiexec`: only rank 0 prints, and some inputs cannot be shared."""
 
 import io
+import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
@@ -11,6 +12,7 @@ from scratchlm.errors import InputError, MissingExtraError, SettingsError
 from scratchlm.storage import is_device
 from scratchlm.training.distributed.launch import join_ranks, launched_as
 from scratchlm.training.distributed.ranks import Ranks
+from scratchlm.training.times import remember_training_time
 
 
 @contextmanager
@@ -35,7 +37,10 @@ def train_together(parse: Callable[[Sequence[str]], Namespace], arguments: Seque
         args = parse(arguments)
         if ranks.size > 1:
             _require_shareable(args, ranks)
+        started = time.perf_counter()
         args.run(args)
+        if not getattr(args, "uses_trainer", False):  # The trainer keeps its own clock.
+            remember_training_time(args.output, time.perf_counter() - started)
 
 
 def _require_shareable(args: Namespace, ranks: Ranks) -> None:

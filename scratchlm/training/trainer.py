@@ -27,6 +27,7 @@ from scratchlm.training.loop import Loop, Step
 from scratchlm.training.plan import make_plan
 from scratchlm.training.progress import Progress
 from scratchlm.training.settings import Training
+from scratchlm.training.times import remember_training_time
 
 
 @suggests_keywords
@@ -115,6 +116,7 @@ def train(
         merge_lora(model, best.arrays)
         if output is not None:
             model.save(output)
+            remember_training_time(output, run.at.seconds)
         if checkpoint and checkpoint.is_file():
             checkpoint.unlink()
     return model.history

@@ -40,8 +40,9 @@ def test_each_kind_trains_and_is_used(cli, text, kind):
         "nats_per_token",
         "tokens",
         "oov",
+        "bits_per_byte",
     ]
-    assert (result["tokens"], result["oov", "bits_per_byte"]) == (22, 1)
+    assert (result["tokens"], result["oov"]) == (22, 1)
     assert result["perplexity"] == pytest.approx(trained.json()["valid_perplexity"])
     assert cli("generate", "m", "--prompt", "the cat", "--top-k", 2).out.startswith("the cat")
     assert cli("info", "m", "--json").json()["kind"] == kind
@@ -139,7 +140,7 @@ def test_translation(cli, text, model, tmp_path):
         ("train lstm text.txt -o m --encoding klingon", "--encoding klingon"),
         ("train lstm text.txt -o m --dropout 1", "--dropout must be below 1"),
         ("train lstm text.txt -o m --hidden x", "--hidden"),
-        ("train lstm text.txt -o m --hidden 9999999", "GB of memory"),
+        ("train lstm text.txt -o m --hidden 9999999", "memory"),
         ("train lstm text.txt -o m --hid 3", "unrecognized"),
         ("train lstm missing.txt -o no/m", "cannot write no/m"),
         ("train lstm text.txt -o text.txt", "also an input"),
@@ -157,6 +158,17 @@ def test_a_mistake_gets_one_line_and_loses_nothing(cli, model, tmp_path, command
     assert message in cli(*command.split()).error()
     assert all((tmp_path / name).read_bytes() == content for name, content in before.items())
     assert not (tmp_path / "m").exists()
+
+
+def test_fine_tuning_keeps_the_sizes_and_reports_unknown_words(cli, saved, tmp_path):
+    (tmp_path / "new.txt").write_text("the zebra sat on a cat\n" * 30)
+    tune = [tmp_path / "new.txt", "--init", saved / "lstm.npz", "-o", tmp_path / "m", "--json"]
+    done = cli("train", "lstm", *tune, "--dropout", 0, "--lr", 0.05, "--batch-size", 2)
+    assert "lacks 16.7% of the text's tokens" in done.err
+    assert done.json()["valid_perplexity"] < done.json()["initial_valid_perplexity"]
+    assert cli("info", tmp_path / "m", "--json").json()["settings"]["dropout"] == 0
+    assert "leave out --hidden" in cli("train", "lstm", *tune, "--hidden", 99).error()
+    assert "use train lstm" in cli("train", "gru", *tune).error()
 
 
 def test_the_demo(cli):

@@ -50,8 +50,9 @@ REFUSED = {
 PRELUDE = f"""
 import json, os, signal, sys, time
 import scratchlm
-from scratchlm.training import ranks, trainer
-rank = ranks.launched_as()[0]
+from scratchlm.training import loop
+from scratchlm.training.distributed import launch
+rank = launch.launched_as()[0]
 def train(**settings):
     corpus = scratchlm.Corpus.from_text({TEXT!r} * 10)
     model = scratchlm.LSTMModel(corpus.vocabulary, hidden=8, seed=rank)  # Rank 0's must win.
@@ -165,7 +166,7 @@ def test_the_bytes_of_a_sampled_step_do_not_grow_with_the_vocabulary(tmp_path):
     code = f"""
 sys.path.append({str(Path(__file__).parents[2] / "benchmarks")!r})
 from mpi import Meter
-meter, found = Meter(ranks.join_ranks()), []
+meter, found = Meter(launch.join_ranks()), []
 for size, softmax in [(100, "sampled"), (10_000, "sampled"), (10_000, "full")]:
     words = list(map(str, range(size)))
     model, sent = scratchlm.LSTMModel(scratchlm.Vocabulary(words), hidden=8), []
@@ -187,7 +188,7 @@ def test_failures_end_the_job_and_resuming_gives_the_unbroken_result(tmp_path):
     def run(step, action, checkpoint_seconds=0):
         code = f"""
 signal.signal(signal.SIGINT, signal.default_int_handler)
-trainer._CHECKPOINT_SECONDS = trainer._CHECKPOINT_SECONDS_AFTER_EPOCH = {checkpoint_seconds}
+loop._CHECKPOINT_SECONDS = loop._CHECKPOINT_SECONDS_AFTER_EPOCH = {checkpoint_seconds}
 def callback(step):
     if step.step == {step}:
         {action}
@@ -219,9 +220,9 @@ train(output="model", resume=True, callback=callback)
 @pytest.mark.parametrize(
     ("code", "message"),
     [
-        ("train(lr=0)", "--lr must be above 0"),
-        ("ranks.join_ranks()\nrank and train()", "on rank 0, the program ended early"),
-        ("ranks.join_ranks()\nassert not rank, 'b' + 'oom'\ntrain()", "boom"),
+        ("train(lr=0)", "lr must be above 0"),
+        ("launch.join_ranks()\nrank and train()", "on rank 0, the program ended early"),
+        ("launch.join_ranks()\nassert not rank, 'b' + 'oom'\ntrain()", "boom"),
         (
             "from scratchlm.training import mpi\nmpi._SECONDS_TO_START = 1\nrank or train()",
             "_wait_for_every_rank_to_start",

@@ -1,0 +1,191 @@
+"""Several models on one text: a table, their training curves, and where they disagree."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from scratchlm._arrays import Floats
+from scratchlm.errors import InputError
+from scratchlm.explain.markup import safe, table
+from scratchlm.explain.page import Page
+from scratchlm.explain.passage import as_lines
+from scratchlm.explain.plotting import Plot, line_styles
+from scratchlm.explain.summary import Summary
+from scratchlm.explain.view import View
+from scratchlm.inference.protocol import LanguageModel, require_language_model
+from scratchlm.inference.scoring import NATS_PER_LETTER, Evaluation, evaluate
+from scratchlm.text.corpus import Corpus
+from scratchlm.text.sentences import utf8_length
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+ONLY_BITS = (
+    "These models have different vocabularies, so their perplexities do not compare. "
+    "Only bits per byte do."
+)
+_CHARACTERS, _LISTED, _CONTEXT_WORDS = 3000, 20, 6
+
+
+def compare(
+    models: Mapping[str, LanguageModel] | Iterable[LanguageModel], text: str | Iterable[str]
+) -> Page:
+    """Evaluate models, which a dict can name, on one text: a string, or its lines.
+
+    `page["table"].rows` has the figures. The other views are "curves" and "differences".
+    """
+    if not isinstance(models, Mapping):
+        models = {f"model {number}": model for number, model in enumerate(models, 1)}
+    lines = list(as_lines(text))
+    evaluations = {name: evaluate(model, "\n".join(lines)) for name, model in models.items()}
+    return comparison_page(models, ComparisonTable(models, evaluations, {}), lines)
+
+
+def comparison_page(
+    models: Mapping[str, LanguageModel], figures: "ComparisonTable", lines: Iterable[str]
+) -> Page:
+    """The page for models that have been evaluated. It reads only the start of the text."""
+    views: dict[str, View] = {"table": figures}
+    histories = {name: getattr(model, "history", None) for name, model in models.items()}
+    if any(histories.values()):
+        views["curves"] = OverlaidCurves({name: rows for name, rows in histories.items() if rows})
+    if len(models) > 1:
+        views["differences"] = Differences(models, "\n".join(islice(lines, _CHARACTERS)))
+    return Page("Comparison", {"": views}, [ONLY_BITS] * vocabularies_differ(models.values()))
+
+
+def vocabularies_differ(models: Iterable[LanguageModel]) -> bool:
+    """Whether any two of the models predict different things."""
+    return len({frozenset(model.vocabulary) for model in models}) > 1
+
+
+class ComparisonTable(View):
+    """`rows` has, for each model, its name, kind, size and training time, and what `eval` gives."""
+
+    title = "The models"
+
+    def __init__(
+        self,
+        models: Mapping[str, LanguageModel],
+        evaluations: Mapping[str, Evaluation],
+        seconds: Mapping[str, float | None],
+    ) -> None:
+        if not models:
+            raise InputError("there are no models to compare")
+        self.rows: list[dict[str, Any]] = [
+            {
+                "model": name,
+                "kind": Summary(require_language_model(model)).facts["kind"],
+                "parameters": _parameters(Summary(model).facts),
+                "training_seconds": seconds.get(name),
+                **asdict(evaluations[name]),
+                **({"adaptive": True} if model.adaptive else {}),
+            }
+            for name, model in models.items()
+        ]
+
+    def for_reading(self) -> list[dict[str, str]]:
+        """The main columns, rounded."""
+        return [
+            {
+                "model": row["model"],
+                "kind": row["kind"] + " (adapts to the text)" * ("adaptive" in row),
+                "parameters": "-" if row["parameters"] is None else f"{row['parameters']:,}",
+                "training time": "-" if (s := row["training_seconds"]) is None else f"{s:,.1f} s",
+                "perplexity": f"{row['perplexity']:,.1f}",
+                "unknown words": f"{row['oov']:,}",
+                "bits per byte": f"{row['bits_per_byte']:.3f}",
+            }
+            for row in self.rows
+        ]
+
+    def _body(self) -> str:
+        rows = self.for_reading()
+        return table(list(rows[0]), [list(map(safe, row.values())) for row in rows])
+
+
+def _parameters(facts: Mapping[str, Any]) -> int | None:
+    """A network's weights, an n-gram model's n-grams, or the sum over a mixture's parts."""
+    parts = facts.get("models") or ([facts["model"]] if "model" in facts else [])
+    if parts:
+        counts = list(map(_parameters, parts))
+        return None if None in counts else sum(filter(None, counts))
+    return sum(facts["ngrams"]) if "ngrams" in facts else facts.get("parameters")
+
+
+class OverlaidCurves(Plot):
+    """`histories` has the history of each model that was trained by gradient descent."""
+
+    title = "Training"
+
+    def __init__(self, histories: Mapping[str, list[dict[str, Any]]]) -> None:
+        self.histories = dict(histories)
+
+    def _draw(self, figure: "Figure") -> None:
+        figure.set_size_inches(7.5, 3.6)
+        axes, lines = figure.subplots(), []
+        for rows, style in zip(self.histories.values(), line_styles(), strict=False):
+            losses = [row["valid_loss"] or row["train_loss"] for row in rows]
+            lines += axes.plot([row["step"] for row in rows], losses, marker="o", **style)
+        axes.set(xlabel="step", ylabel="nats for each token")
+        axes.grid()
+        axes.legend(lines, [name[-50:] for name in self.histories])
+
+    def _body(self) -> str:
+        return (
+            "<p>Each model's loss on its own validation text, or else on its training text. "
+            f"Heights compare only under the same vocabulary.</p>{self._svg()}"
+        )
+
+
+class Differences(View):
+    """`bits[name]` (words,) is what each of `words`, from the text's start, costs a model.
+
+    Models may cut a text differently, so a word here is whatever lies between spaces.
+    """
+
+    title = "Where the models differ most"
+
+    def __init__(self, models: Mapping[str, LanguageModel], text: str) -> None:
+        words = list(re.finditer(r"\S+", text[:_CHARACTERS]))
+        words = words[:-1] if len(text) > _CHARACTERS and len(words) > 1 else words
+        text, ends = text[: words[-1].end()], np.array([word.end() for word in words])
+        self.words = [word[0] for word in words]
+        self.bits = {name: _bits_of_words(model, text, ends) for name, model in models.items()}
+
+    def _body(self) -> str:
+        bits = np.minimum(np.array(list(self.bits.values())), 1e9)
+        rows = [
+            [
+                safe(" ".join(self.words[max(i - _CONTEXT_WORDS, 0) : i])),
+                f"<b>{safe(self.words[i])}</b>",
+                *(f"{costs[i]:.1f}" for costs in self.bits.values()),
+            ]
+            for i in np.argsort(-np.ptp(bits, axis=0), kind="stable")[:_LISTED]
+        ]
+        return (
+            f"<p>The bits that each model spends on a word, among the first {len(self.words):,}. "
+            "An unknown word also pays for its spelling.</p>"
+            + table(["After", "Word", *map(safe, self.bits)], rows)
+        )
+
+
+def _bits_of_words(model: LanguageModel, text: str, ends: Floats) -> Floats:
+    """Each token's cost goes to the first word that does not end before it."""
+    vocabulary, tokenizer = model.vocabulary, model.vocabulary.tokenizer
+    sentences = list(re.finditer(r"(?s).+" if tokenizer.newline_is_text else r".*\S.*", text))
+    corpus = Corpus.from_sentences([sentence[0] for sentence in sentences], vocabulary)
+    nats, costs = -model.score(corpus), np.zeros(len(ends) + 1)
+    for sentence, first, stop in zip(sentences, corpus.offsets, corpus.offsets[1:], strict=False):
+        for t, (left, right) in zip(
+            range(first, stop - 1), tokenizer.spans(sentence[0]), strict=False
+        ):
+            is_unknown = corpus.ids[t] == vocabulary.unk_id
+            spelling = is_unknown * NATS_PER_LETTER * (utf8_length(sentence[0][left:right]) + 1)
+            costs[ends.searchsorted(sentence.start() + right)] += nats[t] + spelling
+    return costs[:-1] / math.log(2)

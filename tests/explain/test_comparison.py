@@ -1,0 +1,36 @@
+import math
+
+import pytest
+
+import scratchlm
+from scratchlm import Corpus, Tokenizer
+from scratchlm.explain import compare
+from tests.contract import HELD_OUT, TEXT
+
+
+def test_the_table_has_evals_figures_and_the_training_time(cli, saved, tmp_path):
+    text, letters, page = tmp_path / "t", tmp_path / "&lt.npz", tmp_path / "page.html"
+    text.write_text(HELD_OUT)
+    cli("train", "ngram", text, "--tokenizer", "char", "--smoothing", "witten-bell", "-o", letters)
+    models = [letters, saved / "lstm.npz", saved / "mixture.npz"]
+    done = cli("compare", *models, "--text", text, "--json", "-o", page)
+    for row, model in zip(done.json(), models, strict=True):
+        assert row.items() >= cli("eval", model, text, "--json").json().items()
+        assert (row["model"], row["parameters"] > 0) == (str(model), True)
+        assert (row["training_seconds"] is not None) == (model == letters)
+    assert "Only bits per byte" in done.err
+    html = page.read_text(encoding="utf-8")
+    assert "&amp;lt.npz" in html
+    assert "Only bits per byte" not in cli("compare", *models[1:2] * 2, "--text", text).err
+
+
+@pytest.mark.parametrize("kind", ["word", "char", "bpe"])
+def test_the_words_costs_add_up_to_the_texts(kind):
+    line = "the dog sat on a tan mat"
+    model = scratchlm.train_ngram(Corpus.from_text(TEXT, Tokenizer(kind)), smoothing="witten-bell")
+    page = compare({"a": model, "b": model}, line)
+    end = scratchlm.score_tokens(model, line)[-1].log_prob / math.log(2)
+    size = Corpus.from_text(line, vocabulary=model.vocabulary).text_size.text_bytes
+    assert page["differences"].words == line.split()
+    total = page["table"].rows[0]["bits_per_byte"] * size
+    assert page["differences"].bits["a"].sum() - end == pytest.approx(total, rel=1e-5)
