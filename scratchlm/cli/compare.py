@@ -31,7 +31,7 @@ def add_compare(parser: Parser) -> None:
         "--output",
         type=OutputPath,
         metavar="PAGE.html",
-        help="also write a page, with training curves and the words on which the models differ most",
+        help="also write a page, with training curves and the words on which they differ most",
     )
     add_field(parser)
     add_plugin(parser)

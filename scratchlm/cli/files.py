@@ -45,7 +45,7 @@ def _export(args: Namespace) -> None:
         from scratchlm.ngram.arpa import write_arpa
 
         write_arpa(load_model(args), args.output)
-    elif suffix in (".vec", ".bin"):
+    elif suffix in (".vec", ".bin", ".txt"):
         from scratchlm.vectors.files import write_vectors
 
         write_vectors(load_model(args), args.output)

@@ -75,7 +75,7 @@ def add_train(parser: Parser) -> None:
         )
         parser.add_argument(flag(name), dest=f"unused_{name}", help=SUPPRESS, **options)
     parser.set_defaults(
-        model_kind=parser.name, sizes=sizes, unused=unused, recipe=None, init_vectors=None
+        model_kind=parser.name, settings_class=sizes, unused=unused, recipe=None, init_vectors=None
     )
     parser.set_defaults(run=_train, uses_trainer=True)
 
@@ -109,7 +109,7 @@ def check_settings(args: Namespace) -> TrainableModel | None:
     Training(**{**KINDS[args.model_kind].training, **given(args, Training)})
     if args.init:
         return _initial_model(args)
-    args.sizes(**given(args, args.sizes))  # A mistake is reported before a long text is read.
+    args.settings_class(**given(args, args.settings_class))  # A mistake is reported before a long text is read.
     return None
 
 
@@ -133,7 +133,7 @@ def _initial_model(args: Namespace) -> TrainableModel:
     if getattr(args, "context", None) and args.context < own["context"]:
         args.bptt, args.context = args.context, None  # It trains on shorter windows.
     changes = {
-        name: value for name, value in given(args, args.sizes).items() if own.get(name) != value
+        name: value for name, value in given(args, args.settings_class).items() if own.get(name) != value
     }
     for name in changes.keys() - _TRAINING_ONLY:
         raise SettingsError(
@@ -149,7 +149,7 @@ def _initial_model(args: Namespace) -> TrainableModel:
 def new_model(args: Namespace, *vocabularies: Vocabulary) -> TrainableModel:
     """An untrained model of the kind and sizes that the flags ask for."""
     kind = import_name(KINDS[args.model_kind].model)
-    keywords = kind.keywords(given(args, args.sizes), plugins(args))
+    keywords = kind.keywords(given(args, args.settings_class), plugins(args))
     return kind(*vocabularies, seed=args.seed or 0, fused=args.fused, **keywords)
 
 

@@ -115,7 +115,7 @@ def _parameters(facts: Mapping[str, Any]) -> int | None:
     if parts:
         counts = list(map(_parameters, parts))
         return None if None in counts else sum(filter(None, counts))
-    return sum(facts["ngrams"]) if "ngrams" in facts else facts.get("parameters")
+    return sum(row["count"] for row in facts.get("ngrams", ())) or facts.get("parameters")
 
 
 class OverlaidCurves(Plot):

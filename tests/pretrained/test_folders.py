@@ -88,13 +88,13 @@ def test_the_hub_and_then_no_hub(folder, tmp_path):
 
     class Hub(BaseHTTPRequestHandler):
         def do_HEAD(self):
-            _, _, name, _, _, file = self.path.split("/")
+            name, file = self.path.split("/")[2], self.path.rpartition("/")[2]
             found = name == "tiny" and (folder / file).exists()
             body = (folder / file).read_bytes() if found else b""
             self.send_response(200 if found else 404 if name == "tiny" else 401)
             codes = {"tiny": "EntryNotFound", "gated": "GatedRepo", "wrong": "RepoNotFound"}
             headers = {"ETag": file, "X-Repo-Commit": "0" * 40, "Content-Length": len(body)}
-            for key, value in (headers if found else {"X-Error-Code": codes[name]}).items():
+            for key, value in (headers if found else {"X-Error-Code": codes.get(name, "")}).items():
                 self.send_header(key, str(value))
             self.end_headers()
             return body

@@ -15,8 +15,11 @@ import scratchlm
 
 @pytest.mark.parametrize("name", os.environ.get("SCRATCHLM_HUB_MODELS", "").split())
 def test_ids_scores_and_greedy_text(name):
+    model = scratchlm.load(f"hf:{name}")
+    if "SCRATCHLM_ORACLES" not in os.environ:
+        pytest.skip("SCRATCHLM_ORACLES names no folder that holds pretrained.json")
     oracle = Path(os.environ["SCRATCHLM_ORACLES"], "pretrained.json").read_text(encoding="utf-8")
-    expected, model = json.loads(oracle)["models"][name], scratchlm.load(f"hf:{name}")
+    expected = json.loads(oracle)["models"][name]
     assert model.vocabulary.end_id == expected["end_of_text"]
     for case in expected["texts"]:
         assert model.vocabulary.encode(case["text"]).tolist() == case["ids"]
