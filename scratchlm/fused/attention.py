@@ -89,7 +89,7 @@ class FusedAttention(Attention):
             return super().backward(d_context, cache, grads)
         queries, keys, values, scale, kept = cache
         d_queries, d_keys, d_values = (
-            np.zeros(x.shape, d_context.dtype) for x in (queries, keys, values)
+            np.zeros_like(x, d_context.dtype) for x in (queries, keys, values)
         )
         for n, block in enumerate(cache.blocks()):
             seen = (..., slice(block.keys), slice(None))

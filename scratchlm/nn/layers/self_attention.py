@@ -79,16 +79,17 @@ class SelfAttention(Layer):
         if self.rotary and cache.rotation:
             d_queries = self.rotary.backward(d_queries, cache.rotation, grads)
             d_keys = self.rotary.backward(d_keys, cache.rotation, grads)
-        d_heads = np.concatenate([d_queries, d_keys, d_values], axis=1)
-        return self.qkv.backward(self._join_heads(d_heads), cache.qkv, grads)
+        d_qkv = self._join_heads(d_queries, d_keys, d_values)
+        return self.qkv.backward(d_qkv, cache.qkv, grads)
 
     def _split_heads(self, x: Floats) -> Floats:
         """(B, T, heads × d) -> (B, heads, T, d)."""
         return x.reshape(*x.shape[:2], -1, self.head_size).swapaxes(1, 2)
 
-    def _join_heads(self, x: Floats) -> Floats:
-        """(B, heads, T, d) -> (B, T, heads × d)."""
-        return x.swapaxes(1, 2).reshape(len(x), x.shape[2], -1)
+    def _join_heads(self, *parts: Floats) -> Floats:
+        """Arrays (B, heads, T, d) -> one array (B, T, all their heads × d)."""
+        joined = np.concatenate([part.swapaxes(1, 2) for part in parts], axis=2)
+        return joined.reshape(*joined.shape[:2], -1)
 
 
 def checked_head_size(
