@@ -201,5 +201,5 @@ def test_byte_level_tokens_are_shown_as_text_and_read_as_one_document():
     tokens = page["tokens"]
     assert "Ġ" not in page["backoff"]._body()
     assert np.log(page["backoff"].probs) == pytest.approx(tokens.log_probs, abs=1e-5)
-    assert "".join(tokens.tokens) == f"{text}</s>"
+    assert "".join(tokens.tokens) == f"{text}<|endoftext|>"
     assert tokens.perplexity == pytest.approx(scratchlm.evaluate(model, text).perplexity, rel=1e-4)
