@@ -109,7 +109,9 @@ def check_settings(args: Namespace) -> TrainableModel | None:
     Training(**{**KINDS[args.model_kind].training, **given(args, Training)})
     if args.init:
         return _initial_model(args)
-    args.settings_class(**given(args, args.settings_class))  # A mistake is reported before a long text is read.
+    args.settings_class(
+        **given(args, args.settings_class)
+    )  # A mistake is reported before a long text is read.
     return None
 
 
@@ -133,7 +135,9 @@ def _initial_model(args: Namespace) -> TrainableModel:
     if getattr(args, "context", None) and args.context < own["context"]:
         args.bptt, args.context = args.context, None  # It trains on shorter windows.
     changes = {
-        name: value for name, value in given(args, args.settings_class).items() if own.get(name) != value
+        name: value
+        for name, value in given(args, args.settings_class).items()
+        if own.get(name) != value
     }
     for name in changes.keys() - _TRAINING_ONLY:
         raise SettingsError(

@@ -28,7 +28,10 @@ _WEIGHTS_FOR_THREADED_UPDATE = 500_000
 
 def useful_threads(model: TrainableModel, batch: Batch) -> int:
     """How many threads a batch like this can keep busy."""
-    by_rows = batch.targets.shape[-1] // _ROWS_PER_THREAD
+    # Without a recurrence, even one row of a batch makes large matrix products.
+    by_rows = batch.targets.shape[-1] // (
+        1 if getattr(model, "context", None) else _ROWS_PER_THREAD
+    )
     by_work = model.count_weights() * batch.targets.size // _PRODUCTS_PER_THREAD
     return max(min(usable_cores(), by_rows, by_work), 1)
 

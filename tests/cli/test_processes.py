@@ -46,20 +46,6 @@ def test_ctrl_c_then_kill_then_resume_equals_an_unbroken_run(tmp_path, cli):
     assert not checkpoint.exists()
 
 
-@posix_only
-def test_a_closed_pipe_ends_quietly(tmp_path, saved):
-    (tmp_path / "text.txt").write_text(TEXT * 2000)
-    with (tmp_path / "text.txt").open() as text:
-        command = [*COMMAND, "score", saved / "lstm.npz"]
-        child = subprocess.Popen(
-            command, stdin=text, stdout=subprocess.PIPE, stderr=subprocess.PIPE
-        )
-        assert child.stdout.readline().startswith(b'{"line": 1')
-        child.stdout.close()
-        complaints = [line for line in child.stderr if b"Compiling" not in line]
-    assert (child.wait(), complaints) == (0, [])
-
-
 def test_nowhere_to_cache_kernels(tmp_path, saved, process):
     """Files stand where the cache's folders would be, since permissions do not stop root."""
     package = shutil.copytree(

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import threading
+from hashlib import sha256
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -93,7 +94,11 @@ def test_the_hub_and_then_no_hub(folder, tmp_path):
             body = (folder / file).read_bytes() if found else b""
             self.send_response(200 if found else 404 if name == "tiny" else 401)
             codes = {"tiny": "EntryNotFound", "gated": "GatedRepo", "wrong": "RepoNotFound"}
-            headers = {"ETag": file, "X-Repo-Commit": "0" * 40, "Content-Length": len(body)}
+            headers = {
+                "ETag": sha256(body).hexdigest(),
+                "X-Repo-Commit": "0" * 40,
+                "Content-Length": len(body),
+            }
             for key, value in (headers if found else {"X-Error-Code": codes.get(name, "")}).items():
                 self.send_header(key, str(value))
             self.end_headers()
