@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from scratchlm.models.logbilinear import LogBilinearModel as LogBilinearModel
     from scratchlm.models.maxent.model import MaxentModel as MaxentModel
     from scratchlm.models.neural import NeuralModel as NeuralModel
+    from scratchlm.models.quantized import quantize as quantize
     from scratchlm.models.recurrent import (
         GRUModel as GRUModel,
         LSTMModel as LSTMModel,

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import scratchlm
 from scratchlm._jit import kernel
-from scratchlm.fused.kernels import atomic, scalar, tile
+from scratchlm.fused.kernels import atomic, int8, jobs, scalar, tile
 from scratchlm.vectors.kernels import rows
 
 random = np.random.default_rng(0).normal
@@ -68,6 +68,38 @@ def test_atomic_counters_lose_no_update():
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(count_up, [counters] * 2, [500_000] * 2))
     assert counters.tolist() == [2_000_000, 1_000_000]
+
+
+@kernel
+def fill(array, value, start, end):
+    for i in range(start, end):
+        array[i] = value
+
+
+@kernel
+def fill_by_two_jobs(whole, fractions):
+    first, second = jobs.bind(fill, (whole, len(whole))), jobs.bind(fill, (fractions, whole[0] / 2))
+    jobs.run(second, 0, 2)
+    jobs.run(first, 1, 3)
+
+
+def test_each_job_keeps_its_own_arguments():
+    whole, fractions = np.ones(4, np.int8), np.zeros(3)
+    fill_by_two_jobs(whole, fractions)
+    assert (whole.tolist(), fractions.tolist()) == ([1, 4, 4, 1], [0.5, 0.5, 0])
+
+
+@kernel
+def two_int8_rows(weights, x):
+    return int8.dot_products(weights, x, (2, 0))
+
+
+def test_dot_products_of_int8_rows():
+    q = np.linspace(-127, 127, 9 * int8.GROUP).astype(np.int8).reshape(3, -1)
+    p = np.linspace(32767, -32767, 3 * int8.GROUP).astype(np.int16)
+    s, t = random(size=(3, 3)).astype(np.float32), random(size=3).astype(np.float32)
+    expected = (q.astype(int) * p).reshape(3, 3, -1).sum(axis=2) * s @ t
+    assert_allclose(two_int8_rows((q, s), (p, t)), expected[[2, 0]], rtol=1e-4)
 
 
 @kernel

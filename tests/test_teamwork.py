@@ -1,34 +1,52 @@
-"""When the helper thread of the sampling kernel works, and when it rests."""
+"""When the helper thread of the generating kernels works, and when it rests."""
 
 import threading
 
 import numpy as np
 import pytest
 
-from scratchlm.fused.kernels import teamwork
+from scratchlm.fused.kernels import products, teamwork
+
+
+@pytest.fixture
+def two_cores(monkeypatch):
+    monkeypatch.setattr(teamwork, "_team", teamwork._Team())
+    monkeypatch.setattr(teamwork, "_spare_core", teamwork._SpareCore())
+    monkeypatch.setattr(teamwork, "allowed_threads", lambda: 2)
+
+
+def row_sums():
+    queue, y = teamwork.work_queue(teamwork.WEIGHTS_FOR_A_HELPER), np.zeros((1, 5))
+    products.multiply(queue, np.ones((5, 3)), np.ones(5), np.ones((1, 3)), y)
+    return y[0].tolist()
 
 
 @pytest.mark.parametrize(
     ("helper", "leader", "rests"), [(1, 1, False), (0.5, 0.5, True), (1, 0.5, True), (0.5, 1, True)]
 )
-def test_the_helper_rests_unless_each_thread_has_a_core(monkeypatch, helper, leader, rests):
-    clocks, spare = np.zeros(3), teamwork._SpareCore()
-    monkeypatch.setattr(teamwork, "_clocks", clocks.copy)
+def test_the_helper_rests_unless_each_thread_has_a_core(helper, leader, rests):
+    spare = teamwork._SpareCore()
     for _ in range(2):  # Short calls add up to one trial.
         assert spare.resting_until == 0
-        with spare.measuring():
-            clocks += 0.6 * teamwork._TRIAL_SECONDS * np.array([1, helper, helper + leader])
+        spare.count(0.6 * teamwork._TRIAL_SECONDS * np.array([1, helper, helper + leader]))
     assert (spare.resting_until > 0) == rests
 
 
-def test_the_leader_works_alone_if_no_thread_will_start(monkeypatch):
+def test_the_helper_ends_by_itself(two_cores):
+    assert row_sums() == [4] * 5
+    teamwork._team.helper.join(timeout=60)  # This raises if it never started.
+    assert not teamwork._team.helper.is_alive()
+
+
+def test_a_limit_of_one_thread_allows_no_helper(two_cores, monkeypatch):
+    monkeypatch.setattr(teamwork, "allowed_threads", lambda: 1)
+    assert row_sums() == [4] * 5
+    assert teamwork._team.helper.ident is None
+
+
+def test_the_leader_works_alone_if_no_thread_will_start(two_cores, monkeypatch):
     def refuse(thread):
         raise RuntimeError("can't start new thread")
 
     monkeypatch.setattr(threading.Thread, "start", refuse)
-    monkeypatch.setattr(teamwork, "_spare_core", teamwork._SpareCore())
-    product = teamwork.Product(np.ones((5, 3)), np.ones(3), np.ones(5), np.zeros(5))
-    team = teamwork.team_for([product])
-    with teamwork.helped(team):
-        teamwork.do_next(team, 1)
-    assert product.out.tolist() == [4] * 5
+    assert row_sums() == [4] * 5

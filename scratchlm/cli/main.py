@@ -25,6 +25,7 @@ COMMANDS: Commands = {
         "write a model as ARPA or for Hugging Face, or its vectors or tokenizer",
         "files.add_export",
     ),
+    "quantize": ("store a transformer's weights as int8", "quantize.add_quantize"),
     "mix": ("interpolate several models", "mix.add_mix"),
     "cache": ("let a recurrent model adapt to the text that it reads", "cache.add_cache"),
     "translate": ("translate each line with a seq2seq model", "translate.add_translate"),

@@ -126,6 +126,8 @@ def _initial_model(args: Namespace) -> TrainableModel:
     kind = (
         "custom" if kind == "recurrent" else kind
     )  # It has a user's cell, and no command of its own.
+    if kind.endswith("-int8"):
+        raise SettingsError(f"{args.init} is quantized: fine-tune the model that it was made from")
     if kind != args.model_kind:
         cure = (
             f"use train {kind}" if isinstance(model, TrainableModel) else "it cannot be fine-tuned"

@@ -7,19 +7,17 @@ With few words, as with characters, the first layer's x W_ihᵀ + b is a row of 
 table is made once, and no token then reads those weights.
 """
 
-from contextlib import nullcontext
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from scratchlm._arrays import Floats, Ids, State
 from scratchlm._jit import kernel
-from scratchlm._threads import allowed_threads
-from scratchlm.fused.kernels import gru, lstm, rnn
+from scratchlm.errors import InputError
+from scratchlm.fused.kernels import gru, lstm, products, rnn
 from scratchlm.fused.kernels.packed import multiply, pack, product_buffer
 from scratchlm.fused.kernels.softmax import exponentiate
-from scratchlm.fused.kernels.teamwork import MOST_PRODUCTS, Product, Team, do_next, helped, team_for
+from scratchlm.fused.kernels.teamwork import work_queue
 from scratchlm.inference.kernels import draw
 from scratchlm.nn.layers.embedding import Embedding
 from scratchlm.nn.layers.linear import Linear
@@ -27,10 +25,18 @@ from scratchlm.nn.layers.stack import Stack
 from scratchlm.nn.losses.softmax_output import SoftmaxOutput
 from scratchlm.nn.parameter import Parameter
 
-MOST_LAYERS = (MOST_PRODUCTS - 2) // 2
-_WEIGHTS_FOR_A_HELPER = 250_000
+MOST_LAYERS = 4
 _TOKENS_AT_ONCE = 256
 """Ctrl-C takes effect only between the calls of a kernel."""
+
+
+class Product(NamedTuple):
+    """out = x weightᵀ + bias, on contiguous arrays of one dtype. x and out have one row."""
+
+    weight: Floats
+    x: Floats
+    bias: Floats
+    out: Floats
 
 
 class Weights(NamedTuple):
@@ -55,7 +61,10 @@ def sample(
     dtype, (width, hidden) = table.dtype, cells[0].weight_hh.value.shape
 
     def product(weight: Parameter, x: Floats, bias: Floats, out: Floats) -> Product:
-        return Product(np.require(weight.value, dtype, ["C", "W"]), x, bias.astype(dtype), out)
+        if weight.value.shape != (len(out), len(x)) or bias.shape != out.shape:
+            raise InputError(f"a weight of shape {weight.value.shape} does not fit its neighbours")
+        matrix = np.require(weight.value, dtype, ["C", "W"])
+        return Product(matrix, x[None], bias.astype(dtype), out[None])
 
     # Each layer's arguments for its cell's `step` kernel, with T = B = 1.
     z, recurrent = (
@@ -69,30 +78,28 @@ def sample(
 
     bias = model.output._bias()
     bias[banned] = -np.inf
-    products = [product(model.output.weight, features, bias, np.empty(len(bias), dtype))]
+    in_order = [product(model.output.weight, features, bias, np.empty(len(bias), dtype))]
     for k, cell in enumerate(cells):
         x = hs[k - 1] if k else looked_up
-        products.append(product(cell.weight_ih, x, cell.bias_ih.value, z[k, 0, 0]))
-        products.append(product(cell.weight_hh, hs[k], cell.bias_hh.value, recurrent[k, 0]))
+        in_order.append(product(cell.weight_ih, x, cell.bias_ih.value, z[k, 0, 0]))
+        in_order.append(product(cell.weight_hh, hs[k], cell.bias_hh.value, recurrent[k, 0]))
     if projection := model.projection:
         shift = projection.bias.value if projection.bias else np.zeros_like(features)
-        products.append(product(projection.weight, hs[-1], shift, features))
+        in_order.append(product(projection.weight, hs[-1], shift, features))
     schedule = np.array([2] * len(cells) + [1 if projection else 0])
     if len(table) <= table.shape[1]:  # The new table is then no larger than the weights.
-        first, schedule[0] = products.pop(1), 1
-        table, looked_up = _for_every_word(first, table), first.out
+        first, schedule[0] = in_order.pop(1), 1
+        table, looked_up = _for_every_word(first, table), first.out[0]
 
-    team, inverse_temperature = team_for(products), dtype.type(1 / min(temperature, 1e30))
-    run = partial(
-        _sample, team, schedule, table, looked_up, z, recurrent, states, inverse_temperature
-    )
-    run(np.empty(0), np.empty(0, np.int32))  # Any compilation is over before a helper waits.
-    is_large = sum(found.weight.size for found in products) >= _WEIGHTS_FOR_A_HELPER
+    # A tuple's length is part of its type, so padding it lets one compilation serve every model.
+    padded = (*in_order, *[in_order[0]] * (2 * MOST_LAYERS + 2 - len(in_order)))
+    inverse_temperature = dtype.type(1 / min(temperature, 1e30))
+    arguments = padded, schedule, table, looked_up, z, recurrent, states, inverse_temperature
     ids: list[int] = []
     while count := min(total - len(ids), _TOKENS_AT_ONCE):
-        with helped(team) if is_large and allowed_threads() > 1 else nullcontext():
-            if not run(rng.random(count), drawn := np.empty(count, np.int32)):
-                return None
+        queue = work_queue(sum(found.weight.size for found in in_order))
+        if not _sample(queue, *arguments, rng.random(count), drawn := np.empty(count, np.int32)):
+            return None
         ids += drawn.tolist()
     return ids
 
@@ -107,7 +114,8 @@ def _for_every_word(product: Product, table: Floats) -> Floats:
 
 @kernel
 def _sample(
-    team: Team,
+    queue: Ids,
+    in_order: tuple[Product, ...],
     schedule: Ids,
     table: Floats,
     looked_up: Floats,
@@ -122,10 +130,10 @@ def _sample(
 
     The drawn word's row of the table goes to `looked_up`, which is the first layer's x or its z.
     """
-    logits, (layers, arrays, _, _, hidden) = team.products[0].out, states.shape
+    logits, (layers, arrays, _, _, hidden) = in_order[0].out[0], states.shape
     no_bias, mask = np.zeros(4 * hidden, z.dtype), np.ones((1, 1), np.bool_)
     for t in range(len(drawn)):
-        do_next(team, 1)
+        done = _multiply_next(queue, in_order, np.int64(0), np.int64(1))
         if not exponentiate(logits, inverse_temperature)[1] >= 1:
             return False
         drawn[t] = draw(logits, uniforms[t])
@@ -133,7 +141,7 @@ def _sample(
         for j in range(len(row)):
             looked_up[j] = row[j]
         for k in range(layers):
-            do_next(team, schedule[k])
+            done = _multiply_next(queue, in_order, done, schedule[k])
             if z.shape[3] == 4 * hidden:
                 lstm.step(0, z[k], no_bias, recurrent[k], states[k], mask)
             elif z.shape[3] == 3 * hidden:
@@ -143,5 +151,13 @@ def _sample(
             for i in range(arrays):
                 for j in range(hidden):
                     states[k, i, 0, 0, j] = states[k, i, 1, 0, j]
-        do_next(team, schedule[-1])
+        _multiply_next(queue, in_order, done, schedule[-1])
     return True
+
+
+@kernel
+def _multiply_next(queue: Ids, in_order: tuple[Product, ...], done: int, count: int) -> int:
+    for k in range(done, done + count):
+        weight, x, bias, out = in_order[k]
+        products.multiply(queue, weight, bias, x, out)
+    return done + count

@@ -4,7 +4,10 @@ import numpy as np
 
 from scratchlm._arrays import Floats, Ids
 from scratchlm.errors import InputError
+from scratchlm.fused.kernels.products import NO_BIAS, linear
 from scratchlm.fused.kernels.softmax import log_softmax, softmax_loss
+from scratchlm.fused.kernels.teamwork import WEIGHTS_FOR_A_HELPER, work_queue
+from scratchlm.nn.losses.quantized_output import QuantizedOutput
 from scratchlm.nn.losses.sampled_softmax import SampledSoftmaxOutput
 from scratchlm.nn.losses.softmax_loss import SoftmaxLoss
 from scratchlm.nn.losses.softmax_output import SoftmaxOutput
@@ -32,6 +35,18 @@ class FusedSoftmaxLoss(SoftmaxLoss):
 class FusedSoftmaxOutput(FusedSoftmaxLoss, SoftmaxOutput):
     """The same function as `SoftmaxOutput`."""
 
+    def _logits(self, x: Floats) -> Floats:
+        # When generating, BLAS's own threads would spin against the helper of `work_queue`.
+        weight = self.weight.value
+        is_large = weight.size >= WEIGHTS_FOR_A_HELPER and weight.flags.c_contiguous
+        if is_large and x.shape == (1, weight.shape[1]) and x.dtype == weight.dtype == np.float32:
+            return linear(work_queue(weight.size), weight, None, NO_BIAS, x.copy())
+        return super()._logits(x)
 
-class FusedSampledSoftmaxOutput(FusedSoftmaxLoss, SampledSoftmaxOutput):
+
+class FusedSampledSoftmaxOutput(FusedSoftmaxOutput, SampledSoftmaxOutput):
     """The same function as `SampledSoftmaxOutput`."""
+
+
+class FusedQuantizedOutput(FusedSoftmaxLoss, QuantizedOutput):
+    """The same function as `QuantizedOutput`."""

@@ -11,22 +11,32 @@ from scratchlm.fused.attention import FusedAttention
 from scratchlm.fused.dropout import FusedDropout
 from scratchlm.fused.norms import FusedLayerNorm, FusedRMSNorm
 from scratchlm.fused.optimizers import FusedAdam, FusedSGD
+from scratchlm.fused.quantized import FusedQuantizedLinear
 from scratchlm.fused.recurrent import GRU, LSTM, RNN
 from scratchlm.fused.rotary_positions import FusedRotaryPositions
 from scratchlm.fused.sequential import FusedRecurrentSequential
-from scratchlm.fused.softmax import FusedSampledSoftmaxOutput, FusedSoftmaxLoss, FusedSoftmaxOutput
+from scratchlm.fused.softmax import (
+    FusedQuantizedOutput,
+    FusedSampledSoftmaxOutput,
+    FusedSoftmaxLoss,
+    FusedSoftmaxOutput,
+)
 from scratchlm.fused.sparse_linear import FusedSparseLinear
+from scratchlm.fused.transformer_block import FusedTransformerBlock
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.layers.attention import Attention
 from scratchlm.nn.layers.dropout import Dropout
 from scratchlm.nn.layers.gelu import GELU
 from scratchlm.nn.layers.layer_norm import LayerNorm
+from scratchlm.nn.layers.quantized import QuantizedLinear
 from scratchlm.nn.layers.recurrent import Recurrent
 from scratchlm.nn.layers.rms_norm import RMSNorm
 from scratchlm.nn.layers.rotary_positions import RotaryPositions
 from scratchlm.nn.layers.sequential import RecurrentSequential
 from scratchlm.nn.layers.sparse_linear import SparseLinear
 from scratchlm.nn.layers.swiglu import SwiGLU
+from scratchlm.nn.layers.transformer_block import TransformerBlock
+from scratchlm.nn.losses.quantized_output import QuantizedOutput
 from scratchlm.nn.losses.sampled_softmax import SampledSoftmaxOutput
 from scratchlm.nn.losses.softmax_loss import SoftmaxLoss
 from scratchlm.nn.losses.softmax_output import SoftmaxOutput
@@ -42,6 +52,8 @@ TWINS: dict[type, type] = {
     Dropout: FusedDropout,
     GELU: FusedGELU,
     LayerNorm: FusedLayerNorm,
+    QuantizedLinear: FusedQuantizedLinear,
+    QuantizedOutput: FusedQuantizedOutput,
     RMSNorm: FusedRMSNorm,
     RecurrentSequential: FusedRecurrentSequential,
     RotaryPositions: FusedRotaryPositions,
@@ -51,6 +63,7 @@ TWINS: dict[type, type] = {
     SoftmaxOutput: FusedSoftmaxOutput,
     SparseLinear: FusedSparseLinear,
     SwiGLU: FusedSwiGLU,
+    TransformerBlock: FusedTransformerBlock,
 }
 _BY_CELL: dict[type, type] = {twin.cell_type: twin for twin in (RNN, GRU, LSTM)}
 _READABLE = {twin: plain for plain, twin in TWINS.items()} | dict.fromkeys(

@@ -8,6 +8,7 @@ import numpy as np
 
 from scratchlm._arrays import Floats
 from scratchlm.errors import InputError, OutputError, import_extra
+from scratchlm.models.quantized import QuantizedTransformerModel
 from scratchlm.models.transformer import TransformerModel
 from scratchlm.pretrained.folder import WEIGHTS
 from scratchlm.pretrained.layouts import LAYOUTS, OUTPUT, pieces
@@ -37,6 +38,10 @@ def save_pretrained(model: TransformerModel, folder: PathLike) -> None:
 
 
 def _check_exportable(model: object) -> None:
+    if isinstance(model, QuantizedTransformerModel):
+        raise InputError(
+            "a quantized model cannot be exported: export the one that it was made from"
+        )
     if type(model) is not TransformerModel:
         raise InputError(
             f"a Hugging Face folder holds a transformer, not this {type(model).__name__}"
@@ -48,10 +53,6 @@ def _check_exportable(model: object) -> None:
         raise InputError(
             "this model never predicts its start token, and transformers would, so the scores "
             "would differ: train with a vocabulary that has one token for start and end"
-        )
-    if any(parameter.value.dtype.kind != "f" for parameter in model.parameters().values()):
-        raise InputError(
-            "a quantized model cannot be exported: export the one that it was made from"
         )
     if sizes.style == "gpt2" and sizes.head_size not in (None, sizes.hidden / sizes.heads):
         raise InputError("GPT-2 in transformers has no --head-size of its own: use --style llama")

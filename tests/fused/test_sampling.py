@@ -1,7 +1,5 @@
 """The sampling kernel, against the loop that takes one step at a time."""
 
-import threading
-
 import numpy as np
 import pytest
 from hypothesis import given, settings, strategies as st
@@ -43,13 +41,12 @@ def test_it_draws_the_same_tokens(kind, sizes, temperature, unk, dtype, rng):
 
 
 def test_a_long_text_is_the_same_with_and_without_a_helper():
-    model, threads = LSTMModel(VOCABULARY, hidden=200).astype(np.float64), threading.active_count()
+    model = LSTMModel(VOCABULARY, hidden=200).astype(np.float64)
     decoding, texts = Decoding(600, temperature=0.02, seed=1), []
     for limit in (1, 2):
         with threadpool_limits(limit):
             texts.append(decode(model, model.start(), decoding))
     assert texts[0] == texts[1] == stepped(model, model.start(), decoding)
-    assert threading.active_count() == threads
 
 
 def test_what_the_kernel_does_not_know_takes_single_steps():

@@ -7,21 +7,29 @@ from scratchlm._jit import inline, kernel
 
 
 @inline
-def affine(weight: Floats, x: Floats, bias: Floats, out: Floats, start: int, end: int) -> None:
-    """Rows `start` to `end` of out = weight @ x + bias.
+def dot_rows(weight: Floats, x: Floats, out: Floats, start: int, end: int) -> None:
+    """Rows `start` to `end` of out = weight @ x.
 
     They go four at a time, from far apart, which keeps more fetches under way.
     """
     quarter, last = (end - start + 3) // 4, end - 1
     for a in range(start, start + quarter):
         b, c, d = min(a + quarter, last), min(a + 2 * quarter, last), min(a + 3 * quarter, last)
-        sum_a, sum_b, sum_c, sum_d = bias[a], bias[b], bias[c], bias[d]
+        sum_a = sum_b = sum_c = sum_d = x.dtype.type(0)
         for j in range(len(x)):
             sum_a += weight[a, j] * x[j]
             sum_b += weight[b, j] * x[j]
             sum_c += weight[c, j] * x[j]
             sum_d += weight[d, j] * x[j]
         out[a], out[b], out[c], out[d] = sum_a, sum_b, sum_c, sum_d
+
+
+@inline
+def affine(weight: Floats, x: Floats, bias: Floats, out: Floats) -> None:
+    """out = weight @ x + bias."""
+    dot_rows(weight, x, out, 0, len(out))
+    for i in range(len(out)):
+        out[i] += bias[i]
 
 
 @kernel

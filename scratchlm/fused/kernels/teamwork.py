@@ -1,89 +1,103 @@
-"""A fixed round of matrix-vector products, shared between a leading thread and a helper.
+"""A loop over rows, shared between a leading thread and a helper without returning to Python.
 
-Such a product is bound by how fast a core can fetch the matrix, and a second core fetches as much
-again. But one takes microseconds, which is less than it takes to wake a thread. So the helper
-stays awake, and both take blocks of rows from one queue. The leader waits only for a block that
-has been begun, so the helper may rest while no core is spare. The result is the same either way.
+Generating is bound by how fast a core can fetch the weights, and a second core fetches as much
+again. But one product takes microseconds, which is less than it takes to wake a thread. So the
+helper stays awake, and both take blocks of rows from one queue. The leader waits only for a block
+that has been begun, so the helper may come and go. The result is the same either way.
 """
 
-import math
 import sys
+import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from threading import Event, Thread
-from typing import NamedTuple
+from contextlib import suppress
 
 import numpy as np
 
 from scratchlm._arrays import Floats, Ids
 from scratchlm._jit import inline, kernel
-from scratchlm.errors import InputError
-from scratchlm.fused.kernels import atomic
-from scratchlm.fused.kernels.matrices import affine
+from scratchlm._threads import allowed_threads
+from scratchlm.fused.kernels import atomic, jobs
 
-MOST_PRODUCTS = 10
-_WEIGHTS_IN_A_BLOCK = 131_072
+WEIGHTS_FOR_A_HELPER = 250_000
+"""With fewer, the weights stay in one core's cache, and a helper would not save time."""
+
+_BYTES_IN_A_BLOCK = 524_288
 """At most. Each block passes the counters between the cores, so smaller ones are slower."""
-# The counters: of blocks that are ready, begun and finished. Each has its own cache line.
-_READY, _BEGUN, _FINISHED, _DISMISSED = 0, 16, 32, 48
+
+# The places in a queue. Three count the blocks that are ready, begun and finished, each in its own
+# cache line. The others describe the current job.
+_READY, _FUNCTION, _ARGUMENTS, _FIRST_BLOCK, _BLOCK_ROWS, _ROWS = range(6)
+_BEGUN, _FINISHED = 24, 40
 # The helper reads the clocks every few milliseconds. A kernel has no clock, so it counts its polls.
-_POLLS_AT_ONCE, _POLLS_FOR_A_BLOCK = 2_000_000, 10_000
+_POLLS_AT_ONCE, _POLLS_FOR_A_BLOCK = 4_000_000, 10_000
+_IDLE_SECONDS = 0.01
 _TRIAL_SECONDS = 0.15 if sys.platform == "win32" else 0.03  # Windows counts CPU time in 16 ms.
 _SHARE_OF_A_CORE = 0.75
 
 
-class Product(NamedTuple):
-    """out = weight @ x + bias, on contiguous arrays of one dtype."""
-
-    weight: Floats
-    x: Floats
-    bias: Floats
-    out: Floats
-
-
-class Team(NamedTuple):
-    """A row of `blocks` is (product, first row, end row). Product k has `sizes[k]` of them."""
-
-    products: tuple[Product, ...]
-    blocks: Ids
-    sizes: Ids
-    counters: Ids
+@kernel
+def share(queue: Ids, job: tuple[int, int], rows: int, size: int) -> None:
+    """For the leader: run a job from `jobs.bind` on all its rows, which read `size` bytes."""
+    pairs = size // (2 * _BYTES_IN_A_BLOCK) + 1  # An even number of equal blocks suits two threads.
+    block_rows = max(-(-rows // (2 * pairs)), 1)
+    first, blocks = queue[_READY], -(-rows // block_rows)
+    queue[_FUNCTION], queue[_ARGUMENTS] = job
+    queue[_FIRST_BLOCK], queue[_BLOCK_ROWS], queue[_ROWS] = first, block_rows, rows
+    atomic.add(queue, _READY, blocks)
+    while atomic.read(queue, _FINISHED) < first + blocks:
+        _take_a_block(queue)
 
 
-def team_for(products: Sequence[Product]) -> Team:
-    """A team that will do these products in this order, round after round."""
-    blocks = []
-    for k, (weight, x, bias, out) in enumerate(products):
-        height, width = weight.shape
-        if (x.shape, bias.shape, out.shape) != ((width,), (height,), (height,)):
-            raise InputError(f"a weight of shape {weight.shape} does not fit its neighbours")
-        pairs = math.ceil(weight.size / (2 * _WEIGHTS_IN_A_BLOCK))
-        rows = math.ceil(height / (2 * pairs))  # An even number of equal blocks suits two threads.
-        blocks += [(k, start, min(start + rows, height)) for start in range(0, height, rows)]
-    # A tuple's length is part of its type, so padding it lets one compilation serve every model.
-    padded = (*products, *[products[0]] * (MOST_PRODUCTS - len(products)))
-    table = np.array(blocks, np.int64)
-    return Team(padded, table, np.bincount(table[:, 0]), np.zeros(_DISMISSED + 1, np.int64))
+@kernel
+def _help(queue: Ids, polls: int) -> bool:
+    """For the helper: take blocks for a while. Return whether there were any."""
+    before = atomic.read(queue, _READY)
+    while polls > 0:
+        polls -= _POLLS_FOR_A_BLOCK if _take_a_block(queue) else 1
+    return atomic.read(queue, _READY) > before
 
 
-@contextmanager
-def helped(team: Team) -> Iterator[None]:
-    """Within this block a helper takes part, for as long as there is a spare core."""
-    if time.perf_counter() < _spare_core.resting_until:  # On busy cores, starting one is slow.
-        yield
-        return
-    dismissed, team.counters[_DISMISSED] = Event(), 0
-    helper = Thread(target=_help_when_useful, args=[team, dismissed], daemon=True)
-    try:
+@inline
+def _take_a_block(queue: Ids) -> bool:
+    """Do the next block, if one is ready and the other thread does not claim it first."""
+    begun = atomic.read(queue, _BEGUN)
+    if begun < atomic.read(queue, _READY) and atomic.claim(queue, _BEGUN, begun):
+        start = (begun - queue[_FIRST_BLOCK]) * queue[_BLOCK_ROWS]
+        end = min(start + queue[_BLOCK_ROWS], queue[_ROWS])
+        jobs.run((queue[_FUNCTION], queue[_ARGUMENTS]), start, end)
+        atomic.add(queue, _FINISHED, 1)
+        return True
+    return False
+
+
+class _Team(threading.local):
+    """Each thread that leads has a queue of its own, and at most one helper."""
+
+    def __init__(self) -> None:
+        self.queue = np.zeros(_FINISHED + 16, np.int64)
+        self.helper = threading.Thread()
+
+
+def work_queue(weights: int) -> Ids:
+    """This thread's queue, for `share`. If that many weights are worth it, a helper watches it.
+
+    The helper ends by itself, soon after the last job.
+    """
+    if weights >= WEIGHTS_FOR_A_HELPER and not _team.helper.is_alive() and _spare_core.may_try():
+        _help(_team.queue, 0)  # Compiling is no part of a trial.
+        _team.helper = threading.Thread(target=_help_while_useful, args=[_team.queue], daemon=False)
         with suppress(RuntimeError):  # If the system will start no thread, the leader works alone.
-            helper.start()
-        yield
-    finally:
-        team.counters[_DISMISSED] = 1
-        dismissed.set()
-    if helper.is_alive():
-        helper.join()
+            _team.helper.start()
+    return _team.queue
+
+
+def _help_while_useful(queue: Ids) -> None:
+    busy_at = time.perf_counter()
+    while _spare_core.resting_until <= time.perf_counter() < busy_at + _IDLE_SECONDS:
+        start = _clocks()
+        if _help(queue, _POLLS_AT_ONCE):
+            _spare_core.count(_clocks() - start)
+            busy_at = time.perf_counter()
 
 
 class _SpareCore:
@@ -97,12 +111,15 @@ class _SpareCore:
     def __init__(self) -> None:
         self.resting_until, self._rest, self._spent = 0.0, _TRIAL_SECONDS, np.zeros(3)
 
-    @contextmanager
-    def measuring(self) -> Iterator[None]:
-        """Count this block of the helper's towards the current trial."""
-        start = _clocks()
-        yield
-        elapsed, helper, process = self._spent = self._spent + _clocks() - start
+    def may_try(self) -> bool:
+        """Whether a helper may start now."""
+        if time.perf_counter() >= self.resting_until and allowed_threads() == 1:
+            self.resting_until = time.perf_counter() + _TRIAL_SECONDS  # Asking takes time too.
+        return time.perf_counter() >= self.resting_until
+
+    def count(self, spent: Floats) -> None:
+        """Add a difference of `_clocks` to the current trial."""
+        elapsed, helper, process = self._spent = self._spent + spent
         if elapsed >= _TRIAL_SECONDS:
             self._spent = np.zeros(3)
             if min(helper, process - helper) >= _SHARE_OF_A_CORE * elapsed:
@@ -112,47 +129,8 @@ class _SpareCore:
                 self._rest = min(4 * self._rest, 50 * _TRIAL_SECONDS)
 
 
-_spare_core = _SpareCore()
-
-
 def _clocks() -> Floats:
     return np.array([time.perf_counter(), time.thread_time(), time.process_time()])
 
 
-def _help_when_useful(team: Team, dismissed: Event) -> None:
-    _help(team, 0)  # Compiling is no part of a trial.
-    while not dismissed.wait(_spare_core.resting_until - time.perf_counter()):
-        with _spare_core.measuring():
-            _help(team, _POLLS_AT_ONCE)
-
-
-@kernel
-def do_next(team: Team, count: int) -> None:
-    """For the leader: do the round's next `count` products, whose x must all be in place."""
-    ready = team.counters[_READY]
-    first = team.blocks[ready % len(team.blocks), 0]
-    more = 0
-    for k in range(first, first + count):
-        more += team.sizes[k]
-    atomic.add(team.counters, _READY, more)
-    while atomic.read(team.counters, _FINISHED) < ready + more:
-        _take_a_block(team)
-
-
-@kernel
-def _help(team: Team, polls: int) -> None:
-    while polls > 0 and not atomic.read(team.counters, _DISMISSED):
-        polls -= _POLLS_FOR_A_BLOCK if _take_a_block(team) else 1
-
-
-@inline
-def _take_a_block(team: Team) -> bool:
-    """Do the next block, if one is ready and the other thread does not claim it first."""
-    begun = atomic.read(team.counters, _BEGUN)
-    if begun < atomic.read(team.counters, _READY) and atomic.claim(team.counters, _BEGUN, begun):
-        block = team.blocks[begun % len(team.blocks)]
-        weight, x, bias, out = team.products[block[0]]
-        affine(weight, x, bias, out, block[1], block[2])
-        atomic.add(team.counters, _FINISHED, 1)
-        return True
-    return False
+_team, _spare_core = _Team(), _SpareCore()

@@ -1,0 +1,130 @@
+"""The kernels that generate from a transformer, against its readable layers."""
+
+import copy
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given, settings, strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from threadpoolctl import threadpool_limits
+
+import scratchlm
+from scratchlm import Corpus, TransformerModel, nn
+from scratchlm.fused import quantized, transformer_block
+from scratchlm.nn.layers.quantized import QuantizedLinear
+from tests.contract import TEXT
+from tests.nn.strategies import rngs
+
+VOCABULARY = Corpus.from_text(TEXT).vocabulary
+IDS = Corpus.from_text(TEXT).ids
+CLOSE = {"rtol": 1e-4, "atol": 1e-4}
+CLOSE_FOR_INT8 = {"rtol": 0, "atol": 3e-3}  # The kernel rounds its inputs to 16 bits.
+
+
+@pytest.fixture
+def steps(monkeypatch):
+    """A list that grows each time the kernel runs."""
+    calls, kernel = [], transformer_block.block_step
+    monkeypatch.setattr(transformer_block, "block_step", lambda *a: calls.append(1) or kernel(*a))
+    return calls
+
+
+def stepped(model, ids=IDS[:9]):
+    state, log_probs = model.start(), []
+    for token in ids:
+        state = model.advance(state, [token])
+        log_probs.append(model.log_probs(state))
+    return np.concatenate(log_probs)
+
+
+def readable(model):
+    model = copy.deepcopy(model)
+    model.fused = False
+    return model
+
+
+@pytest.mark.parametrize("style", ["gpt2", "llama"])
+@pytest.mark.parametrize("is_quantized", [False, True])
+@settings(max_examples=8)
+@given(
+    hidden=st.integers(3, 70),
+    kv_heads=st.integers(1, 3),
+    group=st.integers(1, 3),
+    head_size=st.sampled_from([2, 6, 16]),
+    feed_forward=st.integers(1, 70),
+    context=st.integers(4, 12),
+    tied=st.booleans(),
+    rng=rngs,
+)
+def test_one_token_at_a_time(
+    steps, style, is_quantized, hidden, kv_heads, group, head_size, feed_forward, context, tied, rng
+):
+    sizes = {"heads": group * kv_heads, "kv_heads": kv_heads, "head_size": head_size, "layers": 2}
+    sizes |= {"hidden": hidden, "feed_forward": feed_forward, "context": context, "tied": tied}
+    model = TransformerModel(VOCABULARY, style=style, **sizes)
+    for parameter in model.distinct_parameters().values():
+        parameter.value += rng.normal(size=parameter.value.shape) / 5
+    model = scratchlm.quantize(model) if is_quantized else model
+    steps.clear()
+    close = CLOSE_FOR_INT8 if is_quantized else CLOSE
+    assert_allclose(stepped(model), stepped(readable(model)), **close)
+    assert len(steps) >= 2 * 7  # Only a token that moves the window is read in another way.
+
+
+@given(st.integers(1, 100), st.integers(1, 40), st.integers(1, 40), st.booleans(), rngs)
+def test_a_quantized_linear_layer(monkeypatch, inputs, outputs, vectors, bias, rng):
+    monkeypatch.setattr(quantized, "_WEIGHTS_AT_ONCE", 500)
+    layer = QuantizedLinear(inputs, outputs, bias=bias)
+    layer.round_from(rng.normal(size=(outputs, inputs)))
+    if bias:
+        layer.bias.value += rng.normal(size=outputs)
+    x = rng.normal(size=(1, vectors, inputs)).astype(np.float32)
+    assert_allclose(nn.fuse(layer).forward(x)[0], layer.forward(x)[0], **CLOSE_FOR_INT8)
+    x[0, 0, -1] = np.nan
+    assert np.isnan(nn.fuse(layer).forward(x)[0][0, 0]).all()
+
+
+def test_threads_change_nothing():
+    words = scratchlm.Vocabulary(map(str, range(2000)))
+    model = TransformerModel(words, hidden=192, layers=2)  # Large enough for a helper.
+    with threadpool_limits(1):
+        alone = stepped(model)
+    with threadpool_limits(2), ThreadPoolExecutor(2) as pool:
+        for log_probs in pool.map(stepped, [model] * 3):
+            assert_array_equal(log_probs, alone)
+    assert_allclose(alone, stepped(readable(model)), **CLOSE)
+
+
+def test_the_kernel_sees_every_change_of_the_weights():
+    model, other = (TransformerModel(VOCABULARY, hidden=8, seed=seed) for seed in (0, 1))
+    stepped(model)
+    model.load_state_dict(other.state_dict())
+    assert_array_equal(stepped(model), stepped(other))
+    weight = model.blocks[1].feed_forward.down.weight
+    weight.value = 2 * weight.value
+    assert_allclose(stepped(model), stepped(readable(model)), **CLOSE)
+    weight.value = weight.value[:, :-1].copy()
+    with pytest.raises(ValueError, match="do not fit"):
+        stepped(model)
+
+
+def test_a_layer_of_your_own_runs_as_it_is_written(steps):
+    class Doubled(nn.Linear):
+        def forward(self, x):
+            return super().forward(2 * x)
+
+    model = TransformerModel(VOCABULARY, hidden=8, layers=2)
+    model.blocks[0].attention.output = Doubled(8, 8, np.random.default_rng(0))
+    assert_allclose(stepped(model), stepped(readable(model)), **CLOSE)
+    assert len(steps) == 10  # Those of the second block.
+
+
+@pytest.mark.parametrize(
+    "decoding", [{"temperature": 0}, {"top_k": 3}, {"top_p": 0.8}, {"repetition_penalty": 1.3}]
+)
+def test_every_way_of_choosing_takes_the_kernel(steps, decoding):
+    model = TransformerModel(VOCABULARY, hidden=8, layers=1)
+    text = scratchlm.generate(model, "the cat", max_tokens=11, seed=0, **decoding)
+    assert text == scratchlm.generate(readable(model), "the cat", max_tokens=11, seed=0, **decoding)
+    assert len(steps) == 10

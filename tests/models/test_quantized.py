@@ -1,0 +1,96 @@
+"""`quantize`: how close its weights are, its file, and what it refuses."""
+
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given, strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+import scratchlm
+from scratchlm import Corpus, TransformerModel, nn
+from scratchlm.errors import DivergedError, InputError
+from scratchlm.nn.layers.quantized import GROUP, QuantizedLinear
+from tests.contract import HELD_OUT, TEXT, check_language_model
+from tests.nn.strategies import rngs
+
+VOCABULARY = Corpus.from_text(TEXT).vocabulary
+
+
+def transformer(**sizes):
+    model = TransformerModel(VOCABULARY, **{"hidden": 40, "layers": 2, "context": 8, **sizes})
+    rng = np.random.default_rng(0)
+    for parameter in model.distinct_parameters().values():
+        parameter.value += rng.normal(size=parameter.value.shape) / 10
+    return model
+
+
+@given(st.integers(1, 100), st.sampled_from([0, 1e-40, 1e-3, 1e30]), rngs)
+def test_a_weight_moves_by_at_most_half_a_step_of_its_own_group(inputs, size, rng):
+    weight = (size * rng.normal(size=(3, inputs))).astype(np.float32)
+    weight[0, 0] *= 1000
+    layer, before = QuantizedLinear(inputs, 3), weight.copy()
+    layer.round_from(weight)
+    assert_array_equal(weight, before)
+    for start in range(0, inputs, GROUP):
+        group, rounded = (w[:, start : start + GROUP] for w in (weight, layer.dequantized()))
+        step = np.abs(group).max(axis=1, keepdims=True) / 127
+        assert np.all(np.abs(rounded - group) <= 0.501 * step + 1e-35)
+
+
+@pytest.mark.parametrize(("style", "tied"), [("llama", True), ("gpt2", False)])
+def test_a_quantized_model_keeps_the_contract_and_nearly_the_scores(tmp_path, style, tied):
+    model = transformer(style=style, tied=tied, kv_heads=2)
+    model.metadata, weights = {"chat_template": "{{ messages }}"}, model.state_dict()
+    small, corpus = scratchlm.quantize(model), model.dataset(HELD_OUT)
+    check_language_model(small, tmp_path, recurrent=True)
+    assert_allclose(small.score(corpus), model.score(corpus), atol=0.05)
+    assert_allclose(small.astype(np.float64).score(corpus), small.score(corpus), atol=1e-4)
+    np.testing.assert_equal(model.state_dict(), weights)
+
+    loaded = scratchlm.load(tmp_path / "model.npz", fused=False)
+    assert type(loaded.blocks[0].attention.qkv) is QuantizedLinear
+    assert (loaded.output.linear is loaded.embedding.linear) == tied
+    assert (loaded.metadata, loaded.count_weights()) == (model.metadata, model.count_weights())
+    assert_allclose(loaded.score(corpus), small.score(corpus), atol=1e-4)
+
+
+def test_the_commands(cli, tmp_path):
+    exact, small, text = tmp_path / "exact.npz", tmp_path / "small.npz", tmp_path / "t.txt"
+    transformer(hidden=64).save(exact)
+    text.write_text(TEXT)
+    sizes = cli("quantize", exact, "-o", small, "--json").json()
+    assert sizes["megabytes"] < 0.3 * sizes["megabytes_before"]
+    greedy = ["generate", small, "--temperature", 0, "--max-tokens", 12, "--json"]
+    assert cli(*greedy).json() == cli(*greedy, "--no-fused").json()
+    assert cli("explain", small, text, "-o", tmp_path / "page.html").status == 0
+
+    assert "already quantized" in cli("quantize", small, "-o", exact).error()
+    assert "cannot be exported" in cli("export", small, f"{tmp_path}/folder/").error()
+    train = ["train", "transformer", text, "--init", small, "-o", tmp_path / "tuned.npz"]
+    assert "is quantized: fine-tune" in cli(*train).error()
+
+
+@pytest.mark.parametrize("options", [{}, {"lora": 2}])
+def test_training_is_refused(options):
+    with pytest.raises(InputError, match="quantized"):
+        scratchlm.train(scratchlm.quantize(transformer()), TEXT, TEXT, **options)
+
+
+def test_what_cannot_be_quantized_is_refused_by_name():
+    with pytest.raises(InputError, match="not this LSTMModel"):
+        scratchlm.quantize(scratchlm.LSTMModel(VOCABULARY, hidden=2))
+    model = transformer()
+    model.norm.weight.value[0] = np.nan
+    with pytest.raises(DivergedError, match=r"norm\.weight"):
+        scratchlm.quantize(model)
+    model.blocks[0].feed_forward.activation = nn.GELU()
+    with pytest.raises(InputError, match="layers of your own"):
+        scratchlm.quantize(model)
+
+
+def test_a_saved_quantized_model(saved):
+    model = scratchlm.load(saved / "transformer-int8.npz")
+    assert model.mean_loss(model.dataset(HELD_OUT)) == pytest.approx(2.43867, abs=1e-4)
+    with np.load(saved / "transformer-int8.npz") as file:  # An older release refuses this kind.
+        assert json.loads(file["header.json"].tobytes())["kind"] == "transformer-int8"
