@@ -10,64 +10,95 @@ from scratchlm._jit import inline, kernel
 
 MISSING = -1
 """In place of an id: no word has this spelling."""
+PADDING = 16
+"""This many bytes can be read from the start of any word, even the last."""
 
 index = np.uint64
 """Numba checks every signed index for being negative. It skips that for an unsigned one."""
+
+_EXACT_BYTES = 7
+_IS_LONG = index(1 << 63)
 
 
 class Spellings(NamedTuple):
     """Word w is the UTF-8 in `data[starts[w] : starts[w + 1]]`, which ends with a space.
 
-    `slots` is a hash table of ids, with linear probing. Its length is a power of 2.
+    `keys[w]` is its hash. `slots` is a hash table of ids, whose length is a power of 2.
     """
 
     data: Ids
     starts: Ids
+    keys: Ids
     slots: Ids
 
 
 def spell(words: Sequence[str]) -> Spellings:
     """The spellings of distinct words, none of which holds a space."""
-    data = np.frombuffer(" ".join([*words, ""]).encode("utf-8", "surrogatepass"), np.uint8)
+    text = " ".join([*words, "\0" * PADDING]).encode("utf-8", "surrogatepass")
+    data = np.frombuffer(text, np.uint8)
     starts = np.append(0, np.flatnonzero(data == ord(" ")) + 1).astype(np.uint64)
-    slots = np.full(1 << (2 * len(words)).bit_length(), MISSING, np.int32)
-    _fill_slots(data, starts, slots)
-    return Spellings(data, starts, slots)
+    slots = np.full(1 << (3 * len(words)).bit_length(), MISSING, np.int32)
+    spellings = Spellings(data, starts, np.empty(len(words), np.uint64), slots)
+    _fill_table(*spellings)
+    return spellings
 
 
 @inline
 def hashed(digest: np.uint64, byte: int) -> np.uint64:
-    """The hash of a word with one more byte. That of the empty word is 0."""
-    return (digest + index(byte)) * index(0x9E3779B97F4A7C15)
+    """The hash of a word with one more byte: its bytes, plus 1, as digits in base 257.
+
+    That of the empty word is 0. Up to 7 bytes, no two words have the same.
+    """
+    return digest * index(257) + index(byte) + index(1)
 
 
 @inline
-def look_up(words: Spellings, text: Ids | bytes, start: int, stop: int, digest: np.uint64) -> int:
-    """The id of the word `text[start:stop]`, whose hash is `digest`, or MISSING."""
-    data, starts, slots = words
-    last = index(len(slots) - 1)
-    slot = (digest >> index(32)) & last
-    while slots[slot] != MISSING:
-        word = slots[slot]
-        first = starts[index(word)]
-        if starts[index(word + 1)] - first == index(stop - start + 1):
-            i = 0
-            while i < stop - start and data[first + index(i)] == text[index(start + i)]:
-                i += 1
-            if i == stop - start:
-                break
-        slot = (slot + index(1)) & last
-    return slots[slot]
+def _key(digest: np.uint64, length: int) -> np.uint64:
+    return digest | _IS_LONG if length > _EXACT_BYTES else digest
+
+
+@inline
+def _slot(key: np.uint64, size: int) -> np.uint64:
+    return (key * index(0x9E3779B97F4A7C15) >> index(32)) & index(size - 1)
 
 
 @kernel
-def _fill_slots(data: Ids, starts: Ids, slots: Ids) -> None:
-    last = index(len(slots) - 1)
-    for word in range(len(starts) - 1):
-        digest = index(0)
-        for i in range(starts[word], starts[word + 1] - index(1)):
+def look_up(words: Spellings, text: Ids | bytes, found: Ids, ids: Ids) -> None:
+    """Set `ids[i]` to the id of a word in the text, or MISSING. `found[i]` is (start, stop, hash).
+
+    The first loop has no branch, so the processor waits for many of its reads at once. It settles
+    most words. The second probes further, and compares the bytes of long words.
+    """
+    data, starts, keys, slots = words
+    for i in range(len(ids)):
+        ids[i] = slots[_slot(_key(found[i, 2], found[i, 1] - found[i, 0]), len(slots))]
+    for i in range(len(ids)):
+        start, length, word = found[i, 0], found[i, 1] - found[i, 0], ids[i]
+        key = _key(found[i, 2], length)
+        slot = _slot(key, len(slots))
+        while word != MISSING:
+            if keys[index(word)] == key:
+                if length <= _EXACT_BYTES:
+                    break
+                first, differences = starts[index(word)], 0
+                if starts[index(word + 1)] - first == length + index(1):
+                    for j in range(length):
+                        differences |= data[first + j] ^ text[start + j]
+                    if not differences:
+                        break
+            slot = (slot + index(1)) & index(len(slots) - 1)
+            word = slots[slot]
+        ids[i] = word
+
+
+@kernel
+def _fill_table(data: Ids, starts: Ids, keys: Ids, slots: Ids) -> None:
+    for word in range(len(keys)):
+        start, stop, digest = starts[word], starts[word + 1] - index(1), index(0)
+        for i in range(start, stop):
             digest = hashed(digest, data[i])
-        slot = (digest >> index(32)) & last
+        keys[word] = _key(digest, stop - start)
+        slot = _slot(keys[word], len(slots))
         while slots[slot] != MISSING:
-            slot = (slot + index(1)) & last
+            slot = (slot + index(1)) & index(len(slots) - 1)
         slots[slot] = word

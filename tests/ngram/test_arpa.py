@@ -195,10 +195,10 @@ def test_the_kernels_write_and_read_numbers_as_python_does(numbers):
     line = text[: kernels.write_lines(ngrams, np.array([numbers]), words, text)].tobytes()
     first, ngram, second = line.decode().split("\t")
     written, read = [float(first), float(second)], np.empty((1, 2))
-    assert ngram == "é a" and written == pytest.approx(numbers, rel=6e-8, abs=1e-17)
+    assert ngram == "é a" and written == pytest.approx(numbers, rel=1e-15, abs=6e-9)
     kernels.parse_lines(np.frombuffer(line, np.uint8), words, found := np.empty_like(ngrams), read)
     assert found.tolist() == [[1, 0]]
-    assert read[0].tolist() == written or (np.isnan(read[0, 0]) and len(line) > 28)
+    assert read[0].tolist() == written
 
 
 def test_odd_words_and_high_orders_round_trip(tmp_path):

@@ -54,13 +54,14 @@ def score_sentence(
     order: int,
     data: Ids,
     starts: Ids,
+    keys: Ids,
     slots: Ids,
     text: bytes,
     bos: bool,
     eos: bool,
 ) -> float:
     """log₁₀ p of UTF-8 text, cut at ASCII whitespace. It is −inf if a token has probability 0."""
-    words, ids = Spellings(data, starts, slots), np.empty(len(text) // 2 + 2, np.int32)
+    found = np.empty((len(text) // 2 + 1, 3), np.uint64)
     count, start, digest = 0, 0, index(0)
     for i in range(len(text) + 1):
         byte = text[index(i)] if i < len(text) else 32
@@ -68,10 +69,13 @@ def score_sentence(
             digest = hashed(digest, byte)
             continue
         if i > start:
-            found = look_up(words, text, start, i, digest)
-            ids[index(count)] = _UNKNOWN if found == MISSING else found
+            found[count, 0], found[count, 1], found[count, 2] = start, i, digest
             count += 1
         start, digest = i + 1, index(0)
+    ids = np.empty(count + 1, np.int32)
+    look_up(Spellings(data, starts, keys, slots), text, found, ids[:count])
+    for i in range(count):
+        ids[i] = _UNKNOWN if ids[i] == MISSING else ids[i]
     ids[count] = _END
     first, nowhere = np.int64(_START if bos else UNSEEN), np.int64(UNSEEN)
     table = word, first_child, log_prob, log_backoff, 0.0
