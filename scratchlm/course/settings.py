@@ -1,15 +1,19 @@
 """What an instructor's settings file may say. docs/instructors.md has examples."""
 
+import re
 from dataclasses import dataclass
 
 from scratchlm._settings import Settings, setting
 from scratchlm.errors import SettingsError
+
+_REQUIREMENT = re.compile(r"([A-Za-z0-9][\w.-]*)(?:(?:[=<>~!]=|[<>])[\w.*]+)?")
 
 
 @dataclass(frozen=True)
 class Rules(Settings):
     """The section [assignment]."""
 
+    name: str | None = setting(None, "the handout's file name, without its suffix")
     seed: int = setting(0, "draws the inputs of the visible tests", at_least=0)
     hidden: float = setting(0.0, "the share of the points on hidden tests", at_least=0, at_most=1)
     hidden_seed: int | None = setting(None, "draws the inputs of the hidden tests", at_least=0)
@@ -19,14 +23,42 @@ class Rules(Settings):
         choices=("hidden", "after_due_date", "after_published"),
     )
     banned: str = setting("scratchlm, torch, jax, autograd", "modules that may not be imported")
+    packages: str = setting("", "packages that may be imported besides NumPy, as pip names them")
+    python: str | None = setting(None, "the grader's version of Python, such as 3.11")
     seconds: float = setting(3.0, "CPU time for all the calls of a function", above=0, at_most=3600)
     megabytes: int = setting(512, "memory, besides that of Python and NumPy", at_least=128)
+    deadline: float = setting(540.0, "seconds by the clock for one run on Gradescope", above=0)
     exercises: str | None = setting(None, "a Python file of the instructor's own exercises")
+    column: str | None = setting(None, "the gradebook's column for this assignment")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.name and not re.fullmatch(r'[^/\\:*?"<>|]+', self.name):
+            raise SettingsError(f"name must be usable as a file's name, not {self.name!r}")
+        if self.python and not re.fullmatch(r"3\.[1-9]\d", self.python):
+            raise SettingsError(f"python must be a version from 3.10 on, not {self.python!r}")
+        for package in self.requirements:
+            if not _REQUIREMENT.fullmatch(package):
+                raise SettingsError(
+                    f"packages cannot hold {package!r}: write a list such as scipy, tqdm>=4.60"
+                )
+        if both := set(self.package_names) & set(self.banned_modules):
+            raise SettingsError(f"{min(both)} is in packages, but is banned: set banned without it")
 
     @property
     def banned_modules(self) -> list[str]:
         """The names in `banned`."""
         return self.banned.replace(",", " ").split()
+
+    @property
+    def requirements(self) -> list[str]:
+        """The entries of `packages`, each with its version if it has one."""
+        return re.sub(r"\s*([=<>~!]+)\s*", r"\1", self.packages).replace(",", " ").split()
+
+    @property
+    def package_names(self) -> list[str]:
+        """The entries of `packages`, without their versions."""
+        return [re.split("[=<>~!]", package)[0] for package in self.requirements]
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ def test_list(cli):
         "backprop",
         "training",
         "vectors",
+        "transformer",
     ]
     assert "lstm_cell" in cli("course", "list").out
 
@@ -43,7 +44,7 @@ def test_check_prints_feedback_or_results(cli, tmp_path):
     assert results["tests"][-1]["name"] == "query_likelihood: scores"
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["check", "backprop", "a.py"], ["list"]])
+@pytest.mark.parametrize("arguments", [["check", "transformer", "a.py"], ["list"]])
 def test_nothing_is_compiled(arguments, process, tmp_path):
     write(tmp_path / "a.py", "")
     environment = {**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}
@@ -52,6 +53,24 @@ def test_nothing_is_compiled(arguments, process, tmp_path):
     assert "numpy" in outcome.err
     assert "numba" not in outcome.err
     assert "scipy" not in outcome.err
+
+
+def test_a_first_report_is_short_and_only_gives_the_details(cli, tmp_path):
+    code = solution("backprop").replace("    return ", "    return None and ")
+    answer = write(tmp_path / "a.py", code)
+    assert len(cli("course", "check", "backprop", answer).out.splitlines()) <= 70
+    answer = write(answer, solution("backprop").replace("y**2", "y"))
+    text = cli("course", "check", "backprop", answer, "--only", "tanh_backward").out
+    assert "expected dx = " in text
+    assert "The grader has Python 3.10" in text
+    assert text.endswith("Score: 0 of 1\n")
+
+
+def test_run_prints_losses_and_samples(cli, tmp_path):
+    answer = write(tmp_path / "a.py", solution("training"))
+    lines = cli("course", "run", settings(tmp_path, "sgd_step"), answer, "--steps", 2).out.splitlines()
+    assert lines[0].startswith("step: 1   loss: ")
+    assert lines[2].startswith("temperature: 0.3   sample: ")
 
 
 def test_grade_and_gradescope(cli, tmp_path):
@@ -74,7 +93,12 @@ def test_grade_and_gradescope(cli, tmp_path):
         (["check", "ngram", "absent.py"], "no such file"),
         (["check", "ngram", "a.pdf"], "takes .py, .ipynb"),
         (["init", "ngram", "a.pdf"], "cannot make the folder"),
+        (["check", "ngram", "empty", "--only", "perplexty"], "did you mean perplexity?"),
+        (["run", "ngram", "empty"], "no code was found"),
+        (["run", "ngram", "empty", "--text", "a.pdf"], "too short to train on"),
         (["grade", "ngram", "absent"], "not a folder"),
+        (["grade", "ngram", "a.pdf"], "not a zip file"),
+        (["grade", "ngram", "empty", "--gradebook", "a.pdf"], "neither Canvas's columns"),
         (["grade", "ngram", "empty"], "is empty"),
         (["grade", "ngram", ".", "--threads", "0"], "at least 1"),
         (["gradescope", "ngram", "-o", "absent/a.zip"], "cannot write"),

@@ -1,8 +1,7 @@
-"""One function to write, or a forward and a backward pass, and the cases that test it."""
+"""One function to write, or a forward and a backward pass."""
 
 import copy
 import inspect
-import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import lru_cache
@@ -10,13 +9,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from scratchlm.course.sandbox.inside import wire
 from scratchlm.errors import InputError
 
 Function: TypeAlias = Callable[..., Any]
 Outputs: TypeAlias = tuple[Any, ...]
-
-SIZES = range(1, 9)
 
 
 class Signature(NamedTuple):
@@ -27,7 +23,7 @@ class Signature(NamedTuple):
     returns: list[str]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Exercise:
     """An exercise, from its reference function. The handout gets its name and its docstring.
 
@@ -38,26 +34,41 @@ class Exercise:
     `backward(*d_results, cache)` returns the `gradients`, each named "d" plus a parameter's name.
 
     `mistakes` maps "short name: advice" to a wrong version of the function. For a wrong backward
-    pass, give the pair (forward, wrong backward).
+    pass, give the pair (forward, wrong backward). Inputs are drawn until each mistake shows.
+
+    A number is right if |actual − expected| ≤ atol + rtol |expected|. By default `atol` is 1e-6
+    times the largest value that this result takes on any input, and at most 1e-6.
+
+    The reference's backward pass is checked against finite differences, unless `check_gradients`
+    is false, as it must be for a deliberate approximation such as a straight-through estimator.
     """
 
     function: Function
-    inputs: Callable[[np.random.Generator, int], tuple[Any, ...]]
+    inputs: Callable[[np.random.Generator, int], Outputs]
     _: KW_ONLY
     returns: str = "result"
     backward: Function | None = None
     gradients: str = ""
     mistakes: Mapping[str, Function | tuple[Function, Function]] = field(default_factory=dict)
+    rtol: float = 1e-5
+    atol: float | None = None
+    check_gradients: bool = True
 
     def __post_init__(self) -> None:
         first, *second = signatures(self)
         if not all(signature.name.isidentifier() for signature in (first, *second)):
             raise InputError("an exercise takes its name from its function: use def, not lambda")
+        if not (0 <= self.rtol < 1 and (self.atol or 0) >= 0):
+            raise InputError(f"{first.name} needs an rtol from 0 to 1, and an atol of at least 0")
         allowed = [f"d{parameter}" for parameter in first.parameters]
         if second and not (second[0].returns and set(second[0].returns) <= set(allowed)):
             raise InputError(
                 f"the gradients of {first.name} must be named, from among: {', '.join(allowed)}"
             )
+
+    def __repr__(self) -> str:
+        parts = (f"{s.name} -> {', '.join(s.returns)}" for s in signatures(self))
+        return f"<Exercise {'; '.join(parts)}; {len(self.mistakes)} known mistakes>"
 
     @property
     def name(self) -> str:
@@ -65,15 +76,7 @@ class Exercise:
         return self.function.__name__.removesuffix("_forward")
 
 
-class Case(NamedTuple):
-    """Arguments and their right results. The last two are empty without a backward pass."""
-
-    arguments: tuple[Any, ...]
-    results: Outputs
-    upstream: Outputs
-    gradients: Outputs
-
-
+@lru_cache(maxsize=256)
 def signatures(exercise: Exercise) -> list[Signature]:
     """The exercise's function, and its backward pass if it has one."""
     parts = [(exercise.function, exercise.returns), (exercise.backward, exercise.gradients)]
@@ -84,46 +87,7 @@ def signatures(exercise: Exercise) -> list[Signature]:
     ]
 
 
-@lru_cache(maxsize=256)
-def draw_cases(exercise: Exercise, seed: int) -> list[Case]:
-    """The cases, smallest first. Adding or dropping an exercise changes no other's cases."""
-    rng = np.random.default_rng([seed, zlib.crc32(exercise.name.encode())])
-    try:
-        return [_draw_case(exercise, rng, size) for size in SIZES for _ in range(2)]
-    except Exception as error:
-        raise InputError(
-            f"the exercise {exercise.name} fails on its own inputs "
-            f"({type(error).__name__}: {error}): correct its functions"
-        ) from error
-
-
-def _draw_case(exercise: Exercise, rng: np.random.Generator, size: int) -> Case:
-    drawn = exercise.inputs(rng, size)
-    arguments = _plain(drawn if isinstance(drawn, tuple) else (drawn,))
-    first, *second = signatures(exercise)
-    value = exercise.function(*copy.deepcopy(arguments))
-    if exercise.backward is None:
-        return Case(arguments, _plain(split(value, first.returns)), (), ())
-    *results, cache = split(value, [*first.returns, "cache"])
-    kept = _plain(tuple(results))
-    # Random, since with all ones a softmax's gradient is zero. Never zero, so that each counts.
-    upstream = tuple(
-        (rng.choice([-1, 1], np.shape(y)) * rng.uniform(0.2, 1.8, np.shape(y))).round(2)
-        for y in results
-    )
-    gradients = split(exercise.backward(*copy.deepcopy(upstream), cache), second[0].returns)
-    return Case(arguments, kept, upstream, _plain(gradients))
-
-
-def _plain(values: Outputs) -> Outputs:
-    """A copy, just as it would be after passing between processes."""
-    line = wire.dumps(values)
-    if b'{"opaque":' in line:
-        raise TypeError("use only small arrays, numbers, strings, lists, tuples, sets and dicts")
-    return wire.loads(line)
-
-
-def split(value: Any, names: Sequence[str]) -> Outputs:
+def split(value: object, names: Sequence[str]) -> Outputs:
     """A function's value as one result for each name. Raises ValueError if it is not that."""
     if len(names) == 1:
         return (value,)
@@ -134,3 +98,14 @@ def split(value: Any, names: Sequence[str]) -> Outputs:
         f"it must return {len(names)} values ({', '.join(names)}), "
         f"but returned {'None' if value is None else found}"
     )
+
+
+def attempt(
+    function: Function, arguments: Sequence[object], names: list[str]
+) -> Outputs | Exception:
+    """The results of a wrong version of a function, or the exception that it raises."""
+    try:
+        with np.errstate(all="ignore"):
+            return split(function(*copy.deepcopy(arguments)), names)
+    except Exception as error:
+        return error

@@ -1,21 +1,30 @@
 """The starter file that students fill in, as a script or as a notebook."""
 
+import ast
+import builtins
 import inspect
 import json
+import math
 import textwrap
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from scratchlm.course.assignments.assignment import BUILT_IN, Assignment, load_assignment
-from scratchlm.course.assignments.exercise import Exercise, signatures
+import numpy as np
+
+from scratchlm._settings import suggests_keywords
+from scratchlm.course.assignments.assignment import BUILT_IN, Assignment
+from scratchlm.course.assignments.exercise import Exercise, Function, signatures
+from scratchlm.course.assignments.loading import load_assignment
+from scratchlm.course.assignments.self_check import SUFFIX, self_check_bytes
 from scratchlm.errors import InputError, OutputError
 from scratchlm.storage import PathLike, replacing
 from scratchlm.text.files import DEFAULT_ENCODING
 
 _RULES = (
     "Replace each `raise NotImplementedError` with your code. Keep the functions' names and the "
-    "order of their arguments and results. You need only NumPy, and may add helpers of your own. "
-    "Keep everything in this one file, stay in float64, and never change an argument in place."
+    "order of their arguments and results. Keep this file's name, stay in float64, and never "
+    "change an argument in place. You may add helper functions, here or in other files that you "
+    "also hand in."
 )
 _CACHES = (
     "A forward pass also returns a cache: anything at all that its backward pass will need. "
@@ -23,34 +32,51 @@ _CACHES = (
 )
 
 
+@suggests_keywords
 def write_handout(
     assignment: PathLike,
     folder: PathLike,
     *,
     notebook: bool = False,
+    self_check: bool = False,
     encoding: str = DEFAULT_ENCODING,
 ) -> Path:
-    """Write an assignment's starter into a folder, and return its path. Nothing is overwritten."""
+    """Write an assignment's starter into a folder, and return its path. It never overwrites one.
+
+    With `self_check`, the folder also gets `NAME-check.json`. It holds the visible tests and none
+    of your code, and students give it to `check_submission` in place of your settings.
+    """
     loaded = load_assignment(assignment, encoding)
     if not loaded.tasks:
         raise InputError(f"{assignment} asks only for a model, so there is no starter to write")
+    if loaded.is_self_check:
+        raise InputError(f"{assignment} holds only tests: get the starter from your instructor")
     path = Path(folder, loaded.name + (".ipynb" if notebook else ".py"))
     if path.exists():
         raise OutputError(f"{path} exists, and may hold work: move it, or choose another folder")
-    make_folder(folder)
-    paragraphs = _introduction(loaded, path.name if assignment in BUILT_IN else None)
+    tests = self_check_path(path) if self_check else Path(assignment)
+    is_checkable = self_check or assignment in BUILT_IN
+    paragraphs = _introduction(loaded, [tests.name, path.name] if is_checkable else [])
     stubs = [_stubs(task.exercise) for task in loaded.tasks]
     if notebook:
         cells = [("markdown", "# " + "\n\n".join(paragraphs)), ("code", "import numpy as np")]
         for task, code in zip(loaded.tasks, stubs, strict=True):
             cells += [("markdown", f"## `{task.exercise.name}`"), ("code", code)]
-        text = _notebook(cells)
+        text = _notebook(cells + _check_cells(tests.name, path.name, is_checkable))
     else:
-        header = "\n\n".join(textwrap.fill(paragraph, 96) for paragraph in paragraphs)
+        header = "\n\n".join(textwrap.fill(p, 96, break_on_hyphens=False) for p in paragraphs)
         text = "\n\n\n".join([f"{_docstring(header)}\n\nimport numpy as np", *stubs])
-    with replacing(path) as file:
-        file.write(f"{text}\n".encode())
+    files = {tests: self_check_bytes(loaded)} if self_check else {}
+    make_folder(folder)
+    for target, content in {**files, path: f"{text}\n".encode()}.items():
+        with replacing(target) as file:
+            file.write(content)
     return path
+
+
+def self_check_path(starter: Path) -> Path:
+    """Where the self-check of a starter is written."""
+    return starter.with_name(f"{starter.stem}-check{SUFFIX}")
 
 
 def make_folder(folder: PathLike) -> None:
@@ -61,26 +87,76 @@ def make_folder(folder: PathLike) -> None:
         raise OutputError(f"cannot make the folder {folder}: {error.strerror}") from error
 
 
-def _introduction(assignment: Assignment, checkable_as: str | None) -> list[str]:
+def _introduction(assignment: Assignment, check_arguments: list[str]) -> list[str]:
     paragraphs = [f"Assignment: {assignment.name}", _RULES]
     if any(task.exercise.backward for task in assignment.tasks):
         paragraphs.append(_CACHES)
+    packages = ", ".join(["NumPy", *assignment.rules.package_names])
+    paragraphs.append(f"Besides the standard library, you may import only {packages}.")
     if banned := assignment.rules.banned_modules:
         paragraphs.append(f"You may not import {', '.join(banned)}.")
-    if checkable_as:
-        paragraphs.append(f"To check it: `scratchlm course check {assignment.name} {checkable_as}`")
+    if check_arguments:
+        quoted = (f'"{name}"' if " " in name else name for name in check_arguments)
+        paragraphs.append(f"To check it: `scratchlm course check {' '.join(quoted)}`")
     return paragraphs
+
+
+def _check_cells(tests: str, notebook: str, has_tests: bool) -> list[tuple[str, str]]:
+    advice = (
+        "## Check your work\n\nSave the notebook first, because the saved file is what is checked. "
+        'Add `only="NAME"` to check one function.'
+    )
+    if not has_tests:
+        advice += f" This needs `{tests}` from your instructor, if they hand it out."
+    call = f"check_submission({tests!r}, {notebook!r})"
+    return [
+        ("markdown", advice),
+        ("code", f"from scratchlm.course import check_submission\n\n{call}"),
+    ]
 
 
 def _stubs(exercise: Exercise) -> str:
     stubs = []
-    functions = (exercise.function, exercise.backward)
-    for function, (name, parameters, returns) in zip(functions, signatures(exercise), strict=False):
+    functions = filter(None, (exercise.function, exercise.backward))
+    for function, (name, _, returns) in zip(functions, signatures(exercise), strict=True):
         cache = ["cache"] if exercise.backward and function is exercise.function else []
         text = f"{inspect.getdoc(function) or name}\n\nReturns: {', '.join(returns + cache)}"
         body = textwrap.indent(f"{_docstring(text)}\nraise NotImplementedError", "    ")
-        stubs.append(f"def {name}({', '.join(parameters)}):\n{body}")
+        stubs.append(f"def {name}{_parameters(function)}:\n{body}")
     return "\n\n\n".join(stubs)
+
+
+class _Source(str):
+    """Code, which a signature prints without quotes."""
+
+    __repr__ = str.__str__
+
+
+def _parameters(function: Function) -> str:
+    """The function's parameters in brackets, with their defaults and without annotations."""
+    parameters = []
+    for parameter in inspect.signature(function).parameters.values():
+        if parameter.default is not parameter.empty:
+            parameter = parameter.replace(default=_Source(_as_code(parameter.default)))
+        parameters.append(parameter.replace(annotation=parameter.empty))
+    return str(inspect.Signature(parameters))
+
+
+def _as_code(value: object) -> str:
+    """A default value as the starter can write it, with only NumPy imported. Otherwise None."""
+    if isinstance(value, np.ndarray):
+        return f"np.array({_as_code(value.tolist())})"
+    if isinstance(value, np.generic):
+        return _as_code(value.item())
+    if isinstance(value, float) and not math.isfinite(value):
+        return f'float("{value}")'
+    name = getattr(value, "__name__", "")
+    for prefix, module in (("", builtins), ("np.", np)):
+        if name and vars(module).get(name) is value:
+            return prefix + name
+    with suppress(ValueError, SyntaxError):
+        return repr(ast.literal_eval(repr(value)))
+    return "None"
 
 
 def _docstring(text: str) -> str:
@@ -88,7 +164,7 @@ def _docstring(text: str) -> str:
 
 
 def _notebook(cells: list[tuple[str, str]]) -> str:
-    unrun: dict[str, Any] = {"execution_count": None, "outputs": []}
+    unrun: dict[str, object] = {"execution_count": None, "outputs": []}
     kernel = {"display_name": "Python 3", "language": "python", "name": "python3"}
     notebook = {
         "cells": [

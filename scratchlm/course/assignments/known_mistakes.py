@@ -13,9 +13,10 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 from scratchlm.course.assignments.exercise import Exercise, Function
+
+_source = cache(inspect.getsource)
 
 
 @dataclass(frozen=True)
@@ -27,13 +28,13 @@ class Variant:
     mistake: str
     edits: tuple[tuple[str, str], ...]
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: object) -> object:
         return self._function(*arguments)
 
     @property
     def source(self) -> str:
         """The wrong function's definition."""
-        source = inspect.getsource(getattr(self.solution, self.name))
+        source = _source(getattr(self.solution, self.name))
         docstring, quotes, body = source.rpartition('"""')
         for old, new in self.edits:
             if old not in body:
@@ -72,7 +73,7 @@ def exercise(
     gradients: str = "",
 ) -> Exercise:
     """A built-in exercise, with the known mistakes of its functions."""
-    mistakes: dict[str, Any] = {}
+    mistakes: dict[str, Function | tuple[Function, Function]] = {}
     for variant in variants(assignment):
         if variant.name == function.__name__:
             mistakes[variant.mistake] = variant

@@ -1,10 +1,11 @@
 """The library's layers, holding an exercise's arrays as their parameters."""
 
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from scratchlm._arrays import Floats, leaves
+from scratchlm.course.assignments.exercise import Outputs
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import AnyLayer, Layer
 from scratchlm.nn.layers.cell import Cell
@@ -14,7 +15,7 @@ AnyCell = TypeVar("AnyCell", bound=Cell)
 
 class LayerCache(NamedTuple):
     layer: Layer
-    cache: Any
+    cache: object
 
 
 def holding(layer: AnyLayer, *values: Floats) -> AnyLayer:
@@ -29,13 +30,13 @@ def cell(kind: type[AnyCell], W_ih: Floats, W_hh: Floats, b: Floats) -> AnyCell:
     return holding(kind(W_ih.shape[1], W_hh.shape[1]), W_ih, W_hh, b, np.zeros_like(b))
 
 
-def forward(layer: Layer, *inputs: Any) -> tuple[Any, ...]:
+def forward(layer: Layer, *inputs: object) -> Outputs:
     """Each output, and then a cache for `backward`."""
     output, cache = layer.forward(*inputs)
     return *leaves(output), LayerCache(layer, cache)
 
 
-def backward(d_output: Any, cache: LayerCache) -> tuple[Floats, ...]:
+def backward(d_output: object, cache: LayerCache) -> tuple[Floats, ...]:
     """The gradient of each input that has one, and then of each parameter but the second bias."""
     grads = Gradients()
     d_inputs = cache.layer.backward(d_output, cache.cache, grads)

@@ -1,10 +1,10 @@
 """`ngram`: counting, smoothing and perplexity, on dictionaries of tuples of words."""
 
 from functools import partial
-from typing import Any
 
 from scratchlm.course.assignments import known_mistakes
 from scratchlm.course.assignments.drawing import Rng
+from scratchlm.course.assignments.exercise import Outputs
 from scratchlm.course.assignments.solutions import ngram
 
 _WORDS = ["a", "cat", "sat", "on", "it"]
@@ -18,11 +18,11 @@ def _sentences(rng: Rng, size: int) -> list[list[str]]:
     return sentences + sentences[: size > 1]
 
 
-def _counting(rng: Rng, size: int) -> tuple[Any, ...]:
+def _counting(rng: Rng, size: int) -> Outputs:
     return _sentences(rng, size), min(1 + size // 2, 4)
 
 
-def _question(rng: Rng, size: int) -> tuple[Any, ...]:
+def _question(rng: Rng, size: int) -> Outputs:
     """A word, a context, counts and a vocabulary. Each size asks another kind of question."""
     sentences = _sentences(rng, size)
     first, second, *_ = sentences[0]
@@ -33,16 +33,16 @@ def _question(rng: Rng, size: int) -> tuple[Any, ...]:
         3: ("<unk>", (first,)),
         4: (second, ("<s>", first)),
         5: (second, ("<unk>", first)),
-        6: (first, ("<unk>",)),
+        6: (first, (str(rng.choice(["<unk>", "</s>"])),)),
     }.get(size) or (str(rng.choice(vocabulary[:-1])), tuple(rng.choice(sentences[0], 2).tolist()))
     return word, context, ngram.count_ngrams(sentences, len(context) + 1), vocabulary
 
 
-def _question_and_number(rng: Rng, size: int) -> tuple[Any, ...]:
+def _question_and_number(rng: Rng, size: int) -> Outputs:
     return *_question(rng, size), float(rng.choice([0.25, 0.6, 0.75, 0.9]))
 
 
-def _text_and_model(rng: Rng, size: int) -> tuple[Any, ...]:
+def _text_and_model(rng: Rng, size: int) -> Outputs:
     sentences = _sentences(rng, size)
     words = sorted({word for sentence in sentences for word in sentence})
     if size == 8:  # The product of this many probabilities underflows.

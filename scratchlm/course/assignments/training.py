@@ -1,11 +1,10 @@
 """`training`: from backpropagation through time to beam search.
 
-The library's optimiser is a compiled loop, so clipping and the SGD step take their answers from
-the model solution, which a test holds equal to it.
+The library's optimiser clips and steps in one call, so clipping and the SGD step take their
+answers from the model solution, which a test holds equal to it.
 """
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,7 +20,8 @@ from scratchlm.course.assignments.drawing import (
     normal,
     padding_mask,
 )
-from scratchlm.course.assignments.layers import backward, cell, forward
+from scratchlm.course.assignments.exercise import Outputs
+from scratchlm.course.assignments.layers import LayerCache, backward, cell, forward
 from scratchlm.course.assignments.solutions.training import clip_gradients, sgd_step
 from scratchlm.inference import decoding
 from scratchlm.inference.protocol import LanguageModel
@@ -32,7 +32,7 @@ _UNK, _START, _END = range(3)
 """The ids of `<unk>`, `<s>` and `</s>` in these exercises, as in any vocabulary of words."""
 
 
-def rnn_forward(xs: Floats, h0: Floats, W_ih: Floats, W_hh: Floats, b: Floats) -> Any:
+def rnn_forward(xs: Floats, h0: Floats, W_ih: Floats, W_hh: Floats, b: Floats) -> Outputs:
     """hs[t] = tanh(xs[t] W_ihᵀ + hs[t − 1] W_hhᵀ + b), where h0 stands before hs[0].
 
     Shapes: xs (T, B, in), h0 (B, H), W_ih (H, in), W_hh (H, H), b (H,) -> hs (T, B, H).
@@ -41,7 +41,7 @@ def rnn_forward(xs: Floats, h0: Floats, W_ih: Floats, W_hh: Floats, b: Floats) -
     return hs, cache
 
 
-def rnn_backward(dhs: Floats, cache: Any) -> Any:
+def rnn_backward(dhs: Floats, cache: LayerCache) -> tuple[Floats, ...]:
     """Backpropagation through time. dhs[t] is what the loss sends straight to hs[t].
 
     Shapes: dhs (T, B, H) -> each gradient has the shape of its input.
@@ -124,7 +124,7 @@ class _Bigrams(LanguageModel):
         return (np.asarray(ids),)
 
 
-def _rnn(rng: Rng, size: int) -> tuple[Any, ...]:
+def _rnn(rng: Rng, size: int) -> Outputs:
     batch, steps, inputs, hidden = dimensions(rng, size, 4)
     xs, h0 = normal(rng, steps, batch, inputs), normal(rng, batch, hidden, scale=0.5)
     return xs, h0, *cell_weights(rng, inputs, hidden)
@@ -134,29 +134,32 @@ def _arrays(rng: Rng, size: int) -> list[Floats]:
     return [normal(rng, *shape) for shape in [(2,), (2, 3), (4,), (3, 2, 2)][: (size + 2) // 2]]
 
 
-def _clipping(rng: Rng, size: int) -> tuple[Any, ...]:
+def _clipping(rng: Rng, size: int) -> Outputs:
     grads = _arrays(rng, size)
     _, norm = clip_gradients(grads, np.inf)
     return grads, float(np.ceil(norm * (2 if size % 3 == 0 else 0.4) * 100) / 100)
 
 
-def _sgd(rng: Rng, size: int) -> tuple[Any, ...]:
+def _sgd(rng: Rng, size: int) -> Outputs:
     lr = float(rng.choice([0.1, 0.25, 0.5]))
     return _arrays(rng, size), _arrays(rng, size), lr, 0.0 if size == 1 else 0.1
 
 
-def _sampling(rng: Rng, size: int) -> tuple[Any, ...]:
+def _sampling(rng: Rng, size: int) -> Outputs:
     logits = normal(rng, min(size, 4) + 1)
     temperature = float(rng.choice([0.5, 0.8, 1.5, 2.0]))
     if size >= EXTREME:
         logits, temperature = logits + 5, 0.001
     # Each token gets its turn, and u lies well inside its stretch, safe from any rounding.
+    if size == EXTREME + 1:  # The first token's probability is exactly 0, and so is u.
+        logits[0] = round(logits.min() - 2, 2)
+        return logits, temperature, 0.0
     probs, _ = sample_with_temperature(logits, temperature, 0)
     token = rng.choice(np.flatnonzero(probs > 0.001))
     return logits, temperature, round(float(probs[:token].sum() + probs[token] * 0.37), 5)
 
 
-def _decoder(rng: Rng, size: int) -> tuple[Any, ...]:
+def _decoder(rng: Rng, size: int) -> Outputs:
     batch, steps, source, width, hidden = dimensions(rng, size, 5)
     words = max(batch, steps, source, width, hidden) + 2
     return (
@@ -170,18 +173,32 @@ def _decoder(rng: Rng, size: int) -> tuple[Any, ...]:
     )
 
 
-def _beam(rng: Rng, size: int) -> tuple[Any, ...]:
-    """From size 3, draw until the beam pays: it must finish, and beat a greedy search."""
+def _beam(rng: Rng, size: int) -> Outputs:
+    """From size 3, draw until the search finishes, and with a better answer than a greedy one."""
+    if size == 6:
+        return _narrowing_table(rng), 2, 4
     words, width, max_tokens = 5 + size // 4, min(size, 3), min(1 + size, 5)
     while True:
         logits = rng.normal(0, 1.5, (words, words))
         logits[:, [_UNK, _START]] = logits[_START, _END] = -np.inf
         table = log_softmax(logits)
+        if size == 7:  # The beam is wider than the choice of tokens, and nothing can finish.
+            return table, words, 1
         found, greedy = (beam_search(table, beam, max_tokens)[0] for beam in (width, 1))
         # Two orders of the same bigrams would tie, and rounding would pick between them.
         is_clear = size == 1 or len(set(found)) == len(found)
         if is_clear and (size < 3 or (found != greedy and found[-1] == _END)):
             return table, width, max_tokens
+
+
+def _narrowing_table(rng: Rng) -> Floats:
+    """`a </s>` wins in a beam of 2. One that did not narrow would find the better `a c d </s>`."""
+    a, b, c, d = rng.permutation(4) + _END + 1
+    weights = rng.uniform(0.01, 0.02, (_END + 5, _END + 5))
+    weights[[_START, a, a, c, c, d], [a, c, _END, b, d, _END]] = [1, 0.7, 0.2, 0.52, 0.44, 1]
+    logits = np.log(weights)
+    logits[:, [_UNK, _START]] = logits[_START, _END] = -np.inf
+    return log_softmax(logits)
 
 
 _exercise = partial(known_mistakes.exercise, "training")

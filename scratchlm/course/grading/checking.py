@@ -1,56 +1,109 @@
 """Checking one submission against an assignment."""
 
+import difflib
+import math
+import sys
 import time
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 
-from scratchlm.course.assignments.assignment import Assignment, load_assignment
+from scratchlm._settings import suggests_keywords
+from scratchlm.course.assignments.assignment import Assignment, result_names
 from scratchlm.course.assignments.exercise import signatures
+from scratchlm.course.assignments.loading import load_assignment
+from scratchlm.course.grading.files import File, files_in, having, with_zips_opened
 from scratchlm.course.grading.judge import Judge
 from scratchlm.course.grading.marking import Verdict
 from scratchlm.course.grading.model_entry import MODEL_TEST, mark_model
-from scratchlm.course.grading.report import Mark, Report
-from scratchlm.course.grading.submission import (
-    CODE_SUFFIXES,
-    MODEL_SUFFIXES,
-    choose_code,
-    files_in,
-    having,
-)
-from scratchlm.course.sandbox.sandbox import Sandbox
-from scratchlm.errors import InputError, with_flags
+from scratchlm.course.grading.report import NO_CODE, Mark, Report
+from scratchlm.course.grading.submission import CODE_SUFFIXES, MODEL_SUFFIXES, choose_code
+from scratchlm.course.sandbox.process import DeadlinePassed
+from scratchlm.course.sandbox.sandbox import Code, Sandbox
+from scratchlm.errors import InputError
 from scratchlm.storage import PathLike
 from scratchlm.text.files import DEFAULT_ENCODING
 
+_GRADESCOPES_PYTHON = "3.10"
+_THIS_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
+
+@suggests_keywords
 def check_submission(
-    assignment: PathLike, *files: PathLike, encoding: str = DEFAULT_ENCODING
+    assignment: PathLike,
+    *files: PathLike,
+    only: str | Iterable[str] = (),
+    encoding: str = DEFAULT_ENCODING,
 ) -> Report:
-    """Mark a `.py` or `.ipynb`, a model file, or a folder that holds them.
+    """Mark a `.py` or `.ipynb`, a model file, or a folder or zip that holds them.
 
-    `assignment` is a built-in name or a settings file. `encoding` is that of the settings.
+    `assignment` is a built-in name, a settings file or a self-check. `only` names the functions
+    or exercises to mark. `encoding` is that of the settings.
     """
     loaded = load_assignment(assignment, encoding)
-    suffixes = (CODE_SUFFIXES if loaded.tasks else ()) + (MODEL_SUFFIXES if loaded.model else ())
+    found = given_files(files, loaded)
+    wanted = _functions_named([only] if isinstance(only, str) else only, loaded)
+    if wanted:
+        tasks = [t for t in loaded.tasks if wanted & {s.name for s in signatures(t.exercise)}]
+        loaded = replace(loaded, tasks=tasks, model=None)
+    *_, report = Checking(loaded, found, look_beside=True).run()
+    version = loaded.rules.python or f"{_GRADESCOPES_PYTHON} on Gradescope"
+    return replace(
+        report,
+        tests=[test for test in report.tests if test.function in wanted or not wanted],
+        environment=f"{report.environment} The grader has Python {version}.",
+    )
+
+
+def given_files(paths: Iterable[PathLike], assignment: Assignment) -> list[File]:
+    """The files and folders that a student names at home."""
+    suffixes = (CODE_SUFFIXES * bool(assignment.tasks)) + MODEL_SUFFIXES * bool(assignment.model)
     found = []
-    for path in map(Path, files):
+    for path in map(Path, paths):
         if not path.exists():
             raise InputError(f"cannot read {path}: there is no such file")
-        if not path.is_dir() and not having(suffixes, [path]):
-            raise InputError(f"cannot check {path}: this assignment takes {', '.join(suffixes)}")
-        found += files_in(path) if path.is_dir() else [path]
-    *_, report = Checking(loaded, found).run()
-    return report
+        if not path.is_dir() and not path.name.lower().endswith((*suffixes, ".zip")):
+            usual = ", ".join(s for s in suffixes if not s.endswith((".txt", ".json")))
+            raise InputError(f"cannot check {path}: this assignment takes {usual} or .zip")
+        found += files_in(path) if path.is_dir() else [File.at(path, path.name)]
+    return found
+
+
+def _functions_named(names: Iterable[str], assignment: Assignment) -> set[str]:
+    known = {t.exercise.name: [s.name for s in signatures(t.exercise)] for t in assignment.tasks}
+    known = {function: [function] for function in assignment.functions} | known
+    functions = set()
+    for name in names:
+        if name not in known:
+            close = difflib.get_close_matches(name, known, 1)
+            cure = f"did you mean {close[0]}?" if close else f"it has {', '.join(known) or 'none'}"
+            raise InputError(f"{assignment.name} has no function named {name}: {cure}")
+        functions.update(known[name])
+    return functions
 
 
 class Checking:
-    """One submission's marks, which start at zero and are filled in one exercise at a time."""
+    """One submission's marks, which start at zero and are filled in one exercise at a time.
 
-    def __init__(self, assignment: Assignment, files: list[Path], user: str | None = None) -> None:
+    `deadline` is a value of `time.monotonic()`. The marks reached by then are kept.
+    """
+
+    def __init__(
+        self,
+        assignment: Assignment,
+        files: list[File],
+        user: str | None = None,
+        *,
+        deadline: float = math.inf,
+        look_beside: bool = False,
+    ) -> None:
         self._assignment, self._files, self._user = assignment, files, user
+        self._deadline, self._look_beside = deadline, look_beside
         self._started = time.monotonic()
         self._notes: list[str] = []
+        self._problems: list[str] = []
+        self._anything_read = False
         self._perplexity: float | None = None
         self._marks: dict[str, Mark] = {}
         waiting = Verdict(0, "Not run: the grader was stopped before it got this far.")
@@ -62,52 +115,85 @@ class Checking:
     def run(self) -> Iterator[Report]:
         """Yield the whole report so far: at the start, and after each exercise."""
         yield self.report()
-        if self._assignment.tasks:
-            yield from self._check_code()
-        if self._assignment.model:
-            models = having(MODEL_SUFFIXES, self._files)
-            self._marks[MODEL_TEST], self._perplexity = mark_model(self._assignment.model, models)
+        with ExitStack() as stack:
+            files, problems = with_zips_opened(self._files, stack)
+            self._add_problems(problems)
+            try:
+                if self._assignment.tasks:
+                    yield from self._check_code(files)
+                self._check_model(having(MODEL_SUFFIXES, files))
+            except DeadlinePassed:
+                self._notes.append(
+                    f"The grader stopped at its deadline of {self._assignment.rules.deadline:g} s. "
+                    "The marks up to then count. Look for a function or a model that is very slow."
+                )
         yield self.report()
 
-    def report(self, *notes: str) -> Report:
-        """The marks as they stand, with any further notes."""
-        seconds = time.monotonic() - self._started
-        return Report(list(self._marks.values()), [*self._notes, *notes], self._perplexity, seconds)
+    def report(self) -> Report:
+        """The marks as they stand."""
+        packages = ", ".join(["numpy", *self._assignment.rules.package_names])
+        status = "partly read" if self._problems else "graded"
+        return Report(
+            list(self._marks.values()),
+            list(self._notes),
+            self._perplexity,
+            time.monotonic() - self._started,
+            status=status if self._anything_read else "unreadable",
+            problems=list(self._problems),
+            environment=f"Checked with Python {_THIS_PYTHON} and {packages}.",
+        )
 
-    def _check_code(self) -> Iterator[Report]:
-        tasks, rules = self._assignment.tasks, self._assignment.rules
-        functions = [signature.name for task in tasks for signature in signatures(task.exercise)]
-        try:
-            file, cells = choose_code(self._files, functions)
-        except InputError as error:
-            self._notes.append(f"Nothing could be run: {with_flags(error)}")
-            self._set_all(Verdict(0, "Not run: there is no code to run.", "not written"))
-            return
-        if len(having(CODE_SUFFIXES, self._files)) > 1:
-            self._notes.append(f"There are several files of code. Only {file.name} was run.")
+    def _check_code(self, files: list[File]) -> Iterator[Report]:
+        functions, handout = self._assignment.functions, self._assignment.name
+        code, notes, problems = choose_code(files, functions, handout, self._look_beside)
+        self._notes += notes
+        self._add_problems(problems)
+        if code is None:
+            self._set_all(Verdict(0, "Not run: there is no code to run.", NO_CODE))
+        else:
+            yield from self.check_code(code)
+
+    def check_code(self, code: Code) -> Iterator[Report]:
+        """Mark this code, and yield the report after each exercise."""
+        assignment = self._assignment
         # Hidden tests come last, in a process and a folder of their own. Otherwise a function
         # could save their inputs, and show them in the feedback on a visible test.
-        for hidden, seed in ((False, rules.seed), (True, rules.hidden_seed or 0)):
-            with closing(Sandbox(cells, functions, rules, self._user)) as sandbox:
+        for hidden in (False, True):
+            box = Sandbox(code, assignment.functions, assignment.rules, self._user, self._deadline)
+            with closing(box):
                 if not hidden:  # Even if every test is hidden, a syntax error is not.
-                    sandbox.load()
-                    self._notes += sandbox.notes
-                for index, task in enumerate(tasks):
+                    box.load()
+                    self._notes += box.notes
+                    self._add_problems([box.unreadable] if box.unreadable else [])
+                    self._anything_read = not box.unreadable
+                for index, task in enumerate(assignment.tasks):
                     if task.share(hidden):
-                        self._set(index, hidden, Judge(task.exercise, seed, sandbox).verdicts())
+                        cases = task.hidden_cases if hidden else task.cases
+                        self._set(index, hidden, Judge(task.exercise, cases, box).verdicts())
                         yield self.report()
+
+    def _check_model(self, files: list[File]) -> None:
+        if self._assignment.model:
+            mark, self._perplexity = mark_model(self._assignment.model, files, self._deadline)
+            self._marks[MODEL_TEST] = mark
+            self._anything_read |= self._perplexity is not None
+            self._problems += [mark.feedback] if self._perplexity is None else []
+
+    def _add_problems(self, problems: list[str]) -> None:
+        self._problems += problems
+        self._notes += [f"Not read: {problem}" for problem in problems]
 
     def _set_all(self, verdict: Verdict) -> None:
         for hidden in (False, True):
             for index, task in enumerate(self._assignment.tasks):
                 if task.share(hidden):
-                    self._set(index, hidden, [verdict] * len(task.tests))
+                    self._set(index, hidden, [verdict] * len(result_names(task.exercise)))
 
     def _set(self, index: int, hidden: bool, verdicts: list[Verdict]) -> None:
         task = self._assignment.tasks[index]
-        points = task.points * task.share(hidden) / len(task.tests)
+        points = task.points * task.share(hidden) / len(verdicts)
         visibility = self._assignment.rules.visibility if hidden else "visible"
-        for test, verdict in zip(task.tests, verdicts, strict=True):
+        for test, verdict in zip(result_names(task.exercise), verdicts, strict=True):
             name, feedback = (f"{test} (hidden)", "") if hidden else (test, verdict.feedback)
             score, passed = points * verdict.credit, verdict.credit == 1
             self._marks[name] = Mark(

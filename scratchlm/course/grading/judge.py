@@ -1,21 +1,15 @@
-"""Putting one exercise to a submission. The expected values stay in this process."""
+"""Testing a submission on one exercise. The expected values stay in this process."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from scratchlm.course.assignments.exercise import (
-    Case,
-    Exercise,
-    Function,
-    Outputs,
-    draw_cases,
-    signatures,
-)
-from scratchlm.course.grading.comparing import as_numbers, equal, is_finite, is_narrow
-from scratchlm.course.grading.marking import Trial, Variants, Verdict, attempt, failure, mark, named
+from scratchlm.course.assignments.cases import Case, Tolerances, outcome
+from scratchlm.course.assignments.exercise import Exercise, Function, signatures
+from scratchlm.course.comparing import as_numbers, equal, is_finite, is_narrow
+from scratchlm.course.grading.marking import Trial, Variants, Verdict, failure, mark, named
 from scratchlm.course.grading.own_gradients import OwnGradients, is_usable
+from scratchlm.course.grading.report import NOT_WRITTEN
 from scratchlm.course.sandbox.sandbox import Disqualified, Sandbox
 
 GLOBAL_CACHE = (
@@ -33,11 +27,11 @@ _WATCHED_CASE = 6
 
 
 class Judge:
-    """One exercise's cases, put to one submission."""
+    """Runs one exercise's cases on one submission, and gives the verdicts."""
 
-    def __init__(self, exercise: Exercise, seed: int, sandbox: Sandbox) -> None:
+    def __init__(self, exercise: Exercise, cases: list[Case], sandbox: Sandbox) -> None:
         self._exercise, self._sandbox = exercise, sandbox
-        self._cases = draw_cases(exercise, seed)
+        self._cases, self._tolerances = cases, Tolerances.of(exercise, cases)
         self._slots = {id(case): f"case {at}" for at, case in enumerate(self._cases)}
         self._forward, *second = signatures(exercise)
         self._backward = second[0] if second else None
@@ -49,11 +43,11 @@ class Judge:
         try:
             trials = [self._call_forward(case) for case in self._cases]
             variants = {
-                mistake: partial(self._wrong_forward, wrong)
+                mistake: partial(outcome, self._exercise, wrong)
                 for mistake, wrong in self._exercise.mistakes.items()
                 if callable(wrong)
             }
-            verdicts = mark(self._forward, trials, variants)
+            verdicts = mark(self._forward, trials, variants, self._tolerances.results)
         except (Disqualified, RecursionError) as reason:
             verdicts = [failure(str(reason))] * len(self._forward.returns)
         if self._backward is None:
@@ -65,14 +59,15 @@ class Judge:
 
     def _judge_backward(self, forwards: list[Trial], earlier: list[Verdict]) -> list[Verdict]:
         assert self._backward
-        # Where the forward pass raised or overflowed, it has been punished already.
+        # Where the forward pass raised or overflowed, it has lost its marks already.
         forwards = [trial for trial in forwards if not trial.error]
         finite = [trial for trial in forwards if all(map(is_finite, trial.actual[:-1]))]
         cases = [trial.case for trial in finite or forwards]
         results = range(len(self._backward.returns))
         if not all(any(np.any(case.gradients[i]) for case in cases) for i in results):
             said = f"Not tested: it needs the cache of a {self._forward.name} that runs."
-            return [Verdict(0, said)] * len(results)
+            is_unwritten = earlier[0].mistake == NOT_WRITTEN and self._is_unwritten_backward()
+            return [Verdict(0, said, NOT_WRITTEN if is_unwritten else "")] * len(results)
 
         trials, stale = self._backward_trials(cases)
         if self._estimates(trials):
@@ -85,10 +80,16 @@ class Judge:
             self._backward,
             trials,
             self._backward_variants(known),
+            self._tolerances.gradients,
             excused=own.agree if is_wrong else lambda *_: False,
             allow_narrow=any(is_narrow(trial.actual) for trial in forwards),
         )
         return [named(GLOBAL_CACHE) if i in stale else verdicts[i] for i in results]
+
+    def _is_unwritten_backward(self) -> bool:
+        assert self._backward
+        reply = self._sandbox.call(self._backward.name, [*self._cases[0].upstream, None])
+        return failure(reply.error).mistake == NOT_WRITTEN
 
     def _backward_trials(self, cases: list[Case]) -> tuple[list[Trial], set[int]]:
         """The trials, and the gradients that change if other forward calls come in between."""
@@ -98,7 +99,7 @@ class Judge:
             if trial.error or not equal(trial.actual, trial.expected):
                 direct = self._call_backward(case)
                 differs = not direct.error and not equal(trial.actual, direct.actual)
-                # It is the call in between that matters only if all else repeats.
+                # Blame the calls in between only if a repeated direct call gives the same result.
                 if differs and equal(self._call_backward(case).actual, direct.actual):
                     raised |= bool(trial.error)
                     pairs = zip(trial.actual or (), direct.actual, strict=False)
@@ -108,7 +109,7 @@ class Judge:
         return trials, stale or set(range(len(cases[0].gradients) * raised))
 
     def _estimates(self, trials: list[Trial]) -> bool:
-        """Whether the backward pass is finite differences. One hint alone is not proof."""
+        """Whether the backward pass uses finite differences. One sign alone is not enough."""
         ran = [trial for trial in trials if not trial.error]
         if not ran:
             return False
@@ -128,18 +129,10 @@ class Judge:
     def _backward_variants(self, forward: Function | None) -> Variants:
         """Each wrong backward pass, after this wrong forward pass or else after the right one."""
         return {
-            mistake: partial(self._wrong_backward, forward or pair[0], pair[1])
+            mistake: partial(outcome, self._exercise, (forward or pair[0], pair[1]))
             for mistake, pair in self._exercise.mistakes.items()
             if isinstance(pair, tuple)
         }
-
-    def _wrong_forward(self, function: Function, case: Case) -> Outputs | None:
-        return attempt(function, case.arguments, self._returned)
-
-    def _wrong_backward(self, forward: Function, backward: Function, case: Case) -> Outputs | None:
-        assert self._backward
-        results = self._wrong_forward(forward, case)
-        return results and attempt(backward, [*case.upstream, results[-1]], self._backward.returns)
 
     def _call_forward(self, case: Case) -> Trial:
         options = {"keep_as": self._slots[id(case)]} if self._backward else {}
@@ -147,13 +140,15 @@ class Judge:
         inputs = dict(zip(self._forward.parameters, case.arguments, strict=False))
         return Trial.of(case, inputs, case.results, reply, self._returned)
 
-    def _call_backward(self, case: Case, afresh: bool = True, **options: Any) -> Trial:
+    def _call_backward(self, case: Case, afresh: bool = True, watch: bool = False) -> Trial:
         """Use the cache of a new forward call, or the one from when all the cases were run."""
         assert self._backward
         if afresh:
             self._call_forward(case)
         name, parameters, gradients = self._backward
-        reply = self._sandbox.call(name, case.upstream, cache_from=self._slots[id(case)], **options)
+        reply = self._sandbox.call(
+            name, case.upstream, cache_from=self._slots[id(case)], watch=watch
+        )
         inputs = dict(zip(parameters, case.upstream, strict=False))
         inputs.update(zip(self._forward.parameters, case.arguments, strict=False))
         return Trial.of(case, inputs, case.gradients, reply, gradients)

@@ -1,15 +1,16 @@
 """From what a function returned on each case to a verdict on each of its results."""
 
-import copy
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from scratchlm.course.assignments.exercise import Case, Function, Outputs, Signature, split
-from scratchlm.course.grading.comparing import as_numbers, difference, equal, is_narrow, show
+from scratchlm.course.assignments.cases import Case
+from scratchlm.course.assignments.exercise import Outputs, Signature, split
+from scratchlm.course.comparing import Tolerance, as_numbers, difference, equal, is_narrow, show
+from scratchlm.course.grading.report import EXAMPLE, NOT_WRITTEN
 from scratchlm.course.sandbox.sandbox import Reply
 
 MUTATED = "mutated input"
@@ -17,8 +18,8 @@ FLOAT32 = "float32"
 _FLAWED_CREDIT = 0.5
 """For the right numbers, from a function that changes its arguments or loses precision."""
 
-Variants: TypeAlias = Mapping[str, Callable[[Case], Outputs | None]]
-"""For each known mistake, what a function that makes it returns. None if it raises."""
+Variants: TypeAlias = Mapping[str, Callable[[Case], Outputs | Exception]]
+"""For each known mistake, what a function that makes it returns or raises."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Trial(NamedTuple):
     """One call. `actual` is None if it gave no results, and then `error` says why."""
 
     case: Case
-    inputs: dict[str, Any]
+    inputs: dict[str, object]
     expected: Outputs
     actual: Any
     error: str
@@ -42,7 +43,12 @@ class Trial(NamedTuple):
 
     @classmethod
     def of(
-        cls, case: Case, inputs: dict[str, Any], expected: Outputs, reply: Reply, names: list[str]
+        cls,
+        case: Case,
+        inputs: dict[str, object],
+        expected: Outputs,
+        reply: Reply,
+        names: list[str],
     ) -> "Trial":
         """Read a reply that should hold one value for each name."""
         if reply.error:
@@ -56,19 +62,10 @@ class Trial(NamedTuple):
             return cls(case, inputs, expected, None, str(error), reply)
 
 
-def attempt(function: Function, arguments: Sequence[Any], names: list[str]) -> Outputs | None:
-    """Call a wrong version of a function, which may well overflow or raise."""
-    try:
-        with np.errstate(all="ignore"):
-            return split(function(*copy.deepcopy(arguments)), names)
-    except Exception:
-        return None
-
-
 def failure(feedback: str) -> Verdict:
     """The verdict on a function that gave nothing to compare."""
     unwritten = feedback.startswith(("not written", "there is no function"))
-    return Verdict(0, f"Failed: {feedback}", "not written" if unwritten else "error or limit")
+    return Verdict(0, f"Failed: {feedback}", NOT_WRITTEN if unwritten else "error or limit")
 
 
 def named(mistake: str, credit: float = 0) -> Verdict:
@@ -80,6 +77,7 @@ def mark(
     signature: Signature,
     trials: list[Trial],
     variants: Variants,
+    tolerances: Sequence[Tolerance],
     *,
     excused: Callable[[Trial, int], bool] = lambda trial, result: False,
     allow_narrow: bool = False,
@@ -89,21 +87,33 @@ def mark(
     ran = [trial for trial in trials if not trial.error]
     crashed = [trial for trial in trials if trial.error]
     wrong = [
-        [t for t in ran if not equal(t.actual[i], t.expected[i]) and not excused(t, i)]
+        [
+            t
+            for t in ran
+            if not equal(t.actual[i], t.expected[i], tolerances[i]) and not excused(t, i)
+        ]
         for i in results
     ]
-    mistakes = _identify(ran, variants, results) if any(wrong) else {}
+    mistakes = _identify(ran, variants, tolerances) if any(wrong) else {}
     causes = [variants[mistakes[i]] for i in mistakes if wrong[i]]
     # A missing transpose raises unless the matrix is square. That spoils only its own result.
-    unexplained = [t for t in crashed if all(cause(t.case) is not None for cause in causes)]
+    unexplained = [
+        t for t in crashed if not any(isinstance(cause(t.case), Exception) for cause in causes)
+    ]
+    crash = _identify_crash(trials, variants, tolerances) if crashed and ran else None
     verdicts = []
     for i, name in enumerate(signature.returns):
         if wrong[i] and i in mistakes:
             verdicts.append(_with_example(named(mistakes[i]), wrong[i][0], name, i))
         elif wrong[i] and not unexplained:
-            said = difference(wrong[i][0].actual[i], wrong[i][0].expected[i])
+            said = difference(wrong[i][0].actual[i], wrong[i][0].expected[i], tolerances[i])
             verdict = Verdict(0, f"{name} is wrong. {said}", "unrecognised")
             verdicts.append(_with_example(verdict, wrong[i][0], name, i))
+        elif unexplained and crash:
+            verdict = replace(
+                named(crash), feedback=f"Mistake: {crash}\nIt raised {crashed[0].error}"
+            )
+            verdicts.append(_with_example(verdict, crashed[0], name, i))
         elif unexplained:
             verdicts.append(_with_example(failure(unexplained[0].error), unexplained[0], name, i))
         else:
@@ -111,22 +121,44 @@ def mark(
     return verdicts
 
 
-def _identify(ran: list[Trial], variants: Variants, results: range) -> dict[int, str]:
-    """For each result, the mistake that reproduces it on every case, and most others with it."""
+def _identify(
+    ran: list[Trial], variants: Variants, tolerances: Sequence[Tolerance]
+) -> dict[int, str]:
+    """For each result, a mistake that reproduces it on every case.
+
+    If several do, the one that also reproduces the most other results is chosen.
+    """
     explains = {}
     for mistake, variant in variants.items():
-        explains[mistake] = set(results)
+        explains[mistake] = set(range(len(tolerances)))
         for trial in ran:
             theirs = variant(trial.case)
             explains[mistake] = {
                 i
                 for i in explains[mistake]
-                if theirs is not None and equal(trial.actual[i], theirs[i], any_overflow=True)
+                if not isinstance(theirs, Exception)
+                and equal(trial.actual[i], theirs[i], tolerances[i], any_overflow=True)
             }
             if not explains[mistake]:
                 break
     ranked = sorted(explains, key=lambda mistake: -len(explains[mistake]))
     return {i: mistake for mistake in reversed(ranked) for i in explains[mistake]}
+
+
+def _identify_crash(
+    trials: list[Trial], variants: Variants, tolerances: Sequence[Tolerance]
+) -> str | None:
+    """A mistake that raises the same error on the same cases, and agrees on all the others."""
+
+    def is_alike(trial: Trial, theirs: Outputs | Exception) -> bool:
+        if isinstance(theirs, Exception):
+            return trial.error.startswith(type(theirs).__name__)
+        return not trial.error and all(map(equal, trial.actual, theirs, tolerances))
+
+    for mistake, variant in variants.items():
+        if all(is_alike(trial, variant(trial.case)) for trial in trials):
+            return mistake
+    return None
 
 
 def _flaws(ran: list[Trial], result: int, allow_narrow: bool) -> Verdict:
@@ -147,9 +179,9 @@ def _flaws(ran: list[Trial], result: int, allow_narrow: bool) -> Verdict:
 
 
 def _with_example(verdict: Verdict, trial: Trial, name: str, result: int) -> Verdict:
-    if verdict.mistake == "not written" or trial.error.startswith("Syntax error"):
+    if verdict.mistake == NOT_WRITTEN or trial.error.startswith("Syntax error"):
         return verdict
-    lines = ["The smallest input on which it fails:", *_assignments(trial.inputs)]
+    lines = [EXAMPLE, *_assignments(trial.inputs)]
     if not trial.error:
         values = {
             f"expected {name}": trial.expected[result],
@@ -161,7 +193,7 @@ def _with_example(verdict: Verdict, trial: Trial, name: str, result: int) -> Ver
     return Verdict(verdict.credit, "\n".join([verdict.feedback, *lines]), verdict.mistake)
 
 
-def _assignments(values: Mapping[str, Any]) -> list[str]:
+def _assignments(values: Mapping[str, object]) -> list[str]:
     return [
         f"  {name} = "
         + show(value).replace("\n\n", "\n").replace("\n", "\n" + " " * (len(name) + 5))
@@ -169,7 +201,7 @@ def _assignments(values: Mapping[str, Any]) -> list[str]:
     ]
 
 
-def _is_wrapped(value: Any, expected: Any) -> bool:
+def _is_wrapped(value: object, expected: object) -> bool:
     """Whether a lone array came back as `(array,)`, as it would beside other gradients."""
     if not (isinstance(value, tuple | list) and len(value) == 1):
         return False

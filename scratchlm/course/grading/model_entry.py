@@ -3,16 +3,16 @@
 import math
 import os
 import sys
-from contextlib import closing
-from dataclasses import dataclass
+import tempfile
+from contextlib import closing, suppress
 from pathlib import Path
 
+from scratchlm.course.assignments.assignment import ModelTask
+from scratchlm.course.grading.files import File
 from scratchlm.course.grading.report import Mark
+from scratchlm.course.grading.submission import MODEL_SUFFIXES
 from scratchlm.course.sandbox.process import Child, Stopped
-from scratchlm.course.settings import ModelRules
-from scratchlm.inference.protocol import require_language_model
-from scratchlm.loading import load
-from scratchlm.text.corpus import Corpus
+from scratchlm.errors import InputError, with_flags
 
 MODEL_TEST = "model: perplexity"
 
@@ -22,33 +22,16 @@ _REASONS = {
 }
 
 
-@dataclass(frozen=True)
-class ModelTask:
-    """The rules, and the hidden text under the instructor's vocabulary."""
-
-    rules: ModelRules
-    corpus: Corpus
-
-    @classmethod
-    def read(cls, rules: ModelRules, folder: Path, encoding: str) -> "ModelTask":
-        """Open the files that the rules name, which are relative to `folder`."""
-        vocabulary = require_language_model(load(folder / rules.vocabulary)).vocabulary
-        text = folder / rules.text
-        return cls(rules, Corpus.from_files(text, vocabulary=vocabulary, encoding=encoding))
-
-
-def mark_model(task: ModelTask, files: list[Path]) -> tuple[Mark, float | None]:
+def mark_model(task: ModelTask, files: list[File], deadline: float) -> tuple[Mark, float | None]:
     """The mark, and the perplexity if the model may enter the leaderboard.
 
     credit = log(no_marks / perplexity) / log(no_marks / full_marks), kept between 0 and 1.
     """
     rules = task.rules
-    if len(files) == 1:
-        perplexity, problem = _measure(task, files[0])
-    else:
-        perplexity, problem = None, f"hand in one .npz or .arpa file, not {len(files)}"
-    if perplexity is None:
-        feedback = f"The model was not scored: {problem}"
+    try:
+        perplexity = _measure(task, _choose(files, task.vocabulary_file), deadline)
+    except InputError as error:
+        feedback = f"The model was not scored: {with_flags(error)}"
         return Mark(MODEL_TEST, 0, rules.points, False, feedback, "not scored"), None
     share = math.log(rules.no_marks / perplexity) / math.log(rules.no_marks / rules.full_marks)
     credit = min(max(share, 0), 1)
@@ -59,23 +42,52 @@ def mark_model(task: ModelTask, files: list[Path]) -> tuple[Mark, float | None]:
     return Mark(MODEL_TEST, rules.points * credit, rules.points, credit == 1, feedback), perplexity
 
 
-def _measure(task: ModelTask, file: Path) -> tuple[float | None, str]:
+def _choose(files: list[File], vocabulary: Path) -> File:
+    """The student's own model. The handed-out vocabulary and older copies may lie beside it."""
+    own = [file for file in files if not _is_copy(file, vocabulary)]
+    own = [f for f in own if f.base_name not in (vocabulary.name, "vocabulary.npz")] or own or files
+    nearest = [file for file in own if file.name.count("/") == own[0].name.count("/")]
+    if len(nearest) != 1:
+        names = ", ".join(file.name for file in nearest[:5]) or "none"
+        raise InputError(f"hand in one .npz or .arpa file, not {names}")
+    return nearest[0]
+
+
+def _is_copy(file: File, original: Path) -> bool:
+    if file.size == original.stat().st_size:
+        with suppress(InputError), file.open() as stream:
+            return stream.read() == original.read_bytes()
+    return False
+
+
+def _measure(task: ModelTask, file: File, deadline: float) -> float:
+    with tempfile.TemporaryDirectory(prefix="course-", ignore_cleanup_errors=True) as folder:
+        suffix = next(s for s in MODEL_SUFFIXES if file.name.lower().endswith(s))
+        path = Path(folder, f"model{suffix}")
+        with path.open("wb") as copy:
+            file.copy_to(copy)
+        return _score_in_a_child(task, path, file.name, deadline)
+
+
+def _score_in_a_child(task: ModelTask, path: Path, name: str, deadline: float) -> float:
     """A file runs no code, but it can be huge, slow, or damaged so as to crash a kernel."""
     rules, corpus = task.rules, task.corpus
     folders = [str(Path(__file__).parents[3]), *filter(None, sys.path)]
-    environment = {name: value for name, value in os.environ.items() if name.startswith("NUMBA_")}
+    environment = {key: value for key, value in os.environ.items() if key.startswith("NUMBA_")}
     environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, folders))
     start = ["-m", "scratchlm.course.grading.model_scorer"]
     request = {
-        "path": str(file.resolve()),
+        "path": str(path),
         "vocabulary": corpus.vocabulary.to_json(),
         "ids": corpus.ids.tolist(),
         "seconds": rules.seconds,
     }
-    with closing(Child(start, {"megabytes": rules.megabytes}, environment)) as child:
+    with closing(Child(start, {"megabytes": rules.megabytes}, environment, deadline)) as child:
         try:
             reply = child.ask(request, rules.seconds)
         except Stopped as stopped:
             reason = _REASONS.get(stopped.reason, "it crashed the scorer: train it again")
-            return None, reason.format(**vars(rules))
-    return reply.get("perplexity"), reply.get("error", "")
+            raise InputError(reason.format(**vars(rules))) from None
+    if "error" in reply:
+        raise InputError(reply["error"].replace(str(path), name)[:500])
+    return reply["perplexity"]

@@ -6,7 +6,6 @@ in which every token has probability 1. Here the whole distribution is summed at
 
 import importlib
 import math
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -91,12 +90,11 @@ def main() -> None:
     request = next(requests)
     with watchdog.allowing(request.pop("seconds")):
         try:
-            reply: dict[str, Any] = {"perplexity": _score(**request)}
+            reply: dict[str, object] = {"perplexity": _score(**request)}
         except MemoryError:
             channel.stop("memory")
         except ScratchlmError as error:
-            message = with_flags(error).replace(request["path"], Path(request["path"]).name)
-            reply = {"error": message[:500]}
+            reply = {"error": with_flags(error)}
     channel.send(wire.dumps(reply))
 
 

@@ -12,8 +12,9 @@ from functools import cached_property
 
 import numpy as np
 
-from scratchlm.course.assignments.exercise import Case, Signature
-from scratchlm.course.grading.comparing import as_numbers, equal
+from scratchlm.course.assignments.cases import Case
+from scratchlm.course.assignments.exercise import Signature
+from scratchlm.course.comparing import as_numbers, equal
 from scratchlm.course.grading.marking import Trial
 from scratchlm.course.sandbox.sandbox import Disqualified, Sandbox
 
@@ -24,7 +25,7 @@ _TOLERANCE = 1e-4
 class OwnGradients:
     """The slopes of a student's forward pass, measured only when they are asked for.
 
-    `trials` are its usable calls. `is_known` says that it makes a known mistake, so is no bluff.
+    `trials` are its usable calls. `is_known` says that it makes a known mistake.
     """
 
     def __init__(
@@ -41,7 +42,7 @@ class OwnGradients:
         self._slopes: dict[tuple[int, int], tuple[np.ndarray, float]] = {}
 
     def agree(self, trial: Trial, gradient: int) -> bool:
-        """Whether this gradient from a backward call is right for a forward pass worth the name."""
+        """Whether this gradient is right for the student's forward pass, unless that is trivial."""
         if not self._is_known and self._is_trivial:
             return False
         direction, slope = self._slope(trial.case, self._positions[gradient])

@@ -1,90 +1,89 @@
-"""Finding a student's files, and reading their code. Parsing it is left to the child."""
+"""Choosing which of a student's files to run, and reading it. Parsing is left to the child."""
 
+import io
 import json
 import re
+import sys
 import tokenize
-from collections import defaultdict
-from collections.abc import Collection, Iterable
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
-from scratchlm.errors import InputError
+from scratchlm.course.grading.files import File, files_in, having
+from scratchlm.course.sandbox.sandbox import Code
+from scratchlm.errors import InputError, with_flags
 from scratchlm.text.files import split_lines
 
-CODE_SUFFIXES = (".py", ".ipynb")
+CODE_SUFFIXES = (".py", ".ipynb", ".py.txt", ".ipynb.txt", ".ipynb.json")
+"""Browsers and editors add the second suffixes."""
+
 MODEL_SUFFIXES = (".npz", ".arpa", ".arpa.gz")
 
 _IS_CODE = {"code": True, "markdown": False, "raw": False}
+_IMPORT = re.compile(
+    r"^[ \t]*(?:from +(\w+)[\w. ]* import|(?:import|%run) +([\w., ]+))", re.MULTILINE
+)
 _MOST_FILE_BYTES = 50_000_000  # A notebook also holds its plots.
 _MOST_CHARACTERS = 500_000
-_MOST_CANDIDATES = 20
+_MOST_FILES = 50
 
 
-def having(suffixes: tuple[str, ...], files: Iterable[Path]) -> list[Path]:
-    """The files whose names end in one of these ways."""
-    return [file for file in files if file.name.lower().endswith(suffixes)]
+class Choice(NamedTuple):
+    """The code to run, or None. `problems` says why a file could not be read."""
+
+    code: Code | None
+    notes: list[str]
+    problems: list[str]
 
 
-def files_in(folder: Path) -> list[Path]:
-    """A student's files, the shallowest first. A link could point at the answers, so is left."""
-    files: list[Path] = []
-    folders = [folder]
-    while folders:
-        with suppress(OSError):  # A folder that cannot be read holds nothing to mark.
-            entries = _entries(folders.pop(0))
-            files += filter(Path.is_file, entries)
-            folders += filter(Path.is_dir, entries)
-    return files
+def choose_code(
+    files: list[File], functions: Collection[str], handout: str, look_beside: bool = False
+) -> Choice:
+    """The file with the handout's name if it holds any work, or else the one with the most work.
 
-
-def find_submissions(folder: Path, leave_out: Collection[Path] = ()) -> dict[str, list[Path]]:
-    """Each student's files. A student is a sub-folder, or the files with one name."""
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder: name the folder that holds the submissions")
-    found: dict[str, list[Path]] = defaultdict(list)
-    for entry in _entries(folder):
-        if entry.resolve() in leave_out:
-            continue
-        if entry.is_dir():
-            found[entry.name] += files_in(entry)
-        elif entry.is_file():
-            found[Path(entry.name.removesuffix(".gz")).stem].append(entry)
-    if not found:
-        raise InputError(f"{folder} is empty: put a file or a folder in it for each student")
-    return dict(found)
-
-
-def choose_code(files: list[Path], functions: Collection[str]) -> tuple[Path, dict[str, str]]:
-    """The file that gets furthest with the assignment, and its code. Raises InputError if none."""
-    readable: dict[Path, dict[str, str]] = {}
+    Helper modules are found among `files` or, with `look_beside`, in that file's folder.
+    """
+    candidates = sorted(having(CODE_SUFFIXES, files), key=lambda f: not _is_named(f, handout))
+    readable: list[tuple[File, dict[str, str]]] = []
     problems = []
-    for file in having(CODE_SUFFIXES, files)[:_MOST_CANDIDATES]:
+    for file in candidates[:_MOST_FILES]:
         try:
-            readable[file] = read_code(file)
+            readable.append((file, read_code(file)))
         except InputError as error:
-            problems.append(error)
+            problems.append(with_flags(error))
     if not readable:
-        raise problems[0] if problems else InputError("no code was found: hand in a .py or .ipynb")
+        return Choice(None, [], problems or [_no_code(files)])
 
-    def progress(file: Path) -> tuple[int, int]:
-        code = "\n".join(readable[file].values())
-        defined = len(set(re.findall(r"\w+", code)) & set(functions))
-        return defined - code.count("raise NotImplementedError"), defined
+    def rank(candidate: tuple[File, dict[str, str]]) -> tuple[bool, int, int, int]:
+        file, code = candidate[0], "\n".join(candidate[1].values())
+        defined = re.findall(r"^[ \t]*(?:def +)?(\w+) *(?:=|\(.*:|\($)", code, re.MULTILINE)
+        written = [name for name in defined if name in functions]
+        unwritten = code.count("raise NotImplementedError")
+        delegates = not unwritten and any(_helper_files(code, file, files, False))
+        wins = _is_named(file, handout) and (len(written) > unwritten or delegates)
+        work = min(len(set(written)), len(written) - unwritten)
+        return wins, -file.name.count("/") * wins, work, len(set(written))
 
-    best = max(readable, key=progress)
-    return best, readable[best]
+    main, cells = max(readable, key=rank)
+    helpers = _read_helpers(cells, main, files, look_beside, problems)
+    notes = []
+    if len(candidates) > 1 + len(helpers) * (not look_beside):
+        notes.append(f"There are several files of code. Only {main.name} was run.")
+    if helpers and look_beside:
+        notes.append(f"{main.name} imports {', '.join(helpers)}: hand in all of these files.")
+    return Choice(Code(cells, helpers), notes, list(dict.fromkeys(problems)))
 
 
-def read_code(file: Path) -> dict[str, str]:
+def read_code(file: File) -> dict[str, str]:
     """The code of a script under its name, or of each cell of a notebook under its number."""
-    try:
-        if file.stat().st_size > _MOST_FILE_BYTES:
-            raise InputError(
-                f"{file.name} is over {_MOST_FILE_BYTES // 10**6} MB: remove its data and outputs"
-            )
-        cells = _read_notebook(file) if file.suffix.lower() == ".ipynb" else _read_script(file)
-    except OSError as error:
-        raise InputError(f"cannot read {file.name}: {error.strerror}") from error
+    if file.size > _MOST_FILE_BYTES:
+        raise InputError(
+            f"{file.name} is over {_MOST_FILE_BYTES // 10**6} MB: remove its data and outputs"
+        )
+    with file.open() as stream:
+        content = stream.read()
+    is_script = having((".py", ".py.txt"), [file])
+    cells = _read_script(file, content) if is_script else _read_notebook(file, content)
     if sum(map(len, cells.values())) > _MOST_CHARACTERS:
         raise InputError(
             f"{file.name} has over {_MOST_CHARACTERS:,} characters of code: remove pasted data"
@@ -92,20 +91,80 @@ def read_code(file: Path) -> dict[str, str]:
     return {label: "\n".join(split_lines(code)) for label, code in cells.items()}
 
 
-def _read_script(file: Path) -> dict[str, str]:
+def without_copy_number(name: str) -> str:
+    """`hw.py` for the `hw-1.py` that Canvas makes of a file that is handed in again."""
+    return re.sub(r"-\d{1,2}((?:\.[A-Za-z]+)+)$", r"\1", name)
+
+
+def _is_named(file: File, handout: str) -> bool:
+    names = (f"{handout}{suffix}".lower() for suffix in CODE_SUFFIXES)
+    return any(file.base_name.lower() in (name, without_copy_number(name)) for name in names)
+
+
+def _no_code(files: list[File]) -> str:
+    names = ", ".join(file.name for file in files[:3]) + ", ..." * (len(files) > 3)
+    return f"no code was found{f', only {names}' if files else ''}: hand in a .py or .ipynb"
+
+
+def _read_helpers(
+    cells: Mapping[str, str], main: File, files: list[File], look_beside: bool, problems: list[str]
+) -> dict[str, str]:
+    """The modules that the code imports, and those that they import."""
+    helpers: dict[str, str] = {}
+    waiting, seen = list(cells.values()), set()
+    while waiting:
+        for file in _helper_files(waiting.pop(), main, files, look_beside):
+            if file.name not in seen and len(seen) < _MOST_FILES:
+                seen.add(file.name)
+                try:
+                    (helpers[file.name],) = read_code(file).values()
+                    waiting.append(helpers[file.name])
+                except InputError as error:
+                    problems.append(with_flags(error))
+    return helpers
+
+
+def _helper_files(code: str, main: File, files: list[File], look_beside: bool) -> Iterator[File]:
+    """The files of each module or package that the code imports, named as Python would see them."""
+    imported = ",".join(map("".join, _IMPORT.findall(code)))
+    modules = set(re.findall(r"(?:^|,) *(\w+)", imported)) - {"numpy", *sys.stdlib_module_names}
+    own_folder = main.name.removesuffix(main.base_name)
+    for module in sorted(modules - {main.base_name.partition(".")[0]}):
+        pool = files + (_beside(main.path, module) if look_beside and main.path else [])
+        # A helper may also have been uploaded by itself, next to a zip that holds the main file.
+        for folder in (own_folder, ""):
+            start = folder + module
+            found = [
+                file.renamed(file.name.removeprefix(folder).removesuffix(".txt"))
+                for file in having((".py", ".py.txt"), pool)
+                if file.name.startswith((f"{start}.py", f"{start}/"))
+            ]
+            if found:
+                yield from found
+                break
+
+
+def _beside(path: Path, module: str) -> list[File]:
+    script, package = path.with_name(f"{module}.py"), path.with_name(module)
+    if script.is_file():
+        return [File.at(script, script.name)]
+    return files_in(package, f"{module}/") if package.is_dir() else []
+
+
+def _read_script(file: File, content: bytes) -> dict[str, str]:
     try:
-        with tokenize.open(file) as script:  # Just as Python itself decodes it.
-            code = script.read()
+        encoding, _ = tokenize.detect_encoding(io.BytesIO(content).readline)  # As Python does.
+        code = io.TextIOWrapper(io.BytesIO(content), encoding).read()
         if "\0" not in code:
-            return {file.name: code}
+            return {file.base_name: code}
     except (SyntaxError, UnicodeError, LookupError):
         pass
     raise InputError(f"{file.name} is not UTF-8 text, so Python cannot run it: save it as UTF-8")
 
 
-def _read_notebook(file: Path) -> dict[str, str]:
+def _read_notebook(file: File, content: bytes) -> dict[str, str]:
     try:
-        cells = enumerate(json.loads(file.read_bytes())["cells"], 1)
+        cells = enumerate(json.loads(content)["cells"], 1)
         return {
             f"cell {number}": "".join(cell["source"])
             for number, cell in cells
@@ -115,13 +174,3 @@ def _read_notebook(file: Path) -> dict[str, str]:
         raise InputError(
             f"{file.name} is not a notebook, or is damaged: save it again from Jupyter"
         ) from error
-
-
-def _entries(folder: Path) -> list[Path]:
-    return [
-        entry
-        for entry in sorted(folder.iterdir())
-        if not entry.name.startswith(".")
-        and entry.name not in ("__MACOSX", "__pycache__", "Thumbs.db", "desktop.ini")
-        and not entry.is_symlink()
-    ]

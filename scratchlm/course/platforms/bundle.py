@@ -8,14 +8,19 @@ assignment/     settings.ini, and the files that it names
 import io
 import json
 import os
+import re
 import sys
+import time
 import zipfile
 from pathlib import Path
 
-from scratchlm.course.assignments.assignment import BUILT_IN, load_assignment, read_settings
+from scratchlm._settings import suggests_keywords
+from scratchlm.course.assignments.assignment import BUILT_IN
+from scratchlm.course.assignments.loading import load_assignment, read_settings
 from scratchlm.course.grading.checking import Checking
-from scratchlm.course.grading.submission import files_in
-from scratchlm.errors import OutputError
+from scratchlm.course.grading.files import files_in
+from scratchlm.course.grading.rehearsal import rehearse, unreadable_python
+from scratchlm.errors import InputError, OutputError, SettingsError, with_flags
 from scratchlm.storage import PathLike, replacing
 from scratchlm.text.files import DEFAULT_ENCODING, read_lines
 
@@ -25,18 +30,26 @@ _SETTINGS = "assignment/settings.ini"
 _STUDENT = "nobody"
 
 
+@suggests_keywords
 def write_bundle(
     assignment: PathLike, output: PathLike, *, encoding: str = DEFAULT_ENCODING
 ) -> None:
     """Write the zip file to upload to Gradescope. It holds the answers: keep it from students."""
     loaded = load_assignment(assignment, encoding)
+    if loaded.is_self_check:
+        raise InputError(f"{assignment} is a self-check: name the settings file that it came from")
+    rules, shares_library = loaded.rules, "scratchlm" not in loaded.rules.banned_modules
     members = {
-        name: (Path(__file__).parent / source).read_text("utf-8").encode()
+        name: (Path(__file__).parent / source)
+        .read_text("utf-8")
+        .replace("@VERSION@", rules.python or "3")
+        .replace("@STUDENTS_MAY_IMPORT_SCRATCHLM@", str(shares_library).lower())
+        .encode()
         for name, source in _SCRIPTS.items()
     }
     # The built-in exercises need only NumPy, and a small image is quicker to build.
-    requirements = ["numpy>=1.26"]
-    if loaded.model or loaded.rules.exercises:
+    requirements = ["numpy>=1.26", *rules.requirements]
+    if loaded.model or rules.exercises or shares_library:
         requirements += ["numba>=0.61", "scipy>=1.11", "threadpoolctl>=3.5", "tqdm>=4.60"]
     members["requirements.txt"] = "".join(f"{line}\n" for line in requirements).encode()
     members |= _assignment_files(assignment, output, encoding)
@@ -54,8 +67,10 @@ def write_bundle(
 def _assignment_files(assignment: PathLike, output: PathLike, encoding: str) -> dict[str, bytes]:
     """The settings, rewritten to name copies of their files that lie beside them."""
     if assignment in BUILT_IN:
-        return {_SETTINGS: f"[points]\n{assignment}\n".encode()}
+        return {_SETTINGS: f"[assignment]\nname = {assignment}\n[points]\n{assignment}\n".encode()}
     settings, files = read_settings(assignment, encoding), {}
+    if "name" not in map(str.lower, settings["assignment"]):
+        settings["assignment"]["name"] = re.sub(r'[\\:*?"<>|]', "_", Path(assignment).stem)
     for section, key, name in (
         ("assignment", "exercises", "exercises.py"),
         ("model", "vocabulary", "vocabulary"),
@@ -81,12 +96,22 @@ def _assignment_files(assignment: PathLike, output: PathLike, encoding: str) -> 
 
 
 def run_autograder(root: Path) -> None:
-    """Grade `root/submission`. A run that is killed keeps the marks that it had reached."""
+    """Grade `root/submission`, and end by the deadline: a run that Gradescope stops scores 0."""
+    started = time.monotonic()
     user = _STUDENT if sys.platform != "win32" and os.geteuid() == 0 else None
     if user is None:
         print("warning: not root, so the student's code runs as you", file=sys.stderr)
+    elif problem := unreadable_python(user):
+        print(f"warning: {problem}", file=sys.stderr)
     assignment = load_assignment(root / "source" / _SETTINGS)
-    for report in Checking(assignment, files_in(root / "submission"), user).run():
+    try:
+        rehearse(assignment, user)
+    except SettingsError as error:  # Gradescope then reports a failed autograder, not a mark.
+        sys.exit(f"The autograder is not set up correctly: {with_flags(error)}")
+    deadline = started + assignment.rules.deadline
+    for report in Checking(
+        assignment, files_in(root / "submission"), user, deadline=deadline
+    ).run():
         with replacing(root / "results" / "results.json") as file:
             file.write(json.dumps(report.to_json(), allow_nan=False, indent=1).encode())
 

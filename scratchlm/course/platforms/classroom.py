@@ -1,148 +1,122 @@
-"""Grading a whole class: a table of marks, each student's feedback, and the commonest mistakes."""
+"""Grading a whole class, from its download to its gradebook."""
 
-import csv
-import io
-import os
-import re
-import statistics
-import zlib
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
+from operator import methodcaller
 from pathlib import Path
-from typing import Any
 
 from tqdm import tqdm
 
 from scratchlm._machine import usable_cores
-from scratchlm.course.assignments.assignment import Assignment, load_assignment
+from scratchlm._settings import suggests_keywords
+from scratchlm.course.assignments.assignment import Assignment
 from scratchlm.course.assignments.handout import make_folder
+from scratchlm.course.assignments.loading import load_assignment
 from scratchlm.course.grading.checking import Checking
-from scratchlm.course.grading.report import Report, printable
-from scratchlm.course.grading.submission import find_submissions
+from scratchlm.course.grading.rehearsal import rehearse, unreadable_python
+from scratchlm.course.grading.report import Report
+from scratchlm.course.platforms import results
+from scratchlm.course.platforms.downloads import Submission, find_submissions
+from scratchlm.course.platforms.gradebook import Gradebook
+from scratchlm.course.platforms.results import Grades
 from scratchlm.course.sandbox.sandbox import check_user
-from scratchlm.errors import OutputError, ScratchlmError, SettingsError
+from scratchlm.errors import OutputError, ScratchlmError, SettingsError, with_flags
 from scratchlm.storage import PathLike, check_writable, write_file
 from scratchlm.text.files import DEFAULT_ENCODING
 
-_NOT_TEXT = re.compile(
-    r"[\W\d]|(true|false)$|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W*\d[\W\d]*$",
-    re.IGNORECASE,
-)
-"""What a spreadsheet would run as a formula, or turn into a number, a truth value or a date."""
 
-
+@suggests_keywords
 def grade_class(
     assignment: PathLike,
     folder: PathLike,
     output: PathLike,
     *,
+    gradebook: PathLike | None = None,
+    column: str | None = None,
     threads: int | None = None,
     user: str | None = None,
     encoding: str = DEFAULT_ENCODING,
-) -> dict[str, Report]:
-    """Check every submission in a folder, and return each student's report.
+) -> Grades:
+    """Check every submission in a folder or a zip, and return each student's report.
 
-    The folder `output` gets `grades.csv`, `summary.txt`, `feedback/NAME.txt` and, if models are
-    handed in, `leaderboard.csv`. Root can name a `user` for the students' code to run as.
+    The folder `output` gets `grades.csv`, `summary.txt`, `feedback/NAME.txt`, `feedback.zip` and,
+    if models are handed in, `leaderboard.csv`. With `gradebook`, which is Canvas's or Moodle's
+    export, it also gets `gradebook.csv`: that file with the marks in `column`.
+
+    Root can name a `user` for the students' code to run as.
     """
     if threads is not None and threads < 1:
         raise SettingsError(f"--threads must be at least 1, not {threads}")
+    if column is not None and gradebook is None:
+        raise SettingsError("--column names a column of the gradebook: also pass --gradebook")
     check_user(user)
     loaded, output = load_assignment(assignment, encoding), Path(output)
     if output.resolve() == Path(folder).resolve():
         raise OutputError(f"{output} holds the submissions: choose another output")
-    submissions = find_submissions(Path(folder), [output.resolve(), Path(assignment).resolve()])
-    make_folder(output / "feedback")
-    check_writable(output / "grades.csv")
+    book = None
+    if gradebook is not None:
+        book = Gradebook(Path(gradebook), column or loaded.rules.column, loaded.name, encoding)
+    ours = [Path(path).resolve() for path in (output, assignment, gradebook, loaded.key) if path]
+    with ExitStack() as stack:
+        submissions = find_submissions(Path(folder), stack, ours)
+        if problem := loaded.tasks and unreadable_python(user):
+            raise SettingsError(problem)
+        rehearse(loaded, user)
+        make_folder(output / "feedback")
+        check_writable(output / "grades.csv")
+        grades = Grades(_check_all(loaded, submissions, user, threads), submissions)
+    files = {}
+    if book:
+        files["gradebook.csv"], grades.gradebook = book.fill(submissions, grades)
+        for submission in submissions.values():
+            submission.late = (
+                book.is_late(submission) if submission.late is None else submission.late
+            )
+    files["grades.csv"], files["summary.txt"] = results.grades_csv(grades), f"{grades}\n".encode()
+    if loaded.model:
+        files["leaderboard.csv"] = results.leaderboard_csv(grades)
+    files["feedback.zip"] = results.feedback_zip(grades)
+    files |= {f"feedback/{name}": text for name, _, text in results.feedback_files(grades)}
+    _write_all(output, files)
+    return grades
 
-    def grade(name: str) -> Report:
-        report = _check(loaded, submissions[name], user)
-        _write(output / "feedback" / _file_name(name), f"{report}\n")
+
+def _check_all(
+    assignment: Assignment,
+    submissions: Mapping[str, Submission],
+    user: str | None,
+    threads: int | None,
+) -> dict[str, Report]:
+    def check(submission: Submission) -> Report:
+        checking = Checking(assignment, submission.files, user)
+        try:
+            *_, report = checking.run()
+        except ScratchlmError:
+            raise
+        except Exception as error:  # Whatever one student hands in, the others get their marks.
+            report, cause = checking.report(), type(error).__name__
+            notes = [*report.notes, f"The grader failed ({cause}): tell your instructor."]
+            return replace(report, notes=notes, status="grader failed", problems=[cause])
         return report
 
     # Most of the work is in the child processes. The rest is what limits the number of threads.
     pool = ThreadPoolExecutor(threads or min(usable_cores(), 8))
     try:
-        graded = tqdm(pool.map(grade, submissions), total=len(submissions), disable=None)
-        reports = dict(zip(submissions, list(graded), strict=True))
+        reports = tqdm(pool.map(check, submissions.values()), total=len(submissions), disable=None)
+        return dict(zip(submissions, list(reports), strict=True))
     finally:
         pool.shutdown(cancel_futures=True)
-    try:
-        _write(output / "summary.txt", summarize(reports) + "\n")
-        if loaded.model:
-            _write_table(output / "leaderboard.csv", _leaderboard_rows(reports))
-    finally:  # The marks are saved even if another file is not.
-        _write_table(output / "grades.csv", _grade_rows(reports))
-    return reports
 
 
-def common_mistakes(reports: Mapping[str, Report]) -> list[dict[str, Any]]:
-    """How many students made each mistake in each function, the commonest first."""
-    counts: Counter[tuple[str, str]] = Counter()
-    for report in reports.values():
-        counts.update(sorted({(t.function, t.mistake) for t in report.tests if t.mistake}))
-    return [
-        {"students": count, "function": function, "mistake": mistake}
-        for (function, mistake), count in counts.most_common()
-    ]
-
-
-def summarize(reports: Mapping[str, Report]) -> str:
-    """The class's scores and mistakes, for the instructor."""
-    scores = [report.score for report in reports.values()]
-    most = next(iter(reports.values())).max_score
-    lines = [
-        f"Submissions: {len(scores)}. Out of {most:g}: mean {statistics.mean(scores):.2f}, "
-        f"median {statistics.median(scores):.2f}, full marks for {scores.count(most)}."
-    ]
-    if rows := common_mistakes(reports):
-        lines += ["", "Commonest mistakes, by the number of students:"]
-        lines += [f"{row['students']:5}  {row['function']}: {row['mistake']}" for row in rows]
-    return "\n".join(lines)
-
-
-def _check(assignment: Assignment, files: list[Path], user: str | None) -> Report:
-    checking = Checking(assignment, files, user)
-    try:
-        *_, report = checking.run()
-    except ScratchlmError:
-        raise
-    except Exception as error:  # Whatever one student hands in, the others still get their marks.
-        return checking.report(f"The grader failed ({type(error).__name__}): tell your instructor.")
-    return report
-
-
-def _grade_rows(reports: Mapping[str, Report]) -> Iterable[Sequence[Any]]:
-    yield ["name", "score", "max_score", *(t.name for t in next(iter(reports.values())).tests)]
-    for name, report in reports.items():
-        points = [report.score, report.max_score, *(round(t.score, 4) for t in report.tests)]
-        yield [_as_text(name), *(f"{value:.12g}" for value in points)]
-
-
-def _leaderboard_rows(reports: Mapping[str, Report]) -> Iterable[Sequence[Any]]:
-    yield ["rank", "name", "perplexity"]
-    entries = sorted((round(r.perplexity, 4), name) for name, r in reports.items() if r.perplexity)
-    perplexities = [perplexity for perplexity, _ in entries]
-    for perplexity, name in entries:
-        yield [perplexities.index(perplexity) + 1, _as_text(name), perplexity]
-
-
-def _file_name(name: str) -> str:
-    """A file's name may have 255 bytes, and a student's may have used them all."""
-    encoded = os.fsencode(name)
-    return f"{name}.txt" if len(encoded) <= 200 else f"{name[:48]}-{zlib.crc32(encoded):08x}.txt"
-
-
-def _as_text(name: str) -> str:
-    return printable(f"'{name}" if _NOT_TEXT.match(name) else name)
-
-
-def _write_table(path: Path, rows: Iterable[Sequence[Any]]) -> None:
-    table = io.StringIO()
-    csv.writer(table).writerows(rows)
-    _write(path, "\ufeff" + table.getvalue())  # Without the mark, Excel garbles accented names.
-
-
-def _write(path: Path, text: str) -> None:
-    write_file(path, lambda file: file.write(text.encode()))
+def _write_all(folder: Path, files: Mapping[str, bytes]) -> None:
+    """A file that cannot be replaced, as when Excel has it open, does not cost the others."""
+    errors = []
+    for name, content in files.items():
+        try:
+            write_file(folder / name, methodcaller("write", content))
+        except OutputError as error:
+            errors.append(with_flags(error))
+    if errors:
+        raise OutputError(". ".join(errors[:3]))

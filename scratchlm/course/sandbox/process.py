@@ -1,5 +1,6 @@
-"""A child process that answers requests, and that is trusted neither to answer nor to end."""
+"""A child process that answers requests. It may hang, crash or reply with nonsense."""
 
+import math
 import os
 import signal
 import subprocess
@@ -17,7 +18,7 @@ from scratchlm.errors import ScratchlmError
 
 _POLL, _GRACE = 0.1, 0.3
 _PATIENCE = 20
-"""A child counts its own CPU time. This many times as long by the clock ends it in any case."""
+"""A child limits its own CPU time. It is killed after this many times as long by the clock."""
 
 _START_SECONDS = 30
 _INHERITED = ("SYSTEMROOT", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
@@ -32,15 +33,24 @@ class Stopped(Exception):
         self.reason, self.where = reason, where
 
 
+class DeadlinePassed(Exception):
+    """The time for the whole submission is over."""
+
+
 class Child:
-    """A Python process, in an empty folder of its own and with an almost empty environment."""
+    """A Python process, in an empty folder of its own and with an almost empty environment.
+
+    After `deadline`, which is a value of `time.monotonic()`, any request raises DeadlinePassed.
+    """
 
     def __init__(
         self,
         arguments: Sequence[str],
-        settings: Mapping[str, Any],
+        settings: Mapping[str, object],
         environment: Mapping[str, str] | None = None,
+        deadline: float = math.inf,
     ) -> None:
+        self._deadline = math.inf  # Starting has a limit of its own.
         self._folder = tempfile.TemporaryDirectory(prefix="course-", ignore_cleanup_errors=True)
         variables = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         variables |= dict.fromkeys(_ONE_THREAD, "1")
@@ -65,9 +75,11 @@ class Child:
             self.close()
             cause = said[-1] if said else stopped.reason
             raise ScratchlmError(f"the grader could not start a process: {cause}") from stopped
+        self._deadline = deadline
 
-    def ask(self, request: Mapping[str, Any], seconds: float) -> dict[str, Any]:
+    def ask(self, request: Mapping[str, object], seconds: float) -> dict[str, Any]:
         """Send a request that may take this much CPU time. Return the reply, or raise Stopped."""
+        self._check_deadline()
         lines: list[bytes] = []
         message = wire.dumps(request)
 
@@ -98,19 +110,24 @@ class Child:
         self._folder.cleanup()
 
     def _wait(self, exchange: threading.Thread, seconds: float) -> None:
-        deadline, asleep = time.monotonic() + _PATIENCE * max(seconds, 1), 0.0
+        latest, asleep = time.monotonic() + _PATIENCE * max(seconds, 1), 0.0
         exchange.join(_POLL)
         while exchange.is_alive():
+            self._check_deadline()
             asleep += _POLL * self._is_asleep()
             if asleep > seconds + _GRACE:
                 raise Stopped("sleep")
-            if time.monotonic() > deadline:
+            if time.monotonic() > latest:
                 raise Stopped("time")
             exchange.join(_POLL)
         self.idled = max(asleep - _GRACE, 0)
 
+    def _check_deadline(self) -> None:
+        if time.monotonic() > self._deadline:
+            raise DeadlinePassed
+
     def _is_asleep(self) -> bool:
-        """Whether it waits by choice, and not for a turn on a core. Only Linux says."""
+        """Whether it is sleeping, rather than waiting for a free core. Only Linux tells."""
         try:
             threads = Path(f"/proc/{self._process.pid}/task").glob("*/stat")
             states = {stat.read_bytes().rpartition(b")")[2][1:2] for stat in threads}

@@ -1,15 +1,17 @@
 """Calling a student's functions in a child process, and starting it again when one kills it."""
 
+import math
 import sys
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from scratchlm.course.sandbox.packages import locate
 from scratchlm.course.sandbox.process import Child, Stopped
 from scratchlm.course.settings import Rules
 from scratchlm.errors import SettingsError
@@ -34,9 +36,17 @@ class Disqualified(Exception):
     """A function broke a limit, and is not called again. The message says how."""
 
 
+class Code(NamedTuple):
+    """A script under its name or each cell under its number, and the modules that they import."""
+
+    cells: Mapping[str, str]
+    helpers: Mapping[str, str]
+    """The text of each helper module, under a path such as `utils.py`."""
+
+
 @dataclass(frozen=True)
 class Reply:
-    """What came of one call. It is the child's word, so only the types are certain."""
+    """The outcome of one call, as the child reports it. Only the types have been checked."""
 
     value: Any = None
     error: str = ""
@@ -53,21 +63,27 @@ class Sandbox:
     """A loaded submission. `notes` tells of the parts that could not be loaded."""
 
     def __init__(
-        self, cells: dict[str, str], functions: Sequence[str], rules: Rules, user: str | None = None
+        self,
+        code: Code,
+        functions: Sequence[str],
+        rules: Rules,
+        user: str | None = None,
+        deadline: float = math.inf,
     ) -> None:
         self.notes: list[str] = []
-        self._code = {"cells": cells, "functions": list(functions)}
-        self._rules, self._user = rules, user
+        self.unreadable = ""
+        """Why no function at all can be called, if that is so."""
+        self._code = {**code._asdict(), "functions": list(functions)}
+        self._rules, self._user, self._deadline = rules, user, deadline
         self._child: Child | None = None
         self._spent: dict[str, float] = defaultdict(float)
         self._skipped: dict[int, str] = {}
-        self._unreadable = ""
 
-    def call(self, name: str, arguments: Sequence[Any], **options: Any) -> Reply:
+    def call(self, name: str, arguments: Sequence[object], **options: object) -> Reply:
         """Call a function, as `Runner.call` describes. All its calls share one time limit."""
         self.load()
-        if self._unreadable:
-            raise Disqualified(self._unreadable)
+        if self.unreadable:
+            raise Disqualified(self.unreadable)
         left = self._rules.seconds - self._spent[name]
         try:
             if left <= 0:
@@ -85,7 +101,7 @@ class Sandbox:
             self._child.close()
         self._child = None
 
-    def _ask(self, do: str, seconds: float, **request: Any) -> Reply:
+    def _ask(self, do: str, seconds: float, **request: object) -> Reply:
         assert self._child
         try:
             # Waiting is measured coarsely, so the parent's clock allows at least the whole limit.
@@ -96,17 +112,17 @@ class Sandbox:
             raise
 
     def load(self) -> None:
-        """Start a child, and again without any statement that kills it, until one lives."""
-        while not self._child and not self._unreadable:
+        """Start a child and load the code. If a statement kills the child, retry without it."""
+        while not self._child and not self.unreadable:
             self._start()
             try:
                 reply = self._ask("read", _READING_SECONDS, **self._code)
                 if reply.error:
                     raise Stopped("crash")
             except Stopped:
-                self._unreadable = "the code is too long or too deeply nested for Python to read"
+                self.unreadable = "the code is too long or too deeply nested for Python to read"
                 return
-            notes, plan = reply.value  # No student's code has run yet, so this is sound.
+            notes, plan = reply.value  # No student's code has run yet, so this can be trusted.
             for note in notes:
                 self._note(note)
             self._run_statements(plan)
@@ -123,9 +139,7 @@ class Sandbox:
                 reply = self._ask("run", seconds, index=index)
             except Stopped as stopped:
                 if index in self._skipped:
-                    self._unreadable = (
-                        f"the code outside functions failed: {self._explain(stopped)}"
-                    )
+                    self.unreadable = f"the code outside functions failed: {self._explain(stopped)}"
                 self._spent[""] += seconds
                 self._skipped[index] = self._explain(stopped)
                 self._note(f"Skipped {place}\n  because {self._skipped[index]}")
@@ -137,11 +151,21 @@ class Sandbox:
 
     def _start(self) -> None:
         here, banned = Path(__file__).parent, self._rules.banned_modules
-        folders = [Path(np.__file__).parents[1], here]
+        folders, allowed = [Path(np.__file__).parents[1]], ["numpy"]
+        for package in map(locate, self._rules.package_names):
+            folders += filter(None, [package.folder])
+            allowed += package.modules
         if "scratchlm" not in banned:
-            folders.insert(1, here.parents[2])
-        settings = {"megabytes": self._rules.megabytes, "banned": banned, "user": self._user or ""}
-        self._child = Child(["-s", "-c", _START, *map(str, folders)], settings)
+            folders.append(here.parents[2])
+            allowed.append("scratchlm")
+        settings = {
+            "megabytes": self._rules.megabytes,
+            "banned": banned,
+            "allowed": allowed,
+            "user": self._user or "",
+        }
+        arguments = ["-s", "-c", _START, *map(str, [*folders, here])]
+        self._child = Child(arguments, settings, deadline=self._deadline)
 
     def _note(self, note: str) -> None:
         if note not in self.notes and len(self.notes) < _MOST_NOTES:
@@ -153,7 +177,7 @@ class Sandbox:
 
 
 def check_user(user: str | None) -> None:
-    """Refuse now a user whom the children could not become."""
+    """Refuse a user that the child processes could not switch to, or that is root."""
     if user is None:
         return
     if sys.platform != "win32":

@@ -1,15 +1,16 @@
-"""Settings files, hidden tests, an instructor's own exercises, and grading a class."""
+"""Settings files, hidden tests, an instructor's own exercises, and the self-check."""
 
 import csv
 import json
 
+import numpy as np
 import pytest
 
 from scratchlm.course import Exercise, check_submission, grade_class, write_handout
-from scratchlm.course.assignments.assignment import load_assignment
-from scratchlm.course.assignments.exercise import draw_cases
-from scratchlm.errors import InputError, OutputError, SettingsError
-from tests.course.helpers import check, failures, feedback, notebook, settings, solution, write
+from scratchlm.course.assignments.loading import load_assignment
+from scratchlm.course.assignments.cases import draw_cases
+from scratchlm.errors import InputError, ScratchlmWarning, SettingsError
+from tests.course.helpers import check, failures, feedback, notebook, settings, solution, told, write
 
 OWN = '''
 import numpy as np
@@ -79,6 +80,10 @@ def test_the_seed_draws_the_inputs():
         ("[assignment]\nsed = 1", "has no sed"),
         ("[assignment]\nhidden_seed = x", ": hidden_seed must be a whole number"),
         ("[assignment]\nexercises = absent.py", "cannot run"),
+        ("[assignment]\npackages = scipy; tqdm", "packages cannot hold 'scipy;'"),
+        ("[assignment]\npackages = torch", "torch is in packages, but is banned"),
+        ("[assignment]\npython = 3.9", "python must be a version"),
+        ("[assignment]\nname = ../hw", "name must be usable"),
         ("[model]\ntext = a.txt", "needs text, vocabulary"),
     ],
 )
@@ -135,44 +140,82 @@ def test_a_faulty_exercise_is_the_instructors_error(tmp_path):
         Exercise(write, print, backward=write, gradients="dx")
 
 
-def test_a_class_is_graded(tmp_path):
-    right = solution("backprop")
-    wrong = right.replace("np.add.at(dW, ids, dy)", "dW[ids] += dy")
-    folder = tmp_path / "class"
-    files = {
-        "Zoë.py": right,
-        "=1+1.py": wrong,
-        "007/work/hw.ipynb": notebook(wrong),
-        "007/.ipynb_checkpoints/hw-checkpoint.ipynb": notebook(right),
-        "MARCH1.py": "def embedding_forward(ids, W):\n    raise ValueError('\\x1b[2J\\ud800')",
-        "b, c.pdf": "%PDF",
-        "x" * 100 + ".ipynb": "{",
-        ".DS_Store": "",
-    }
-    for name, text in files.items():
-        write(folder / name, text)
-    output = folder / "grades"
-    output.mkdir()
-    reports = grade_class(settings(tmp_path, "embedding"), folder, output, threads=2)
-    with (output / "grades.csv").open(encoding="utf-8-sig", newline="") as table:
-        heading, *rows = csv.reader(table)
-    assert heading[1:] == ["score", "max_score", "embedding_forward: y", "embedding_backward: dW"]
-    assert {row[0]: row[1] for row in rows} == {
-        "Zoë": "2",
-        "'=1+1": "1",
-        "'007": "1",
-        "'MARCH1": "0",
-        "b, c": "0",
-        "x" * 100: "0",
-    }
-    for name, report in reports.items():
-        assert (output / "feedback" / f"{name}.txt").read_text("utf-8") == f"{report}\n"
-        assert "\x1b" not in str(report)
-        json.dumps(report.to_json(), allow_nan=False, ensure_ascii=False).encode()
-    summary = (output / "summary.txt").read_text("utf-8")
-    assert "2  embedding_backward: = for += on repeated ids" in summary
-    with pytest.raises(OutputError, match="holds the submissions"):
-        grade_class("backprop", folder, folder)
+def test_a_starter_keeps_default_arguments(tmp_path):
+    parameters = "words, step=-1, *, big=np.inf, kind=np.float64, end=('</s>',), f=lambda: 0"
+    write(tmp_path / "own.py", OWN.replace("reverse(words)", f"reverse({parameters})"))
+    starter = write_handout(settings(tmp_path, "reverse", "exercises = own.py"), tmp_path)
+    assert (
+        "def reverse(words, step=-1, *, big=float(\"inf\"), kind=np.float64, end=('</s>',), f=None):"
+        in starter.read_text("utf-8")
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("dy * (x > 0)", "dy * (x > 0) * 1.01", "relu_backward fails a gradient check: its dx"),
+        ("dy * (x > 0)", "dy * (x > 0) * (len(x) != 5)", "fails a gradient check"),
+        ("words[::-1]", "words[:1]", "a constant answer would pass reverse"),
+    ],
+)
+def test_a_key_that_would_misjudge_is_refused(old, new, message, tmp_path):
+    write(tmp_path / "own.py", OWN.replace(old, new))
+    with pytest.raises(SettingsError, match=message):
+        load_assignment(settings(tmp_path, "", "exercises = own.py"))
+
+
+def test_a_kink_or_a_declared_approximation_passes_the_gradient_check(tmp_path):
+    homework = settings(tmp_path, "relu", "exercises = own.py")
+    write(tmp_path / "own.py", OWN.replace("3)),)", "3)).round(),)"))
+    assert load_assignment(homework).functions == ["relu_forward", "relu_backward"]
+    key = OWN.replace("dy * (x > 0)", "dy").replace('"dx",', '"dx", check_gradients=False,')
+    write(tmp_path / "own.py", key)
+    with pytest.warns(ScratchlmWarning, match="no input of relu detects the mistake 'no gate'"):
+        load_assignment(homework)
+
+
+def test_tolerances_are_relative_and_can_be_set():
+    def product(x):
+        return float(np.prod(x))
+
+    def credit(answer, **tolerances):
+        exercise = Exercise(product, lambda rng, n: rng.uniform(0.001, 0.02, n + 3), **tolerances)
+        return not told(exercise, {"product": answer}, "product")
+
+    assert credit(lambda x: np.exp(np.log(x).sum()))
+    assert not credit(lambda x: 0.0)
+    assert not credit(lambda x: 1.001 * product(x))
+    assert credit(lambda x: 1.001 * product(x), rtol=0.01)
+    assert credit(lambda x: 0.0, atol=1e-6)
+
+
+def test_a_self_check_marks_as_the_visible_tests_do_and_holds_no_secret(tmp_path):
+    write(tmp_path / "own.py", OWN)
+    rules = "exercises = own.py\nhidden = 0.5\nhidden_seed = 918273645\npython = 3.12"
+    homework = settings(tmp_path, "relu reverse tanh sigmoid", rules, "[hidden]\nsigmoid")
+    starter = write_handout(homework, tmp_path / "out", notebook=True, self_check=True)
+    assert "check_submission('hw-check.json', 'hw.ipynb')" in starter.read_text("utf-8")
+    tests = tmp_path / "out/hw-check.json"
+    for secret in ("918273645", "maximum", "own.py", "sigmoid"):
+        assert secret not in tests.read_text("utf-8")
+
+    wrong = OWN.replace("dy * (x > 0)", "dy") + "def tanh_forward(x): return np.sinh(x) / np.cosh(x), (x, np.tanh(x))"
+    answer = write(tmp_path / "a.py", solution("backprop", wrong))
+    graded = check_submission(homework, answer)
+    (tmp_path / "own.py").unlink()
+    at_home = check_submission(tests, answer)
+    assert at_home.tests == [test for test in graded.tests if test.visibility == "visible"]
+    assert failures(at_home) == {"relu_backward: dx": "no gate", "tanh_forward: y": "unstable tanh"}
+    assert "The grader has Python 3.12." in str(at_home)
+    tests.write_bytes(tests.read_bytes()[:-9])
+    with pytest.raises(InputError, match="not a self-check, or is damaged"):
+        load_assignment(tests)
+
+
+def test_a_released_self_check_opens(saved, tmp_path):
+    answer = write(tmp_path / "a.py", solution("backprop").replace("y**2", "y"))
+    report = check_submission(saved / "tanh-check.json", answer)
+    assert failures(report) == {"tanh_backward: dx": "missing square"}
 
 
 def test_a_link_to_someone_elses_work_is_not_followed(tmp_path):

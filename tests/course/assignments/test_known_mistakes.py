@@ -1,30 +1,24 @@
-"""The grader, graded: the solution earns everything, the starter nothing, each variant its name."""
+"""The grader, graded: the solution earns everything, the starter nothing, each variant its name.
 
-import re
-from contextlib import closing
+SCRATCHLM_SEEDS=200 tries that many seeds, which takes minutes.
+"""
+
+import os
 
 import pytest
 
 from scratchlm.course import check_submission, write_handout
 from scratchlm.course.assignments.assignment import BUILT_IN, built_in
-from scratchlm.course.assignments.exercise import draw_cases, signatures
+from scratchlm.course.assignments.cases import Tolerances, draw_cases, passes, undetected
+from scratchlm.course.assignments.exercise import signatures
 from scratchlm.course.assignments.known_mistakes import variants
-from scratchlm.course.grading.comparing import equal
-from scratchlm.course.grading.judge import Judge
-from scratchlm.course.grading.marking import attempt
-from scratchlm.course.sandbox.sandbox import Sandbox
-from scratchlm.course.settings import Rules
-from tests.course.helpers import failures, solution, write
+from tests.course.helpers import failures, solution, told, write
+
+SEEDS = range(1, 1 + int(os.environ.get("SCRATCHLM_SEEDS", "2")))
 
 
-class Swapping:
-    """A sandbox in which one function stands in for another, so that one child serves them all."""
-
-    def __init__(self, sandbox, name, stand_in):
-        self.sandbox, self.names = sandbox, {name: stand_in}
-
-    def call(self, name, arguments, **options):
-        return self.sandbox.call(self.names.get(name, name), arguments, **options)
+def homes(assignment):
+    return {s.name: exercise for exercise in built_in(assignment) for s in signatures(exercise)}
 
 
 @pytest.mark.parametrize("assignment", BUILT_IN)
@@ -35,32 +29,22 @@ def test_the_solution_earns_everything(assignment, tmp_path):
 
 
 @pytest.mark.parametrize("assignment", BUILT_IN)
-def test_the_starter_earns_nothing(assignment, tmp_path):
-    starter = write_handout(assignment, tmp_path, notebook=assignment in ("ngram", "training"))
+def test_the_starter_earns_nothing_and_its_report_is_short(assignment, tmp_path):
+    starter = write_handout(assignment, tmp_path, notebook=assignment in ("ngram", "transformer"))
     report = check_submission(assignment, starter)
     assert (report.score, report.notes) == (0, [])
-    assert {test.mistake for test in report.tests} <= {"not written", ""}
+    assert {test.mistake for test in report.tests} == {"not written"}
+    assert len(report.brief().splitlines()) <= 8
 
 
 @pytest.mark.parametrize("assignment", BUILT_IN)
 def test_every_variant_loses_marks_and_is_named(assignment):
-    wrong = {f"wrong_{i}": variant for i, variant in enumerate(variants(assignment))}
-    sources = [re.sub(rf"\b{v.name}\b", name, v.source) for name, v in wrong.items()]
-    homes = {s.name: exercise for exercise in built_in(assignment) for s in signatures(exercise)}
-    cells = {"a.py": solution(assignment, *sources)}
-    found, expected = {}, {}
-    with closing(Sandbox(cells, [*wrong, *homes], Rules(seconds=60))) as sandbox:
-        for name, variant in wrong.items():
-            exercise, key = homes[variant.name], (variant.name, variant.mistake)
-            verdicts = Judge(exercise, 0, Swapping(sandbox, variant.name, name)).verdicts()
-            owners = [s.name for s in signatures(exercise) for _ in s.returns]
-            found[key] = {
-                verdict.feedback.splitlines()[0]
-                for owner, verdict in zip(owners, verdicts, strict=True)
-                if owner == variant.name and verdict.credit < 1
-            }
-            expected[key] = {f"Mistake: {variant.mistake}"}
-    assert found == expected
+    exercises, found, expected = homes(assignment), {}, {}
+    for variant in variants(assignment):
+        functions, key = vars(variant.solution) | {variant.name: variant}, variant.name
+        found[key, variant.mistake] = told(exercises[key], functions, key)
+        expected[key, variant.mistake] = {f"Mistake: {variant.mistake}"}
+    assert {key: said for key, said in found.items() if said != expected[key]} == {}
 
 
 def test_no_mistake_hides_behind_another_of_the_same_name():
@@ -69,31 +53,88 @@ def test_no_mistake_hides_behind_another_of_the_same_name():
         assert all(exercise.mistakes for exercise in exercises)
         assert sum(len(exercise.mistakes) for exercise in exercises) == len(variants(assignment))
     assert len(variants("backprop")) >= 25
-
-
-def escapes(exercise, wrong, seed):
-    """Whether a variant is right on every case."""
-    first, *second = signatures(exercise)
-    names = first.returns + ["cache"] * len(second)
-    for case in draw_cases(exercise, seed):
-        if callable(wrong):
-            got = attempt(wrong, case.arguments, names)
-            if got and not equal(got[: len(case.results)], case.results):
-                return False
-        else:
-            cache = attempt(wrong[0], case.arguments, names)[-1]
-            got = attempt(wrong[1], [*case.upstream, cache], second[0].returns)
-            if got and not equal(got, case.gradients):
-                return False
-    return True
+    assert len({variant.mistake.partition(":")[0] for variant in variants("transformer")}) >= 30
 
 
 @pytest.mark.parametrize("assignment", BUILT_IN)
-@pytest.mark.parametrize("seed", [1, 2])
-def test_at_other_seeds_the_solution_passes_and_no_variant_does(assignment, seed):
-    module = variants(assignment)[0].solution
+def test_at_other_seeds_the_solution_passes_and_no_variant_does(assignment):
+    module, wrong = variants(assignment)[0].solution, []
     for exercise in built_in(assignment):
-        functions = [getattr(module, signature.name) for signature in signatures(exercise)]
-        assert escapes(exercise, functions[0], seed)
-        assert not exercise.backward or escapes(exercise, tuple(functions), seed)
-        assert not [key for key, f in exercise.mistakes.items() if escapes(exercise, f, seed)]
+        functions = tuple(getattr(module, signature.name) for signature in signatures(exercise))
+        versions = [functions[0], functions] if exercise.backward else functions
+        for seed in SEEDS:
+            cases = draw_cases.__wrapped__(exercise, seed)
+            tolerances = Tolerances.of(exercise, cases)
+            if not all(passes(exercise, v, case, tolerances) for v in versions for case in cases):
+                wrong.append((exercise.name, seed, "the solution fails"))
+            wrong += [(exercise.name, seed, name) for name in undetected(exercise, cases)]
+    assert wrong == []
+
+
+@pytest.mark.parametrize(
+    ("assignment", "name", "code", "mistake"),
+    [
+        (
+            "ngram",
+            "interpolated_prob",
+            """
+            def interpolated_prob(w, h, counts, words, weight):
+                low = interpolated_prob(w, h[1:], counts, words, weight) if h else 1 / len(words)
+                total = counts[h] if h else sum(n for g, n in counts.items() if len(g) == 1)
+                return weight * counts[(*h, w)] / total + (1 - weight) * low if total else low
+            """,
+            "c(h) from the lower order's counts",
+        ),
+        (
+            "ngram",
+            "stupid_backoff_score",
+            """
+            def stupid_backoff_score(w, h, counts, words):
+                for i in range(len(h) + 1):
+                    if counts[(*h[i:], w)]:
+                        total = counts[h[i:]] if h[i:] else sum(counts[v,] for v in words)
+                        return 0.4**i * counts[(*h[i:], w)] / total
+                return 0.4 ** (len(h) + 1) / len(words)
+            """,
+            "c(h) from the lower order's counts",
+        ),
+        (
+            "training",
+            "rnn_backward",
+            """
+            def rnn_backward(dhs, cache):
+                xs, (_, *hs), W_ih, W_hh = cache
+                dzs, dh = np.zeros_like(dhs), 0
+                for t in range(len(xs) - 1, -1, -1):
+                    dzs[t] = (dh + dhs[t]) * (1 - hs[t] * hs[t])
+                    dh = dzs[t] @ W_hh
+                dW_hh = sum(dzs[t].T @ hs[t - 1] for t in range(len(xs)))
+                return dzs @ W_ih, dh, np.einsum("tbh,tbi->hi", dzs, xs), dW_hh, dzs.sum((0, 1))
+            """,
+            "hs[t − 1] wraps round",
+        ),
+        (
+            "vectors",
+            "skipgram_backward",
+            """
+            def skipgram_backward(d_loss, cache):
+                centers, contexts, negatives, W_in, W_out, *_ = cache
+                dW_in, dW_out = np.zeros_like(W_in), np.zeros_like(W_out)
+                for c, o, noise in zip(centers, contexts, negatives):
+                    g = 1 / (1 + np.exp(-W_out[[o, *noise]] @ W_in[c]))
+                    g[0] -= 1
+                    dW_in[c] += g @ W_out[[o, *noise]]
+                    dW_out[o] += g[0] * W_in[c]
+                    dW_out[noise] += np.outer(g[1:], W_in[c])
+                return d_loss * dW_in, d_loss * dW_out
+            """,
+            "+= on repeated negatives",
+        ),
+    ],
+)
+def test_a_classic_mistake_is_named_however_it_is_written(assignment, name, code, mistake):
+    functions = {}
+    exec(solution(assignment, code), functions)
+    for seed in SEEDS:
+        (said,) = told(homes(assignment)[name], functions, name, seed)
+        assert said.startswith(f"Mistake: {mistake}:")

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 import scratchlm
 from scratchlm import Corpus, nn
 from scratchlm.course.assignments.assignment import built_in
-from scratchlm.course.assignments.exercise import draw_cases
+from scratchlm.course.assignments.cases import draw_cases
 from scratchlm.course.assignments.solutions import ngram, training, vectors
 from scratchlm.course.assignments.training import sample_with_temperature
 from scratchlm.inference.decoding import Decoding, choose

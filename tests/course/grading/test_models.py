@@ -1,6 +1,7 @@
 """A handed-in model is scored on hidden text, and cannot win by cheating."""
 
 import math
+import shutil
 import sys
 import zipfile
 
@@ -38,7 +39,10 @@ def homework(tmp_path):
 def test_points_and_the_leaderboard(homework, bigram, tmp_path):
     folder = tmp_path / "class"
     write(folder / "none.py", "")
-    write_arpa(bigram, folder / "good.arpa.gz")
+    write(folder / "good/notes.txt", "")
+    write_arpa(bigram, folder / "good/model.arpa.gz")
+    shutil.copy(tmp_path / "base.npz", folder / "good/words.npz")
+    shutil.copy(tmp_path / "base.npz", folder / "good/vocabulary.npz")
     train_ngram(TEXT, 2, "add-k", k=100).save(folder / "poor.npz")
     record = bigram.to_record()
     record.arrays["log_prob"] = np.maximum(record.arrays["log_prob"], -0.001)

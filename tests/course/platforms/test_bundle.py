@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import time
 import zipfile
 from pathlib import Path
 
@@ -14,7 +15,7 @@ import pytest
 
 import scratchlm
 from scratchlm.course import write_bundle
-from scratchlm.course.assignments.assignment import load_assignment
+from scratchlm.course.assignments.loading import load_assignment
 from scratchlm.course.platforms import bundle as gradescope
 from scratchlm.errors import OutputError
 from scratchlm.ngram import train_ngram
@@ -57,16 +58,35 @@ def test_the_bundle_grades_a_submission(tmp_path):
         assert (tmp_path / folder).stat().st_mode & 0o077 == 0
 
 
-def test_a_run_that_is_stopped_keeps_its_marks_so_far(tmp_path, monkeypatch):
-    unpack("backprop", tmp_path)
-    write(tmp_path / "submission/hw.py", solution("backprop"))
-    (tmp_path / "results").mkdir()
-    run = gradescope.Checking.run
-    monkeypatch.setattr(gradescope.Checking, "run", lambda self: map(next, [run(self)] * 2))
+def test_a_run_ends_at_its_deadline_with_its_marks_so_far(tmp_path, monkeypatch):
+    unpack(settings(tmp_path, "tanh sigmoid nll", "seconds = 900\ndeadline = 1000"), tmp_path)
+    code = "def sigmoid_forward(x):\n    while True: pass"
+    write(tmp_path / "submission/hw.py", solution("backprop", code))
+    results = write(tmp_path / "results/results.json", "")
+    now, late = time.monotonic, []
+
+    def clock():
+        """The deadline passes a moment after the first exercise is saved."""
+        if not late and '"passed"' in results.read_text():
+            late.append(now() + 0.2)
+        return now() + 1001 * (bool(late) and now() > late[0])
+
+    monkeypatch.setattr(time, "monotonic", clock)
     gradescope.run_autograder(tmp_path)
-    results = json.loads((tmp_path / "results/results.json").read_text())
-    assert (results["score"], len(results["tests"])) == (4, 32)
-    assert results["tests"][-1]["output"].startswith("Not run")
+    saved = json.loads(results.read_text())
+    assert (saved["score"], len(saved["tests"])) == (2, 6)
+    assert "stopped at its deadline of 1000 s" in saved["output"]
+    assert saved["tests"][-1]["output"].startswith("Not run")
+
+
+def test_the_bundle_installs_what_the_settings_allow(tmp_path):
+    unpack(settings(tmp_path, "tanh", "packages = scipy, tqdm >= 4.60\npython = 3.11"), tmp_path)
+    required = (tmp_path / "source/requirements.txt").read_text().split()
+    assert required == ["numpy>=1.26", "scipy", "tqdm>=4.60"]
+    setup = (tmp_path / "source/setup.sh").read_text()
+    assert "python3.11-venv" in setup
+    assert "if false; then" in setup
+    assert load_assignment(tmp_path / "source/assignment/settings.ini").name == "hw"
 
 
 def test_the_bundle_carries_the_files_that_the_settings_name(tmp_path):

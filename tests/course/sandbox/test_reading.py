@@ -4,7 +4,7 @@ import pytest
 
 from scratchlm.course import check_submission
 from scratchlm.course.sandbox.inside.program import Program
-from tests.course.helpers import check, failures, feedback, notebook, settings, solution, write
+from tests.course.helpers import write_zip, check, failures, feedback, notebook, settings, solution, write
 
 TANH = "def tanh_forward(x):\n    return np.tanh(x), x\n"
 TANH_BACKWARD = "def tanh_backward(dy, x):\n    return dy / np.cosh(x) ** 2\n"
@@ -116,10 +116,35 @@ def test_a_file_that_cannot_be_run_still_gets_a_report(name, content, message, t
     assert any(part in str(report) for part in message.split("|"))
 
 
-def test_of_several_files_the_one_with_the_work_is_run(tmp_path):
-    write(tmp_path / "s/a.py", "def tanh_forward(x):\n    raise NotImplementedError")
-    write(tmp_path / "s/b.py", "print(1)")
-    write(tmp_path / "s/deep/c.ipynb", notebook("import numpy as np", TANH, TANH_BACKWARD))
-    report = check_submission(settings(tmp_path, "tanh"), tmp_path / "s")
-    assert report.score == 2
-    assert "Only c.ipynb was run" in report.notes[0]
+def test_scratch_work_does_not_replace_a_function(tmp_path):
+    cells = [
+        "%pylab inline\nid = 2\nabs = 0",
+        "def tanh_forward(x):\n    display(x)\n    return sign(x) * tanh(abs(x)), x",
+        "def square(x):\n    return x**id",
+        "def tanh_backward(dy, x):\n    return dy / max(map(square, [np.cosh(x)]), key=len)",
+        "from builtins import max\ntanh_forward = tanh_forward(ones((2, 2)))\nsquare = square(3)",
+        "len = 0\nfor max in range(3): len += max\nnp = None",
+    ]
+    report = check(tmp_path, "tanh", notebook(*cells), name="a.ipynb")
+    assert (failures(report), report.notes) == ({}, [])
+
+
+def test_helper_modules_are_imported_under_the_same_rules(tmp_path):
+    files = {
+        "hw.py": "from shapes import tanh_forward, sigmoid_forward\nfrom lib.slopes import *",
+        "shapes.py": f"import matplotlib\nimport numpy as np\n{TANH}"
+        "def sigmoid_forward(x):\n    import torch",
+        "lib/slopes.py": f"from .base import np\n{TANH_BACKWARD}",
+        "lib/base.py": "import numpy as np",
+        "unused.py": "syntax error",
+    }
+    for name, code in files.items():
+        write(tmp_path / "s" / name, code)
+    homework = settings(tmp_path, "tanh sigmoid")
+    at_home = check_submission(homework, tmp_path / "s/hw.py")
+    assert at_home.score == 2
+    assert at_home.notes == ["hw.py imports lib/base.py, lib/slopes.py, shapes.py: hand in all of these files."]
+    assert "torch is not allowed" in feedback(at_home, "sigmoid_forward")
+    assert "in shapes.py, line 6" in feedback(at_home, "sigmoid_forward")
+    zipped = write_zip(tmp_path / "a.zip", {f"work/{name}": code for name, code in files.items()})
+    assert check_submission(homework, zipped).tests == at_home.tests

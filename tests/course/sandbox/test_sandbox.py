@@ -1,6 +1,7 @@
 """Whatever one function does, it costs only that function."""
 
 import os
+import re
 import sys
 from contextlib import closing
 
@@ -8,9 +9,9 @@ import numpy as np
 import pytest
 from hypothesis import given, strategies as st
 
-from scratchlm.course.grading.comparing import difference, equal, show
+from scratchlm.course.comparing import difference, equal, show
 from scratchlm.course.sandbox.inside import wire
-from scratchlm.course.sandbox.sandbox import Disqualified, Sandbox, check_user
+from scratchlm.course.sandbox.sandbox import Code, Disqualified, Sandbox, check_user
 from scratchlm.course.settings import Rules
 from scratchlm.errors import SettingsError
 from tests.course.helpers import check, failures, feedback, solution, write
@@ -31,7 +32,7 @@ FAULTS = [
     ("import sys; sys.exit(3)", "sys.exit()"),
     ("input('x? ')", "input()"),
     ("raise KeyboardInterrupt", "KeyboardInterrupt"),
-    ("return tanh_backward(dy, cache)", "RecursionError"),
+    ("return ITSELF()", "RecursionError"),
     ("import torch.nn", "importing torch is not allowed"),
     ("import importlib; importlib.import_module('scratchlm')", "scratchlm is not allowed"),
     ("a = []; a.append(a); return a", "RecursionError"),
@@ -39,16 +40,42 @@ FAULTS = [
 ]
 
 
+@pytest.fixture(scope="module")
+def faulty():
+    """One sandbox for all the faults, so that it is started again only when one kills it."""
+    bodies = [getattr(fault, "values", fault)[0] for fault in FAULTS]
+    names = {body: f"f{number}" for number, body in enumerate(bodies)}
+    code = "".join(f"def {name}():\n    {body}\n" for body, name in names.items())
+    code = f"import numpy as np\n{code.replace('ITSELF', names['return ITSELF()'])}def g(): return 7"
+    rules = Rules(seconds=0.4, megabytes=128)
+    with closing(Sandbox(Code({"a.py": code}, {}), [*names.values(), "g"], rules)) as box:
+        yield box, names
+
+
 @pytest.mark.parametrize(("body", "message"), FAULTS)
-def test_a_fault_costs_only_its_function(body, message, tmp_path):
-    code = solution("backprop", f"def tanh_backward(dy, cache):\n    {body}")
-    report = check(tmp_path, "tanh sigmoid", code, "seconds = 0.4\nmegabytes = 128")
-    assert list(failures(report)) == ["tanh_backward: dx"]
-    assert any(part in feedback(report, "tanh_backward") for part in message.split("|"))
+def test_a_fault_is_explained_and_other_functions_still_run(body, message, faulty):
+    box, names = faulty
+    try:
+        said = box.call(names[body], []).error
+    except Disqualified as reason:
+        said = str(reason)
+    assert re.search(message, said)
+    assert box.call("g", []).value == 7
+
+
+def test_a_fault_costs_only_its_function(tmp_path):
+    code = """
+    import os
+    def tanh_backward(dy, cache): os._exit(0)
+    def linear_backward(dy, cache): raise KeyboardInterrupt
+    """
+    report = check(tmp_path, "linear tanh sigmoid", solution("backprop", code))
+    assert {name.partition(":")[0] for name in failures(report)} == {"linear_backward", "tanh_backward"}
+    assert "ended the process" in feedback(report, "tanh_backward")
 
 
 def sandbox(code, user=None, **rules):
-    return closing(Sandbox({"a.py": code}, ["f"], Rules(**rules), user))
+    return closing(Sandbox(Code({"a.py": code}, {}), ["f"], Rules(**rules), user))
 
 
 def test_a_loop_and_an_error_give_their_line():
@@ -97,8 +124,17 @@ def test_the_instructor_chooses_what_is_banned():
     with sandbox("def f(code):\n    exec(code)", banned="math, numpy.linalg") as box:
         for line in ("import math", "from numpy import linalg", "import numpy.linalg as la"):
             assert "not allowed" in box.call("f", [line]).error
-        assert box.call("f", ["import scratchlm.errors, mathematics"]).error.startswith("ModuleNot")
+        assert box.call("f", ["import scratchlm.errors, math2"]).error.startswith("importing math2")
         assert box.call("f", ["import scratchlm.errors"]).error == ""
+
+
+def test_only_the_listed_packages_may_be_imported():
+    code = "import importlib\ndef f(code):\n    exec(code)"
+    with sandbox(code, packages="tqdm >= 4") as box:
+        for line in ("import scipy.special", "importlib.import_module('pytest')", "import inside"):
+            said = box.call("f", [line]).error
+            assert "not allowed in this assignment: you may import the standard library" in said
+        assert box.call("f", ["import json, numpy.fft, tqdm; list(tqdm.tqdm('ab'))"]).error == ""
 
 
 @as_root

@@ -1,37 +1,37 @@
 """A solution to `backprop`. The handout's equations are in `assignments/backprop.py`."""
 
-from typing import Any
-
 import numpy as np
 from numpy import ndarray as Array
 
+Arrays = tuple[Array, ...]
 
-def linear_forward(x: Array, W: Array, b: Array) -> Any:
+
+def linear_forward(x: Array, W: Array, b: Array) -> tuple[Array, Arrays]:
     return x @ W.T + b, (x, W)
 
 
-def linear_backward(dy: Array, cache: Any) -> Any:
+def linear_backward(dy: Array, cache: Arrays) -> Arrays:
     x, W = cache
     return dy @ W, dy.T @ x, dy.sum(axis=0)
 
 
-def embedding_forward(ids: Array, W: Array) -> Any:
+def embedding_forward(ids: Array, W: Array) -> tuple[Array, Arrays]:
     return W[ids], (ids, W)
 
 
-def embedding_backward(dy: Array, cache: Any) -> Array:
+def embedding_backward(dy: Array, cache: Arrays) -> Array:
     ids, W = cache
     dW = np.zeros_like(W)
     np.add.at(dW, ids, dy)
     return dW
 
 
-def tanh_forward(x: Array) -> Any:
+def tanh_forward(x: Array) -> tuple[Array, Arrays]:
     y = np.tanh(x)
     return y, (x, y)
 
 
-def tanh_backward(dy: Array, cache: Any) -> Array:
+def tanh_backward(dy: Array, cache: Arrays) -> Array:
     _, y = cache
     return dy * (1 - y**2)
 
@@ -40,17 +40,17 @@ def sigmoid(x: Array) -> Array:
     return np.exp(-np.logaddexp(0, -x))
 
 
-def sigmoid_forward(x: Array) -> Any:
+def sigmoid_forward(x: Array) -> tuple[Array, Arrays]:
     y = sigmoid(x)
     return y, (x, y)
 
 
-def sigmoid_backward(dy: Array, cache: Any) -> Array:
+def sigmoid_backward(dy: Array, cache: Arrays) -> Array:
     _, y = cache
     return dy * y * (1 - y)
 
 
-def log_softmax_forward(x: Array) -> Any:
+def log_softmax_forward(x: Array) -> Arrays:
     shifted = x - x.max(axis=-1, keepdims=True)
     total = np.exp(shifted).sum(axis=-1, keepdims=True)
     y = shifted - np.log(total)
@@ -61,30 +61,34 @@ def log_softmax_backward(dy: Array, y: Array) -> Array:
     return dy - np.exp(y) * dy.sum(axis=-1, keepdims=True)
 
 
-def nll_forward(log_probs: Array, targets: Array) -> Any:
+def nll_forward(log_probs: Array, targets: Array) -> tuple[Array, Arrays]:
     picked = log_probs[np.arange(len(targets)), targets]
     return -picked.mean(), (log_probs, targets)
 
 
-def nll_backward(d_loss: float, cache: Any) -> Array:
+def nll_backward(d_loss: float, cache: Arrays) -> Array:
     log_probs, targets = cache
     dlog_probs = np.zeros_like(log_probs)
     dlog_probs[np.arange(len(targets)), targets] = -d_loss / len(targets)
     return dlog_probs
 
 
-def rnn_cell_forward(x: Array, h: Array, W_ih: Array, W_hh: Array, b: Array) -> Any:
+def rnn_cell_forward(
+    x: Array, h: Array, W_ih: Array, W_hh: Array, b: Array
+) -> tuple[Array, Arrays]:
     h_next = np.tanh(x @ W_ih.T + h @ W_hh.T + b)
     return h_next, (x, h, W_ih, W_hh, h_next)
 
 
-def rnn_cell_backward(dh_next: Array, cache: Any) -> Any:
+def rnn_cell_backward(dh_next: Array, cache: Arrays) -> Arrays:
     x, h, W_ih, W_hh, h_next = cache
     dz = dh_next * (1 - h_next**2)
     return dz @ W_ih, dz @ W_hh, dz.T @ x, dz.T @ h, dz.sum(axis=0)
 
 
-def lstm_cell_forward(x: Array, h: Array, c: Array, W_ih: Array, W_hh: Array, b: Array) -> Any:
+def lstm_cell_forward(
+    x: Array, h: Array, c: Array, W_ih: Array, W_hh: Array, b: Array
+) -> tuple[Array, Array, Arrays]:
     z_i, z_f, z_g, z_o = np.split(x @ W_ih.T + h @ W_hh.T + b, 4, axis=1)
     i, f, g, o = sigmoid(z_i), sigmoid(z_f), np.tanh(z_g), sigmoid(z_o)
     c_next = f * c + i * g
@@ -92,7 +96,7 @@ def lstm_cell_forward(x: Array, h: Array, c: Array, W_ih: Array, W_hh: Array, b:
     return h_next, c_next, (x, h, c, W_ih, W_hh, i, f, g, o, c_next)
 
 
-def lstm_cell_backward(dh_next: Array, dc_next: Array, cache: Any) -> Any:
+def lstm_cell_backward(dh_next: Array, dc_next: Array, cache: Arrays) -> Arrays:
     x, h, c, W_ih, W_hh, i, f, g, o, c_next = cache
     squashed = np.tanh(c_next)
     d_cell = dc_next + dh_next * o * (1 - squashed**2)
@@ -104,7 +108,7 @@ def lstm_cell_backward(dh_next: Array, dc_next: Array, cache: Any) -> Any:
     return dz @ W_ih, dz @ W_hh, d_cell * f, dz.T @ x, dz.T @ h, dz.sum(axis=0)
 
 
-def attention_forward(q: Array, k: Array, v: Array, mask: Array) -> Any:
+def attention_forward(q: Array, k: Array, v: Array, mask: Array) -> tuple[Array, Arrays]:
     scale = 1 / np.sqrt(q.shape[-1])
     scores = np.where(mask[:, None, :], q @ k.swapaxes(1, 2) * scale, -np.inf)
     exps = np.exp(scores - scores.max(axis=-1, keepdims=True))
@@ -112,7 +116,7 @@ def attention_forward(q: Array, k: Array, v: Array, mask: Array) -> Any:
     return weights @ v, (q, k, v, weights, scale)
 
 
-def attention_backward(d_context: Array, cache: Any) -> Any:
+def attention_backward(d_context: Array, cache: Arrays) -> Arrays:
     q, k, v, weights, scale = cache
     d_weights = d_context @ v.swapaxes(1, 2)
     d_scores = weights * (d_weights - (weights * d_weights).sum(axis=-1, keepdims=True))

@@ -29,9 +29,9 @@ def count_ngrams(sentences: list[list[str]], n: int) -> Counts:
 def add_k_prob(word: str, context: Ngram, counts: Counts, vocabulary: list[str], k: float) -> float:
     """p(w | h) = (c(h w) + k) / (c(h) + k V),   where c(h) = Σ_w c(h w)
 
-    Here and below: w is the word, and h is the context, a tuple that may be empty or unseen.
-    counts is a Counter as count_ngrams gives, with n = len(h) + 1. The vocabulary lists the V
-    words that can be predicted: "</s>" and "<unk>" are among them, and "<s>" is not.
+    Here and below: w is the word, and h is the context. That is a tuple, which may be empty, unseen
+    or ("</s>",). counts is a Counter as count_ngrams gives, with n = len(h) + 1. The vocabulary
+    lists the V words that can be predicted: "</s>" and "<unk>" are among them, and "<s>" is not.
     """
     total = sum(counts[(*context, w)] for w in vocabulary)
     return (counts[(*context, word)] + k) / (total + k * len(vocabulary))
@@ -79,7 +79,7 @@ def backoff_prob(
         p(w | h) = (c(h w) − D) / c(h)     if c(h w) > 0
                  = α(h) p(w | h′)          otherwise
 
-        α(h) = (1 − Σ p(s | h)) / (1 − Σ p(s | h′)),   both sums over the words s with c(h s) > 0
+        α(h) = (1 − Σₛ p(s | h)) / (1 − Σₛ p(s | h′)),   over the words s with c(h s) > 0
 
     For the empty h, p(w | h′) is 1 / V. "<unk>" is never seen, so no denominator is 0.
     """
@@ -121,7 +121,7 @@ def kneser_ney_prob(
 
 
 def perplexity(sentences: list[list[str]], probs: dict[tuple[str, str], float]) -> float:
-    """perplexity = exp(−(1 / N) Σ log p(w | previous word)), over all N predictions in the text.
+    """perplexity = exp(−(1 / N) Σₙ log p(wₙ | previous word)), over the text's N predictions.
 
     probs[previous, w] is a bigram model's p(w | previous). Each sentence starts from "<s>", and
     predicts each of its words and then "</s>". A sentence may be hundreds of words long.

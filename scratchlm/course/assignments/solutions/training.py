@@ -1,21 +1,21 @@
 """A solution to `training`. Where there is no docstring, `assignments/training.py` has it."""
 
-from typing import Any
-
 import numpy as np
 from numpy import ndarray as Array
+
+Arrays = tuple[Array, ...]
 
 START, END = 1, 2
 
 
-def rnn_forward(xs: Array, h0: Array, W_ih: Array, W_hh: Array, b: Array) -> Any:
+def rnn_forward(xs: Array, h0: Array, W_ih: Array, W_hh: Array, b: Array) -> tuple[Array, Arrays]:
     hs = [h0]
     for x in xs:
         hs.append(np.tanh(x @ W_ih.T + hs[-1] @ W_hh.T + b))
-    return np.stack(hs[1:]), (xs, hs, W_ih, W_hh)
+    return np.stack(hs[1:]), (xs, np.stack(hs), W_ih, W_hh)
 
 
-def rnn_backward(dhs: Array, cache: Any) -> Any:
+def rnn_backward(dhs: Array, cache: Arrays) -> Arrays:
     xs, hs, W_ih, W_hh = cache
     dxs, dW_ih, dW_hh = np.zeros_like(xs), np.zeros_like(W_ih), np.zeros_like(W_hh)
     dh, db = np.zeros_like(hs[0]), np.zeros(len(W_hh))

@@ -1,15 +1,16 @@
 """A solution to `vectors`. Where there is no docstring, `assignments/vectors.py` has it."""
 
 from collections import Counter
-from typing import Any
 
 import numpy as np
 from numpy import ndarray as Array
 
+Arrays = tuple[Array, ...]
+
 
 def skipgram_forward(
     centers: Array, contexts: Array, negatives: Array, W_in: Array, W_out: Array
-) -> Any:
+) -> tuple[Array, Arrays]:
     v = W_in[centers]
     positive = np.einsum("bd,bd->b", v, W_out[contexts])
     negative = np.einsum("bd,bkd->bk", v, W_out[negatives])
@@ -17,7 +18,7 @@ def skipgram_forward(
     return loss, (centers, contexts, negatives, W_in, W_out, positive, negative)
 
 
-def skipgram_backward(d_loss: float, cache: Any) -> tuple[Array, Array]:
+def skipgram_backward(d_loss: float, cache: Arrays) -> tuple[Array, Array]:
     centers, contexts, negatives, W_in, W_out, positive, negative = cache
     d_positive = d_loss * (1 / (1 + np.exp(-positive)) - 1)[:, None]
     d_negative = d_loss * (1 / (1 + np.exp(-negative)))[..., None]
@@ -40,7 +41,7 @@ def analogy(a: str, b: str, c: str, vectors: dict[str, Array]) -> tuple[str, flo
 def query_likelihood(query: list[str], documents: list[list[str]], mu: float) -> Array:
     """Score each document d by how likely its own unigram model finds the query:
 
-        score(d) = Σ log p(w | d), over the query's words, each as often as it occurs
+        score(d) = Σ_w log p(w | d), over the query's words, each as often as it occurs
         p(w | d) = (tf(w, d) + μ p_C(w)) / (|d| + μ)
 
     tf counts w in d, and |d| is d's length. p_C(w) is w's share of all the documents' tokens.

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from types import FrameType
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 
@@ -13,12 +13,12 @@ _SMALL = 1e-2
 
 
 @contextmanager
-def counting_nudges(inputs: Iterable[Any], labels: Collection[str]) -> Iterator[list[str]]:
+def counting_nudges(inputs: Iterable[object], labels: Collection[str]) -> Iterator[list[str]]:
     """Collect each call of the student's own functions on a slightly changed forward input."""
     originals = [x for x in inputs if _is_real_array(x) and x.size >= 4]
     calls: list[str] = []
 
-    def watch(frame: FrameType, event: str, _: Any) -> None:
+    def watch(frame: FrameType, event: str, _: object) -> None:
         code = frame.f_code
         if event == "call" and code.co_filename in labels and len(calls) < 10:
             given = [frame.f_locals.get(name) for name in code.co_varnames[: code.co_argcount]]
@@ -35,10 +35,10 @@ def counting_nudges(inputs: Iterable[Any], labels: Collection[str]) -> Iterator[
 def divides_by_a_step(statements: Iterable[ast.AST]) -> bool:
     """Whether the code divides by a tiny constant. A formula for a derivative never needs to."""
     nodes = [node for statement in statements for node in ast.walk(statement)]
-    settings: list[tuple[Any, Any]] = []
+    settings: list[tuple[str, ast.AST]] = []
     for node in nodes:
         if isinstance(node, ast.Assign):
-            settings.append((getattr(node.targets[0], "id", None), node.value))
+            settings.append((getattr(node.targets[0], "id", ""), node.value))
         elif isinstance(node, ast.arguments):
             names = [argument.arg for argument in node.args]
             settings += zip(names[::-1], node.defaults[::-1], strict=False)
@@ -57,11 +57,11 @@ def _is_step(node: ast.AST, steps: Collection[str]) -> bool:
     return isinstance(node, ast.Constant) and type(node.value) is float and 0 < node.value < _SMALL
 
 
-def _is_real_array(x: Any) -> bool:
+def _is_real_array(x: object) -> TypeGuard[np.ndarray]:
     return isinstance(x, np.ndarray) and x.dtype.kind in "fc"
 
 
-def _is_nudged(x: Any, original: np.ndarray) -> bool:
+def _is_nudged(x: object, original: np.ndarray) -> bool:
     if not _is_real_array(x) or x.shape != original.shape:
         return False
     change = np.abs(x - original)

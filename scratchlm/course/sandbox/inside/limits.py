@@ -1,4 +1,4 @@
-"""The child's line to its parent, and the limits that it puts on itself.
+"""The child's channel to its parent, and the limits that it puts on itself.
 
 Time is CPU time, so that a busy machine fails nobody. The parent has a clock of its own for a
 child that sleeps, or that escapes these limits.
@@ -32,7 +32,7 @@ class Channel:
         self._lock = threading.RLock()
 
     def open(self) -> None:
-        """Tell the parent that all went well so far. Until now, it hears any error."""
+        """Tell the parent that all went well so far. Until now, errors go to its pipe."""
         nowhere = os.open(os.devnull, os.O_RDWR)
         for stream in range(3):
             os.dup2(nowhere, stream)

@@ -13,6 +13,14 @@ _MAGIC = re.compile(
     r"|\s*\?|\s*[\w.]+\?+\s*$"  # np.dot?
     r"|\s*(pip3?|conda|cd|ls) +[\w./~-]"  # The commonest magics also work without their %.
 )
+_PYLAB = re.compile(
+    r"^(%pylab\b|get_ipython\(\)\.\w*magic\(.pylab\b|from (matplotlib\.)?pylab import \*).*"
+)
+_PYLAB_WITHOUT_PLOTS = (
+    "import numpy, numpy as np; from numpy.random import *; from numpy.linalg import *; "
+    "from numpy import *"
+)
+_RUN = re.compile(r"^%run +(\w+)(\.py)? *$")
 _BLOCK_START = re.compile(r"(?!(else|elif|except|finally)\b)[\w@]")
 _DEFINED = re.compile(r"^(?:def |class )?\s*(\w+)\s*[(:=]", re.MULTILINE)
 _LONGEST_JOIN = 100
@@ -26,8 +34,11 @@ class Broken(NamedTuple):
 
 
 def parse(lines: list[str]) -> Iterator[ast.stmt | Broken]:
-    """Yield the top-level statements, in order, without any magics."""
-    lines = _without_cell_magic(lines)
+    """Yield the top-level statements, in order, with no magics but those that import names."""
+    lines = [
+        _RUN.sub(r"from \1 import *", _PYLAB.sub(_PYLAB_WITHOUT_PLOTS, line))
+        for line in _without_cell_magic(lines)
+    ]
     try:
         yield from _parse_lines(lines, 0, len(lines))
     except SyntaxError:

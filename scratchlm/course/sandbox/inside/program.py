@@ -8,7 +8,8 @@ import __future__
 
 import ast
 import dis
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cached_property
 from types import CodeType
 
 from .parsing import Broken, parse
@@ -56,7 +57,7 @@ class Statement:
 class Program:
     """A submission's statements. `cells` maps a label, such as "cell 3", to its code."""
 
-    def __init__(self, cells: dict[str, str]) -> None:
+    def __init__(self, cells: Mapping[str, str]) -> None:
         self.lines = {label: code.split("\n") for label, code in cells.items()}
         self.statements: list[Statement] = []
         self.broken: list[tuple[str, Broken]] = []
@@ -98,6 +99,25 @@ class Program:
             if found <= kept:
                 return [statement for statement in self.statements if statement in kept]
             kept |= found
+
+    def scratch_names(self, statement: Statement, functions: Collection[str]) -> set[str]:
+        """The names that this statement must not turn from a function into data.
+
+        `perplexity = perplexity(text)` and `sum = 0` are scratch work, since a function is graded
+        or called under that name, or since every graded function is defined above them.
+        """
+        if statement.is_definition or statement.imports:
+            return set()
+        later = self.statements[self.statements.index(statement) :]
+        if not any(other.is_definition and other.binds & {*functions} for other in later):
+            return statement.binds
+        return statement.binds & (self._called_in_definitions | {*functions})
+
+    @cached_property
+    def _called_in_definitions(self) -> set[str]:
+        nodes = (node for s in self.statements if s.is_definition for node in ast.walk(s.node))
+        callees = (node.func for node in nodes if isinstance(node, ast.Call))
+        return {callee.id for callee in callees if isinstance(callee, ast.Name)}
 
     def _effects(self, graded: Collection[str]) -> dict[Statement, set[str]]:
         """The names that running each statement may set or change."""

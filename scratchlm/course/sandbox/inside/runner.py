@@ -1,22 +1,25 @@
 """The child's main loop: read a submission, run its statements, and call its functions."""
 
+import ast
 import io
 import sys
 import threading
 import time
 import traceback
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from types import FrameType, ModuleType
-from typing import Any
 
 import numpy as np
 
 from . import wire
 from .differences import counting_nudges, divides_by_a_step
-from .guards import BannedImport, Guards, KeyboardUsed, become
+from .guards import BannedImport, Guards, KeyboardUsed, UnlistedImport, become
+from .helper_modules import HelperModules
 from .limits import Channel, Watchdog
-from .program import Program
+from .program import Program, Statement
+
+Message = dict[str, object]
 
 _MOST_PRINTED = 2_000_000
 _PRINTED_KEPT = 400
@@ -39,20 +42,23 @@ class Printed(io.TextIOBase):
 class Runner:
     """The methods `read`, `run`, `skip` and `call` are the requests that the parent may make."""
 
-    def __init__(self, channel: Channel, megabytes: int, banned: list[str], user: str) -> None:
+    def __init__(
+        self, channel: Channel, megabytes: int, banned: list[str], allowed: list[str], user: str
+    ) -> None:
         self.channel = channel
         self.program = Program({})
         self.undefined: dict[str, str] = {}  # Why each name that should exist does not.
-        self.kept: dict[str, tuple[Any, list[Any]]] = {}
+        self.kept: dict[str, tuple[object, list[object]]] = {}
+        self.overwritten: dict[str, object] = {}  # Functions whose names scratch work took over.
         self.watchdog = Watchdog(channel, megabytes, self.locate)
         if user:
             become(user)
-        self.guards = Guards(banned)
+        self.guards = Guards(banned, allowed)
         sys.modules["submission"] = ModuleType("submission")
         self.namespace = vars(sys.modules["submission"])
         self.namespace.update(__builtins__=self.guards.builtins, __file__="submission.py")
 
-    def serve(self, do: str, seconds: float, **request: Any) -> bytes:
+    def serve(self, do: str, seconds: float, **request: object) -> bytes:
         """Carry out one request within its limits."""
         started = time.process_time()
         sys.stdout = sys.stderr = printed = Printed(self)
@@ -60,7 +66,7 @@ class Runner:
             try:
                 reply = getattr(self, do)(**request)
             except MemoryError as error:
-                # Let go of what the hog holds, or there may be no room to say so.
+                # Free the student's data first, or there may be no memory for the reply.
                 self.namespace.clear()
                 traceback.clear_frames(error.__traceback__)
                 self.channel.stop("memory", self._place(traceback.walk_tb(error.__traceback__)))
@@ -69,9 +75,14 @@ class Runner:
             spent = time.process_time() - started
             return wire.dumps({**reply, "printed": printed.start, "seconds": spent})
 
-    def read(self, cells: dict[str, str], functions: list[str]) -> dict[str, Any]:
+    def read(self, cells: dict[str, str], helpers: dict[str, str], functions: list[str]) -> Message:
         """Parse the code. Reply with its faults, and with the statements to run."""
         self.program = program = Program(cells)
+        self.functions = functions
+        self.helpers = HelperModules(helpers, self.guards, self._remember_failure)
+        for helper in self.helpers.programs.values():
+            program.lines |= helper.lines
+            program.broken += helper.broken
         notes = []
         for label, (error, names) in program.broken:
             notes.append(f"Syntax error ({error.msg}) in {program.place(label, error.lineno)}")
@@ -79,7 +90,8 @@ class Runner:
         for statement in program.statements:
             try:
                 for module in statement.imports:
-                    self.guards.check_import(module)
+                    if module != "scratchlm.course":  # A notebook's check cell imports it.
+                        self.guards.check_import(module)
             except BannedImport as refusal:
                 place = program.place(statement.label, statement.node.lineno)
                 notes.append(f"Skipped {place}\n  because {refusal}")
@@ -87,19 +99,24 @@ class Runner:
         plan = [(program.place(s.label, s.node.lineno), s.is_quick) for s in self.needed]
         return {"value": (notes, plan)}
 
-    def run(self, index: int) -> dict[str, Any]:
+    def run(self, index: int) -> Message:
         """Run one top-level statement."""
+        statement = self.needed[index]
+        for name in self.program.scratch_names(statement, self.functions):
+            value = self.namespace.get(name, self.guards.builtins.get(name))
+            if _is_code(value):
+                self.overwritten[name] = value
         try:
-            exec(self.needed[index].code, self.namespace)
+            exec(statement.code, self.namespace)
         except MemoryError:
             raise
         except BaseException as error:
-            self.skip(index, self._explain(error))
+            self._remember_failure(statement, error)
             if not isinstance(error, BannedImport):  # `read` has told of those.
                 raise
         return {}
 
-    def skip(self, index: int, reason: str) -> dict[str, Any]:
+    def skip(self, index: int, reason: str) -> Message:
         """Remember why a statement's names are missing."""
         self.undefined.update(dict.fromkeys(self.needed[index].binds, reason))
         return {}
@@ -107,12 +124,16 @@ class Runner:
     def call(
         self,
         name: str,
-        arguments: list[Any],
+        arguments: list[object],
         keep_as: str = "",
         cache_from: str = "",
         watch: bool = False,
-    ) -> dict[str, Any]:
+    ) -> Message:
         """Call a function. A cache may hold anything, so it stays here, under a name."""
+        while self.overwritten:
+            overwritten, function = self.overwritten.popitem()
+            if not _is_code(self.namespace.get(overwritten)):
+                self.namespace[overwritten] = function
         if not callable(self.namespace.get(name)):
             return {"error": self.undefined.get(name, f"there is no function named {name}")}
         function, given = self.namespace[name], list(arguments)
@@ -125,9 +146,9 @@ class Runner:
         with counting_nudges(originals, self.program.lines) as nudges:
             value = function(*given)
         changed = [i for i, now in enumerate(arguments) if wire.dumps(now) != before[i]]
-        reply: dict[str, Any] = {"changed": changed, "nudges": len(nudges)}
+        reply: Message = {"changed": changed, "nudges": len(nudges)}
         if watch:
-            reply["quotient"] = divides_by_a_step(s.node for s in self.program.needed_by([name]))
+            reply["quotient"] = divides_by_a_step(self._code_behind(name))
         if keep_as and isinstance(value, tuple | list) and value:
             self.kept[keep_as] = (value[-1], arguments)
             value = (*value[:-1], None)
@@ -141,6 +162,18 @@ class Runner:
         frame = sys._current_frames()[threading.main_thread().ident or 0]
         return self._place(reversed(list(traceback.walk_stack(frame))))
 
+    def _code_behind(self, function: str) -> Iterator[ast.stmt]:
+        """The statements that a function depends on, in the main file and in helper modules."""
+        nodes = [statement.node for statement in self.program.needed_by([function])]
+        inner = [node for statement in nodes for node in ast.walk(statement)]
+        mentioned = {function, *(getattr(n, "id", getattr(n, "attr", "")) for n in inner)}
+        yield from nodes
+        for helper in self.helpers.programs.values():
+            yield from (statement.node for statement in helper.needed_by(mentioned))
+
+    def _remember_failure(self, statement: Statement, error: BaseException) -> None:
+        self.undefined.update(dict.fromkeys(statement.binds, self._explain(error)))
+
     def _place(self, frames: Iterable[tuple[FrameType, int]]) -> str:
         places = [(frame.f_code.co_filename, line) for frame, line in frames]
         own = [place for place in places if place[0] in self.program.lines]
@@ -152,14 +185,16 @@ class Runner:
         said = traceback.format_exception_only(error)[-1].strip()[:300]
         if isinstance(error, SystemExit):
             said = "it calls sys.exit(): return a value instead"
-        elif isinstance(error, BannedImport | KeyboardUsed):
+        elif isinstance(error, BannedImport | UnlistedImport | KeyboardUsed):
             said = str(error)
-        elif isinstance(error, ModuleNotFoundError):
-            said += " (hand in one file, which needs only NumPy)"
         elif isinstance(error, NameError) and error.name in self.undefined:
             said = f"{error.name} is missing: {self.undefined[error.name][:600]}"
         place = self._place(traceback.walk_tb(error.__traceback__))
         return f"{said}\n  in {place}" if place else said
+
+
+def _is_code(value: object) -> bool:
+    return callable(value) or isinstance(value, ModuleType)
 
 
 def main() -> None:

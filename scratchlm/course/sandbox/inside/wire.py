@@ -26,7 +26,7 @@ class Opaque:
         return f"<{self.description}>"
 
 
-def dumps(value: Any) -> bytes:
+def dumps(value: object) -> bytes:
     """One line, with its end."""
     return json.dumps(_encode(value)).encode() + b"\n"
 
@@ -39,7 +39,7 @@ def loads(line: bytes) -> Any:
         raise ValueError("not a message") from error
 
 
-def _encode(value: Any) -> Any:
+def _encode(value: object) -> object:
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, np.ndarray | np.generic):
@@ -54,11 +54,12 @@ def _encode(value: Any) -> Any:
         if isinstance(value, tuple):
             return {"tuple": items}
         return {"set": items} if isinstance(value, Set) else items
-    known = isinstance(value, Opaque)
-    return {"opaque": value.description if known else f"{type(value).__name__} object"}
+    if isinstance(value, Opaque):
+        return {"opaque": value.description}
+    return {"opaque": f"{type(value).__name__} object"}
 
 
-def _encode_array(array: np.ndarray) -> Any:
+def _encode_array(array: np.ndarray) -> object:
     if array.size > _MAX_NUMBERS:
         return {"opaque": f"array of shape {array.shape}"}
     if array.dtype == np.longdouble:
@@ -69,7 +70,7 @@ def _encode_array(array: np.ndarray) -> Any:
     return {"array": [array.dtype.str, array.shape, data]}
 
 
-def _decode(tagged: dict[str, Any]) -> Any:
+def _decode(tagged: dict[str, Any]) -> object:
     ((tag, content),) = tagged.items()
     if tag == "array":
         dtype, shape, data = content

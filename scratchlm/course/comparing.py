@@ -5,15 +5,26 @@ will do: a list for an array, a NumPy scalar for a float, a Counter for a dict.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-_RELATIVE, _ABSOLUTE = 1e-5, 1e-6
+from scratchlm._arrays import Floats
+
 _SHOWN_CHARACTERS = 1500
 
 
-def as_numbers(value: Any) -> np.ndarray | None:
+class Tolerance(NamedTuple):
+    """Two numbers agree if |actual − expected| ≤ absolute + relative |expected|."""
+
+    relative: float = 1e-5
+    absolute: float = 1e-6
+
+
+USUAL = Tolerance()
+
+
+def as_numbers(value: object) -> Floats | None:
     """The value as an array of float64, if it is a regular block of numbers."""
     try:
         array = np.asarray(value)
@@ -22,20 +33,22 @@ def as_numbers(value: Any) -> np.ndarray | None:
     return array.astype(np.float64) if array.dtype.kind in "biuf" else None
 
 
-def equal(actual: Any, expected: Any, *, any_overflow: bool = False) -> bool:
+def equal(
+    actual: Any, expected: object, tolerance: Tolerance = USUAL, *, any_overflow: bool = False
+) -> bool:
     """Whether they agree but for rounding. With `any_overflow`, so do any two with NaN or ∞."""
     if isinstance(expected, dict):
         if not isinstance(actual, dict):
             return False
         # A defaultdict gains a zero for each key that is looked up. That changes no count.
         keys = actual.keys() | expected.keys()
-        return all(equal(actual.get(key, 0), expected.get(key, 0)) for key in keys)
+        return all(equal(actual.get(key, 0), expected.get(key, 0), tolerance) for key in keys)
     if isinstance(expected, list | tuple):
         is_sequence = isinstance(actual, list | tuple) or getattr(actual, "ndim", 0) > 0
         if not is_sequence or len(actual) != len(expected):
             return False
         pairs = zip(actual, expected, strict=True)
-        return all(equal(a, e, any_overflow=any_overflow) for a, e in pairs)
+        return all(equal(a, e, tolerance, any_overflow=any_overflow) for a, e in pairs)
     want = as_numbers(expected)
     if want is None:
         return type(actual) is type(expected) and actual == expected
@@ -46,38 +59,49 @@ def equal(actual: Any, expected: Any, *, any_overflow: bool = False) -> bool:
         return True
     if np.asarray(expected).dtype.kind != "f":
         return bool((got == want).all())
+    relative, absolute = tolerance
     with np.errstate(all="ignore"):
         if np.isfinite(want).all():  # np.allclose spends most of its time on the other case.
-            return bool((abs(got - want) <= _ABSOLUTE + _RELATIVE * abs(want)).all())
-        return np.allclose(got, want, rtol=_RELATIVE, atol=_ABSOLUTE, equal_nan=True)
+            return bool((abs(got - want) <= absolute + relative * abs(want)).all())
+        return np.allclose(got, want, rtol=relative, atol=absolute, equal_nan=True)
 
 
-def is_finite(value: Any) -> bool:
+def largest_magnitude(value: object) -> float:
+    """The largest |x| among the finite floats in a value, at any depth, or else 0."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        return max(map(largest_magnitude, value), default=0.0)
+    array = np.asarray(value)
+    return float(abs(array[np.isfinite(array)]).max(initial=0)) if array.dtype.kind == "f" else 0.0
+
+
+def is_finite(value: object) -> bool:
     """Whether it is numbers, with no NaN or infinity among them."""
     numbers = as_numbers(value)
     return numbers is not None and bool(np.isfinite(numbers).all())
 
 
-def is_narrow(value: Any) -> bool:
+def is_narrow(value: object) -> bool:
     """Whether it holds floats of less than 64 bits."""
     if isinstance(value, list | tuple):
         return any(map(is_narrow, value))
     return getattr(value, "dtype", None) in (np.float32, np.float16)
 
 
-def difference(actual: Any, expected: Any) -> str:
+def difference(actual: object, expected: object, tolerance: Tolerance = USUAL) -> str:
     """One sentence on how a wrong value differs from the right one."""
     if actual is None:
         return "It is None: is a return missing, or is this part not written yet?"
     if isinstance(actual, dict) and isinstance(expected, dict):
         for key in [*expected, *actual]:
             mine, right = actual.get(key, 0), expected.get(key, 0)
-            if not equal(mine, right):
+            if not equal(mine, right, tolerance):
                 return f"At the key {show(key)} it has {show(mine)}, not {show(right)}."
     if isinstance(actual, list) and isinstance(expected, list) and len(actual) == len(expected):
         for at, (mine, right) in enumerate(zip(actual, expected, strict=True)):
-            if not equal(mine, right):
-                return f"See item {at}. {difference(mine, right)}"
+            if not equal(mine, right, tolerance):
+                return f"See item {at}. {difference(mine, right, tolerance)}"
     got, want = as_numbers(actual), as_numbers(expected)
     if got is None or want is None:
         return "It is not the expected value."
@@ -90,10 +114,10 @@ def difference(actual: Any, expected: Any) -> str:
         return "It is zero."
     with np.errstate(all="ignore"):
         factor = float(np.vdot(got, want) / np.vdot(want, want))
-        if want.size > 1 and math.isfinite(factor) and equal(got, factor * want):
+        if want.size > 1 and math.isfinite(factor) and equal(got, factor * want, tolerance):
             is_negated = equal(factor, -1.0)
             return "Its sign is flipped." if is_negated else f"It is {factor:.6g} times the answer."
-        if np.allclose(got, want, rtol=2e-3, atol=1e-5):
+        if np.allclose(got, want, rtol=2e-3, atol=10 * tolerance.absolute):
             return "It is close, but not close enough: look for rounding, float32 or an epsilon."
         gap = np.where(got == want, 0, np.abs(got - want))
     index = tuple(map(int, np.unravel_index(gap.argmax(), gap.shape)))
@@ -102,14 +126,14 @@ def difference(actual: Any, expected: Any) -> str:
     )
 
 
-def show(value: Any) -> str:
+def show(value: object) -> str:
     """A value much as one would type it."""
     with np.printoptions(precision=6, suppress=True, linewidth=90, threshold=200):
         text = repr(_without_numpy_scalars(value))
     return text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + " ..."
 
 
-def _without_numpy_scalars(value: Any) -> Any:
+def _without_numpy_scalars(value: object) -> object:
     if isinstance(value, list | tuple):
         return type(value)(map(_without_numpy_scalars, value))
     return value.item() if isinstance(value, np.generic) else value
