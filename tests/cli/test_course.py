@@ -68,7 +68,9 @@ def test_a_first_report_is_short_and_only_gives_the_details(cli, tmp_path):
 
 def test_run_prints_losses_and_samples(cli, tmp_path):
     answer = write(tmp_path / "a.py", solution("training"))
-    lines = cli("course", "run", settings(tmp_path, "sgd_step"), answer, "--steps", 2).out.splitlines()
+    lines = cli(
+        "course", "run", settings(tmp_path, "sgd_step"), answer, "--steps", 2
+    ).out.splitlines()
     assert lines[0].startswith("step: 1   loss: ")
     assert lines[2].startswith("temperature: 0.3   sample: ")
 

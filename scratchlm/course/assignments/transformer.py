@@ -151,7 +151,7 @@ def apply_merges(word: str, merges: list[Pair]) -> list[int]:
 
 def _attention(size: int, heads: int, rotary: nn.RotaryPositions | None = None) -> nn.SelfAttention:
     """The library's layer with identity matrices as its projections, so its input is [q, k, v]."""
-    layer = nn.SelfAttention(1, heads, 0, head_size=size // heads, bias=False, rotary=rotary)
+    layer = nn.SelfAttention(1, heads, head_size=size // heads, bias=False, rotary=rotary)
     return holding(layer, np.eye(3 * size), np.eye(size))
 
 

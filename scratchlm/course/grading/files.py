@@ -38,7 +38,7 @@ class File:
     @classmethod
     def at(cls, path: Path, name: str) -> "File":
         """A file on the disk."""
-        return cls(name, path.stat().st_size, partial(path.open, "rb"), path)
+        return cls(name, path.stat().st_size, lambda: path.open("rb"), path)
 
     @property
     def base_name(self) -> str:

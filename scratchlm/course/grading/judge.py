@@ -65,7 +65,7 @@ class Judge:
         cases = [trial.case for trial in finite or forwards]
         results = range(len(self._backward.returns))
         if not all(any(np.any(case.gradients[i]) for case in cases) for i in results):
-            said = f"Not tested: it needs the cache of a {self._forward.name} that runs."
+            said = f"Not tested: it needs the cache, so {self._forward.name} must run first."
             is_unwritten = earlier[0].mistake == NOT_WRITTEN and self._is_unwritten_backward()
             return [Verdict(0, said, NOT_WRITTEN if is_unwritten else "")] * len(results)
 

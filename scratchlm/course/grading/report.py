@@ -88,7 +88,9 @@ class Report:
 
     def brief(self) -> str:
         """A line for each function, each mistake's advice, and the first failing input alone."""
-        lines, unwritten, examples = [], [], []
+        lines: list[str] = []
+        unwritten: list[str] = []
+        examples: list[str] = []
         for function, tests in self._by_function().items():
             if _is_unwritten(tests):
                 unwritten.append(function)

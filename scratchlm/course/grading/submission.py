@@ -111,7 +111,8 @@ def _read_helpers(
 ) -> dict[str, str]:
     """The modules that the code imports, and those that they import."""
     helpers: dict[str, str] = {}
-    waiting, seen = list(cells.values()), set()
+    seen: set[str] = set()
+    waiting = list(cells.values())
     while waiting:
         for file in _helper_files(waiting.pop(), main, files, look_beside):
             if file.name not in seen and len(seen) < _MOST_FILES:

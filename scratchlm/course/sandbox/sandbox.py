@@ -147,7 +147,8 @@ class Sandbox:
             if reply.seconds > seconds / 10:  # What is quick must not add up over restarts.
                 self._spent[""] += reply.seconds
             if reply.error:
-                self._note(f"Skipped {place}\n  because {reply.error}")
+                reason = reply.error.removesuffix(f"\n  in {place}")
+                self._note(f"Skipped {place}\n  because {reason}")
 
     def _start(self) -> None:
         here, banned = Path(__file__).parent, self._rules.banned_modules

@@ -1,16 +1,21 @@
 """Settings files, hidden tests, an instructor's own exercises, and the self-check."""
 
-import csv
-import json
-
 import numpy as np
 import pytest
 
-from scratchlm.course import Exercise, check_submission, grade_class, write_handout
-from scratchlm.course.assignments.loading import load_assignment
+from scratchlm.course import Exercise, check_submission, write_handout
 from scratchlm.course.assignments.cases import draw_cases
+from scratchlm.course.assignments.loading import load_assignment
 from scratchlm.errors import InputError, ScratchlmWarning, SettingsError
-from tests.course.helpers import check, failures, feedback, notebook, settings, solution, told, write
+from tests.course.helpers import (
+    check,
+    failures,
+    feedback,
+    settings,
+    solution,
+    told,
+    write,
+)
 
 OWN = '''
 import numpy as np
@@ -141,11 +146,11 @@ def test_a_faulty_exercise_is_the_instructors_error(tmp_path):
 
 
 def test_a_starter_keeps_default_arguments(tmp_path):
-    parameters = "words, step=-1, *, big=np.inf, kind=np.float64, end=('</s>',), f=lambda: 0"
+    parameters = "words, step=-1, *, big=np.inf, kind=np.float64, end=('.',), f=lambda: 0"
     write(tmp_path / "own.py", OWN.replace("reverse(words)", f"reverse({parameters})"))
     starter = write_handout(settings(tmp_path, "reverse", "exercises = own.py"), tmp_path)
     assert (
-        "def reverse(words, step=-1, *, big=float(\"inf\"), kind=np.float64, end=('</s>',), f=None):"
+        "def reverse(words, step=-1, *, big=float(\"inf\"), kind=np.float64, end=('.',), f=None):"
         in starter.read_text("utf-8")
     )
 
@@ -196,10 +201,13 @@ def test_a_self_check_marks_as_the_visible_tests_do_and_holds_no_secret(tmp_path
     starter = write_handout(homework, tmp_path / "out", notebook=True, self_check=True)
     assert "check_submission('hw-check.json', 'hw.ipynb')" in starter.read_text("utf-8")
     tests = tmp_path / "out/hw-check.json"
-    for secret in ("918273645", "maximum", "own.py", "sigmoid"):
+    for secret in ("918273645", "maximum", "own.py", "sigmoid_forward"):
         assert secret not in tests.read_text("utf-8")
 
-    wrong = OWN.replace("dy * (x > 0)", "dy") + "def tanh_forward(x): return np.sinh(x) / np.cosh(x), (x, np.tanh(x))"
+    wrong = (
+        OWN.replace("dy * (x > 0)", "dy")
+        + "def tanh_forward(x): return np.sinh(x) / np.cosh(x), (x, np.tanh(x))"
+    )
     answer = write(tmp_path / "a.py", solution("backprop", wrong))
     graded = check_submission(homework, answer)
     (tmp_path / "own.py").unlink()

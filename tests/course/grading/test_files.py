@@ -34,7 +34,10 @@ def choose(contents):
         ({"hw.py": HALF, "hw.ipynb": notebook(WHOLE)}, "hw.ipynb"),
         ({"a.py": WHOLE, "hw.py.txt": HALF}, "hw.py.txt"),
         ({"a_test.py": "f(1)\ng(2)\n", "b.py": HALF, "c.py": STARTER}, "b.py"),
-        ({"a.py": STARTER, "b.zip": zipped({"c.zip": zipped({"/../d.py": HALF})})}, "b.zip/c.zip/d.py"),
+        (
+            {"a.py": STARTER, "b.zip": zipped({"c.zip": zipped({"/../d.py": HALF})})},
+            "b.zip/c.zip/d.py",
+        ),
     ],
 )
 def test_the_handouts_name_wins_if_it_holds_any_work(contents, chosen):
@@ -42,7 +45,9 @@ def test_the_handouts_name_wins_if_it_holds_any_work(contents, chosen):
 
 
 def test_a_helper_may_lie_beside_the_zip():
-    choice = choose({"a.zip": zipped({"w/hw.py": f"import os, aid as a\n{HALF}"}), "aid.py": "A = 1"})
+    choice = choose(
+        {"a.zip": zipped({"w/hw.py": f"import os, aid as a\n{HALF}"}), "aid.py": "A = 1"}
+    )
     assert (choice.code.helpers, choice.notes) == ({"aid.py": "A = 1"}, [])
 
 

@@ -77,11 +77,15 @@ def test_a_canvas_zip_becomes_a_gradebook_with_every_student_accounted_for(tmp_p
             "guest_99_506_text.html": "<p>",
         },
     )
-    gradebook = 'Student,ID,Quiz (1),hw (2)\r\n    Points Possible,,5.00,15.00\r\n"Lee, Ann",11,4,{}\r\n'
+    gradebook = (
+        'Student,ID,Quiz (1),hw (2)\r\n    Points Possible,,5.00,15.00\r\n"Lee, Ann",11,4,{}\r\n'
+    )
     gradebook += '"Lee, Ann",12,"3",{}\r\n"=""cmd""",13,,{}\r\nAbsent,14,2,\r\n'
     (tmp_path / "book.csv").write_bytes(gradebook.format("", "", "").encode())
     output = tmp_path / "out"
-    grades = grade_class(settings(tmp_path, "tanh"), download, output, gradebook=tmp_path / "book.csv")
+    grades = grade_class(
+        settings(tmp_path, "tanh"), download, output, gradebook=tmp_path / "book.csv"
+    )
 
     assert (output / "gradebook.csv").read_bytes() == gradebook.format(15, 7.5, 0).encode()
     columns = ("name", "id", "score", "late", "status")
@@ -101,8 +105,15 @@ def test_a_canvas_zip_becomes_a_gradebook_with_every_student_accounted_for(tmp_p
         assert part in summary
     with zipfile.ZipFile(output / "feedback.zip") as feedback:
         assert len(feedback.namelist()) == 4
-        assert feedback.read("leeann_LATE_12_504_feedback.txt").decode() == f"{grades['leeann_12']}\n"
-    assert {path.name for path in tmp_path.iterdir()} == {"submissions.zip", "book.csv", "hw.ini", "out"}
+        assert (
+            feedback.read("leeann_LATE_12_504_feedback.txt").decode() == f"{grades['leeann_12']}\n"
+        )
+    assert {path.name for path in tmp_path.iterdir()} == {
+        "submissions.zip",
+        "book.csv",
+        "hw.ini",
+        "out",
+    }
 
 
 def test_a_table_that_is_open_elsewhere_costs_no_marks(tmp_path, monkeypatch):

@@ -4,7 +4,16 @@ import pytest
 
 from scratchlm.course import check_submission
 from scratchlm.course.sandbox.inside.program import Program
-from tests.course.helpers import write_zip, check, failures, feedback, notebook, settings, solution, write
+from tests.course.helpers import (
+    check,
+    failures,
+    feedback,
+    notebook,
+    settings,
+    solution,
+    write,
+    write_zip,
+)
 
 TANH = "def tanh_forward(x):\n    return np.tanh(x), x\n"
 TANH_BACKWARD = "def tanh_backward(dy, x):\n    return dy / np.cosh(x) ** 2\n"
@@ -122,7 +131,7 @@ def test_scratch_work_does_not_replace_a_function(tmp_path):
         "def tanh_forward(x):\n    display(x)\n    return sign(x) * tanh(abs(x)), x",
         "def square(x):\n    return x**id",
         "def tanh_backward(dy, x):\n    return dy / max(map(square, [np.cosh(x)]), key=len)",
-        "from builtins import max\ntanh_forward = tanh_forward(ones((2, 2)))\nsquare = square(3)",
+        "from builtins import max\ntanh_forward = ones((2, 2))\nsquare = square(3)",
         "len = 0\nfor max in range(3): len += max\nnp = None",
     ]
     report = check(tmp_path, "tanh", notebook(*cells), name="a.ipynb")
@@ -143,7 +152,9 @@ def test_helper_modules_are_imported_under_the_same_rules(tmp_path):
     homework = settings(tmp_path, "tanh sigmoid")
     at_home = check_submission(homework, tmp_path / "s/hw.py")
     assert at_home.score == 2
-    assert at_home.notes == ["hw.py imports lib/base.py, lib/slopes.py, shapes.py: hand in all of these files."]
+    assert at_home.notes == [
+        "hw.py imports lib/base.py, lib/slopes.py, shapes.py: hand in all of these files."
+    ]
     assert "torch is not allowed" in feedback(at_home, "sigmoid_forward")
     assert "in shapes.py, line 6" in feedback(at_home, "sigmoid_forward")
     zipped = write_zip(tmp_path / "a.zip", {f"work/{name}": code for name, code in files.items()})

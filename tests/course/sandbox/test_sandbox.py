@@ -46,7 +46,9 @@ def faulty():
     bodies = [getattr(fault, "values", fault)[0] for fault in FAULTS]
     names = {body: f"f{number}" for number, body in enumerate(bodies)}
     code = "".join(f"def {name}():\n    {body}\n" for body, name in names.items())
-    code = f"import numpy as np\n{code.replace('ITSELF', names['return ITSELF()'])}def g(): return 7"
+    code = (
+        f"import numpy as np\n{code.replace('ITSELF', names['return ITSELF()'])}def g(): return 7"
+    )
     rules = Rules(seconds=0.4, megabytes=128)
     with closing(Sandbox(Code({"a.py": code}, {}), [*names.values(), "g"], rules)) as box:
         yield box, names
@@ -70,7 +72,10 @@ def test_a_fault_costs_only_its_function(tmp_path):
     def linear_backward(dy, cache): raise KeyboardInterrupt
     """
     report = check(tmp_path, "linear tanh sigmoid", solution("backprop", code))
-    assert {name.partition(":")[0] for name in failures(report)} == {"linear_backward", "tanh_backward"}
+    assert {name.partition(":")[0] for name in failures(report)} == {
+        "linear_backward",
+        "tanh_backward",
+    }
     assert "ended the process" in feedback(report, "tanh_backward")
 
 
@@ -129,7 +134,7 @@ def test_the_instructor_chooses_what_is_banned():
 
 
 def test_only_the_listed_packages_may_be_imported():
-    code = "import importlib\ndef f(code):\n    exec(code)"
+    code = "def f(code):\n    import importlib\n    exec(code)"
     with sandbox(code, packages="tqdm >= 4") as box:
         for line in ("import scipy.special", "importlib.import_module('pytest')", "import inside"):
             said = box.call("f", [line]).error

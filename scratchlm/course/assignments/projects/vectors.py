@@ -21,7 +21,8 @@ def main(yours: SimpleNamespace, text: str, steps: int, rng: np.random.Generator
     # As in word2vec, frequent words are often dropped, and are drawn less often as negatives.
     ids = ids[rng.random(len(ids)) < np.sqrt(0.003 * len(ids) / np.array(counts))[ids]]
     noise = np.power(counts, 0.75) / np.power(counts, 0.75).sum()
-    W_in, W_out = rng.normal(0, 0.1, (2, len(words), WIDTH))
+    W_in, W_out = weights = rng.normal(0, 0.1, (2, len(words), WIDTH))
+    squares = np.full_like(weights, 1e-8)
 
     def step(t: int) -> float:
         centers = rng.integers(len(ids), size=BATCH)
@@ -29,8 +30,9 @@ def main(yours: SimpleNamespace, text: str, steps: int, rng: np.random.Generator
         negatives = rng.choice(len(words), (BATCH, NEGATIVES), p=noise)
         pairs = ids[centers], ids[contexts % len(ids)]
         loss, cache = yours.skipgram_forward(*pairs, negatives, W_in, W_out)
-        for W, dW in zip((W_in, W_out), yours.skipgram_backward(1.0, cache), strict=True):
-            W -= 0.08 * (1.1 - t / steps) * np.asarray(dW)
+        grads = np.array(yours.skipgram_backward(1.0, cache))
+        squares[:] += grads**2  # Adagrad, so that a rare word learns as fast as a frequent one.
+        weights[:] -= 0.2 * grads / np.sqrt(squares)
         return loss / BATCH
 
     yield from train(step, steps)
