@@ -2,8 +2,10 @@
 
 import importlib
 import runpy
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from scratchlm._settings import suggests_keywords
@@ -28,9 +30,9 @@ class Kind:
     model: str
     help: str | None = None
     settings: str | None = None
-    training: Mapping[str, object] = field(default_factory=dict)
-    rereading: Mapping[str, object] = field(default_factory=dict)
-    fine_tuning: Mapping[str, object] = field(default_factory=dict)
+    training: Mapping[str, Any] = field(default_factory=dict)
+    rereading: Mapping[str, Any] = field(default_factory=dict)
+    fine_tuning: Mapping[str, Any] = field(default_factory=dict)
     recurrent: bool = False
     command: str = "train.add_train"
 
@@ -170,6 +172,7 @@ def read_plugins(paths: Iterable[PathLike]) -> dict[str, object]:
     """Run Python files that the user has named, and return what they define, by name."""
     defined: dict[str, object] = {}
     for path in paths:
+        sys.path.append(str(Path(path).resolve().parent))  # It may import the files beside it.
         try:
             defined |= runpy.run_path(str(path), run_name="plugin")
         except Exception as error:

@@ -12,8 +12,8 @@ from scratchlm._settings import Settings, setting, suggests_keywords
 from scratchlm.errors import InputError
 from scratchlm.inference.mixture import fit_weights, interpolate
 from scratchlm.inference.protocol import LanguageModel
-from scratchlm.models.base import Classes
 from scratchlm.models.neural import NeuralModel
+from scratchlm.models.saving import Classes
 from scratchlm.nn.layers.attention import Attention
 from scratchlm.storage import Record, Savable
 from scratchlm.text.corpus import Corpus, Text, as_corpus

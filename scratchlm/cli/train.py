@@ -68,7 +68,7 @@ def add_train(parser: Parser) -> None:
     unused = [name for name in _NETWORK_FLAGS if not hasattr(sizes, name)]
     unused += [] if kind.recurrent else _RECURRENT_FLAGS
     unused += [] if kind.recurrent or hasattr(sizes, "context") else ["bptt"]
-    parser.add_settings(Training(**kind.training), "training", leave_out=unused)  # type: ignore[arg-type]
+    parser.add_settings(Training(**kind.training), "training", leave_out=unused)
     for name in unused:  # Accepted all the same, so that one command line can try several kinds.
         options: dict[str, Any] = (
             {"action": BooleanOptionalAction} if name == "tied" else {"type": str}

@@ -170,7 +170,7 @@ def choose(
     else:  # The tokens below this bound hold less than 1 − top_p together, so need no sorting.
         total = weights.sum(dtype=np.float64)
         bound = (1 - (settings.top_p or 1)) * total / len(weights)
-        candidates = likeliest(log_probs, np.count_nonzero(weights >= bound))
+        candidates = likeliest(log_probs, int(np.count_nonzero(weights >= bound)))
     if settings.top_p is not None:
         mass = np.cumsum(weights[candidates], dtype=np.float64)
         candidates = candidates[: np.searchsorted(mass, settings.top_p * total) + 1]

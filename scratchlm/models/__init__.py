@@ -1,4 +1,4 @@
 """The architectures: one file each, or a folder where one needs several.
 
-`base.py`, `neural.py` and `context.py` hold what they share.
+They share `neural.py`, which makes a network a language model, and the files that it imports.
 """

@@ -9,7 +9,7 @@ import numpy as np
 
 from scratchlm._arrays import Cache, Floats, Ids, Mask, Rng, State
 from scratchlm._settings import setting, suggests_keywords
-from scratchlm.models.base import Classes, Seed
+from scratchlm.models.base import Seed
 from scratchlm.models.neural import NeuralModel
 from scratchlm.models.parts import (
     CELL_HELP,
@@ -20,6 +20,7 @@ from scratchlm.models.parts import (
     readout,
     recurrent_stack,
 )
+from scratchlm.models.saving import Classes
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.layers.attention import Attention, AttentionCache

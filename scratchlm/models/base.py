@@ -1,18 +1,16 @@
-"""What every model that learns by gradient descent shares: the loss, and the file."""
+"""What every model that learns by gradient descent shares: from a batch to its loss."""
 
-import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from scratchlm._arrays import Cache, Floats, Rng, State
-from scratchlm._machine import require_memory
 from scratchlm._settings import Settings
-from scratchlm.errors import DivergedError, InputError, ScratchlmWarning, TooLargeError
+from scratchlm.models.memory import require_room
+from scratchlm.models.saving import SavableModel
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.layers.sequential import forward_with_rng
@@ -20,14 +18,11 @@ from scratchlm.nn.losses.activation_penalty import ActivationPenalty
 from scratchlm.nn.losses.sampled_softmax import Candidates, SampledSoftmaxOutput
 from scratchlm.nn.losses.softmax_loss import SoftmaxLoss
 from scratchlm.nn.parameter import Parameter, ShapesOnly
-from scratchlm.storage import PathLike, Record, Savable
 from scratchlm.text.batches import Batch, Epoch
 from scratchlm.text.corpus import as_corpus
 from scratchlm.text.vocabulary import Vocabulary
 
 Seed: TypeAlias = int | np.random.Generator
-Classes: TypeAlias = Mapping[str, Any]
-"""A user's own classes and functions, by name. A file holds only the names."""
 
 Dataset: TypeAlias = Any
 """A `Corpus`, or for a translator a `ParallelCorpus`."""
@@ -43,15 +38,14 @@ class LossCache(NamedTuple):
     penalty_cache: Cache
 
 
-class TrainableModel(Layer, Savable):
+class TrainableModel(SavableModel):
     """A `network` from ids to features, then an `output` from features to the loss.
 
     `forward(batch, state, rng)` returns `((loss, state), cache)`. The state is what one batch hands
-    on to the next: () for a model without memory. `history` has a row for each validation, and
-    `step_losses` a loss for each step. The network's layers are attributes of the model too.
+    on to the next: () for a model without memory.
+    The network's layers are attributes of the model too.
     """
 
-    kind: ClassVar[str]
     network_prefix: ClassVar[str] = ""
     """What the names of the network's parameters start with, in `state_dict` and in a file."""
 
@@ -70,19 +64,9 @@ class TrainableModel(Layer, Savable):
         fused: bool,
     ) -> None:
         """`build(rng)` makes the network and the output."""
-        if not isinstance(vocabulary, Vocabulary):
-            raise InputError("a model is built on a Vocabulary, such as corpus.vocabulary")
-        self.vocabulary = vocabulary
-        self.settings: Any = settings
-        self.training: dict[str, Any] = {}
-        self.history: list[dict[str, Any]] = []
-        self.step_losses: Floats = np.zeros(0, np.float32)
-        self.metadata: dict[str, str] = {}
-        """What a pretrained model brought along, such as its chat template."""
-        self.is_initialized = False
-        """Whether its weights were trained or loaded, so that training must start from them."""
+        super().__init__(vocabulary, settings)
         if not isinstance(seed, ShapesOnly):
-            self._require_room(build)
+            require_room(build)
         self.network, self.output = build(np.random.default_rng(seed))
         self.fused = fused
 
@@ -90,11 +74,6 @@ class TrainableModel(Layer, Savable):
         if name.startswith("_") or name not in getattr(vars(self).get("network"), "__dict__", ()):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         return getattr(self.network, name)
-
-    def __repr__(self) -> str:
-        sizes = ", ".join(f"{name}={value!r}" for name, value in asdict(self.settings).items())
-        counts = f"{self.count_weights():,} parameters, {len(self.vocabulary):,} tokens"
-        return f"<{type(self).__name__}({sizes}): {counts}>"
 
     @property
     def fused(self) -> bool:
@@ -185,108 +164,6 @@ class TrainableModel(Layer, Savable):
         """Nats per token on held-out data, exactly and without dropout."""
         return -float(self.score(data).mean())
 
-    def floats_per_token(self, steps: int) -> int:
-        """Roughly how many numbers the network's cache holds for each of `steps` tokens."""
-        sizes = asdict(self.settings)
-        layers, heads = sizes.get("layers", 1), sizes.get("heads", 0)
-        attention = 0 if self.fused else (layers + 3) * heads * steps  # Its twin works in blocks.
-        return (28 if heads else 16) * layers * sizes.get("hidden", 0) + attention
-
     def initial_state(self, batch: int) -> State:
         """The state before an epoch's first batch."""
         return ()
-
-    # The file.
-
-    def describe(self) -> dict[str, Any]:
-        return {
-            "kind": self.kind,
-            "parameters": self.count_weights(),
-            **self.vocabulary.describe(),
-            "settings": asdict(self.settings),
-            "training": self.training,
-            "history": self.history,
-        }
-
-    def save(self, path: PathLike) -> None:
-        for name, parameter in self.distinct_parameters().items():
-            if not np.isfinite(parameter.value).all():
-                raise DivergedError(f"{name} holds NaN or infinity, so its file would not open")
-        super().save(path)
-
-    def to_record(self) -> Record:
-        header: dict[str, Any] = {
-            "settings": asdict(self.settings),
-            "training": self.training,
-            "history": self.history,
-            "vocabulary": self.vocabulary.to_json(),
-        }
-        if self.metadata:
-            header["metadata"] = self.metadata
-        if not type(self).__module__.startswith("scratchlm."):
-            header["subclass"] = type(self).__name__
-        arrays = {name: found.value for name, found in self.distinct_parameters().items()}
-        return Record(self.kind, header, {**arrays, "step_losses": self.step_losses})
-
-    @classmethod
-    def from_record(cls, record: Record, *, classes: Classes) -> "TrainableModel":
-        """The inverse of `to_record`."""
-        name = record.header.get("subclass")
-        if name and name not in classes:
-            warnings.warn(
-                f"this model was saved from your subclass {name}, but opens as {cls.__name__}: "
-                f"pass --plugin FILE.py, or classes=[{name}] to load",
-                ScratchlmWarning,
-                stacklevel=2,
-            )
-        vocabulary = Vocabulary.from_json(record.header["vocabulary"], classes)
-        model = classes.get(name or "", cls)._empty(vocabulary, record, classes)
-        model.restore(record)
-        return model
-
-    @classmethod
-    def keywords(cls, settings: Mapping[str, Any], classes: Classes) -> dict[str, Any]:
-        """The constructor's keywords for these settings, with each of the user's classes found."""
-        return dict(settings)
-
-    @classmethod
-    def _empty(cls, vocabulary: Vocabulary, record: Record, classes: Classes) -> "TrainableModel":
-        """A model of the record's shape, whose weights are not yet there."""
-        return cls(
-            vocabulary, seed=ShapesOnly(), **cls.keywords(record.header["settings"], classes)
-        )
-
-    def restore(self, record: Record) -> None:
-        """Take the weights and the history from a record of a model of the same shape."""
-        for name, parameter in self.distinct_parameters().items():
-            saved, wanted = record.arrays[name].dtype, parameter.value.dtype
-            if saved.kind == wanted.kind == "f":  # Half precision is widened, which is exact.
-                wanted = np.dtype(np.float32 if saved.itemsize <= 4 else np.float64)
-            elif saved != wanted:
-                raise ValueError(f"array {name} is {saved}")
-            value = record.array(name, saved, *parameter.value.shape).astype(wanted, copy=False)
-            if not np.isfinite(value).all():
-                raise ValueError(f"{name} holds a number that is not finite")
-            parameter.value = value
-        self.metadata = dict(record.header.get("metadata", {}))
-        self.training = dict(record.header["training"])
-        self.history = [dict(row) for row in record.header["history"]]
-        self.step_losses = record.array("step_losses", np.float32, None)
-        self.is_initialized = True
-
-    def _require_room(self, build: Callable[[np.random.Generator], tuple[Layer, Any]]) -> None:
-        """Refuse, before drawing them, more weights than this machine could train."""
-        advice = "lower --hidden, --layers, --vocab-size, or any --embedding or --context"
-        try:
-            self.network, self.output = build(ShapesOnly())
-        except (MemoryError, OverflowError, ValueError) as error:
-            if type(error) is not OverflowError and not any(x in str(error) for x in _TOO_LARGE):
-                raise
-            raise TooLargeError(f"this model needs more memory than there is: {advice}") from None
-        copies = 4  # The weights, their gradient, its sum over threads, and the best so far.
-        weights = self.count_weights()
-        require_memory(4 * copies * weights, f"a model of {weights:,} weights", advice)
-
-
-_TOO_LARGE = ("Unable to allocate", "array is too big", "Maximum allowed dimension")
-"""NumPy's words for an array that cannot be made."""

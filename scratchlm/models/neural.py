@@ -13,9 +13,10 @@ from scratchlm._settings import Settings, setting
 from scratchlm._threads import parallel_map
 from scratchlm.errors import SettingsError
 from scratchlm.inference.protocol import LanguageModel
-from scratchlm.models.base import Classes, Seed, TrainableModel
+from scratchlm.models.base import Seed, TrainableModel
 from scratchlm.models.parts import TIED_HELP, find_class, word_output
 from scratchlm.models.probing import check_network, has_state, run_network
+from scratchlm.models.saving import Classes
 from scratchlm.models.sliding import DEFAULT_CONTEXT, empty_window, read_in_windows, stride
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer

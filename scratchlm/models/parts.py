@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from scratchlm._arrays import Rng
 from scratchlm._settings import Settings, setting
 from scratchlm.errors import ModelFileError, SettingsError, quote
-from scratchlm.models.base import Classes
+from scratchlm.models.saving import Classes
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.layers.cell import Cell
 from scratchlm.nn.layers.dropout import Dropout

@@ -5,9 +5,10 @@ from functools import partial
 from scratchlm._arrays import Rng
 from scratchlm._settings import suggests_keywords
 from scratchlm.errors import SettingsError
-from scratchlm.models.base import Classes, Seed, TrainableModel
+from scratchlm.models.base import Seed, TrainableModel
 from scratchlm.models.neural import NeuralModel
 from scratchlm.models.parts import CELLS, MakeCell, RecurrentSettings, find_cell, recurrent_stack
+from scratchlm.models.saving import Classes
 from scratchlm.nn.layers.embedding import Embedding
 from scratchlm.nn.layers.linear import Linear
 from scratchlm.nn.layers.sequential import RecurrentSequential

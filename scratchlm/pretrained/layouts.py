@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from scratchlm._arrays import Floats
 from scratchlm.errors import ModelFileError, quote
 from scratchlm.models.transformer import TransformerSettings
 
@@ -124,7 +125,7 @@ def their_names(name: str, sizes: TransformerSettings) -> list[str]:
     return [f"{layout.block_name}.{number}.{theirs}.{kind}" for theirs in layout.blocks[part]]
 
 
-def pieces(name: str, value: Any, sizes: TransformerSettings) -> Iterator[tuple[str, Any]]:
+def pieces(name: str, value: Floats, sizes: TransformerSettings) -> Iterator[tuple[str, Floats]]:
     """Yield each of those names, with a view of the part of our array that it holds."""
     names = their_names(name, sizes)
     shares = [1] * len(names)

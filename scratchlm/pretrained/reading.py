@@ -65,7 +65,7 @@ def _vocabulary(folder: Folder, config: dict[str, Any]) -> Vocabulary:
         )
     unused = [f"<|unused {i}|>" for i in range(len(found), size)]
     ends = {"unk": None, "start": end, "end": end}
-    return Vocabulary([*found.words, *unused], found.tokenizer, reserved=special + unused, **ends)  # type: ignore[arg-type]
+    return Vocabulary([*found.words, *unused], found.tokenizer, reserved=special + unused, **ends)
 
 
 def _chat_settings(folder: Folder) -> dict[str, str]:
@@ -85,7 +85,8 @@ def _chat_settings(folder: Folder) -> dict[str, str]:
 
 def _read_weights(folder: Folder, model: TransformerModel) -> None:
     """Copy each tensor into its place. Every place must be filled, and every tensor used."""
-    prefix, places = LAYOUTS[model.settings.style].prefix, {}
+    prefix = LAYOUTS[model.settings.style].prefix
+    places: dict[str, Floats] = {}
     for name, parameter in model.distinct_parameters().items():
         places.update(pieces(name, parameter.value, model.settings))
     stored_output = None

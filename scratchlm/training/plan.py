@@ -13,6 +13,7 @@ from scratchlm.adaptation.lora import with_lora
 from scratchlm.errors import InputError, SettingsError
 from scratchlm.loading import KINDS, Kind
 from scratchlm.models.base import Dataset, TrainableModel
+from scratchlm.models.memory import floats_per_token
 from scratchlm.nn.losses.activation_penalty import ActivationPenalty
 from scratchlm.nn.losses.sampled_softmax import Candidates, CandidateSampler
 from scratchlm.nn.optimizers.adam import Adam
@@ -216,9 +217,9 @@ def _epoch(model: TrainableModel, data: Dataset, settings: Training, number: int
 def _require_memory(model: TrainableModel, batch: Batch, logits: int, threads: int) -> None:
     """A rough count: the weights, four more copies and a gradient a thread, and activations."""
     weights = model.count_weights() + (4 + threads) * _trained_weights(model)
-    activations = batch.targets.size * (logits + model.floats_per_token(len(batch.targets)))
+    per_token = logits + floats_per_token(model.settings, len(batch.targets), model.fused)
     require_memory(
-        4 * (weights + activations),
+        4 * (weights + batch.targets.size * per_token),
         "training this model",
         "lower --batch-size, --bptt or any --context, or train a smaller model",
     )

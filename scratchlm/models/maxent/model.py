@@ -10,9 +10,10 @@ from scratchlm._arrays import Rng, State
 from scratchlm._machine import require_memory
 from scratchlm._settings import Settings, setting, suggests_keywords
 from scratchlm.errors import ModelFileError, SettingsError
-from scratchlm.models.base import Classes, LossCache, Seed, TrainableModel
+from scratchlm.models.base import LossCache, Seed, TrainableModel
 from scratchlm.models.context import ContextModel
 from scratchlm.models.maxent.features import AllFeatures, Feature, NgramFeatures
+from scratchlm.models.saving import Classes
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.losses.softmax_loss import SoftmaxLoss
@@ -89,7 +90,7 @@ class MaxentModel(ContextModel):
 
     def forward(
         self, batch: Batch, state: State, *more: Any
-    ) -> tuple[tuple[float, State], LossCache]:  # type: ignore[override]
+    ) -> tuple[tuple[float, State], LossCache]:
         (loss, state), cache = super().forward(batch, state, *more)
         squares = sum(float(a.value @ a.value) for a in self.parameters().values())
         return (loss + self._prior_strength() * squares / 2, state), cache

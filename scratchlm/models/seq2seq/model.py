@@ -10,8 +10,9 @@ from scratchlm._arrays import Cache, Floats, Ids, Rng, State, checked_ids
 from scratchlm._settings import suggests_keywords
 from scratchlm.errors import InputError
 from scratchlm.inference.protocol import LanguageModel
-from scratchlm.models.base import Classes, Seed, TrainableModel
+from scratchlm.models.base import Seed, TrainableModel
 from scratchlm.models.parts import MakeCell, find_cell, named_cell, word_output
+from scratchlm.models.saving import Classes
 from scratchlm.models.seq2seq.network import Seq2SeqNetwork, Seq2SeqSettings, Source
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.losses.softmax_loss import SoftmaxLoss

@@ -13,6 +13,7 @@ from scratchlm.inference.decoding import Decoding, decode
 from scratchlm.inference.scoring import Evaluation, evaluation_of
 from scratchlm.models.seq2seq.model import Seq2SeqModel
 from scratchlm.text.files import split_lines
+from scratchlm.text.pairs import Pair
 from scratchlm.text.parallel import ParallelCorpus, as_parallel
 
 LONGEST_SENTENCE = 5000
@@ -98,7 +99,7 @@ def translate_lines(model: object, lines: Iterable[str], settings: Translating) 
 @suggests_keywords
 def evaluate_translation(
     model: Seq2SeqModel,
-    pairs: ParallelCorpus | Iterable[Sequence[str]],
+    pairs: ParallelCorpus | Iterable[Pair | Sequence[str]],
     *,
     beam: int | None = None,
     length_penalty: float = 1.0,

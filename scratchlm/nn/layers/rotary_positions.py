@@ -25,7 +25,7 @@ class RotaryPositions(Layer):
         self.base = base
 
     def forward(self, x: Floats, start: int = 0) -> tuple[Floats, tuple[Floats, Floats]]:
-        cos, sin = cos_and_sin(self.base, start, *x.shape[-2:], x.dtype)
+        cos, sin = cos_and_sin(self.base, start, x.shape[-2], x.shape[-1], x.dtype)
         return _rotate(x, cos, sin), (cos, sin)
 
     def backward(self, dy: Floats, cache: tuple[Floats, Floats], grads: Gradients) -> Floats:
