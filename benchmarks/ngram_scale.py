@@ -45,11 +45,12 @@ def lmplz(text, memory):
 
 
 def print_runs(job, runs, peers):
+    seconds = [[one.seconds for one in each] for each in (runs, peers)]
     cells = [
-        f"{statistics.median(r.seconds for r in each):.1f} s, {max(r.peak_mb for r in each):,.0f} MB"
-        for each in (runs, peers)
+        f"{statistics.median(times):.1f} s, {max(one.peak_mb for one in each):,.0f} MB"
+        for times, each in zip(seconds, (runs, peers), strict=True)
     ]
-    print_row(job, *cells, ratio([r.seconds for r in peers], [r.seconds for r in runs]))
+    print_row(job, *cells, ratio(seconds[1], seconds[0]))
 
 
 def within(text, memory, peer_memory, rounds):

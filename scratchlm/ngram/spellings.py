@@ -17,6 +17,7 @@ index = np.uint64
 """Numba checks every signed index for being negative. It skips that for an unsigned one."""
 
 _EXACT_BYTES = 7
+_WORDS_AT_ONCE = 4096
 _IS_LONG = index(1 << 63)
 
 
@@ -34,10 +35,11 @@ class Spellings(NamedTuple):
 
 def spell(words: Sequence[str]) -> Spellings:
     """The spellings of distinct words, none of which holds a space."""
-    text = " ".join([*words, "\0" * PADDING]).encode("utf-8", "surrogatepass")
+    parts = (" ".join(words[i : i + _WORDS_AT_ONCE]) for i in range(0, len(words), _WORDS_AT_ONCE))
+    text = b" ".join([*(part.encode("utf-8", "surrogatepass") for part in parts), bytes(PADDING)])
     data = np.frombuffer(text, np.uint8)
-    starts = np.append(0, np.flatnonzero(data == ord(" ")) + 1).astype(np.uint64)
-    slots = np.full(1 << (3 * len(words)).bit_length(), MISSING, np.int32)
+    starts = np.append(np.int64(0), np.flatnonzero(data == ord(" ")) + 1).view(np.uint64)
+    slots = np.full(1 << (2 * len(words)).bit_length(), MISSING, np.int32)
     spellings = Spellings(data, starts, np.empty(len(words), np.uint64), slots)
     _fill_table(*spellings)
     return spellings

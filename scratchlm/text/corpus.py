@@ -213,12 +213,20 @@ def _number(
 ) -> Corpus:
     """Give each token its id, from the given vocabulary or from a new one for this text."""
     known, is_final, sentences = known_words(reader.tokenizer, sentences, vocabulary, limits)
-    ids, new_words = number_tokens(sentences, known)
     # For now, each word that the vocabulary lacks has an id of its own, after the known ones.
-    words, counts = [*known.words, *new_words], _counts(ids, len(known) + len(new_words))
-    vocabulary, table = final_ids(known, is_final, new_words, counts, limits)
-    corpus = Corpus(table[ids], vocabulary)
-    unknown_bytes = _bytes_of(words, counts * (table == vocabulary.unk_id))
+    ids, new_words = numbered = number_tokens(sentences, known)
+    if is_final:  # Nothing here may take time for each known word: the text may be one line.
+        corpus = Corpus(numbered.known_ids(known), known)
+        counts = _counts(ids[ids >= len(known)] - len(known), len(new_words))
+    else:
+        counts = _counts(ids, len(known) + len(new_words))
+        vocabulary, table = final_ids(known, is_final, new_words, counts, limits)
+        corpus = Corpus(table[ids], vocabulary)
+        counts = (counts * (table == vocabulary.unk_id))[len(known) :]
+    unknown_bytes = _bytes_of(new_words, counts)
+    if known.unk_id is not None:  # The text may spell out `<unk>` itself.
+        spelt_out = int(np.count_nonzero(ids == known.unk_id))
+        unknown_bytes += spelt_out * utf8_length(known.words[known.unk_id])
     corpus.text_size = TextSize(reader.text_bytes, unknown_bytes)
     corpus._continues = reader.continues(len(corpus))
     return corpus

@@ -87,8 +87,7 @@ def check_vocabulary(vocabulary: Vocabulary) -> None:
             "ARPA cannot express special tokens other than <unk>, <s> and </s>: "
             "keep the model as .npz, or train with a vocabulary that has those"
         )
-    if "" in vocabulary or _SEPARATOR.search("".join(vocabulary)):
-        word = next(filter(_SEPARATOR.search, vocabulary), "")
+    for word in [""] if "" in vocabulary else filter(_SEPARATOR.search, vocabulary):
         raise InputError(
             f"ARPA cannot express the token {quote(word)}, since whitespace separates its "
             "words: write the text with a symbol such as _ for it, and train again"
