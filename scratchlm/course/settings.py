@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from scratchlm._settings import Settings, setting
 from scratchlm.errors import SettingsError
 
-_REQUIREMENT = re.compile(r"([A-Za-z0-9][\w.-]*)(?:(?:[=<>~!]=|[<>])[\w.*]+)?")
+_REQUIREMENT = re.compile(r"([A-Za-z0-9][\w.-]*)(?:(?:[=<>~!]=|[<>])[\w.*]+)?", re.ASCII)
 
 
 @dataclass(frozen=True)

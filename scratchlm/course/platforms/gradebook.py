@@ -19,6 +19,7 @@ from scratchlm.errors import InputError
 from scratchlm.text.files import DEFAULT_ENCODING, QUOTED_CELL, open_bytes
 
 _HEADERS = (("student", "id"), ("lastname", "id"), ("identifier", "grade"))
+_ID = re.compile(r" \((\d+)\)$")
 _OTHER_IDS = ("sis user id", "sis login id", "id number", "email address", "username")
 _NOT_TO_BE_MARKED = {"EX": "excused", "N/A": "not given this assignment"}
 
@@ -55,7 +56,8 @@ class Gradebook:
         self._is_moodle = "identifier" in self._header
         id_column = "identifier" if self._is_moodle else "id"
         self._rows = [row for row in rows if self._get(row, id_column)]
-        self._ids = [self._get(row, id_column).split()[-1] for row in self._rows]
+        # Moodle writes "Participant 11", and a spreadsheet may have made 11.0 of Canvas's 11.
+        self._ids = [re.sub(r"^.*\s|[.,]0+$", "", self._get(row, id_column)) for row in self._rows]
         if self._is_moodle:
             self._column, self._title = self._header.index("grade"), "Grade"
             most = [self._get(row, "maximum grade") for row in self._rows]
@@ -177,11 +179,15 @@ class Gradebook:
         )
 
     def _points_possible(self, rows: list[list[Cell]]) -> dict[int, str]:
-        """The points of each column that is an assignment."""
+        """The points of each column that is an assignment, even if they are missing."""
         for row in rows:
             if any(cell.value.casefold() == "points possible" for cell in row):
                 cells = enumerate(row[: len(self._header)])
-                return {at: cell.value for at, cell in cells if re.match(r"\d", cell.value)}
+                return {
+                    at: cell.value
+                    for at, cell in cells
+                    if cell.value[:1].isdigit() or (_ID.search(self._header[at]) and not cell.value)
+                }
         raise InputError(f"{self._path} has no Points Possible row: export it again from Canvas")
 
     def _choose(self, possible: Mapping[int, str], column: str | None, assignment: str) -> int:
@@ -190,9 +196,7 @@ class Gradebook:
             return next(iter(possible))
         wanted = (column or assignment).strip().casefold()
         found = [
-            at
-            for at in possible
-            if wanted in (self._header[at], *re.split(r" \((\d+)\)$", self._header[at])[:2])
+            at for at in possible if wanted in (self._header[at], *_ID.split(self._header[at])[:2])
         ]
         if len(found) == 1:
             return found[0]

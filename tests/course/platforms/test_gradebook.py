@@ -56,7 +56,7 @@ def test_other_downloads_match_by_a_login_or_an_sis_id_if_it_is_one_students(tmp
 
 
 def test_a_decimal_comma_is_kept(tmp_path):
-    text = "LastName;FirstName;ID;Any (1)\n    Points Possible;;;10,00\nLee;Zoë;11;{}\n"
+    text = "LastName;FirstName;ID;Any (1)\n    Points Possible;;;10,00\nLee;Zoë;11,0;{}\n"
     content, _ = fill(opened(tmp_path, text.format("")), Submission("z", "canvas", "11"))
     assert content == text.format('"6,67"').encode()
 
@@ -76,6 +76,7 @@ def test_moodle(tmp_path):
     ("text", "column", "message"),
     [
         (CANVAS, None, r"several assignments: .* Quiz \(7\); Week 3 \(8\)$"),
+        (CANVAS.replace("10.00", ""), None, "several assignments"),
         (CANVAS, "Final Score", "no column named Final Score"),
         (CANVAS.replace("10.00", "0.00"), "8", "must be out of a number of points"),
         (CANVAS.replace("10.00", '"1,000"'), "8", "not '1,000'"),
@@ -83,7 +84,7 @@ def test_moodle(tmp_path):
         (MOODLE.replace("30.00", ""), None, "must be out of a number of points"),
         ("name,score\n", None, "neither Canvas's columns"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_gradebook_that_could_be_filled_wrongly_is_refused(text, column, message, tmp_path):
     with pytest.raises(InputError, match=message):
