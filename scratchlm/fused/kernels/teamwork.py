@@ -38,7 +38,8 @@ _SHARE_OF_A_CORE = 0.75
 @kernel
 def share(queue: Ids, job: tuple[int, int], rows: int, size: int) -> None:
     """For the leader: run a job from `jobs.bind` on all its rows, which read `size` bytes."""
-    pairs = size // (2 * _BYTES_IN_A_BLOCK) + 1  # An even number of equal blocks suits two threads.
+    # An even number of equal blocks suits two threads.
+    pairs = max(-(-size // (2 * _BYTES_IN_A_BLOCK)), 1)
     block_rows = max(-(-rows // (2 * pairs)), 1)
     first, blocks = queue[_READY], -(-rows // block_rows)
     queue[_FUNCTION], queue[_ARGUMENTS] = job
