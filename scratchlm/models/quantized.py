@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from scratchlm.errors import DivergedError, InputError
-from scratchlm.models.base import Classes, TrainableModel
+from scratchlm.models.base import TrainableModel
+from scratchlm.models.saving import Classes
 from scratchlm.models.transformer import Transformer, TransformerModel, TransformerSettings
 from scratchlm.nn.layer import Layer, sublayers
 from scratchlm.nn.layers.quantized import QuantizedEmbedding, QuantizedLinear
