@@ -97,6 +97,7 @@ KINDS = {
         "blocks of self-attention, as in GPT-2 or Llama",
         "models.transformer.TransformerSettings",
         {"batch_size": 8, "clip": 1, "weight_decay": 0.1},
+        rereading={"weight_decay": 1.0},
         fine_tuning={
             "optimizer": "adam",
             "lr": 1e-4,

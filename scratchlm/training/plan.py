@@ -145,9 +145,9 @@ def make_plan(
         spread = settings.hold_out == "blocks"
         data, valid = data.split(min(settings.valid_fraction, most), spread=spread)
     if _rereads_a_small_text(model, settings, data.counts().sum()):
-        settings = replace(
-            settings, **{k: v for k, v in _kind(model).rereading.items() if k not in given}
-        )
+        fixed = {*given, *(_kind(model).fine_tuning if model.is_initialized else ())}
+        more = {name: value for name, value in _kind(model).rereading.items() if name not in fixed}
+        settings = replace(settings, **more)
     settings = replace(settings, jump_penalty=settings.jump_penalty or 0.0)
     epoch = _epoch(model, data, settings, 0)
     model.prepare(data)
