@@ -99,7 +99,8 @@ def test_flags_override_a_recipe(cli, text, name):
     assert cli("train", recipe.kind, *sides, "-o", "m", "--recipe", name, *TINY).status == 0
     info = cli("info", "m", "--json").json()
     assert info["settings"].items() >= recipe.model.items()
-    assert info["training"].items() >= {**recipe.training, "batch_size": 4}.items()
+    overridden = {"batch_size": 4, "max_steps": TINY[TINY.index("--max-steps") + 1]}
+    assert info["training"].items() >= {**recipe.training, **overridden}.items()
 
 
 def test_translation(cli, text, model, tmp_path):

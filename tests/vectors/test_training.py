@@ -100,7 +100,7 @@ def test_a_corpus_keeps_its_vocabulary_but_unseen_words_get_no_vector():
     [
         ("a a a a a a", None, "two different words"),
         (["a", "b"] * 9, None, "no sentence of the text has two words"),
-        (LINES, "only strangers here", "no sentence of the --valid text"),
+        (LINES, "only strangers here", "no sentence of the valid text"),
     ],
 )
 def test_a_text_with_nothing_to_predict_is_refused(text, valid, message):
@@ -123,7 +123,7 @@ def test_extreme_settings_train(method, settings):
 
 @pytest.mark.parametrize("name", ["embedding", "window", "negative", "epochs", "lr", "threads"])
 def test_a_setting_of_zero_is_refused(name):
-    with pytest.raises(SettingsError, match=f"--{name} must be"):
+    with pytest.raises(SettingsError, match=f"^{name} must be"):
         train(**{name: 0})
 
 
