@@ -73,7 +73,7 @@ def _project_of(assignment: Assignment) -> tuple[str, Assignment]:
         name: [
             t for t in assignment.tasks if signatures(t.exercise) in map(signatures, built_in(name))
         ]
-        for name in ([assignment.name] if assignment.name in BUILT_IN else BUILT_IN)
+        for name in BUILT_IN
     }
     best = max(tasks, key=lambda name: len(tasks[name]))
     if not tasks[best]:

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from scratchlm.course.grading.report import Report
+from scratchlm.course.grading.report import Report, printable
 from scratchlm.course.platforms.downloads import Submission
 from scratchlm.errors import InputError
 from scratchlm.text.files import DEFAULT_ENCODING, QUOTED_CELL, open_bytes
@@ -221,7 +221,7 @@ class Gradebook:
 
 def describe(submission: Submission) -> str:
     """A student's name, and their id if it is known."""
-    return f"{submission.name} ({submission.id})" if submission.id else submission.name
+    return printable(f"{submission.name} ({submission.id})" if submission.id else submission.name)
 
 
 def _rows(text: str, delimiter: str) -> Iterator[list[Cell]]:

@@ -64,7 +64,11 @@ class Grades(dict[str, Report]):
         return {
             "scores": {printable(name): report.score for name, report in self.items()},
             "mistakes": [mistake._asdict() for mistake in self.common_mistakes()],
-            "problems": {printable(name): r.problems for name, r in self.items() if r.problems},
+            "problems": {
+                printable(name): [*map(printable, report.problems)]
+                for name, report in self.items()
+                if report.problems
+            },
             "gradebook": self.gradebook and asdict(self.gradebook),
         }
 

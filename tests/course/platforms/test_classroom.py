@@ -136,11 +136,13 @@ def test_a_table_that_is_open_elsewhere_costs_no_marks(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("rules", "message"),
     [
-        ("seconds = 0.000001", "the reference solution loses marks .* time limit"),
+        ("seconds = 0.1", "the reference solution loses marks .* time limit"),
         ("packages = not-installed-here", "allows not-installed-here, .* pip install"),
     ],
 )
-def test_conditions_that_the_reference_fails_stop_the_grading(rules, message, tmp_path):
+def test_a_reference_that_fails_stops_the_grading(rules, message, tmp_path, monkeypatch):
+    slow = RIGHT.replace("return dy", "\n    while True: pass\n    return dy")
+    monkeypatch.setattr("scratchlm.course.grading.rehearsal.model_solution", lambda name: slow)
     write(tmp_path / "class/ada.py", RIGHT)
     with pytest.raises(SettingsError, match=message):
         grade_class(settings(tmp_path, "tanh", rules), tmp_path / "class", tmp_path / "out")
