@@ -73,11 +73,21 @@ def generate(
     Where `</s>` ends a line, the text goes on until `max_tokens`. Where the end token ends a
     document, as with subwords, the text stops there.
     """
-    return "".join(stream_text(model, prompt, Decoding.pick(locals())))
+    prompt, ids = _continuation(model, prompt, Decoding.pick(locals()))
+    return prompt + model.vocabulary.decode(list(ids), after=prompt)
 
 
 def stream_text(model: LanguageModel, prompt: str, settings: Decoding) -> Iterator[str]:
     """Yield the prompt, and then each piece of its continuation as soon as it is chosen."""
+    prompt, ids = _continuation(model, prompt, settings)
+    yield prompt
+    yield from model.vocabulary.stream(ids, after=prompt)
+
+
+def _continuation(
+    model: LanguageModel, prompt: str, settings: Decoding
+) -> tuple[str, Iterator[int]]:
+    """The prompt as it is shown, and the ids to show after it."""
     vocabulary = require_language_model(model).vocabulary
     tokenizer, read = vocabulary.tokenizer, vocabulary.encode(prompt)
     stops = tokenizer.newline_is_text
@@ -85,8 +95,7 @@ def stream_text(model: LanguageModel, prompt: str, settings: Decoding) -> Iterat
     # The prompt is given back as typed, but a word brings its own space.
     in_a_line = tokenizer.tokens_are_words and tokenizer.tokenize(prompt.rpartition("\n")[2])
     prompt = prompt.rstrip(" ") if in_a_line else prompt
-    yield prompt
-    yield from vocabulary.stream((i for i in ids if not stops or i != vocabulary.end_id), prompt)
+    return prompt, (i for i in ids if not stops or i != vocabulary.end_id)
 
 
 def decode(

@@ -89,7 +89,7 @@ def _samples(
     while True:
         ids = list(stream_ids(model, state, settings, stop=stop, seen=seen.tolist(), rng=rng))
         has_ended = ids[-1:] == [vocabulary.end_id]
-        text = "".join(vocabulary.stream(ids[:-1] if has_ended else ids, after=prompt))
+        text = vocabulary.decode(ids[:-1] if has_ended else ids, after=prompt)
         # Only a model whose newlines are tokens can write several lines before an end token.
         *whole, last = [text] if documents else text.split("\n")
         whole += [last] * has_ended

@@ -191,9 +191,12 @@ class Vocabulary:
         """Each id's token on its own, for a person to read."""
         return [self.tokenizer.label(token) for token in self.tokens(ids)]
 
-    def decode(self, ids: ArrayLike) -> str:
-        """Readable text for ids. The end token becomes a newline."""
-        return self.tokenizer.join(self._to_join(checked_ids(ids, len(self)).tolist()))
+    def decode(self, ids: ArrayLike, after: str = "") -> str:
+        """Readable text for ids, to follow the text `after`. The end token becomes a newline."""
+        join = self.tokenizer.join
+        line = self.tokenizer.tokenize(after.rpartition("\n")[2]) if after else []
+        tokens = self._to_join(checked_ids(ids, len(self)).tolist())
+        return join([*line, *tokens])[len(join(line)) :]
 
     def stream(self, ids: Iterable[int], after: str = "") -> Iterator[str]:
         """Decode ids as they arrive: yield the text that each one adds to the text `after`."""

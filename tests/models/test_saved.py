@@ -7,6 +7,7 @@ import pytest
 import scratchlm
 from scratchlm.errors import SettingsError
 from tests.contract import HELD_OUT, TEXT
+from tests.models.own_networks import Bigram
 
 NATS_PER_TOKEN = {
     "maxent": 2.30957,
@@ -15,6 +16,8 @@ NATS_PER_TOKEN = {
     "autoencoder": 1.69216,
     "rnn": 2.47236,
     "lstm": 2.54399,
+    "gru": 2.51840,
+    "custom": 2.42308,
     "attention": 2.50259,
     "seq2seq": 2.21133,
     "recurrent": 2.49786,
@@ -24,7 +27,7 @@ NATS_PER_TOKEN = {
 
 @pytest.mark.parametrize("name", NATS_PER_TOKEN)
 def test_a_saved_model(saved, name):
-    model = scratchlm.load(saved / f"{name}.npz", cell=scratchlm.nn.LSTMCell)
+    model = scratchlm.load(saved / f"{name}.npz", cell=scratchlm.nn.LSTMCell, classes=[Bigram])
     pairs = list(zip(TEXT.splitlines(), HELD_OUT.splitlines(), strict=True))
     data = model.dataset(pairs if name == "seq2seq" else HELD_OUT)
     assert model.mean_loss(data) == pytest.approx(NATS_PER_TOKEN[name], abs=1e-4)

@@ -110,3 +110,11 @@ def test_streaming_equals_joining(kind):
     assert len(pieces) == len(tokens)
     before = tokenizer.tokenize('"just')
     assert tokenizer.join(before) + "".join(pieces) == tokenizer.join(before + tokens)
+
+
+def test_a_long_line_is_streamed_in_few_pieces():
+    """One piece for each token would take quadratic time."""
+    tokens = ['"', "a", ",", "b"] * 2500 + ["c"]
+    pieces = list(Tokenizer().stream(tokens))
+    assert "".join(pieces) == Tokenizer().join(tokens)
+    assert len(pieces) < 1000

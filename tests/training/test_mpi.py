@@ -224,7 +224,8 @@ train(output="model", resume=True, callback=callback)
         ("launch.join_ranks()\nrank and train()", "on rank 0, the program ended early"),
         ("launch.join_ranks()\nassert not rank, 'b' + 'oom'\ntrain()", "boom"),
         (
-            "from scratchlm.training.distributed import mpi\nmpi._SECONDS_TO_START = 1\nrank or train()",
+            "from scratchlm.training.distributed import mpi\n"
+            "mpi._SECONDS_TO_START = 1\nrank or train()",
             "_wait_for_every_rank_to_start",
         ),
     ],

@@ -174,14 +174,21 @@ class Tokenizer(Settings):
         return self._built_in.join_sentence(self, tokens)
 
     def stream(self, tokens: Iterable[str], after: str = "") -> Iterator[str]:
-        """Yield the text that each token adds to the text `after`, as the tokens arrive."""
+        """Yield the text that each token adds to the text `after`, as the tokens arrive.
+
+        Each piece comes from joining its line again. So a very long line grows by 1% at a time,
+        which keeps the total time linear.
+        """
         line = self.tokenize(after.rpartition("\n")[2])
         shown = len(self.join(line))
         for token in tokens:
             line.append(token)
-            text = self.join(line)
-            yield text[shown:]
-            line, shown = ([], 0) if token == END else (line, len(text))
+            if token == END or len(line) % (len(line) // 100 + 1) == 0:
+                text = self.join(line)
+                yield text[shown:]
+                line, shown = ([], 0) if token == END else (line, len(text))
+        if rest := self.join(line)[shown:]:
+            yield rest
 
     def label(self, token: str) -> str:
         """One token on its own, for a person to read."""
