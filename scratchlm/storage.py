@@ -173,9 +173,9 @@ def read_record(path: PathLike) -> Record:
                 _mapped_files[mapping] = os.path.realpath(path)
 
         def get(name: str, is_mapped: bool) -> NDArray[Any]:
-            view = (
-                map_member(archive.zip, name + ".npy", mapping) if is_mapped and mapping else None
-            )
+            if not is_mapped or mapping is None or archive.zip is None:
+                return archive[name]
+            view = map_member(archive.zip, name + ".npy", mapping)
             return archive[name] if view is None else view
 
         def unflatten(part: dict[str, Any], prefix: str) -> Record:

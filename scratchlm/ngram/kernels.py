@@ -120,7 +120,7 @@ def find_child(word: Ids, first_child: Ids, parent: int, wanted: int) -> int:
         half = width >> 1
         low += half & (word[index(low + half)] - wanted - 1) >> 32
         width -= half
-    return low if width > 0 and word[index(low)] == wanted else UNSEEN
+    return int(low) if width > 0 and word[index(low)] == wanted else UNSEEN
 
 
 @kernel

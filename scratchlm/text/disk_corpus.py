@@ -40,8 +40,8 @@ class DiskCorpus:
         limits = VocabularyLimits(vocab_size, min_count)
         reader = SentenceReader(choose_tokenizer(tokenizer, vocabulary, limits))
         self.temp_dir, self._ids = temp_dir, DiskArray(np.int32, temp_dir)
-        sentences = reader.of_files(paths, field, encoding)
-        known, is_final, sentences = known_words(reader.tokenizer, sentences, vocabulary, limits)
+        lines = reader.of_files(paths, field, encoding)
+        known, is_final, sentences = known_words(reader.tokenizer, lines, vocabulary, limits)
         counts: Ids = np.zeros(0, np.int64)
         with progress_bar("Reading", None, " tokens") as bar:
             for ids, new_words in number_blocks(sentences, known):

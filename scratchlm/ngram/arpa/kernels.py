@@ -88,13 +88,14 @@ def write_lines(ngrams: Ids, numbers: Floats, words: Spellings, text: Ids) -> in
         text[index(i)], i = _TAB, i + 1
         for column in range(ngrams.shape[1]):
             word = ngrams[line, column]
-            start, length = starts[index(word)], starts[index(word + 1)] - starts[index(word)]
+            start = starts[index(word)]
+            length = int(np.int64(starts[index(word + 1)] - start))
             # A fixed length has no branch to mispredict. What follows overwrites the excess.
             _copy_8_bytes(data, start, text, index(i))
             _copy_8_bytes(data, start + index(8), text, index(i + 8))
-            for j in range(PADDING, np.int64(length)):
+            for j in range(PADDING, length):
                 text[index(i + j)] = data[start + index(j)]
-            i += np.int64(length)
+            i += length
         if numbers.shape[1] == 2:
             text[index(i - 1)] = _TAB  # In place of the last word's space.
             i = _write_number(numbers[line, 1], text, i) + 1

@@ -76,7 +76,7 @@ def _parse(path: PathLike, encoding: str) -> tuple[Parser, list[Section]]:
                     f"{neither} (it has no \\data\\ line): make a model with scratchlm train"
                 )
             sizes = parser.header()
-            needed = sum((50 + 4 * n) * size for n, size in enumerate(sizes, 1))
+            needed = sum((62 + 4 * n) * size for n, size in enumerate(sizes, 1))
             advice = "prune it with the toolkit that made it"
             require_memory(needed, f"{path}, by its header,", advice)
             sections = [parser.section(n, size) for n, size in enumerate(sizes, 1)]

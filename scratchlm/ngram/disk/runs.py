@@ -126,7 +126,7 @@ class Merged:
 
         self.blocks = range(len(self.edges) - 1)
         self._starts = np.cumsum([0, *self.each_block("Merging", merge)])
-        self.size = int(self._starts[-1])
+        self.size: int = int(self._starts[-1])
         require_numbering(self.size)
 
     def each_run(self, doing: str, function: Callable[[int], Result]) -> list[Result]:

@@ -28,7 +28,7 @@ def step(
     `contexts[i]` is the node of the last i + 1 words. It is UNSEEN if the trie lacks them, or if
     they can change no score, since nothing follows them and their back-off weight is 1.
     """
-    node, length = np.int64(1 + token), 1
+    node, length = 1 + token, 1
     log_p, backed_off, following = log_prob[index(node)], 0.0, contexts
     for i in range(len(contexts)):
         matters = 0 < node < len(log_backoff) and (
@@ -79,4 +79,5 @@ def score_sentence(
     ids[count] = _END
     first, nowhere = np.int64(_START if bos else UNSEEN), np.int64(UNSEEN)
     table = word, first_child, log_prob, log_backoff, 0.0
-    return score(*table, np.int64(order), ids[: count + eos], first, nowhere).sum() * _LOG10_E
+    scores = score(*table, order, ids[: count + eos], int(first), int(nowhere))
+    return scores.sum() * _LOG10_E
