@@ -133,7 +133,8 @@ def _sample(
     logits, (layers, arrays, _, _, hidden) = in_order[0].out[0], states.shape
     no_bias, mask = np.zeros(4 * hidden, z.dtype), np.ones((1, 1), np.bool_)
     for t in range(len(drawn)):
-        done = _multiply_next(queue, in_order, np.int64(0), np.int64(1))
+        # Numba would compile it again for literal numbers.
+        done = _multiply_next(queue, in_order, np.int64(0), np.int64(1))  # type: ignore[arg-type]
         if not exponentiate(logits, inverse_temperature)[1] >= 1:
             return False
         drawn[t] = draw(logits, uniforms[t])
