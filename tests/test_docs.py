@@ -69,7 +69,7 @@ def test_every_command_and_flag_is_in_the_manual(cli):
     for command in [*([name] for name in COMMANDS), *(["train", kind] for kind in KINDS)]:
         assert f"`{command[-1]}" in reference
         for flag in re.findall(r"^  (--[a-z-]+)", cli(*command, "--help").out, re.MULTILINE):
-            assert flag in manual or flag.replace("--", "--no-") in manual, (command, flag)
+            assert re.search(rf"--(no-)?{flag[2:]}(?![\w-])", manual), (command, flag)
 
 
 def test_every_public_name_is_in_the_reference():

@@ -7,6 +7,7 @@ from typing import TypeAlias
 from scratchlm._arrays import Ids
 from scratchlm.adaptation.cache import NeuralCache
 from scratchlm.errors import InputError, SettingsError
+from scratchlm.explain.comparison import ONLY_BITS, vocabularies_differ
 from scratchlm.explain.gates import VALUES_ON_A_PAGE, Gates
 from scratchlm.explain.gradient import GradientDecay
 from scratchlm.explain.insides import embedding_views, reading_views, training_views
@@ -98,6 +99,8 @@ class _Builder:
                 label += f" #{number + 1}"
             views = {"tokens": self._predict(other, label, self._read(other, lines), None)}
             self._add_group(label, prefix, views | training_views(other))
+        if vocabularies_differ([model, *(other for _, other in others)]):
+            self.notices.append(ONLY_BITS)
         if self.recurrent:
             own["gradient"] = GradientDecay(self.recurrent)
         own |= training_views(model) | embedding_views(model, passage.tokens)
