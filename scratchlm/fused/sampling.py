@@ -157,7 +157,9 @@ def _sample(
 
 
 @kernel
-def _multiply_next(queue: Ids, in_order: tuple[Product, ...], done: int, count: int) -> int:
+def _multiply_next(
+    queue: Ids, in_order: tuple[Product, ...], done: np.int64, count: np.int64
+) -> np.int64:
     for k in range(done, done + count):
         weight, x, bias, out = in_order[k]
         products.multiply(queue, weight, bias, x, out)

@@ -44,7 +44,8 @@ def round_inputs(x: Floats, integers: Ids, scales: Floats) -> None:
             largest = total = ZERO
             for j in range(len(group)):
                 largest, total = maximum(largest, abs(group[j])), total + group[j]
-            inverse = np.float32(32767 / max(float(largest), 1e-30))
+            bound = max(float(largest), 1e-30)
+            inverse = np.float32(32767 / bound)
             for j in range(len(group)):
                 rounded[j] = np.int32(np.rint(group[j] * inverse))
             for j in range(len(group), GROUP):

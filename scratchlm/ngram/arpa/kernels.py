@@ -45,14 +45,13 @@ def parse_lines(text: Ids, words: Spellings, ngrams: Ids, numbers: Floats) -> No
             i += 1
             if not n < field <= n + 2 or np.isnan(log_backoff):
                 log_prob = np.nan
-                for row in range(line * n, line * n + n):
-                    found[row, 0] = found[row, 1] = found[row, 2] = 0
+                found[line * n : line * n + n, :3] = 0
             numbers[first + line, 0], numbers[first + line, 1] = log_prob, log_backoff
         ids = ngrams[first : first + lines].reshape(lines * n)
         look_up(words, text, found, ids)
-        for row in range(len(ids)):
-            if ids[row] == MISSING:
-                numbers[first + row // n, 0] = np.nan
+        for place in range(len(ids)):
+            if ids[place] == MISSING:
+                numbers[first + place // n, 0] = np.nan
 
 
 @inline
@@ -119,7 +118,7 @@ def _write_number(x: float, text: Ids, i: int) -> int:
     ten, scaled = index(10), index(min(abs(x), 1e9) * 10**_PLACES + 0.5)
     whole, fraction = divmod(scaled, index(10**_PLACES))
     text[index(i)] = _MINUS
-    i += (x < 0) & (scaled > 0)
+    i += 1 if x < 0 and scaled > 0 else 0
     point = i + 1
     while whole >= _POWERS_OF_10[index(point - i)]:
         point += 1
@@ -129,4 +128,4 @@ def _write_number(x: float, text: Ids, i: int) -> int:
     for j in range(4):
         text[index(point + 1 + j)] = _FOUR_DIGITS[fraction // index(10_000), j]
         text[index(point + 5 + j)] = _FOUR_DIGITS[fraction % index(10_000), j]
-    return point + (1 + _PLACES) * (fraction > 0)
+    return point + 1 + _PLACES if fraction > 0 else point

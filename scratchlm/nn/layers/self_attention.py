@@ -65,6 +65,7 @@ class SelfAttention(Layer):
         rotation = None
         if self.rotary:
             queries_and_keys, rotation = self.rotary.forward(queries_and_keys, start)
+            values = values.copy()  # A view would keep all of qkv until the backward pass.
         queries, keys = queries_and_keys[:, : self.heads], queries_and_keys[:, self.heads :]
         if past is not None:
             past[0, :, :, start:], past[1, :, :, start:] = keys, values
