@@ -1,6 +1,7 @@
 """Arrays in temporary files, for work that does not fit in memory.
 
-The files have no names, so the system takes back their room however the process ends.
+The system deletes the files when they are closed, so it takes back their room however the process
+ends.
 """
 
 import logging

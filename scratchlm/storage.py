@@ -21,6 +21,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from scratchlm._mapping import MappedFile, map_member, write_aligned
+from scratchlm._notebooks import html_table
 from scratchlm._writing import (
     PathLike as PathLike,
     check_writable as check_writable,
@@ -87,6 +88,13 @@ class Savable(ABC):
     def save(self, path: PathLike) -> None:
         """Write a file that `scratchlm.load` opens."""
         write_record(path, self.to_record())
+
+    def _repr_html_(self) -> str:
+        """For Jupyter: the single values of `describe`, and then the settings."""
+        facts = self.describe()
+        rows = [*facts.items(), *facts.get("settings", {}).items()]
+        shown = [(name, value) for name, value in rows if isinstance(value, str | int | float)]
+        return html_table([type(self).__name__, ""], shown)
 
 
 def check_model_name(path: PathLike) -> None:

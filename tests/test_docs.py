@@ -15,6 +15,7 @@ from scratchlm.training import trainer
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+CHAPTERS = sorted(ROOT.glob("scratchlm/course/chapters/*.md"))  # test_chapters.py runs these.
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 # In a page's commands, whatever trains by gradient descent is cut short.
@@ -36,14 +37,19 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.skipif(os.name != "posix", reason="the commands are for a POSIX shell")
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_page_runs_and_its_links_resolve(page, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", PAGES + CHAPTERS, ids=lambda page: page.name)
+def test_a_pages_links_resolve(page):
     text = page.read_text(encoding="utf-8")
     for link, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", BLOCK.sub("", text)):
         target = page.parent / link if link else page
         assert target.exists(), link
         assert not anchor or anchor in anchors(target), (link, anchor)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="the commands are for a POSIX shell")
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page_runs(page, tmp_path, monkeypatch):
+    text = page.read_text(encoding="utf-8")
 
     def train_briefly(*arguments, **settings):
         return trainer.train(*arguments, **{"max_steps": 3, **settings})

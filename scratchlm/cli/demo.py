@@ -11,6 +11,7 @@ from scratchlm.cli.options import add_json
 from scratchlm.cli.parser import Parser
 from scratchlm.cli.paths import OutputFolder
 from scratchlm.cli.printing import print_json, table
+from scratchlm.course.chapters import notebooks
 from scratchlm.text.sample import sample_text, write_sample
 
 _PROMPT = "The value of"
@@ -66,12 +67,15 @@ def add_sample(parser: Parser) -> None:
     parser.add_argument(
         "folder", type=OutputFolder, metavar="DIR", help="gets train.txt, valid.txt and test.txt"
     )
+    parser.add_argument(
+        "--notebooks", action="store_true", help="also write the learning path as Jupyter notebooks"
+    )
     add_json(parser)
     parser.set_defaults(run=_sample)
 
 
 def _sample(args: Namespace) -> None:
-    paths = list(map(str, write_sample(args.folder)))
+    paths = list(map(str, write_sample(args.folder, notebooks() if args.notebooks else None)))
     if args.json:
         print_json({"files": paths})
     else:

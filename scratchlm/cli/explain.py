@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import textwrap
 from argparse import Namespace
 from collections.abc import Iterable
 from functools import partial
@@ -164,3 +165,7 @@ def _stats(args: Namespace) -> None:
     if args.output is not None:
         found.save(args.output)
     print_result(found.describe(), args.json)
+    if not args.json:
+        from scratchlm.explain.text_stats import EXPONENTS
+
+        print(f"\n{textwrap.fill(EXPONENTS, 88)}")

@@ -166,7 +166,7 @@ class _Builder:
     def _read(self, model: Explainable, lines: Iterator[str]) -> Passage:
         passage, is_cut = Passage.read(lines, model.vocabulary.tokenizer, self.limit)
         self._note_cut(is_cut)
-        return passage
+        return passage.known_to(model.vocabulary)
 
     def _note_cut(self, is_cut: bool) -> None:
         if is_cut:

@@ -9,12 +9,12 @@ from scratchlm._arrays import Floats
 from scratchlm.errors import import_extra
 from scratchlm.explain.markup import data, label, running_text
 from scratchlm.explain.passage import Passage, Word
-from scratchlm.explain.plotting import Plot
+from scratchlm.explain.plotting import PHONE, Plot
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_PLOTTED = 40
+_PLOTTED, _PLOTTED_ON_A_PHONE = 40, 12
 """Tokens along each side of a plot. More could not be labelled."""
 
 START = Word("(start)", "(start)")
@@ -33,15 +33,16 @@ class Attention(Plot):
         self.keys = [START.token, *self.tokens[:-1]]
         self._passage = passage
 
-    def _draw(self, figure: "Figure") -> None:
-        _heat_map(figure, self.weights, self.tokens, self.keys, "the state after")
+    def _draw(self, figure: "Figure", narrow: bool) -> None:
+        tokens = self._passage.marked
+        _heat_map(figure, narrow, self.weights, tokens, [START.token, *tokens], "the state after")
 
     def _body(self) -> str:
         return (
             "<p>Point at a token to shade the earlier states from which it was predicted, the "
-            f"heaviest in full. The plot shows up to {_PLOTTED} tokens.</p>"
+            "heaviest in full. The plot shows the first tokens.</p>"
             + text_with_start(self._passage)
-            + data("attention", rows=_visible_weights([self.weights]))
+            + data("attention", self._passage, rows=_visible_weights([self.weights]))
             + self._svg()
         )
 
@@ -57,10 +58,12 @@ class Alignment(Plot):
         self.targets = [target.labels for _, target in pairs]
         self._pairs = pairs
 
-    def _draw(self, figure: "Figure") -> None:
-        _heat_map(figure, self.weights[0], self.targets[0], self.sources[0], "source")
+    def _draw(self, figure: "Figure", narrow: bool) -> None:
+        source, target = self._pairs[0]
+        _heat_map(figure, narrow, self.weights[0], target.marked, source.marked, "source")
 
     def _body(self) -> str:
+        targets = Passage(word for _, target in self._pairs for word in target)
         pairs = "".join(
             running_text(source, "keys")
             + running_text(target, "queries", [' tabindex="0"'] * len(target))
@@ -68,9 +71,9 @@ class Alignment(Plot):
         )
         return (
             "<p>Point at a token of a translation to shade the source tokens that it attended to, "
-            f"the heaviest in full. The plot shows the first sentence, up to {_PLOTTED} tokens.</p>"
+            "the heaviest in full. The plot shows the start of the first sentence.</p>"
             f'<div class="pairs">{pairs}</div>'
-            + data("attention", rows=_visible_weights(self.weights))
+            + data("attention", targets, rows=_visible_weights(self.weights))
             + self._svg()
         )
 
@@ -81,29 +84,33 @@ def text_with_start(passage: Passage) -> str:
     return running_text(with_start, "keys queries", ["", *[' tabindex="0"'] * len(passage)])
 
 
-def _visible_weights(blocks: Sequence[Floats]) -> list[list[tuple[int, int]]]:
-    """For each query, the keys that get 1% or more when rounded: (the key's number, per cent)."""
+def _visible_weights(blocks: Sequence[Floats]) -> list[list[tuple[int, float]]]:
+    """For each query, (a key's number, per cent), heaviest first: four, and all over 0.5%."""
     rows, first_key = [], 0
     for block in blocks:
-        for row in np.rint(100 * block).astype(int):
-            rows.append([(first_key + j, int(row[j])) for j in np.flatnonzero(row).tolist()])
+        for row in block:
+            kept = np.argsort(-row, kind="stable")[: max(np.count_nonzero(row > 0.005), 4)]
+            percents = [(j, float(f"{100 * row[j]:.3g}")) for j in kept.tolist() if row[j] > 0]
+            rows.append([(first_key + j, percent) for j, percent in percents])
         first_key += block.shape[1]
     return rows
 
 
 def _heat_map(
-    figure: "Figure", weights: Floats, rows: list[str], columns: list[str], what: str
+    figure: "Figure", narrow: bool, weights: Floats, rows: list[str], columns: list[str], what: str
 ) -> None:
-    weights = weights[:_PLOTTED, :_PLOTTED]
+    most = _PLOTTED_ON_A_PHONE if narrow else _PLOTTED
+    weights = weights[:most, :most]
     height, width = weights.shape
-    figure.set_size_inches(max(2.6 + 0.17 * width, 4.5), max(1.6 + 0.17 * height, 3.5))
+    inches = max(2.6 + 0.17 * width, 4.5), max(1.6 + 0.17 * height, 3.5)
+    figure.set_size_inches((PHONE, 4.4) if narrow else inches)
     # One colour, from clear to solid, shows on light paper and on dark.
     colors = import_extra("matplotlib.colors", "plot")
     ramp = colors.LinearSegmentedColormap.from_list("attention", ["#1f84d600", "#1f84d6ff"])
     norm = colors.PowerNorm(0.5, vmin=0, vmax=1)  # A square root keeps small weights visible.
     axes = figure.subplots()
     image = axes.imshow(weights, cmap=ramp, norm=norm, interpolation="none", aspect="auto")
-    axes.set_xticks(range(width), [label(w, 14) for w in columns[:width]], rotation=90, size=8)
-    axes.set_yticks(range(height), [label(w, 14) for w in rows[:height]], size=8)
+    axes.set_xticks(range(width), [label(w, 16) for w in columns[:width]], rotation=90, size=8)
+    axes.set_yticks(range(height), [label(w, 16) for w in rows[:height]], size=8)
     axes.set(xlabel=what, ylabel="predicted token")
-    figure.colorbar(image, label="weight", shrink=0.6)
+    figure.colorbar(image, label="weight", shrink=0.6, location="top" if narrow else "right")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from scratchlm._arrays import Floats, Ids
-from scratchlm.explain.markup import code, table
+from scratchlm.explain.markup import code, data, table
 from scratchlm.explain.passage import Passage
 from scratchlm.explain.view import View
 from scratchlm.ngram.model import BackoffStep, NgramModel
@@ -29,18 +29,18 @@ class Backoff(View):
         self.factors: Floats = np.ones((len(self.traces), model.order))
         for row, trace in zip(self.factors, self.traces, strict=True):
             row[: len(trace.steps)] = [step.factor for step in trace.steps]
-        self._label = model.vocabulary.tokenizer.label
+        self._passage, self._label = passage, model.vocabulary.tokenizer.label
         self._measure = "Probability" if model.normalized else "Score"
 
     def _body(self) -> str:
         rows = [
             (
-                code(self._label(trace.token)),
+                code(word.marked),
                 str(trace.order),
                 f"{trace.prob:.4g}",
                 "= " + " × ".join(self._factor(step, trace.token) for step in trace.steps),
             )
-            for trace in self.traces
+            for word, trace in zip(self._passage, self.traces, strict=True)
         ]
         counts = enumerate(np.bincount(self.orders).tolist())
         answered = ", ".join(f"{n}-grams {count:,}" for n, count in counts if count)
@@ -48,7 +48,9 @@ class Backoff(View):
             "<p>The model looks for each token after its longest context. If that n-gram is "
             "missing, it multiplies by the context's back-off weight, γ, and drops the oldest "
             f"word. Tokens answered by: {answered}.</p>"
-        ) + table(["Token", "Order", self._measure, "Path"], rows)
+            + table(["Token", "Order", self._measure, "Path"], rows, "paths")
+            + data("backoff", self._passage)
+        )
 
     def _factor(self, step: BackoffStep, token: str) -> str:
         words, token = tuple(map(self._label, step.context)), self._label(token)

@@ -14,7 +14,7 @@ from scratchlm.errors import InputError
 from scratchlm.explain.markup import safe, table
 from scratchlm.explain.page import Page
 from scratchlm.explain.passage import as_lines
-from scratchlm.explain.plotting import Plot, line_styles
+from scratchlm.explain.plotting import PHONE, Plot, line_styles
 from scratchlm.explain.summary import Summary
 from scratchlm.explain.view import View
 from scratchlm.inference.protocol import LanguageModel, require_language_model
@@ -126,15 +126,15 @@ class OverlaidCurves(Plot):
     def __init__(self, histories: Mapping[str, list[dict[str, Any]]]) -> None:
         self.histories = dict(histories)
 
-    def _draw(self, figure: "Figure") -> None:
-        figure.set_size_inches(7.5, 3.6)
+    def _draw(self, figure: "Figure", narrow: bool) -> None:
+        figure.set_size_inches(PHONE if narrow else 7.5, 3.6)
         axes, lines = figure.subplots(), []
         for rows, style in zip(self.histories.values(), line_styles(), strict=False):
             losses = [row["valid_loss"] or row["train_loss"] for row in rows]
             lines += axes.plot([row["step"] for row in rows], losses, marker="o", **style)
         axes.set(xlabel="step", ylabel="nats for each token")
         axes.grid()
-        axes.legend(lines, [name[-50:] for name in self.histories])
+        axes.legend(lines, [name[-22 if narrow else -50 :] for name in self.histories])
 
     def _body(self) -> str:
         return (

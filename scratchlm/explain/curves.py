@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from scratchlm._arrays import Floats
-from scratchlm.explain.plotting import BLUE, ORANGE, Plot
+from scratchlm.explain.plotting import BLUE, ORANGE, PHONE, Plot
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -29,9 +29,10 @@ class Curves(Plot):
         )
         self.step_losses = step_losses.copy()
 
-    def _draw(self, figure: "Figure") -> None:
-        figure.set_size_inches(9 if self.step_losses.size else 6, 3.2)
-        panels = figure.subplots(1, 1 + bool(self.step_losses.size), squeeze=False)[0]
+    def _draw(self, figure: "Figure", narrow: bool) -> None:
+        count = 1 + bool(self.step_losses.size)
+        figure.set_size_inches((PHONE, 2.6 * count) if narrow else (3 + 3 * count, 3.2))
+        panels = figure.subplots(*((count, 1) if narrow else (1, count)), squeeze=False).ravel()
         epochs = np.arange(1, len(self.train_losses) + 1)
         panels[-1].plot(epochs, self.train_losses, "o-", color=BLUE, label="training")
         if np.isfinite(self.valid_losses).any():

@@ -8,7 +8,7 @@ import numpy as np
 
 from scratchlm._arrays import Floats, Ids
 from scratchlm.explain.markup import label
-from scratchlm.explain.plotting import BLUE, INK, MUTED, Plot
+from scratchlm.explain.plotting import BLUE, INK, MUTED, PHONE, Plot
 from scratchlm.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -61,18 +61,19 @@ class EmbeddingMap(Plot):
         directions = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
         self.points, self.explained = principal_components(directions)
 
-    def _draw(self, figure: "Figure") -> None:
-        figure.set_size_inches(_WIDTH, _HEIGHT)
+    def _draw(self, figure: "Figure", narrow: bool) -> None:
+        width = PHONE if narrow else _WIDTH
+        figure.set_size_inches(width, _HEIGHT)
         figure.set_layout_engine("none")  # Labels are placed by the size of the axes.
-        axes = figure.add_axes((0.04, 0.06, 0.94, 0.92), xticks=[], yticks=[])
+        axes = figure.add_axes((0.35 / width, 0.06, 1 - 0.5 / width, 0.92), xticks=[], yticks=[])
         others, own = self.points[~self.in_text], self.points[self.in_text]
         axes.scatter(others[:, 0], others[:, 1], s=6, color=MUTED, linewidths=0, alpha=0.5)
         axes.scatter(own[:, 0], own[:, 1], s=14, color=BLUE, linewidths=0, marker="s")
-        axes.margins(0.07, 0.04)
+        axes.margins(0.65 / width, 0.04)
         axes.set_xlabel(f"first component: {self.explained[0]:.0%} of the variance")
         axes.set_ylabel(f"second: {self.explained[1]:.0%}")
         spans = np.ptp([axes.get_xlim(), axes.get_ylim()], axis=1)
-        centres = self.points / spans * 72 * np.array([0.94 * _WIDTH, 0.92 * _HEIGHT])
+        centres = self.points / spans * 72 * np.array([width - 0.5, 0.92 * _HEIGHT])
         labels = [label(word, 16) for word in self.words]
         for i in _not_overlapping(centres, np.array([0.36 * _FONT * len(x) for x in labels])):
             style = {"color": BLUE, "weight": "bold"} if self.in_text[i] else {"color": INK}

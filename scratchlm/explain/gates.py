@@ -21,8 +21,11 @@ class Gates(View):
     def __init__(
         self, values: dict[str, Floats], passage: Passage, *, is_recurrent: bool = True
     ) -> None:
+        """`values` may cover only the start of the passage."""
         # A model with one layer may leave that axis out.
         self.values = {name: x.reshape(-1, *x.shape[-2:]) for name, x in values.items()}
+        self._whole = passage
+        passage = Passage(passage[: next(iter(values.values())).shape[-2]])
         self.tokens = passage.labels
         self._is_lstm = all(name in values for name in _OF_AN_LSTM)
         shapes = {name: x.shape for name, x in self.values.items()}
@@ -63,6 +66,7 @@ class Gates(View):
             + running_text(self._passage, "signed scroll")
             + data(
                 "gates",
+                self._whole,
                 names=[name.replace("_", " ") for name in self._shown],
                 isGate=is_gate.tolist(),
                 units=units.tolist(),

@@ -7,7 +7,7 @@ import numpy as np
 
 from scratchlm._arrays import Floats, Ids, State, leaves, map_leaves
 from scratchlm.explain.markup import printable, safe, table
-from scratchlm.explain.plotting import Plot, line_styles, log_scale
+from scratchlm.explain.plotting import PHONE, Plot, line_styles, log_scale
 from scratchlm.models.neural import NeuralModel
 from scratchlm.nn.gradients import Gradients
 from scratchlm.text.batches import Batch
@@ -88,8 +88,8 @@ class GradientDecay(Plot):
             self.norms[name] = norms
             self.decay[name] = np.median(norms / np.maximum(norms[:, :1], 1e-300), axis=0)
 
-    def _draw(self, figure: "Figure") -> None:
-        figure.set_size_inches(7.5, 3.6)
+    def _draw(self, figure: "Figure", narrow: bool) -> None:
+        figure.set_size_inches(PHONE if narrow else 7.5, 3.6)
         axes, lines = figure.subplots(), []
         axes.axhline(1, linewidth=0)  # The scale holds even if every gradient is 0.
         log_scale(axes, "y")
@@ -102,7 +102,10 @@ class GradientDecay(Plot):
         axes.locator_params("x", integer=True)
         axes.grid()
         names = map(printable, self.decay)  # The ends of long paths are what tells them apart.
-        axes.legend(lines, [name if len(name) <= 50 else "…" + name[-49:] for name in names])
+        most = 22 if narrow else 49
+        axes.legend(
+            lines, [name if len(name) <= most + 1 else "…" + name[-most:] for name in names]
+        )
 
     def _body(self) -> str:
         longest = max(map(len, self.decay.values()))

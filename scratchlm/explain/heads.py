@@ -24,7 +24,7 @@ class Heads(View):
     title = "Attention heads"
 
     def __init__(self, weights: Floats, passage: Passage) -> None:
-        self._length = len(passage)
+        self._whole = passage
         self._passage = Passage(passage[: weights.shape[-1]])
         self.weights, self.tokens = weights, self._passage.labels
         self.keys = [START.token, *self.tokens[:-1]]
@@ -40,7 +40,7 @@ class Heads(View):
             "<p>Pick a head, and point at a token to shade the tokens that the head attended to "
             "while the model predicted it. The square has a row for each predicted token, and a "
             "column for each token that it may attend to.</p>"
-            + (notice(cut) if steps < self._length else "")
+            + (notice(cut) if steps < len(self._whole) else "")
             + '<p class="controls"><label>Layer <select name="layer"></select></label> '
             '<label>Head <select name="head"></select></label></p>'
             f'<canvas width="{steps}" height="{steps}" role="img" '
@@ -48,6 +48,9 @@ class Heads(View):
             + text_with_start(Passage(self._passage[:steps]))
             + data(
                 "heads",
+                self._whole,
+                # Rounding makes ties, among which the heaviest weight must still come first.
+                heaviest=self.weights[:, :, :steps].argmax(axis=3).tolist(),
                 layers=layers,
                 heads=heads,
                 levels=base64.b64encode(levels.astype(np.uint8).tobytes()).decode(),

@@ -48,7 +48,7 @@ def reading_views(model: object, passage: Passage) -> dict[str, View]:
         views["lens"] = LogitLens(log_probs, model.vocabulary, passage)
     if values:
         after_start = {name: x[..., 1:, :] for name, x in values.items()}
-        views["gates"] = Gates(after_start, shown, is_recurrent=model.is_recurrent)
+        views["gates"] = Gates(after_start, passage, is_recurrent=model.is_recurrent)
     return views
 
 

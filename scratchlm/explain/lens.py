@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from scratchlm._arrays import Floats
-from scratchlm.explain.markup import label, notice, safe
+from scratchlm.explain.markup import data, label, notice, safe
 from scratchlm.explain.passage import Passage
 from scratchlm.explain.view import View
 from scratchlm.text.vocabulary import Vocabulary
@@ -30,12 +30,12 @@ class LogitLens(View):
         self.log_probs, self.guess_log_probs = np.array(own), np.array(highest)
         steps = self.log_probs.shape[1]
         self.tokens, self.guesses = passage.labels[:steps], list(map(vocabulary.labels, best))
+        self._passage = passage
         self._is_right, self._is_cut = np.array(best) == ids[:steps], steps < len(ids)
 
     def _body(self) -> str:
-        text, *guesses = [
-            [safe(label(token)) for token in row] for row in [self.tokens, *self.guesses]
-        ]
+        tokens = self._passage.marked[: len(self.tokens)]
+        text, *guesses = [[safe(label(token)) for token in row] for row in [tokens, *self.guesses]]
         rows = []
         for layer, row in enumerate(guesses):
             cells = [self._cell(layer, t, guess) for t, guess in enumerate(row)]
@@ -48,6 +48,7 @@ class LogitLens(View):
             + (notice(cut) if self._is_cut else "")
             + '<div class="scroll" tabindex="0"><table class="lens">'
             f"<thead><tr><th>Text<th>{'<th>'.join(text)}<tbody>{''.join(rows)}</table></div>"
+            + data("lens", self._passage)
         )
 
     def _cell(self, layer: int, t: int, guess: str) -> str:

@@ -1,6 +1,7 @@
 """Pieces of HTML. A user's text reaches a page only through these functions, so it stays text."""
 
 import json
+import zlib
 from collections.abc import Iterable, Sequence
 from html import escape
 from importlib.resources import files
@@ -8,6 +9,7 @@ from importlib.resources import files
 from scratchlm.explain.passage import Passage
 
 _LONGEST_LABEL = 40
+_ROWS_IN_FULL = 20
 _JOINERS = "\u200c\u200d"
 _NO_NETWORK = (
     "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'"
@@ -43,18 +45,23 @@ def running_text(passage: Passage, kind: str, attributes: Iterable[str] | None =
     for sentence in passage.sentences():
         pieces = []
         for word in sentence:
-            end = " end" * word.is_end
-            span = f'<span class="t{end}"{next(own)}>{safe(label(word.typed))}</span>'
+            end, more = " end" * word.is_end, next(own) + " data-unknown" * word.is_unknown
+            span = f'<span class="t{end}"{more}>{safe(label(word.typed))}</span>'
             pieces.append(" " * word.spaced + span)
         paragraphs.append(f'<p dir="auto">{"".join(pieces).lstrip()}</p>')
     return f'<div class="text {kind}">{"".join(paragraphs)}</div>'
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """A table whose cells are HTML already. A long one scrolls."""
+def table(headings: Sequence[str], rows: Sequence[Sequence[str]], kind: str = "") -> str:
+    """A table whose cells are HTML already. A long one scrolls, and says so."""
     head = "".join(f"<th>{heading}</th>" for heading in headings)
     body = "".join(f"<tr><td>{'<td>'.join(row)}" for row in rows)
-    return f'<div class="scroll" tabindex="0"><table><thead><tr>{head}<tbody>{body}</table></div>'
+    is_long = len(rows) > _ROWS_IN_FULL
+    cue = f'<p class="legend">The table has {len(rows):,} rows. Scroll it to see them all.</p>'
+    return cue * is_long + (
+        f'<div class="scroll {kind}{" long" * is_long}" tabindex="0">'
+        f"<table><thead><tr>{head}<tbody>{body}</table></div>"
+    )
 
 
 def notice(text: str) -> str:
@@ -62,8 +69,12 @@ def notice(text: str) -> str:
     return f'<p class="notice" role="note">{safe(text)}</p>'
 
 
-def data(widget: str, **values: object) -> str:
-    """JSON for the function of this name in page.js. No `<` is left to end the element."""
+def data(widget: str, passage: Passage, **values: object) -> str:
+    """JSON for the function of this name in page.js. No `<` is left to end the element.
+
+    Choosing a token moves every view of the same passage, which page.js knows by a checksum.
+    """
+    values["text"] = zlib.crc32(ascii(passage.tokens).encode())
     text = json.dumps(values, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
     text = text.replace("<", r"\u003c")
     return f'<script type="application/json" data-widget="{widget}">{text}</script>'

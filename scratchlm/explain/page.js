@@ -12,6 +12,12 @@ const all = (section, selector) => [...section.querySelectorAll(selector)];
 const probability = (logProb) => (logProb === null ? 0 : Math.exp(logProb));
 const shown = (p) => (p === 0 ? "0" : p < 1e-4 ? p.toExponential(2) : p.toPrecision(3));
 
+// A token's text, as `Word.marked` gives it.
+function named(token) {
+  const isMarked = token.hasAttribute("data-unknown") && token.textContent !== "<unk>";
+  return token.textContent + (isMarked ? "→<unk>" : "");
+}
+
 // One row of a bar chart: a name, a number and a bar.
 function bar(name, value, className = "") {
   const fill = make("i", className);
@@ -20,10 +26,10 @@ function bar(name, value, className = "") {
 }
 
 // Rows for the alternatives, and for the text's own token, which comes first in both lists.
-function bars([own, ...words], [ownProb, ...probs]) {
+function bars([own, ...words], [ownProb, ...probs], ownName) {
   const rows = words.map((word, k) => [word, probs[k]]).filter(([, p]) => p > 0);
   if (!rows.some(([word]) => word === own)) rows.push([own, ownProb]);
-  return rows.flatMap(([word, p]) => bar(word, p, word === own ? "actual" : ""));
+  return rows.flatMap(([word, p]) => (word === own ? bar(ownName, p, "actual") : bar(word, p)));
 }
 
 const tip = make("div");
@@ -35,10 +41,13 @@ let described = null;
 function placeTip() {
   if (!described) return;
   const at = described.getBoundingClientRect();
+  // A translation's source, which is above it, has to stay in sight.
+  const source = described.closest(".pairs .queries")?.previousElementSibling;
+  const above = (source ?? described).getBoundingClientRect().top - tip.offsetHeight - 6;
   const fitsBelow = at.bottom + tip.offsetHeight + 8 < innerHeight;
   const right = document.documentElement.clientWidth - tip.offsetWidth - 8;
   tip.style.left = `${Math.max(Math.min(at.left, right), 0)}px`;
-  tip.style.top = `${fitsBelow ? at.bottom + 6 : Math.max(at.top - tip.offsetHeight - 6, 0)}px`;
+  tip.style.top = `${fitsBelow || above < 0 ? at.bottom + 6 : above}px`;
   tip.hidden = at.bottom < 0 || at.top > innerHeight;
 }
 
@@ -60,14 +69,45 @@ function hideTip() {
 addEventListener("scroll", placeTip, true);
 addEventListener("keydown", (event) => event.key === "Escape" && hideTip());
 
-// Call back on hover or focus. The text is one stop for Tab, and the arrow keys move within it.
-function onPoint(tokens, callback) {
+// Each widget returns a function that moves its view to token t. They are kept by their text.
+const movers = {};
+const choose = (data, t) => movers[data.text].forEach((move) => move(t));
+
+// Mark the t-th of some elements, and scroll its own box to it. The page itself stays still.
+function mark(elements, t) {
+  elements.forEach((element, i) => element.classList.toggle("chosen", i === t));
+  const box = elements[t]?.closest(".scroll");
+  if (!box) return;
+  const [inner, outer] = [elements[t], box].map((element) => element.getBoundingClientRect());
+  box.scrollBy(inner.x + inner.width / 2 - outer.x - outer.width / 2, inner.y - outer.y - outer.height / 2);
+}
+
+// The token that is nearest to this one in the line below it (step 1) or above it (step -1).
+function inNextLine(tokens, t, step) {
+  const box = (i) => tokens[i].getBoundingClientRect();
+  const sameLine = (i, j) => Math.abs(box(i).y - box(j).y) < box(i).height / 2;
+  const distance = (i) => Math.abs(box(i).left + box(i).right - box(t).left - box(t).right);
+  let first = t;
+  while (tokens[first] && sameLine(first, t)) first += step;
+  let best = first;
+  for (let i = first; tokens[i] && sameLine(i, first); i += step) if (distance(i) < distance(best)) best = i;
+  return best;
+}
+
+// Call back on hover or focus. The text is one stop for Tab, which returns to the token that was
+// left, and the arrow keys move within it. A click, a tap or Enter chooses a token.
+function onPoint(tokens, data, callback) {
+  const stopAt = (t) => tokens.forEach((token, i) => (token.tabIndex = i === t ? 0 : -1));
+  stopAt(0);
   tokens.forEach((token, t) => {
-    token.tabIndex = t ? -1 : 0;
-    token.onmouseenter = token.onfocus = () => callback(t, token);
+    token.onmouseenter = () => callback(t, token);
+    token.onfocus = () => (stopAt(t), callback(t, token));
+    token.onclick = () => (choose(data, t), callback(t, token));
     token.onmouseleave = token.onblur = () => described === token && hideTip();
     token.onkeydown = (event) => {
-      const next = tokens[t + { ArrowLeft: -1, ArrowRight: 1 }[event.key]];
+      if (event.key === "Enter") return token.click();
+      const [along, down] = [{ ArrowLeft: -1, ArrowRight: 1 }[event.key], { ArrowUp: -1, ArrowDown: 1 }[event.key]];
+      const next = tokens[down ? inNextLine(tokens, t, down) : t + along];
       if (!next) return;
       event.preventDefault();
       next.focus();
@@ -75,31 +115,40 @@ function onPoint(tokens, callback) {
   });
 }
 
-// Shade the keys of the query that is pointed at. `row(t)` gives its pairs of key and per cent.
-// The function that this returns shades them again, for the last such query.
-function shadeOnPoint(section, row) {
+// Shade the keys of the query that is pointed at. `row(t)` gives its pairs of key and per cent,
+// heaviest first. The function that this returns shades them for any query, or for the last again.
+function shadeOnPoint(section, data, row) {
   const keys = all(section, ".keys .t");
   const queries = all(section, ".queries .t[tabindex]");
   let asked = Math.min(8, Math.floor(queries.length / 2));
-  function shade() {
-    const most = Math.max(...row(asked).map(([, percent]) => percent));
-    keys.forEach((key) => key.removeAttribute("style"));
-    row(asked).forEach(([j, percent]) => keys[j].style.setProperty("--v", percent / most));
-    queries.forEach((query, i) => query.classList.toggle("asked", i === asked));
-  }
-  onPoint(queries, (t, token) => {
+  function shade(t = asked) {
+    if (t >= queries.length) return;
     asked = t;
-    shade();
-    const largest = [...row(t)].sort((a, b) => b[1] - a[1]).slice(0, 4);
-    const names = largest.map(([j, percent]) => `${keys[j].textContent} ${percent}%`);
-    showTip(token, make("p", "", names.join(" · ") || "No weight reaches 1%."));
+    const weights = row(t);
+    keys.forEach((key) => key.removeAttribute("style"));
+    weights.forEach(([j, percent]) => keys[j].style.setProperty("--v", percent / weights[0][1]));
+    queries.forEach((query, i) => query.classList.toggle("asked", i === t));
+  }
+  onPoint(queries, data, (t, token) => {
+    shade(t);
+    const names = row(t).slice(0, 4).map(([j, percent]) => `${named(keys[j])} ${+percent.toPrecision(2)}%`);
+    showTip(token, make("p", "", names.join(" · ")));
   });
+  shade();
   return shade;
 }
 
 const widgets = {
   surprise(section, data) {
-    onPoint(all(section, ".t"), (t, token) => {
+    const tokens = all(section, ".t");
+    for (const link of all(section, "a[data-token]")) {
+      link.onclick = (event) => {
+        event.preventDefault();
+        choose(data, +link.dataset.token);
+        tokens[link.dataset.token].focus();
+      };
+    }
+    onPoint(tokens, data, (t, token) => {
       const [logProb] = data.logProbs[t];
       const bits = logProb === null ? "∞" : (Math.max(-logProb, 0) / Math.LN2).toFixed(1);
       const branching = logProb === null ? "∞" : Math.exp(-logProb).toFixed(1);
@@ -108,7 +157,7 @@ const widgets = {
         make("p", "", make("code", "", make("b", "", token.textContent)), scored,
           `: ${data.measure} ${shown(probability(logProb))}`),
         make("p", "", `surprise ${bits} bits, branching factor ${branching}`),
-        make("div", "bars", ...bars(data.words[t], data.logProbs[t].map(probability))),
+        make("div", "bars", ...bars(data.words[t], data.logProbs[t].map(probability), data.marked[t])),
       ];
       if (data.shares) {
         const rows = data.parts.flatMap((part, k) => bar(part, data.shares[t][k]));
@@ -116,6 +165,7 @@ const widgets = {
       }
       showTip(token, ...contents);
     });
+    return (t) => mark(tokens, t);
   },
 
   nextWord(section, data) {
@@ -129,17 +179,26 @@ const widgets = {
       const probs = data.logProbs[t].map((x) =>
         x === null ? 0 : Math.exp((x - highest) / temperature - data.logZ[t][k]));
       const rest = Math.max(probs.slice(1).reduce((left, p) => left - p, 1), 0);
-      const before = data.words.slice(Math.max(t - 12, 0), t).map(([word]) => word);
+      // A translator starts again at each sentence, and reads that sentence's source.
+      const reading = data.starts.findLastIndex((start) => start <= t);
+      const first = Math.max(t - 12, data.starts[reading]);
+      const before = [first > data.starts[reading] ? "…" : "(start)", ...data.marked.slice(first, t)];
+      section.querySelector(".source").textContent = data.sources.length ? `Source: ${data.sources[reading]}` : "";
       output.value = temperature;
       slider.setAttribute("aria-valuetext", temperature);
-      section.querySelector(".context").textContent = [t > 12 ? "…" : "(start)", ...before, "___"].join(" ");
-      section.querySelector(".bars").replaceChildren(...bars(data.words[t], probs));
+      section.querySelector(".context").textContent = [...before, "___"].join(" ");
+      section.querySelector(".bars").replaceChildren(...bars(data.words[t], probs, data.marked[t]));
       section.querySelector(".legend").textContent =
         `exp(entropy) is ${data.expEntropy[t][k].toFixed(1)}. Beyond the likeliest ${probs.length - 1} ` +
         `lies a probability of ${rest.toFixed(3)}. The text's own token is in bold.`;
     };
-    place.selectedIndex = Math.min(3, place.length - 1);
-    section.oninput();
+    function move(t) {
+      place.selectedIndex = t;
+      section.oninput();
+    }
+    place.onchange = () => choose(data, place.selectedIndex);
+    move(Math.min(3, place.length - 1));
+    return move;
   },
 
   gates(section, data) {
@@ -148,7 +207,8 @@ const widgets = {
     const levels = atob(data.levels); // Its axes are name, layer, unit and time.
     const fill = (select, names) => select.replaceChildren(...names.map((name) => new Option(name)));
     const steps = section.querySelector(".steps");
-    steps.createTHead().append(make("tr", "", make("th"), ...tokens.map((t) => make("th", "", t.textContent))));
+    const headings = tokens.map((token) => make("th", "", named(token)));
+    steps.createTHead().append(make("tr", "", make("th"), ...headings));
     const body = steps.createTBody();
 
     // One unit's values over time, between -1 and 1, and the factor that gives their real size.
@@ -182,7 +242,6 @@ const widgets = {
       tokens.forEach((token, t) => {
         token.style.setProperty("--v", Math.abs(values[t]));
         token.classList.toggle("below", values[t] < 0);
-        token.title = (values[t] * scale).toFixed(2);
       });
       section.querySelector(".legend").replaceChildren(`${colour.value}: 0 `, make("span", "ramp"), ` ${scale}`,
         data.isGate[colour.selectedIndex] ? "" : ". Blue and italic is below 0.");
@@ -191,11 +250,18 @@ const widgets = {
     fill(colour, data.names);
     colour.selectedIndex = data.names.length - 1;
     section.oninput({ target: layer });
+    onPoint(tokens, data, (t, token) => showTip(token, ...[...body.rows].map(({ cells }) =>
+      make("p", "", `${cells[0].textContent}: ${cells[t + 1].textContent}`))));
+    return (t) => [headings, tokens].forEach((elements) => mark(elements, t));
   },
 
   attention(section, data) {
-    shadeOnPoint(section, (t) => data.rows[t])();
+    return shadeOnPoint(section, data, (t) => data.rows[t]);
   },
+
+  backoff: (section) => (t) => mark(all(section, "tbody tr"), t),
+
+  lens: (section) => (t) => mark(all(section, "thead th").slice(1), t),
 
   heads(section, data) {
     const [layer, head] = all(section, "select");
@@ -208,8 +274,11 @@ const widgets = {
     const upTo = (n) => [...Array(n).keys()];
     layer.append(...upTo(data.layers).map((n) => new Option(n)));
     head.append(...upTo(data.heads).map((n) => new Option(n)));
-    const shade = shadeOnPoint(section, (t) =>
-      upTo(t + 1).map((j) => [j, Math.round(100 * (level(t, j) / 255) ** 2)]).filter(([, percent]) => percent));
+    const shade = shadeOnPoint(section, data, (t) => {
+      const heaviest = data.heaviest[layer.selectedIndex][head.selectedIndex][t];
+      const keys = upTo(t + 1).sort((i, j) => level(t, j) - level(t, i) || (j === heaviest) - (i === heaviest));
+      return keys.filter((j) => level(t, j)).map((j) => [j, 100 * (level(t, j) / 255) ** 2]);
+    });
     section.oninput = () => {
       const image = new ImageData(size, size);
       for (const t of upTo(size)) {
@@ -219,12 +288,18 @@ const widgets = {
       shade();
     };
     section.oninput();
+    return shade;
   },
 };
 
 for (const script of all(document, "script[data-widget]")) {
-  widgets[script.dataset.widget](script.closest("section"), JSON.parse(script.textContent));
+  const data = JSON.parse(script.textContent);
+  (movers[data.text] ??= []).push(widgets[script.dataset.widget](script.closest("section"), data));
 }
+
+// After Back, a browser puts the reader's choices into the controls, and sends no event for that.
+// The views start from their defaults, so the controls must too.
+for (const control of all(document, "select, input")) control.setAttribute("autocomplete", "off");
 
 // In a notebook, the page is in a frame. Grow that to fit, and keep links from leaving it.
 if (window.frameElement) {

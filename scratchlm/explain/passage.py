@@ -11,7 +11,7 @@ from scratchlm._arrays import Ids
 from scratchlm.errors import InputError
 from scratchlm.text.files import split_lines
 from scratchlm.text.sentences import sentences_of
-from scratchlm.text.tokenizers import END, Tokenizer
+from scratchlm.text.tokenizers import END, UNKNOWN, Tokenizer
 from scratchlm.text.vocabulary import Vocabulary
 
 _LINES_IN_A_TOKEN = 8
@@ -28,6 +28,13 @@ class Word(NamedTuple):
     typed: str
     spaced: bool = True
     label: str = ""
+    is_unknown: bool = False
+
+    @property
+    def marked(self) -> str:
+        """The word for a view that has only plain text, with `<unk>` after it if it is unknown."""
+        is_marked = self.is_unknown and self.token != UNKNOWN
+        return f"{self.typed}→{UNKNOWN}" if is_marked else self.label or self.token
 
     @property
     def is_end(self) -> bool:
@@ -81,6 +88,15 @@ class Passage(tuple[Word, ...]):
             return vocabulary.unknown_id(word.token) if found is None else found
 
         return np.array(list(map(id_of, self)), np.int32)
+
+    def known_to(self, vocabulary: Vocabulary) -> "Passage":
+        """The same words, with `is_unknown` set on those that this vocabulary lacks."""
+        pairs = zip(self, self.ids(vocabulary).tolist(), strict=True)
+        return Passage(word._replace(is_unknown=i == vocabulary.unk_id) for word, i in pairs)
+
+    @property
+    def marked(self) -> list[str]:
+        return [word.marked for word in self]
 
     @property
     def labels(self) -> list[str]:

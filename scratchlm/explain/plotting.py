@@ -6,6 +6,7 @@ import warnings
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
@@ -40,25 +41,40 @@ _STYLE = {
     "svg.hashsalt": "scratchlm",  # Equal plots give equal bytes.
 }
 
+PHONE = 3.6
+"""The width of a phone's page, in inches. A figure that was shrunk to it could not be read."""
+
 
 class Plot(View):
     """A view that matplotlib draws."""
 
     @abstractmethod
-    def _draw(self, figure: "Figure") -> None:
-        """Size an empty figure, and draw on it."""
+    def _draw(self, figure: "Figure", narrow: bool) -> None:
+        """Size an empty figure, and draw on it. A narrow one is as wide as `PHONE`."""
 
     def figure(self) -> "Figure":
         """A new matplotlib `Figure`."""
+        figure = self._figure(narrow=False)
+        # Jupyter knows how to show a figure only once pyplot has started, which this never does.
+        vars(figure)["_repr_png_"] = partial(_png, figure)
+        return figure
+
+    def _figure(self, narrow: bool) -> "Figure":
         with styled():
             figure = import_extra("matplotlib.figure", "plot").Figure(layout="constrained")
-            self._draw(figure)
+            self._draw(figure, narrow)
         return figure
 
     def _svg(self) -> str:
         if why_no_plots():  # A page gets shared, and that message has a path of this computer.
             return notice("This plot needs matplotlib.")
-        return svg(self.figure(), self.title)
+        wide, narrow = (svg(self._figure(narrow), self.title) for narrow in (False, True))
+        return f'<div class="plot wide">{wide}</div><div class="plot narrow">{narrow}</div>'
+
+
+def _png(figure: "Figure") -> bytes:
+    figure.savefig(file := io.BytesIO(), format="png")
+    return file.getvalue()
 
 
 def why_no_plots() -> str | None:
@@ -94,8 +110,8 @@ def svg(figure: "Figure", description: str) -> str:
 
     width, height = 72 * figure.get_size_inches()
     return (
-        f'<div class="plot"><svg viewBox="0 0 {width:g} {height:g}" style="width:{width:g}pt" '
-        f'role="img" aria-label="{safe(description)}">{re.sub("<[^>]+>", themed, inside)}</div>'
+        f'<svg viewBox="0 0 {width:g} {height:g}" style="width:{width:g}pt" '
+        f'role="img" aria-label="{safe(description)}">{re.sub("<[^>]+>", themed, inside)}'
     )
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import TypeAlias
 
 import numpy as np
@@ -21,7 +22,7 @@ Readings: TypeAlias = Sequence[tuple[LanguageModel, Ids]]
 
 TEMPERATURES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.1, 1.25, 1.5, 2.0, 3.0, 5.0)
 _ONE = TEMPERATURES.index(1.0)
-_ALTERNATIVES, _IN_A_TOOLTIP = 10, 5
+_ALTERNATIVES, _IN_A_TOOLTIP, _MOST_SURPRISING = 10, 5, 5
 
 
 def tempered(log_probs: Floats, temperatures: Sequence[float]) -> tuple[Floats, Floats]:
@@ -71,7 +72,6 @@ class Predictions(View):
         self.perplexity = perplexity(self.log_probs) if model.normalized else None
         self.shares: Floats | None = None
         self._readings, self._passage = readings, passage
-        self._unknown = [token == model.vocabulary.unk_id for token in ids.tolist()]
         self._log_z, self._tempered_exp_entropies = log_z, spreads
         self._parts: list[str] = []
 
@@ -82,13 +82,16 @@ class Predictions(View):
         self._parts, self.shares = list(parts), terms / np.where(total > 0, total, 1)
 
     def _body(self) -> str:
-        # The deepest shade is for a token that a uniform guess would have done as well on.
-        most = math.ceil(math.log2(len(self._readings[0][0].vocabulary)))
-        heat = np.clip(-self.log_probs / math.log(2) / most, 0, 1)
-        attributes = [
-            f' tabindex="0" style="--v:{value:.2f}"' + " data-unknown" * is_unknown
-            for value, is_unknown in zip(heat, self._unknown, strict=True)
-        ]
+        # The deepest shade is for the largest surprise, or for a uniform guess's if that is more.
+        bits = -self.log_probs / math.log(2)
+        uniform = math.log2(len(self._readings[0][0].vocabulary))
+        most = math.ceil(bits.max(where=np.isfinite(bits), initial=uniform))
+        heat = np.clip(bits / most, 0, 1)
+        attributes = [f' tabindex="0" style="--v:{value:.2f}"' for value in heat]
+        links = ", ".join(
+            f'<a href="#" data-token="{t}">{code(self._passage[t].marked)}</a> {bits[t]:.1f}'
+            for t in np.argsort(-bits, kind="stable")[:_MOST_SURPRISING].tolist()
+        )
         overall = "Its scores do not sum to 1, so this model has no perplexity."
         if self.perplexity is not None:
             digits = ",.1f" if self.perplexity < 1e9 else ".3g"
@@ -97,12 +100,15 @@ class Predictions(View):
         unknown = f"A dotted line marks a word that is scored as {code(UNKNOWN)}."
         return (
             f"<p>A token's surprise is −log₂ of its probability. {overall} "
-            "Point at a token, or use Tab and the arrow keys, to see what the model expected.</p>"
-            f'<p class="legend">0 <span class="ramp"></span> {most} bits or more. '
-            f"{unknown * any(self._unknown)}</p>"
+            "Point at a token, or use Tab and the arrow keys, to see what the model expected. "
+            "Click it, or press Enter, to move every view to it.</p>"
+            f"<p>The most surprising, in bits: {links}.</p>"
+            f'<p class="legend">0 <span class="ramp"></span> {most} bits. '
+            f"{unknown * any(word.is_unknown for word in self._passage)}</p>"
             + running_text(self._passage, "surprise", attributes)
             + data(
                 "surprise",
+                self._passage,
                 **self._likeliest(_IN_A_TOOLTIP),
                 measure="score" if self.perplexity is None else "probability",
                 parts=[printable(name) for name in self._parts],
@@ -116,6 +122,7 @@ class Predictions(View):
         log_probs = np.column_stack([self.log_probs, self.alternative_log_probs[:, :top]])
         return {
             "words": [[label(word) for word in (token, *others[:top])] for token, others in rows],
+            "marked": [label(word) for word in self._passage.marked],
             "logProbs": [
                 [round(x, 5) if x > -math.inf else None for x in row] for row in log_probs.tolist()
             ],
@@ -127,7 +134,9 @@ class NextWord(View):
 
     title = "The next word, by temperature"
 
-    def __init__(self, predictions: Predictions) -> None:
+    def __init__(self, predictions: Predictions, sources: Sequence[Passage] = ()) -> None:
+        """A translator has a source for each of its readings."""
+        self._sources = sources
         self.words = predictions._readings[0][0].vocabulary.words
         self._predictions = predictions
 
@@ -147,7 +156,7 @@ class NextWord(View):
     def _body(self) -> str:
         found = self._predictions
         options = "".join(
-            f"<option>{t}: {safe(label(word.typed))}" for t, word in enumerate(found._passage)
+            f"<option>{t}: {safe(label(word))}" for t, word in enumerate(found._passage.marked)
         )
         return (
             "<p>Temperature divides the logits. Below 1 it favours the likeliest words, and above "
@@ -156,9 +165,13 @@ class NextWord(View):
             f'<p class="controls"><label>Place <select>{options}</select></label> '
             f'<label>Temperature <input type="range" max="{len(TEMPERATURES) - 1}" '
             f'value="{_ONE}"> <output></output></label></p>'
-            '<p class="context" dir="auto"></p><div class="bars"></div><p class="legend"></p>'
+            '<p class="source" dir="auto"></p><p class="context" dir="auto"></p>'
+            '<div class="bars"></div><p class="legend"></p>'
         ) + data(
             "nextWord",
+            found._passage,
+            starts=[0, *accumulate(len(ids) for _, ids in found._readings)],
+            sources=[" ".join(map(label, source.marked)) for source in self._sources],
             **found._likeliest(_ALTERNATIVES),
             temperatures=TEMPERATURES,
             logZ=found._log_z.round(5).tolist(),

@@ -8,7 +8,7 @@ import numpy as np
 from scratchlm._arrays import Floats, Ids
 from scratchlm.errors import InputError
 from scratchlm.explain.markup import document
-from scratchlm.explain.plotting import BLUE, ORANGE, Plot, log_scale, styled, svg
+from scratchlm.explain.plotting import BLUE, ORANGE, PHONE, Plot, log_scale, styled
 from scratchlm.explain.settings import Counting, plot_format
 from scratchlm.explain.summary import facts
 from scratchlm.ngram.counts import NgramCounts
@@ -22,6 +22,13 @@ if TYPE_CHECKING:
 
 _HELD_OUT = 0.1
 _POINTS_FITTED = 100
+_COVERAGES = (50, 90, 95, 99)
+
+EXPONENTS = (
+    "Zipf's exponent says how fast counts fall with rank: at 1, the second word is half as "
+    "frequent as the first. Heaps' says how fast new words come: at 0.5, four times the text has "
+    "twice the types."
+)
 
 
 @dataclass(frozen=True)
@@ -128,6 +135,9 @@ class TextStats(Plot):
         """What `scratchlm stats` prints, as JSON values."""
         round_sizes = (k * 10**power for power in range(1, 9) for k in (1, 2, 5))
         sizes = [*(size for size in round_sizes if size < self.types), self.types]
+        # Whole numbers are compared, so that a share of exactly 90% is not lost to rounding.
+        covered = 100 * self.counts.cumsum(dtype=np.int64)
+        needed = covered.searchsorted(np.array(_COVERAGES, np.int64) * self.tokens) + 1
         return {
             "sentences": self.sentences,
             "tokens": self.tokens,
@@ -138,6 +148,10 @@ class TextStats(Plot):
             "heaps_exponent": self.heaps_exponent,
             "heaps_coefficient": self._heaps and self._heaps.coefficient,
             "coverage": [{"vocab_size": k, "share": float(self.coverage[k - 1])} for k in sizes],
+            "to_cover": [
+                {"percent": percent, "vocab_size": size}
+                for percent, size in zip(_COVERAGES, needed.tolist(), strict=True)
+            ],
             "unseen": [{"order": n, "share": x} for n, x in enumerate(self.unseen.tolist(), 1)],
         }
 
@@ -146,14 +160,14 @@ class TextStats(Plot):
         suffix, figure = plot_format(path), self.figure()
         with replacing(path) as file, styled():
             if suffix in ("html", "htm"):
-                body = f"<h1>{self.title}</h1>{svg(figure, self.title)}{self._facts()}"
+                body = f"<h1>{self.title}</h1>{self._body()}"
                 file.write(document(self.title, body).encode())
             else:
                 figure.savefig(file, format=suffix, dpi=150)
 
-    def _draw(self, figure: "Figure") -> None:
-        figure.set_size_inches(9, 6.4)
-        (zipf, heaps), (coverage, unseen) = figure.subplots(2, 2)
+    def _draw(self, figure: "Figure", narrow: bool) -> None:
+        figure.set_size_inches((PHONE, 11) if narrow else (9, 6.4))
+        zipf, heaps, coverage, unseen = figure.subplots(*((4, 1) if narrow else (2, 2))).ravel()
         ranks = _spread(1, self.types, 400)
         _draw_law(zipf, ranks, self.counts[ranks - 1], self._zipf)
         zipf.set(title="Zipf's law", xlabel="rank", ylabel="count")
@@ -170,10 +184,7 @@ class TextStats(Plot):
             axes.grid(axis="y")
 
     def _body(self) -> str:
-        return self._svg() + self._facts()
-
-    def _facts(self) -> str:
-        return "".join(facts(self.describe()))
+        return self._svg() + "".join(facts(self.describe())) + f"<p>{EXPONENTS}</p>"
 
 
 def _spread(first: int, last: int, points: int = _POINTS_FITTED) -> Ids:

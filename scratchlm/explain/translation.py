@@ -56,7 +56,8 @@ class Translations:
             ids = decode(decoder, decoder.start(), greedy, one_sentence=True)
             target, self.is_own = Passage.of_ids(ids, vocabulary), True
         self.is_cut |= len(target) == room and not target[-1].is_end
-        self.pairs.append((source, target))
+        sides = source.known_to(self.model.source_vocabulary), target.known_to(vocabulary)
+        self.pairs.append(sides)
         self.readings.append((decoder, target.ids(vocabulary)))
 
     def side(self, which: int) -> Passage:
@@ -77,7 +78,8 @@ class Translations:
             decoded.append({name: x[:, 1:] for name, x in values.items()})
         predictions = Predictions(self.readings, self.side(1))
         views: dict[str, View] = {"alignment": Alignment(weights, self.pairs)} if weights else {}
-        views |= {"tokens": predictions, "next_word": NextWord(predictions)}
+        sources = [source for source, _ in self.pairs]
+        views |= {"tokens": predictions, "next_word": NextWord(predictions, sources)}
         views["gates"] = Gates(_joined(decoded), self.side(1))
         views["gates"].title += " of the decoder"
         views["source_gates"] = Gates(_joined(encoded), self.side(0))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from scratchlm._arrays import Floats, leaves, map_leaves
+from scratchlm._notebooks import html_table
 from scratchlm._settings import suggests_keywords
 from scratchlm.errors import InputError
 from scratchlm.nn.gradients import Gradients
@@ -59,6 +60,15 @@ class GradientReport:
             f"finite differences {worst.numeric:.6g}"
             for name, worst in self.errors.items()
         )
+
+    def _repr_html_(self) -> str:
+        headings = ["Gradient of", "", "Error", "At", "Backward", "Finite differences"]
+        rows = []
+        for name, worst in self.errors.items():
+            verdict = "WRONG" if name in self.failed else "ok"
+            values = f"{worst.analytic:.6g}", f"{worst.numeric:.6g}"
+            rows.append([name, verdict, f"{worst.error:.1e}", list(worst.index), *values])
+        return html_table(headings, rows)
 
 
 @suggests_keywords

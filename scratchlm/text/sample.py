@@ -1,6 +1,7 @@
 """English that needs no download: the language reference that ships with Python."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from scratchlm.errors import OutputError
@@ -30,12 +31,13 @@ def sample_text() -> dict[str, list[str]]:
     return parts
 
 
-def write_sample(folder: PathLike) -> list[Path]:
-    """Write train.txt, valid.txt and test.txt, a sentence a line. Other text is never replaced."""
-    files = {
-        Path(folder, f"{name}.txt"): "".join(f"{line}\n" for line in lines).encode()
-        for name, lines in sample_text().items()
-    }
+def write_sample(folder: PathLike, more: Mapping[str, str] | None = None) -> list[Path]:
+    """Write train.txt, valid.txt and test.txt, a sentence a line, and any `more` texts by name.
+
+    A file that holds anything else is never replaced.
+    """
+    texts = {f"{name}.txt": "\n".join([*lines, ""]) for name, lines in sample_text().items()}
+    files = {Path(folder, name): text.encode() for name, text in {**texts, **(more or {})}.items()}
     for path, content in files.items():
         if path.exists() and path.read_bytes() != content:
             raise OutputError(f"{path} already holds other text: choose another folder")

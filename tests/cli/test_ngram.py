@@ -1,3 +1,4 @@
+import gc
 import json
 import math
 import subprocess
@@ -105,6 +106,7 @@ def test_a_budget_changes_no_byte_and_leaves_no_file(name, train, tmp_path):
     assert (outcome.json(), (tmp_path / name).read_bytes()) == expected
     assert "3-grams" in outcome.err and "--memory" not in outcome.err
     assert "--memory is too small" in train(*options, "--memory", "10M").err
+    gc.collect()  # On Windows, a file has a name until it is closed, or its process ends.
     assert {path.name for path in tmp_path.iterdir()} == {name, "train.txt", "valid.txt"}
 
 

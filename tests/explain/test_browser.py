@@ -14,7 +14,7 @@ import pytest
 import scratchlm
 from scratchlm.explain import explain
 from scratchlm.explain.markup import label
-from tests.explain.helpers import MARKUP
+from tests.explain.helpers import MARKUP, PAIRS, TRAIN
 
 CHROMIUM = shutil.which("chromium")
 FLAGS = [
@@ -48,11 +48,24 @@ def use(page, script, folder, is_dark=False, more=""):
     html = page.html().replace("<body>", f"<body>{CATCH_ERRORS}")
     html = html.replace("</body>", f"{more}<script>{probe}</script>")
     (folder / "page.html").write_text(html, "utf-8")
+    return dump(folder, f"--blink-settings=preferredColorScheme={int(not is_dark)}")
+
+
+def use_on_a_phone(page, folder):
+    """Let probe_phone.js use a page in a frame 390 pixels wide, which it can also navigate."""
+    page.save(folder / "inner.html")
+    (folder / "other.html").write_text("<p>Elsewhere")
+    probe = Path(__file__).with_name("probe_phone.js").read_text("utf-8")
+    frame = '<iframe src="inner.html" style="width:390px;height:500px;border:0"></iframe>'
+    html = f'<!doctype html><meta charset="utf-8"><body>{frame}<script>{probe}</script>'
+    (folder / "page.html").write_text(html, "utf-8")
+    flags = ["--allow-file-access-from-files", "--virtual-time-budget=20000", "--hide-scrollbars"]
+    return dump(folder, *flags)
+
+
+def dump(folder, *flags):
     command = [CHROMIUM, *FLAGS, f"--user-data-dir={folder / 'profile'}", "--dump-dom"]
-    command += [
-        f"--blink-settings=preferredColorScheme={int(not is_dark)}",
-        "--window-size=600,800",
-    ]
+    command += ["--window-size=600,800", *flags]
     done = subprocess.run(
         [*command, (folder / "page.html").as_uri()],
         capture_output=True,
@@ -120,3 +133,43 @@ def test_a_reader_picks_a_head_and_sees_each_layers_guess(tmp_path):
         np.testing.assert_allclose((np.array(square) / 255) ** 2, weights.ravel(), atol=0.005)
     lens = page["lens"]
     assert seen["lens"] == [list(map(label, row)) for row in [lens.tokens, *lens.guesses]]
+
+
+def assert_fits_a_phone(seen):
+    assert "error" not in seen, seen["error"]
+    assert seen["overflow"] == 0
+    assert seen["plotsEndAt"] <= 390
+    assert seen["smallestLabel"] >= 10
+
+
+def test_a_reader_moves_through_a_page_on_a_phone(ngram, attention, tmp_path):
+    page = explain(scratchlm.mix([ngram, attention]), f"the zebra sat\n{TRAIN}")
+    seen = use_on_a_phone(page, tmp_path)
+    assert_fits_a_phone(seen)
+    assert seen["pathsOverflow"] == 0
+    assert f"has {len(page['tokens'].tokens)} rows" in seen["cue"]
+
+    worst = int(page["tokens"].log_probs.argmin())
+    assert seen["chosen"] == dict.fromkeys(["focus", "place", "path", "gate", "query"], worst)
+    assert seen["unknown"] == ["1: zebra→<unk>", *["zebra→<unk>"] * 2]
+    assert seen["marked"] == ["zebra"] * 3
+    heaviest = page["part2.attention"].weights.argmax(axis=1)
+    keys = [key.replace("zebra", "zebra→<unk>") for key in page["part2.attention"].keys]
+    assert seen["heaviest"] == [keys[j] for j in heaviest]
+
+    forget = page["part2.gates"].values["forget_gate"][0, 2, int(seen["unit"])]
+    assert float(re.search(r"forget gate: ([\d.]+)", seen["gateTip"])[1]) == pytest.approx(
+        forget, abs=0.01
+    )
+    assert seen["lines"] == {"down": 4, "up": 0, "tabStops": [4]}
+    assert seen["afterBack"] == seen["atFirst"]
+
+
+def test_a_translations_context_is_its_own_sentence(translator, tmp_path):
+    page = explain(translator, [f"{source}\t{target}" for source, target in PAIRS[:2]])
+    seen = use_on_a_phone(page, tmp_path)
+    assert_fits_a_phone(seen)
+    source, target = page["alignment"].sources[1], page["alignment"].targets[1]
+    assert seen["source"] == " ".join(["Source:", *source])
+    assert seen["context"] == " ".join(["(start)", *target[:-1], "___"])
+    assert seen["covered"] == [False, False]

@@ -4,7 +4,7 @@ import pytest
 
 import scratchlm
 from scratchlm import Corpus, Tokenizer
-from scratchlm.explain import compare
+from scratchlm.explain import compare, explain
 from tests.contract import HELD_OUT, TEXT
 
 
@@ -34,3 +34,9 @@ def test_the_words_costs_add_up_to_the_texts(kind):
     assert page["differences"].words == line.split()
     total = page["table"].rows[0]["bits_per_byte"] * size
     assert page["differences"].bits["a"].sum() - end == pytest.approx(total, rel=1e-5)
+
+
+def test_an_explain_page_says_when_perplexities_do_not_compare(ngram, lstm):
+    other = scratchlm.train_ngram("the cat", smoothing="witten-bell")
+    assert explain(ngram, "the cat", compare=lstm).notices == []
+    assert "Only bits per byte" in explain(ngram, "the cat", compare=other).notices[0]

@@ -85,3 +85,8 @@ def test_the_penn_treebanks_published_counts(data):
     assert (found.sentences, found.tokens, found.types) == (42_068, 887_521, 9_999)
     assert found.unseen[0] == 0
     assert found.zipf_exponent == pytest.approx(1, abs=0.1)
+
+
+def test_the_vocabulary_that_covers_each_share():
+    found = stats("a " * 50 + "b " * 40 + "c " * 4 + "d d e e f g").describe()["to_cover"]
+    assert {row["percent"]: row["vocab_size"] for row in found} == {50: 1, 90: 2, 95: 4, 99: 6}

@@ -3,7 +3,6 @@
 import ast
 import builtins
 import inspect
-import json
 import math
 import textwrap
 from contextlib import suppress
@@ -11,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from scratchlm._notebooks import notebook_json
 from scratchlm._settings import suggests_keywords
 from scratchlm.course.assignments.assignment import BUILT_IN, Assignment
 from scratchlm.course.assignments.exercise import Exercise, Function, signatures
@@ -62,7 +62,7 @@ def write_handout(
         cells = [("markdown", "# " + "\n\n".join(paragraphs)), ("code", "import numpy as np")]
         for task, code in zip(loaded.tasks, stubs, strict=True):
             cells += [("markdown", f"## `{task.exercise.name}`"), ("code", code)]
-        text = _notebook(cells + _check_cells(tests.name, path.name, is_checkable))
+        text = notebook_json(cells + _check_cells(tests.name, path.name, is_checkable))
     else:
         header = "\n\n".join(textwrap.fill(p, 96, break_on_hyphens=False) for p in paragraphs)
         text = "\n\n\n".join([f"{_docstring(header)}\n\nimport numpy as np", *stubs])
@@ -161,19 +161,3 @@ def _as_code(value: object) -> str:
 
 def _docstring(text: str) -> str:
     return '"""' + text.replace("\\", "\\\\").replace('"""', r"\"\"\"") + '\n"""'
-
-
-def _notebook(cells: list[tuple[str, str]]) -> str:
-    unrun: dict[str, object] = {"execution_count": None, "outputs": []}
-    kernel = {"display_name": "Python 3", "language": "python", "name": "python3"}
-    notebook = {
-        "cells": [
-            {"cell_type": kind, "metadata": {}, "source": source.splitlines(keepends=True)}
-            | (unrun if kind == "code" else {})
-            for kind, source in cells
-        ],
-        "metadata": {"kernelspec": kernel},
-        "nbformat": 4,
-        "nbformat_minor": 4,
-    }
-    return json.dumps(notebook, indent=1, ensure_ascii=False)
