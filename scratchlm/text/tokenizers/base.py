@@ -193,3 +193,7 @@ class Tokenizer(Settings):
     def label(self, token: str) -> str:
         """One token on its own, for a person to read."""
         return token
+
+
+# Without this, `help` would show the bare keywords of `__new__`, and not the settings.
+vars(Tokenizer.__new__)["__signature__"] = inspect.signature(Tokenizer.__init__)
