@@ -134,7 +134,7 @@ def _sample(
     no_bias, mask = np.zeros(4 * hidden, z.dtype), np.ones((1, 1), np.bool_)
     for t in range(len(drawn)):
         # Numba would compile it again for literal numbers.
-        done = _multiply_next(queue, in_order, np.int64(0), np.int64(1))  # type: ignore[arg-type]
+        done = _multiply_next(queue, in_order, np.int64(0), np.int64(1))
         if not exponentiate(logits, inverse_temperature)[1] >= 1:
             return False
         drawn[t] = draw(logits, uniforms[t])
