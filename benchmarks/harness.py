@@ -3,8 +3,10 @@
 A machine's speed drifts, so only the ratio of two neighbouring runs means anything.
 """
 
+import itertools
 import json
 import os
+import resource
 import statistics
 import subprocess
 import sys
@@ -49,13 +51,51 @@ def run(*command, env=None):
         err.seek(0)
         if child.returncode:
             sys.exit(f"{' '.join(map(str, command))} failed:\n{err.read()}")
-        unit = 1 if sys.platform == "darwin" else 1024
-        return Run(seconds, usage.ru_maxrss * unit / 1e6, out.read(), err.read())
+        return Run(seconds, _megabytes(usage), out.read(), err.read())
 
 
 def python(*arguments, env=None):
     """Run this Python."""
     return run(sys.executable, *arguments, env=env)
+
+
+class Worker:
+    """A Python process that has warmed up, and then works only when it is asked: see `serve`."""
+
+    def __init__(self, *arguments, env=None):
+        command, pipe = list(map(str, [sys.executable, *arguments])), subprocess.PIPE
+        environment = {**os.environ, **(env or {})}
+        self.child = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=environment)
+        self.check, self.peak_mb = self._answer(), None
+
+    def rate(self, seconds=1.5):
+        """Tokens a second, over at least this long."""
+        print(seconds, file=self.child.stdin, flush=True)
+        rate, self.peak_mb = self._answer()
+        time.sleep(0.25)  # OpenMP's threads spin for a while, which would slow the other side.
+        return rate
+
+    def close(self):
+        self.child.communicate()
+
+    def _answer(self):
+        return json.loads(self.child.stdout.readline() or sys.exit(f"{self.child.args} failed"))
+
+
+def serve(check, work):
+    """The other end of a `Worker`. `work(i)` is repeated, and returns its number of tokens."""
+    print(json.dumps(check), flush=True)
+    calls = itertools.count()
+    for seconds in map(float, sys.stdin):
+        tokens, started = 0, time.perf_counter()
+        while (elapsed := time.perf_counter() - started) < seconds:
+            tokens += work(next(calls))
+        peak = _megabytes(resource.getrusage(resource.RUSAGE_SELF))
+        print(json.dumps([tokens / elapsed, peak]), flush=True)
+
+
+def _megabytes(usage):
+    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 
 def alternate(ours, peer, rounds):

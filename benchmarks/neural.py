@@ -1,27 +1,22 @@
 """Training, sampling and evaluation beside PyTorch: python benchmarks/neural.py [NAME...]
 
-Both sides start from the same weights and ids, in float32 on two threads, with SGD, clipping at
-0.25, a full softmax and untied weights. PyTorch is tried with oneDNN on and off and on one
-thread, and gets the fastest. Each process warms up before it is timed, and reports values that
+Both sides start from the same weights and ids, on two threads, in the same precision. PyTorch is
+tried in each of its modes, and gets the fastest. Each process warms up, and reports values that
 both sides must share: two steps' losses and gradient norms, log-probabilities, or the perplexity.
+Then the two take turns. docs/benchmarks.md describes the workloads.
 """
 
 import argparse
 import statistics
 import tempfile
-import timeit
-from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import alternate, data_folder, print_row, python, ratio
-from threadpoolctl import threadpool_info
-from workloads import JOBS, WORKLOADS
+from harness import Worker, alternate, data_folder, print_row, python, ratio
+from workloads import GPT, JOBS, WORKLOADS
 
 HERE = Path(__file__).parent
-PEER_SETTINGS = [("on", 2), ("off", 2), ("off", 1)]  # oneDNN, and threads.
-# With oneDNN off and each weight stored by columns, which on some CPUs samples far faster.
-SAMPLING_SETTINGS = [("transposed", 2), ("transposed", 1)]
+PRECISIONS = ["float32", "bfloat16"]
 ENVIRONMENT = {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"}
 AVX2 = {
     "NUMBA_CPU_NAME": "haswell",
@@ -34,19 +29,12 @@ AVX2 = {
 }
 
 
-def describe_machine(size=2400):
-    """Print the rate of one large product in NumPy, and the instructions that each side uses.
-
-    A variable such as OPENBLAS_CORETYPE can hold one side alone to AVX2, which this shows.
-    """
-    square = np.ones((size, size), np.float32)
-    seconds = min(timeit.repeat(lambda: square @ square, number=1, repeat=20))
-    blas = next(found for found in threadpool_info() if found["user_api"] == "blas")
-    import torch
-
-    print(f"The best matrix product runs at {2e-9 * size**3 / seconds:.0f} GFLOP/s.")
-    print(f"NumPy uses {blas['internal_api']} for {blas.get('architecture', 'this CPU')},", end=" ")
-    print(f"and PyTorch uses {torch.backends.cpu.get_cpu_capability()}.")
+def peer_modes(job, workload, precision):
+    """PyTorch's bfloat16 products are oneDNN's. Transposed weights are stored by columns."""
+    modes = ["eager", "compiled"] if job == "train" else ["eager"]
+    if precision == "float32":
+        modes += ["no oneDNN"] if isinstance(workload, GPT) else ["no oneDNN", "one thread"]
+    return modes + ["transposed", "transposed, one thread"] * (job == "sample")
 
 
 def prepare(workload, folder):
@@ -64,48 +52,50 @@ def prepare(workload, folder):
     np.savez(folder / "ids.npz", train=corpus.ids, test=test.ids)
 
 
-def compare(name, rounds, env):
+def compare(name, precision, rounds, env):
     job, workload = JOBS[name]
     with tempfile.TemporaryDirectory() as folder:
-        # In a process of its own: a child's peak memory starts from its parent's.
-        python(__file__, "--prepare", workload, folder)
-        ours = partial(python, HERE / "neural_ours.py", job, workload, folder, env=env)
-        peer = partial(python, HERE / "neural_torch.py", job, workload, folder, env=env)
-        # Each is tried twice, so that a slow moment does not rule out the best.
-        choices = PEER_SETTINGS + (SAMPLING_SETTINGS if job == "sample" else [])
-        best = max(choices * 2, key=lambda settings: peer(*settings).result["rate"])
-        runs = alternate(ours, partial(peer, *best), rounds)
-    np.testing.assert_allclose(*(side[0].result["check"] for side in runs), rtol=2e-3)
-    rates = [[run.result["rate"] for run in side] for side in runs]
-    memory = [[run.peak_mb for run in side] for side in runs]
-    print_row(
-        name,
-        *(f"{statistics.median(side):,.0f}" for side in rates),
-        ratio(*rates),
-        f"{statistics.median(rates[0]) * WORKLOADS[workload].flops(job) / 1e9:.0f}",
-        " and ".join(f"{statistics.median(side):.0f}" for side in memory),
-        ratio(*memory),
-    )
+        if not isinstance(WORKLOADS[workload], GPT):
+            # In a process of its own: a child's peak memory starts from its parent's.
+            python(__file__, "--prepare", workload, folder)
+        arguments = job, workload, folder, precision
+        ours = Worker(HERE / "neural_ours.py", *arguments, env=env)
+        modes = peer_modes(job, WORKLOADS[workload], precision)
+        peers = {
+            mode: Worker(HERE / "neural_torch.py", *arguments, mode, env=env) for mode in modes
+        }
+    # Each is tried three times, so that a slow moment does not rule out the best.
+    best = max(modes * 3, key=lambda mode: peers[mode].rate(0.5))
+    ours.rate(0.5)
+    rates = alternate(ours.rate, peers[best].rate, rounds)
+    for worker in (ours, *peers.values()):
+        worker.close()
+    tolerance = 2e-3 if precision == "float32" else 3e-2
+    np.testing.assert_allclose(ours.check, peers[best].check, rtol=tolerance)
+    medians = (f"{statistics.median(side):,.0f}" for side in rates)
+    memory = f"{ours.peak_mb:,.0f} and {peers[best].peak_mb:,.0f}"
+    print_row(name, precision, *medians, best, ratio(*rates), memory)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(JOBS), metavar="NAME")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--precision", nargs="+", default=PRECISIONS, choices=PRECISIONS)
+    parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--avx2", action="store_true", help="hold both sides to AVX2")
     parser.add_argument("--prepare", nargs=2, help=argparse.SUPPRESS)
-    parser.add_argument("--describe", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.prepare:
         prepare(WORKLOADS[args.prepare[0]], Path(args.prepare[1]))
-    elif args.describe:
-        describe_machine()
     else:
         env = ENVIRONMENT | (AVX2 if args.avx2 else {})
-        print(python(__file__, "--describe", env=env).output)
-        print_row(
-            "Workload", "scratchlm tokens/s", "PyTorch", "Ratio", "GFLOP/s", "Peak MB", "Memory"
-        )
+        machine = python(HERE / "machine.py", env=env).output
+        print(machine)
+        print_row("Job", "Precision", "Tokens/s", "PyTorch", "Its best mode", "Speed", "Peak MB")
         print_row(*["---"] * 7)
-        for name in args.names:
-            compare(name, args.rounds, env)
+        for precision in args.precision:
+            for name in args.names:
+                if precision == "float32" or (
+                    JOBS[name][0] == "train" and "has AVX-512 BF16" in machine
+                ):
+                    compare(name, precision, args.rounds, env)

@@ -1,13 +1,14 @@
-"""scratchlm's side of `neural.py`."""
+"""scratchlm's side of `neural.py`. Its arguments are the job, workload, folder and precision."""
 
 import sys
 from pathlib import Path
 
 import numpy as np
-from workloads import CLIP, LR, THREADS, WORKLOADS, report
+from harness import serve
+from workloads import CLIP, GPT, GPT_CLIP, GPT_DECAY, GPT_LR, LR, THREADS, WORKLOADS
 
 import scratchlm
-from scratchlm.text.batches import stream_epoch
+from scratchlm.text.batches import Batch, stream_epoch
 from scratchlm.training.stepper import Stepper, useful_threads
 
 
@@ -28,13 +29,33 @@ def train():
         stepper.step(epoch.batch(i % (epoch.steps - 1)), (i,))
         return workload.batch * workload.bptt
 
-    with Stepper(model, scratchlm.nn.SGD(model, LR, clip=CLIP), threads) as stepper:
+    with Stepper(
+        model, scratchlm.nn.SGD(model, LR, clip=CLIP), threads, precision=precision
+    ) as stepper:
         stepper.reset(workload.batch)
         model.dropout.p = model.rnn.dropout.p = 0.0  # Without noise, the two sides agree.
         check = [stepper.step(epoch.batch(i), (i,)) for i in range(2)]
         model.dropout.p = model.rnn.dropout.p = workload.dropout
         step(2)  # Dropout's kernels may have to compile.
-        report(check, step)
+        serve(check, step)
+
+
+def train_gpt():
+    """It also writes the first weights, for PyTorch."""
+    vocabulary = scratchlm.Vocabulary(map(str, range(workload.words - 3)))
+    sizes = {name: getattr(workload, name) for name in ("layers", "hidden", "heads", "context")}
+    model = scratchlm.TransformerModel(vocabulary, style="gpt2", dropout=0.0, **sizes)
+    np.savez(folder / "weights.npz", **{n: p.value for n, p in model.network.parameters().items()})
+    batches = [Batch(ids[:-1], ids[1:]) for ids in workload.batches()]
+    optimizer = scratchlm.nn.Adam(model, GPT_LR, weight_decay=GPT_DECAY, clip=GPT_CLIP)
+
+    def step(i):
+        stepper.step(batches[i % len(batches)], (i,))
+        return workload.batch * workload.context
+
+    with Stepper(model, optimizer, THREADS, precision=precision) as stepper:
+        stepper.reset(workload.batch)
+        serve([stepper.step(batches[i], (i,)) for i in range(2)], step)
 
 
 def sample():
@@ -45,22 +66,24 @@ def sample():
         return 200
 
     write(0)
-    report(model.log_probs(model.start())[0, 2:12].tolist(), write)
+    serve(model.log_probs(model.start())[0, 2:12].tolist(), write)
 
 
 def evaluate():
     model = build()
-    scratchlm.evaluate(model, "0 1 2")
-    corpus, check = scratchlm.Corpus(ids["test"], model.vocabulary), []
+    corpus = scratchlm.Corpus(ids["test"], model.vocabulary)
 
     def read(i):
-        check.append(scratchlm.evaluate(model, corpus).nats_per_token)
+        scratchlm.evaluate(model, corpus)
         return len(corpus.ids)
 
-    report(check, read, seconds=0.01)
+    serve(scratchlm.evaluate(model, corpus).nats_per_token, read)
 
 
 if __name__ == "__main__":
-    workload, folder = WORKLOADS[sys.argv[2]], Path(sys.argv[3])
-    ids = dict(np.load(folder / "ids.npz"))
-    {"train": train, "sample": sample, "eval": evaluate}[sys.argv[1]]()
+    workload, folder, precision = WORKLOADS[sys.argv[2]], Path(sys.argv[3]), sys.argv[4]
+    if isinstance(workload, GPT):
+        train_gpt()
+    else:
+        ids = dict(np.load(folder / "ids.npz"))
+        {"train": train, "sample": sample, "eval": evaluate}[sys.argv[1]]()

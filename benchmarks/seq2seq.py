@@ -14,8 +14,8 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import alternate, data_folder, print_row, python, ratio
-from workloads import THREADS, report
+from harness import Worker, alternate, data_folder, print_row, python, ratio, serve
+from workloads import THREADS
 
 BATCHES, PAD, SIZE, DROPOUT, LR, CLIP = 24, 1, 256, 0.3, 0.001, 1.0
 
@@ -51,7 +51,8 @@ def measure(step, set_dropout, data):
             step(*batch)
         return sum(int((targets != PAD).sum()) for _, targets, _ in data)
 
-    report(check, one_pass, seconds=0.01)
+    one_pass(0)  # Dropout's kernels may have to compile.
+    serve(check, one_pass)
 
 
 def ours(folder):
@@ -122,11 +123,13 @@ def peer(folder, onednn):
 def compare(rounds=5):
     with tempfile.TemporaryDirectory() as folder:
         python(__file__, "prepare", folder)
-        theirs = partial(python, __file__, "peer", folder)
-        onednn = max(["on", "off"], key=lambda choice: theirs(choice).result["rate"])
-        runs = alternate(partial(python, __file__, "ours", folder), partial(theirs, onednn), rounds)
-    np.testing.assert_allclose(*(side[0].result["check"] for side in runs), rtol=2e-3)
-    rates = [[run.result["rate"] for run in side] for side in runs]
+        own = Worker(__file__, "ours", folder)
+        peers = [Worker(__file__, "peer", folder, onednn) for onednn in ("on", "off")]
+    best = max(peers * 2, key=Worker.rate)
+    rates = alternate(own.rate, best.rate, rounds)
+    for worker in (own, *peers):
+        worker.close()
+    np.testing.assert_allclose(own.check, best.check, rtol=2e-3)
     print_row("seq2seq", *(f"{statistics.median(side):,.0f}" for side in rates), ratio(*rates))
 
 

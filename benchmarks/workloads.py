@@ -1,11 +1,11 @@
-"""The standard workloads, and the clock that both sides of `neural.py` use."""
+"""The standard workloads of `neural.py`."""
 
-import json
-import time
 from typing import NamedTuple
 
+import numpy as np
+
 THREADS, LR, CLIP = 2, 1.0, 0.25
-SECONDS = 2.0
+GPT_LR, GPT_DECAY, GPT_CLIP = 1e-3, 0.1, 1.0
 
 
 class Workload(NamedTuple):
@@ -17,15 +17,6 @@ class Workload(NamedTuple):
     bptt: int
     characters: bool
 
-    def flops(self, job):
-        """Of the textbook's matrix products, for one token. Training does each three times."""
-        gates, words = (
-            {"RNN": 1, "GRU": 3, "LSTM": 4}[self.cell],
-            (67 if self.characters else 10_001),
-        )
-        weights = self.hidden * (2 * gates * self.hidden * self.layers + words)
-        return 2 * weights * (3 if job == "train" else 1)
-
     @property
     def sizes(self):
         return {
@@ -36,12 +27,28 @@ class Workload(NamedTuple):
         }
 
 
+class GPT(NamedTuple):
+    layers: int
+    hidden: int
+    heads: int
+    words: int
+    batch: int
+    context: int
+
+    def batches(self):
+        """Random ids, without the special tokens. Shape: (4, context + 1, batch)."""
+        return np.random.default_rng(0).integers(3, self.words, (4, self.context + 1, self.batch))
+
+
 WORKLOADS = {
     "word-small": Workload("LSTM", 2, 200, 0.2, 20, 35, characters=False),
     "word-medium": Workload("LSTM", 2, 650, 0.5, 20, 35, characters=False),
     "char-lstm": Workload("LSTM", 2, 256, 0.1, 40, 50, characters=True),
     "char-gru": Workload("GRU", 2, 256, 0.1, 40, 50, characters=True),
     "char-rnn": Workload("RNN", 1, 128, 0.0, 16, 32, characters=True),
+    "gpt-tiny": GPT(4, 128, 4, 65, 12, 64),
+    "gpt-small": GPT(4, 256, 4, 8192, 8, 256),
+    "gpt2-124m": GPT(12, 768, 12, 50_257, 4, 64),
 }
 JOBS = {
     **{name: ("train", name) for name in WORKLOADS},
@@ -49,12 +56,3 @@ JOBS = {
     "sample-char-lstm": ("sample", "char-lstm"),
     "eval-word-small": ("eval", "word-small"),
 }
-
-
-def report(check, work, seconds=SECONDS):
-    """Repeat `work(i)`, which returns its number of tokens. Print the rate, and the check."""
-    tokens, calls, started = 0, 0, time.perf_counter()
-    while (elapsed := time.perf_counter() - started) < seconds:
-        tokens += work(calls)
-        calls += 1
-    print(json.dumps({"rate": tokens / elapsed, "check": check}))

@@ -5,7 +5,7 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -13,7 +13,8 @@ from scratchlm.errors import TooLargeError
 
 FALSE_MATMUL_WARNING = ".* encountered in (matmul|dot)"
 _OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
-_M_TOP_PAD, _M_MMAP_THRESHOLD = -2, -3  # From malloc.h.
+# From malloc.h.
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -2, -3, -4, -8
 
 
 def usable_cores() -> int:
@@ -86,13 +87,30 @@ def keep_freed_memory() -> None:
 
     It would otherwise hand a step's arrays back to the system, and fault them in again at the next.
     """
+    _tune_allocator(_M_MMAP_THRESHOLD, 32 << 20)  # The most that it allows to come from a heap.
+    _tune_allocator(_M_TOP_PAD, 64 << 20)
+
+
+@contextmanager
+def keeping_large_arrays() -> Iterator[None]:
+    """The same for arrays of any size, but only within this block, since they may be gigabytes."""
+    keep_freed_memory()
+    _tune_allocator(_M_ARENA_MAX, 1)  # A new thread's own heap could hold no array over 64 MB.
+    _tune_allocator(_M_MMAP_MAX, 0)
+    _tune_allocator(_M_TRIM_THRESHOLD, -1)
+    try:
+        yield
+    finally:  # Back to glibc's defaults.
+        _tune_allocator(_M_MMAP_MAX, 65536)
+        _tune_allocator(_M_TRIM_THRESHOLD, 128 << 10)
+
+
+def _tune_allocator(option: int, value: int) -> None:
     import ctypes
     import platform
 
     if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # The most that it allows to come from a heap.
-        mallopt(_M_TOP_PAD, 64 << 20)
+        ctypes.CDLL(None).mallopt(option, value)
 
 
 def require_memory(needed: float, what: str, advice: str) -> None:

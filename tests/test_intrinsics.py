@@ -14,7 +14,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import scratchlm
 from scratchlm._jit import kernel
-from scratchlm.fused.kernels import atomic, int8, jobs, scalar, tile
+from scratchlm.fused.kernels import atomic, int8, jobs, packing, registers, scalar, tile
+from scratchlm.nn import bfloat16
 from scratchlm.vectors.kernels import rows
 
 random = np.random.default_rng(0).normal
@@ -34,8 +35,8 @@ def test_every_intrinsic_is_used_in_this_file():
 @pytest.mark.parametrize("triple", ["arm64-apple-darwin24.0.0", "aarch64-unknown-linux-gnu"])
 def test_arm_gets_its_wide_tile_whatever_features_llvm_lists(monkeypatch, triple):
     monkeypatch.setattr(binding, "get_process_triple", lambda: triple)
-    monkeypatch.setattr(tile.codegen, "get_host_cpu_features", lambda: "")
-    assert tile._tile_width() == (4, 4)
+    monkeypatch.setattr(registers.codegen, "get_host_cpu_features", lambda: "")
+    assert registers._tile_width() == (4, 4)
 
 
 @kernel
@@ -53,6 +54,44 @@ def test_a_tile_of_each_height(dtype):
         multiply_in_two_stretches(a.astype(dtype), panels.astype(dtype), out)
         expected[1:, tile.COLUMNS :] = a[1:] @ panels[1]
         assert_allclose(out, expected, atol=1e-5)
+
+
+@kernel
+def multiply_an_edge(a, panel, bias, out):
+    left, added = (np.int64(a.ctypes.data), a.shape[1]), (np.int64(bias.ctypes.data), 0)
+    result, size = (np.int64(out.ctypes.data), out.shape[1]), (4, len(bias), len(panel))
+    tile.multiply_any_tile(a, left, np.int64(panel.ctypes.data), added, result, size)
+
+
+def test_a_tile_of_each_width_writes_nothing_beyond_its_edges():
+    a, panel = (random(size=shape).astype("f") for shape in [(tile.ROWS, 9), (9, tile.COLUMNS)])
+    for width in range(1, tile.COLUMNS + 1):
+        bias, out = random(size=width).astype("f"), np.full((tile.ROWS, tile.COLUMNS), 7, "f")
+        expected = out.copy()
+        expected[:4, :width] = a[:4] @ panel[:, :width] + bias
+        multiply_an_edge(a, panel, bias, out)
+        assert_allclose(out, expected, atol=1e-5)
+
+
+@kernel
+def copy_a_square(source, square, size, how):
+    read, written = np.int64(source.ctypes.data), np.int64(square.ctypes.data)
+    packing._copy_square(square, (read, source.shape[1]), (written, len(square)), size, how)
+
+
+@pytest.mark.parametrize("word", [np.float32, np.uint32])
+@pytest.mark.parametrize("along_depth", [False, True])
+@pytest.mark.parametrize("transpose", [False, True])
+def test_a_square_is_rounded_padded_and_transposed(word, along_depth, transpose):
+    lanes, numbers = registers.LANES, 2 if word is np.uint32 else 1
+    factor = np.zeros((lanes, lanes * numbers), np.float32)  # Its rows run along the depth.
+    factor[:-1, :-1] = random(size=factor[:-1, :-1].shape)
+    source, square = factor[:-1, :-1], np.ones((lanes, lanes), word)
+    source = np.ascontiguousarray(source if along_depth else source.T)
+    copy_a_square(source, square, (lanes * numbers - 1, lanes - 1), (along_depth, transpose))
+    if word is np.uint32:
+        factor = (bfloat16.rounded(factor).view(word) >> 16).astype(np.uint16).view(word)
+    assert_array_equal(square, factor.T if along_depth == transpose else factor)
 
 
 @kernel

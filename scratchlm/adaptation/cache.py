@@ -1,8 +1,8 @@
 """The neural cache of Grave, Joulin and Usunier (2017): words that were just used come again."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,6 +30,14 @@ class CacheSettings(Settings):
     size: int = setting(500, "how many tokens it remembers", at_least=1, at_most=20_000)
     sharpness: float = setting(0.3, "θ, which multiplies the similarities", at_least=0, at_most=100)
     weight: float = setting(0.1, "λ, the cache's share of the probability", at_least=0, below=1)
+
+
+class Stretch(NamedTuple):
+    """T tokens in a row: the features (T, D) that predict them, their ids, and their log p."""
+
+    features: Floats
+    targets: Ids
+    log_probs: Floats
 
 
 class NeuralCache(LanguageModel, Savable):
@@ -65,7 +73,8 @@ class NeuralCache(LanguageModel, Savable):
     ) -> "NeuralCache":
         """The cache under which held-out text is likeliest: θ from a grid, and λ by EM."""
         cache = cls(model, size=size)
-        own, *cached = cache._part_scores(as_corpus(valid, model.vocabulary).ids, _SHARPNESSES)
+        stretches = cache._read(as_corpus(valid, model.vocabulary).ids)
+        own, *cached = cache._part_scores(stretches, _SHARPNESSES)
         pairs = [np.stack([own, scores]) for scores in cached]
         weights = [fit_weights(pair) for pair in pairs]
         best = np.argmax([interpolate(*trial).sum() for trial in zip(pairs, weights, strict=True)])
@@ -95,35 +104,42 @@ class NeuralCache(LanguageModel, Savable):
 
     def score(self, corpus: Corpus, *, stream: bool = True) -> Floats:
         self.check_vocabulary(corpus)
-        texts, settings = [corpus.ids] if stream else corpus, self.settings
-        parts = np.hstack([self._part_scores(ids, [settings.sharpness]) for ids in texts])
-        return interpolate(parts, [1 - settings.weight, settings.weight])
+        texts = [corpus.ids] if stream else corpus
+        return np.concatenate([self.score_stretches(self._read(ids)) for ids in texts])
 
-    def _part_scores(self, ids: Ids, sharpnesses: Sequence[float] | Floats) -> Floats:
+    def score_stretches(self, stretches: Iterable[Stretch]) -> Floats:
+        """log p of each token of one text, given what the model made of each stretch of it."""
+        parts, weight = (
+            self._part_scores(stretches, [self.settings.sharpness]),
+            self.settings.weight,
+        )
+        return interpolate(parts, [1 - weight, weight])
+
+    def _read(self, ids: Ids) -> Iterator[Stretch]:
+        for features, steps in self.model.stretches(ids[:, None]):
+            log_probs = self.model.output.score(features[:, 0], ids[steps])
+            yield Stretch(features[:, 0], ids[steps], log_probs)
+
+    def _part_scores(
+        self, stretches: Iterable[Stretch], sharpnesses: Sequence[float] | Floats
+    ) -> Floats:
         """Each token's log p_model, and below it its log p_cache for each θ."""
-        stretches = []
-        for features, targets, similarity, visible, matches in self._stretches(ids):
-            rows = [self.model.output.score(features, targets)]
+        size, parts = self.settings.size, []
+        _, (keys,), (words,) = self.start()
+        for features, targets, log_probs in stretches:
+            keys, words = np.vstack([keys[-size:], features]), np.append(words[-size:], targets)
+            age = np.arange(len(targets))[:, None] + size - np.arange(len(words))  # (T, size + T)
+            visible = (age >= 1) & (age <= size) & (words != _EMPTY)
+            matches = (targets[:, None] == words).astype(keys.dtype)
+            similarity, rows = features @ keys.T, [log_probs]
             for sharpness in sharpnesses:
                 attention = self._softmax(float(sharpness) * similarity, visible)
                 with np.errstate(divide="ignore"):
                     rows.append(np.log(np.einsum("ts,ts->t", attention, matches)))
-            stretches.append(rows)
-        scores = np.hstack(stretches)
+            parts.append(rows)
+        scores = np.hstack(parts)
         scores[1:, 0] = scores[0, 0]
         return scores
-
-    def _stretches(self, ids: Ids) -> Iterator[tuple[Floats, Ids, Floats, Mask, Floats]]:
-        """For T tokens at a time: features, targets, and three arrays (T, size + T)."""
-        size = self.settings.size
-        _, (keys,), (words,) = self.start()
-        for features, steps in self.model.stretches(ids[:, None]):
-            features, targets = features[:, 0], ids[steps]
-            keys, words = np.vstack([keys[-size:], features]), np.append(words[-size:], targets)
-            age = np.arange(len(targets))[:, None] + size - np.arange(len(words))
-            visible = (age >= 1) & (age <= size) & (words != _EMPTY)
-            matches = (targets[:, None] == words).astype(keys.dtype)
-            yield features, targets, features @ keys.T, visible, matches
 
     def _softmax(self, scores: Floats, visible: Mask) -> Floats:
         from scratchlm.fused.twins import fuse  # Late, so that `--help` needs no Numba.

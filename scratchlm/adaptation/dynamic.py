@@ -1,12 +1,15 @@
 """Dynamic evaluation (Krause et al., 2017): go on learning from a text while scoring it."""
 
 import copy
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TypeGuard
 
 import numpy as np
 
 from scratchlm._arrays import Floats, map_leaves
 from scratchlm._settings import Settings, setting, suggests_keywords
+from scratchlm.adaptation.cache import NeuralCache, Stretch
 from scratchlm.errors import DivergedError, InputError
 from scratchlm.inference.mixture import Mixture, interpolate
 from scratchlm.inference.normalization import checked_scores
@@ -78,27 +81,43 @@ def evaluate_dynamically(
 ) -> Evaluation:
     """Like `evaluate`, but a copy of the model takes a step after each few tokens.
 
-    A token is scored before it is learnt from. Of a mixture, the recurrent parts learn.
+    A token is scored before it is learnt from. Of a mixture, the recurrent parts learn. A neural
+    cache remembers the features that its model gave as it learnt.
     `DynamicSettings` explains the keywords.
     """
     settings = DynamicSettings.pick(locals())
     parts = model.models if isinstance(model, Mixture) else [require_language_model(model)]
-    if not any(getattr(part, "is_recurrent", False) for part in parts):
+    if not any(map(_can_learn, parts)):
         raise InputError(
             "dynamic evaluation needs a recurrent model, such as an lstm, or a mix of one"
         )
     corpus, scores = as_corpus(text, model.vocabulary), []
     for part in parts:
         own = corpus.renumbered(part.vocabulary)
-        if isinstance(part, NeuralModel) and part.is_recurrent:
+        if _can_learn(part):
             scores.append(dynamic_scores(part, own, settings))
         else:
             scores.append(checked_scores(part, own))
     return evaluation_of(interpolate(np.array(scores), getattr(model, "weights", [1])), corpus)
 
 
-def dynamic_scores(model: NeuralModel, corpus: Corpus, settings: DynamicSettings) -> Floats:
+def dynamic_scores(
+    model: NeuralModel | NeuralCache, corpus: Corpus, settings: DynamicSettings
+) -> Floats:
     """log p of each token, from a model that has learnt only from the stretches before its own."""
+    if isinstance(model, NeuralCache):
+        return model.score_stretches(_read_and_learn(model.model, corpus, settings))
+    return np.concatenate([each.log_probs for each in _read_and_learn(model, corpus, settings)])
+
+
+def _can_learn(model: LanguageModel) -> TypeGuard[NeuralModel | NeuralCache]:
+    inner = model.model if isinstance(model, NeuralCache) else model
+    return isinstance(inner, NeuralModel) and inner.is_recurrent
+
+
+def _read_and_learn(
+    model: NeuralModel, corpus: Corpus, settings: DynamicSettings
+) -> Iterator[Stretch]:
     model = copy.deepcopy(model)
     lr, state = settings.dynamic_lr or DYNAMIC_RATES[settings.dynamic_rule], model.initial_state(1)
     is_rms = settings.dynamic_rule == "rms"
@@ -107,7 +126,7 @@ def dynamic_scores(model: NeuralModel, corpus: Corpus, settings: DynamicSettings
         if is_rms
         else _fused(SGD(model, lr, clip=1), model.fused)
     )
-    inputs, targets, scores = previous(corpus.ids)[:, None], corpus.ids[:, None], []
+    inputs, targets = previous(corpus.ids)[:, None], corpus.ids[:, None]
     for t in range(0, len(targets), settings.dynamic_bptt):
         stretch, grads = slice(t, t + settings.dynamic_bptt), Gradients()
         with np.errstate(all="ignore"):
@@ -115,8 +134,7 @@ def dynamic_scores(model: NeuralModel, corpus: Corpus, settings: DynamicSettings
             model.backward((1.0, map_leaves(np.zeros_like, state)), cache, grads)
             if not np.isfinite(optimizer.step(grads)):
                 raise DivergedError("dynamic evaluation diverged: lower --dynamic-lr")
-        scores.append(cache.output.log_probs)
-    return np.concatenate(scores)
+        yield Stretch(cache.output.x, corpus.ids[stretch], cache.output.log_probs)
 
 
 def _fused(optimizer: Optimizer, fused: bool) -> Optimizer:

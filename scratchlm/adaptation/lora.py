@@ -25,6 +25,7 @@ def with_lora(model: TrainableModel, rank: int, rng: np.random.Generator) -> Tra
         raise SettingsError("--lora adapts a model that is already trained: pass --init MODEL")
     shared = [model.vocabulary, *(parameter.value for parameter in model.parameters().values())]
     adapted = copy.deepcopy(model, {id(part): part for part in shared})
+    adapted.fused = False  # Its readable layers are replaced, and then fused again.
     for parameter in adapted.parameters().values():
         parameter.frozen = True
     linear = [
@@ -41,6 +42,7 @@ def with_lora(model: TrainableModel, rank: int, rng: np.random.Generator) -> Tra
                 f"--lora must be at most {min(layer.weight.value.shape)} for this model"
             )
         setattr(parent, name, LoRALinear(layer, rank, rng))
+    adapted.fused = model.fused
     return adapted
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from scratchlm._arrays import Floats, Mask, rows
 from scratchlm.fused.kernels.attention import causal_softmax
 from scratchlm.fused.kernels.softmax import masked_softmax, softmax_backward
+from scratchlm.fused.matmul import matmul
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layers.attention import Attention, AttentionCache, group_size
 
@@ -51,7 +52,9 @@ class BlocksCache(NamedTuple):
     def weights_of(self, block: Block) -> Floats:
         """softmax(s Q Kᵀ), for a block's stacked queries and the keys that they see."""
         keys = self.keys[..., : block.keys, :]
-        scores = np.matmul(self.stacked(self.queries, block), keys.swapaxes(-1, -2), order="C")
+        scores = np.ascontiguousarray(
+            matmul(self.stacked(self.queries, block), keys.swapaxes(-1, -2))
+        )
         causal_softmax(rows(scores), block.queries.stop - block.queries.start, self.scale)
         return scores
 
@@ -76,7 +79,7 @@ class FusedAttention(Attention):
         context = np.empty_like(queries, np.result_type(queries, keys, values), shape=shape)
         for block in cache.blocks():
             weights = cache.weights_of(block)
-            attended = weights @ values[..., : block.keys, :]
+            attended = matmul(weights, values[..., : block.keys, :])
             context[..., block.queries, :] = _unstacked(attended, queries)
             if block.keys <= MOST_KEYS_KEPT:
                 cache.kept.append(weights)
@@ -95,11 +98,12 @@ class FusedAttention(Attention):
             seen = (..., slice(block.keys), slice(None))
             weights = kept[n] if n < len(kept) else cache.weights_of(block)
             d_attended = cache.stacked(d_context, block)
-            d_values[seen] += weights.swapaxes(-1, -2) @ d_attended
-            d_weights = (scale * d_attended) @ values[seen].swapaxes(-1, -2)
+            matmul(weights.swapaxes(-1, -2), d_attended, d_values[seen], d_values[seen])
+            d_weights = matmul(scale * d_attended, values[seen].swapaxes(-1, -2))
             d_scores = self._softmax_backward(d_weights, weights)
-            d_queries[..., block.queries, :] = _unstacked(d_scores @ keys[seen], queries)
-            d_keys[seen] += d_scores.swapaxes(-1, -2) @ cache.stacked(queries, block)
+            d_queries[..., block.queries, :] = _unstacked(matmul(d_scores, keys[seen]), queries)
+            stacked = cache.stacked(queries, block)
+            matmul(d_scores.swapaxes(-1, -2), stacked, d_keys[seen], d_keys[seen])
         return d_queries, d_keys, d_values
 
     def _softmax(self, scores: Floats, visible: Mask) -> Floats:

@@ -16,6 +16,7 @@ from scratchlm.errors import InputError
 from scratchlm.fused.kernels import gru, lstm, rnn, single
 from scratchlm.fused.kernels.packed import pack, product_buffer
 from scratchlm.fused.lookup import Lookup, Projected
+from scratchlm.fused.matmul import matmul, word_type
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layers.cell import Cell
 from scratchlm.nn.layers.gru_cell import GRUCell
@@ -69,11 +70,12 @@ class FusedRecurrent(Recurrent):
             z, inputs = xs.project(cell.weight_ih.value)
         else:
             inputs = xs.astype(cell.weight_ih.value.dtype, copy=False)
-            z = (rows(inputs) @ cell.weight_ih.value.T).reshape(*xs.shape[:-1], -1)
+            z = matmul(rows(inputs), cell.weight_ih.value.T).reshape(*xs.shape[:-1], -1)
         steps, batch, _ = z.shape
         mask = np.ones((steps, batch), bool) if mask is None else np.ascontiguousarray(mask, bool)
         _require_shape("the mask", mask, (steps, batch))
-        states, panels = self._room_for_states(state, steps, batch), pack(cell.weight_hh.value.T)
+        states = self._room_for_states(state, steps, batch)
+        panels = pack(cell.weight_hh.value.T, word_type(z.dtype))
         self.kernels.forward(z, self._bias(), panels, product_buffer(batch, panels), states, mask)
         last = tuple(states[: cell.state_arrays, -1])
         return (states[0, 1:], last), FusedCache(inputs, z, states, mask)
@@ -86,19 +88,17 @@ class FusedRecurrent(Recurrent):
         d_state = np.array(d_output[1], z.dtype, order="C")
         _require_shape("the outputs' gradient", d_hs, states[0, 1:].shape)
         _require_shape("the state's gradient", d_state, states[: cell.state_arrays, 0].shape)
-        dz, panels = (
-            np.empty((1 + self.separate_sums, *z.shape), z.dtype),
-            pack(cell.weight_hh.value),
-        )
+        dz = np.empty((1 + self.separate_sums, *z.shape), z.dtype)
+        panels = pack(cell.weight_hh.value, word_type(z.dtype))
         product = product_buffer(z.shape[1], panels)
         self.kernels.backward(d_hs, d_state, dz, z, panels, product, states, mask)
         dz_of_state, dz = rows(dz[-1]), rows(dz[0])
-        grads.add(cell.weight_hh, dz_of_state.T @ rows(states[0, :-1]))
+        grads.add(cell.weight_hh, matmul(dz_of_state.T, rows(states[0, :-1])))
         if isinstance(xs, Projected):
             d_xs, d_weight, d_bias = xs.backward(dz, cell.weight_ih.value)
         else:
-            d_xs = (dz @ cell.weight_ih.value).reshape(xs.shape)
-            d_weight, d_bias = dz.T @ rows(xs), dz.sum(axis=0)
+            d_xs = matmul(dz, cell.weight_ih.value).reshape(xs.shape)
+            d_weight, d_bias = matmul(dz.T, rows(xs)), dz.sum(axis=0)
         grads.add(cell.weight_ih, d_weight)
         grads.add(cell.bias_ih, d_bias)
         grads.add(cell.bias_hh, dz_of_state.sum(axis=0) if self.separate_sums else d_bias)

@@ -7,6 +7,7 @@ import numpy as np
 from scratchlm._arrays import Floats, Ids, Rng, State
 from scratchlm.fused import sampling
 from scratchlm.fused.dropout import FusedDropout
+from scratchlm.fused.linear import FusedLinear
 from scratchlm.fused.lookup import Lookup, lookup_is_faster
 from scratchlm.fused.recurrent import GRU, LSTM, RNN
 from scratchlm.fused.softmax import FusedSampledSoftmaxOutput
@@ -14,7 +15,6 @@ from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.layers.dropout import Dropout
 from scratchlm.nn.layers.embedding import Embedding
-from scratchlm.nn.layers.linear import Linear
 from scratchlm.nn.layers.sequential import RecurrentSequential
 from scratchlm.nn.layers.stack import Stack
 from scratchlm.nn.layers.variational_dropout import VariationalDropout
@@ -25,7 +25,7 @@ _USUAL: dict[str, set[type]] = {
     "input_dropout": _DROPOUTS,
     "rnn": {Stack},
     "dropout": _DROPOUTS,
-    "projection": {Linear},
+    "projection": {FusedLinear},
 }
 """The layers that the shortcuts know, in order. The projection may be left out."""
 

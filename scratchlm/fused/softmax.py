@@ -7,6 +7,7 @@ from scratchlm.errors import InputError
 from scratchlm.fused.kernels.products import NO_BIAS, linear
 from scratchlm.fused.kernels.softmax import log_softmax, softmax_loss
 from scratchlm.fused.kernels.teamwork import WEIGHTS_FOR_A_HELPER, work_queue
+from scratchlm.fused.matmul import matmul
 from scratchlm.nn.losses.quantized_output import QuantizedOutput
 from scratchlm.nn.losses.sampled_softmax import SampledSoftmaxOutput
 from scratchlm.nn.losses.softmax_loss import SoftmaxLoss
@@ -34,6 +35,8 @@ class FusedSoftmaxLoss(SoftmaxLoss):
 
 class FusedSoftmaxOutput(FusedSoftmaxLoss, SoftmaxOutput):
     """The same function as `SoftmaxOutput`."""
+
+    _matmul = staticmethod(matmul)
 
     def _logits(self, x: Floats) -> Floats:
         # When generating, BLAS's own threads would spin against the helper of `work_queue`.

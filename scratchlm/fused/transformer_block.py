@@ -11,11 +11,11 @@ from scratchlm.fused.attention import FusedAttention
 from scratchlm.fused.kernels.products import NO_BIAS, Matrix
 from scratchlm.fused.kernels.teamwork import work_queue
 from scratchlm.fused.kernels.transformer_step import Norm, block_step
+from scratchlm.fused.linear import FusedLinear
 from scratchlm.fused.norms import FusedLayerNorm, FusedRMSNorm
 from scratchlm.fused.quantized import FusedQuantizedLinear
 from scratchlm.fused.rotary_positions import FusedRotaryPositions
 from scratchlm.nn.layer import Layer
-from scratchlm.nn.layers.linear import Linear
 from scratchlm.nn.layers.rotary_positions import cos_and_sin
 from scratchlm.nn.layers.self_attention import SelfAttention
 from scratchlm.nn.layers.sequential import Sequential
@@ -76,7 +76,7 @@ def _norm(layer: Layer) -> Norm | None:
 def _matrix(layer: Layer) -> Matrix | None:
     if type(layer) is FusedQuantizedLinear:
         return layer.matrix()
-    if type(layer) is Linear and layer.weight.value.dtype == _FLOAT32:
+    if type(layer) is FusedLinear and layer.weight.value.dtype == _FLOAT32:
         return (layer.weight.value, None, layer.bias.value if layer.bias else NO_BIAS)
     return None
 

@@ -9,6 +9,7 @@ from typing import TypeVar
 from scratchlm.fused.activations import FusedGELU, FusedSwiGLU
 from scratchlm.fused.attention import FusedAttention
 from scratchlm.fused.dropout import FusedDropout
+from scratchlm.fused.linear import FusedLinear, FusedLoRALinear
 from scratchlm.fused.norms import FusedLayerNorm, FusedRMSNorm
 from scratchlm.fused.optimizers import FusedAdam, FusedSGD
 from scratchlm.fused.quantized import FusedQuantizedLinear
@@ -28,6 +29,8 @@ from scratchlm.nn.layers.attention import Attention
 from scratchlm.nn.layers.dropout import Dropout
 from scratchlm.nn.layers.gelu import GELU
 from scratchlm.nn.layers.layer_norm import LayerNorm
+from scratchlm.nn.layers.linear import Linear
+from scratchlm.nn.layers.lora_linear import LoRALinear
 from scratchlm.nn.layers.quantized import QuantizedLinear
 from scratchlm.nn.layers.recurrent import Recurrent
 from scratchlm.nn.layers.rms_norm import RMSNorm
@@ -52,6 +55,8 @@ TWINS: dict[type, type] = {
     Dropout: FusedDropout,
     GELU: FusedGELU,
     LayerNorm: FusedLayerNorm,
+    Linear: FusedLinear,
+    LoRALinear: FusedLoRALinear,
     QuantizedLinear: FusedQuantizedLinear,
     QuantizedOutput: FusedQuantizedOutput,
     RMSNorm: FusedRMSNorm,

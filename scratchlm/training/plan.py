@@ -11,6 +11,7 @@ import numpy as np
 from scratchlm._machine import require_memory
 from scratchlm.adaptation.lora import with_lora
 from scratchlm.errors import InputError, SettingsError
+from scratchlm.fused.kernels.registers import HAS_BFLOAT16
 from scratchlm.loading import KINDS, Kind
 from scratchlm.models.base import Dataset, TrainableModel
 from scratchlm.models.memory import floats_per_token
@@ -79,7 +80,8 @@ class Plan:
         for data in (self.data, self.valid):
             checksum = checksum if data is None else zlib.crc32(data.ids, checksum)
         identity = {"kind": model.kind, **asdict(model.settings), **model.training}
-        stepper = Stepper(model, self._optimizer(), self.threads, self.ranks)
+        precision = identity.pop("precision")  # A run may go on with another CPU.
+        stepper = Stepper(model, self._optimizer(), self.threads, self.ranks, precision)
         stepper.reset(self.settings.batch_size)
         identity = json.loads(json.dumps({**identity, "text": checksum}))  # As a file holds it.
         at = Position(earlier_epochs=model.history[-1]["epoch"] if model.history else 0)
@@ -93,7 +95,8 @@ class Plan:
         return (
             f"Training {self.model.kind}: {self.model.count_weights():,} parameters{trained}, "
             f"vocabulary {len(self.model.vocabulary):,}, {self.data.counts().sum():,} tokens, "
-            f"{held_out:,} for validation, {ranks}{self.threads} thread{'s' * (self.threads > 1)}."
+            f"{held_out:,} for validation, {ranks}{self.threads} thread{'s' * (self.threads > 1)}"
+            f"{', bfloat16' * (self.settings.precision == 'bfloat16')}."
         )
 
     def unknown_share(self) -> float:
@@ -163,6 +166,15 @@ def make_plan(
     return Plan(model, data, valid, settings, ranks, threads, steps, sampler)
 
 
+def why_not_bfloat16(model: TrainableModel) -> str | None:
+    """What keeps this model from training in bfloat16 on this machine, if anything does."""
+    if not HAS_BFLOAT16:
+        return "this CPU has no bfloat16 instructions (AVX-512 BF16)"
+    if not model.fused:
+        return "only the fused layers have bfloat16 products"
+    return None
+
+
 def _kind(model: TrainableModel) -> Kind:
     return KINDS.get(model.kind, KINDS["custom"])
 
@@ -176,6 +188,8 @@ def _settings_for(model: TrainableModel, given: dict[str, Any]) -> Training:
     if given.get("lora"):
         defaults.pop("lr", None)
     settings = Training(**{**defaults, **given}).completed(getattr(model, "context", None))
+    if why_not_bfloat16(model):
+        settings = replace(settings, precision="float32")
     if settings.softmax is None:
         is_faster = settings.optimizer != "sgd" and len(model.vocabulary) > 4 * settings.samples
         settings = replace(

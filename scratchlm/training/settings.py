@@ -98,6 +98,12 @@ class Training(Settings):
         f"is then {_LORA_RATE})",
         at_least=1,
     )
+    precision: str = setting(
+        "float32",
+        "bfloat16 rounds the factors of large matrix products, which is faster on a CPU with "
+        "AVX-512 BF16; weights, sums and validation stay float32",
+        choices=("float32", "bfloat16"),
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

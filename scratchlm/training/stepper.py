@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from scratchlm._arrays import State, map_leaves
-from scratchlm._machine import keep_freed_memory, usable_cores
+from scratchlm._machine import keeping_large_arrays, usable_cores
 from scratchlm._threads import blas_threads
+from scratchlm.fused import matmul
 from scratchlm.fused.twins import fuse
 from scratchlm.models.base import TrainableModel
 from scratchlm.nn.gradients import Gradients
@@ -48,10 +49,15 @@ class Stepper:
     """
 
     def __init__(
-        self, model: TrainableModel, optimizer: Optimizer, threads: int, ranks: Ranks = ALONE
+        self,
+        model: TrainableModel,
+        optimizer: Optimizer,
+        threads: int,
+        ranks: Ranks = ALONE,
+        precision: str = "float32",
     ) -> None:
         self.model, self.threads, self.ranks = model, threads, ranks
-        self.optimizer = fuse(optimizer, model.fused)
+        self.optimizer, self.precision = fuse(optimizer, model.fused), precision
         self.shards = ranks.size * threads
         self._own_shards = range(ranks.rank * threads, (ranks.rank + 1) * threads)
         self.states: list[State] = []
@@ -61,7 +67,7 @@ class Stepper:
         self._each_parameter = self._each if is_large else map
 
     def __enter__(self) -> "Stepper":
-        keep_freed_memory()
+        self._entered.enter_context(keeping_large_arrays())
         self._entered.enter_context(blas_threads(1))
         self._entered.enter_context(self._pool)
         return self
@@ -94,7 +100,8 @@ class Stepper:
             for shard in (batch.shard(k, self.shards) for batch in batches):
                 if not (share := shard.tokens / tokens):
                     continue
-                with np.errstate(all="ignore"):  # The trainer looks for NaN itself.
+                # The trainer looks for NaN itself.
+                with np.errstate(all="ignore"), matmul.precision(self.precision):
                     (loss, state), cache = self.model.forward(
                         shard, state, rng, candidates, penalty
                     )
@@ -113,4 +120,19 @@ class Stepper:
             return sum(losses), self.optimizer.step(*shards, each=self._each_parameter)
 
     def _each(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterable[Any]:
-        return (self._pool.map if self.threads > 1 else map)(function, items)
+        """`map` over distinct items, where each thread takes the next one when it is free.
+
+        This thread works too, since to wake a sleeping one takes as long as a small item.
+        """
+        results = dict.fromkeys(items)
+        waiting = iter(list(results))
+
+        def work() -> None:
+            for item in waiting:
+                results[item] = function(item)
+
+        helpers = [self._pool.submit(work) for _ in range(self.threads - 1)]
+        work()
+        for helper in helpers:
+            helper.result()
+        return results.values()

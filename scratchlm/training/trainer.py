@@ -24,7 +24,7 @@ from scratchlm.text.parallel import ParallelCorpus
 from scratchlm.training.checkpoint import checkpoint_path, set_aside, settings_since
 from scratchlm.training.distributed.launch import join_ranks
 from scratchlm.training.loop import Loop, Step
-from scratchlm.training.plan import make_plan
+from scratchlm.training.plan import make_plan, why_not_bfloat16
 from scratchlm.training.progress import Progress
 from scratchlm.training.settings import Training
 from scratchlm.training.times import remember_training_time
@@ -65,6 +65,7 @@ def train(
     shuffle: bool | None = None,
     hold_out: str | None = None,
     lora: int | None = None,
+    precision: str | None = None,
 ) -> list[dict[str, Any]]:
     """Train a model in place, leave it with its best weights, and return its history.
 
@@ -109,6 +110,8 @@ def train(
             )
         with run.stepper, closing(Progress(plan.done(run.at), progress)) as shown:
             shown.note(plan.summary())
+            if precision and precision != plan.settings.precision:
+                shown.note(f"Using float32, since {why_not_bfloat16(plan.model)}.")
             if resume:
                 shown.note(f"Resuming after step {run.at.step}." if found else "No checkpoint yet.")
             Loop(plan, run, checkpoint, shown, callback).finish()

@@ -37,8 +37,9 @@ def test_a_flat_cache_counts_the_last_words_across_stretches():
         NeuralCache(MODEL, size=5).score,
         lambda corpus: dynamic_scores(MODEL, corpus, DynamicSettings(0.5, 4)),
         lambda corpus: dynamic_scores(MODEL, corpus, DynamicSettings(0.02, 4, "rms")),
+        lambda corpus: dynamic_scores(NeuralCache(MODEL, size=5), corpus, DynamicSettings(0.5, 4)),
     ],
-    ids=["cache", "sgd", "rms"],
+    ids=["cache", "sgd", "rms", "both"],
 )
 @settings(max_examples=10)
 @given(st.integers(0, len(CORPUS.ids) - 2))
@@ -63,6 +64,14 @@ def test_both_help_on_repetitive_text_and_leave_the_model_alone():
         ).perplexity
         assert adapted < 0.7 * scratchlm.evaluate(model, REPETITIVE).perplexity
     assert_array_equal(MODEL.embedding.weight.value, weights["embedding.weight"])
+
+
+def test_dynamic_evaluation_under_a_cache_is_each_alone_at_the_extremes():
+    cache, fast = NeuralCache(MODEL, size=9), DynamicSettings(0.5, 4)
+    frozen = dynamic_scores(cache, CORPUS, DynamicSettings(1e-12, 4))
+    assert_allclose(frozen, cache.score(CORPUS), atol=1e-5)
+    weightless = dynamic_scores(NeuralCache(MODEL, weight=0), CORPUS, fast)
+    assert_allclose(weightless, dynamic_scores(MODEL, CORPUS, fast), atol=1e-6)
 
 
 def test_the_rms_rule_is_its_equation():
@@ -93,5 +102,10 @@ def test_adapting_is_asked_for_and_labelled(cli, saved, tmp_path):
     )
     assert cli("mix", cached, saved / "rnn.npz", "--valid", text, "-o", mixed).status == 0
     assert "adaptive" not in cli("eval", lstm, text, "--json").json()
-    for arguments in ([cached, text], [mixed, text], [lstm, text, "--dynamic"]):
+    for arguments in (
+        [cached, text],
+        [mixed, text],
+        [lstm, text, "--dynamic"],
+        [cached, text, "--dynamic"],
+    ):
         assert cli("eval", *arguments, "--json").json()["adaptive"] is True

@@ -152,16 +152,22 @@ def test_a_nan_reaches_the_loss():
         assert np.isnan(layer.forward(np.ones((1, 2)), [5])[0])
 
 
-@pytest.mark.parametrize("tile", [None, (16, 4)], ids=["a generic CPU", "AVX-512's tile"])
-def test_other_processors(tile, tmp_path):
+@pytest.mark.parametrize("features", ["", "+avx512f"], ids=["a generic CPU", "AVX-512's tile"])
+def test_other_processors(features, tmp_path):
     """LLVM splits a vector that is too wide, so any machine can check any tile's shape."""
     program = f"""
+import numba
 import numpy as np
+numba.config.CPU_FEATURES = "{features}"  # For our own choice of tile, and not for the compiler.
+from scratchlm.fused.kernels import registers
+numba.config.CPU_FEATURES = ""
 from scratchlm import nn
-from scratchlm.fused.kernels import packed, tile
+from scratchlm.fused import matmul
+from scratchlm.nn import bfloat16
 from tests.nn.strategies import assert_all_close, run
-if {tile}:
-    tile.LANES, tile.VECTORS, tile.COLUMNS, packed.COLUMNS = *{tile}, 64, 64
+a, b = np.random.rand(7, 41).astype("f"), np.random.rand(41, 70).astype("f")
+with matmul.precision("bfloat16"):
+    assert_all_close([matmul.matmul(a, b)], [bfloat16.matmul(a, b)], np.float32)
 for batch, hidden in [(1, 1), (7, 17), (11, 130)]:
     layer = nn.LSTM(3, hidden)
     inputs = np.random.rand(3, batch, 3).astype("f"), layer.initial_state(batch)

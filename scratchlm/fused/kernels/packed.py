@@ -8,44 +8,70 @@ A large W does not fit in a core's cache, and waiting for it would take as long 
 So the tiles of one stretch also fetch the next, each a share of it.
 """
 
+from collections.abc import Callable
+
 import numpy as np
+from numba import types
+from numba.extending import overload
+from numpy.typing import DTypeLike
 
 from scratchlm._arrays import Floats
-from scratchlm._jit import kernel
-from scratchlm.fused.kernels.tile import CACHE_LINE, COLUMNS, ROWS, multiply_tile
+from scratchlm._jit import OPTIONS, kernel
+from scratchlm.fused.kernels import packing
+from scratchlm.fused.kernels.packing import aligned, padded_depth
+from scratchlm.fused.kernels.registers import CACHE_LINE, COLUMNS, LANES
+from scratchlm.fused.kernels.tile import ROWS, multiply_tile
 
 _STRETCH = 512
 """The most rows of a panel that are read at a time. Two stretches fit in the second-level cache."""
 
 
-def pack(matrix: Floats) -> Floats:
-    """(K, N) -> panels (⌈N / COLUMNS⌉, K, COLUMNS), padded with zeros, on a cache line."""
-    count = -(-matrix.shape[1] // COLUMNS)
-    # NumPy asks for huge pages for a large array, and Numba would not.
-    buffer = np.empty(count * len(matrix) * COLUMNS + CACHE_LINE, matrix.dtype)
-    return _fill_panels(buffer, count, matrix)
+def pack(matrix: Floats, word: DTypeLike | None = None) -> Floats:
+    """(K, N) -> panels (⌈N / COLUMNS⌉, depth, COLUMNS), padded with zeros, on a cache line.
+
+    With uint32 as the `word`, a float32 matrix is rounded to bfloat16.
+    """
+    (depth, width), size = matrix.shape, matrix.itemsize
+    matrix = matrix if matrix.flags.forc else np.ascontiguousarray(matrix)
+    strides = (width, 1) if matrix.flags.c_contiguous else (1, depth)
+    buffer = np.empty(
+        -(-width // COLUMNS) * COLUMNS * (depth + LANES) + CACHE_LINE, word or f"f{size}"
+    )
+    return _fill_panels(buffer, (matrix.ctypes.data, depth, width, *strides))
 
 
 @kernel
-def _fill_panels(buffer: Floats, count: int, matrix: Floats) -> Floats:
-    depth = len(matrix)
-    start = -np.int64(buffer.ctypes.data) % CACHE_LINE // matrix.itemsize
-    panels = buffer[start : start + count * depth * COLUMNS].reshape(count, depth, COLUMNS)
-    for panel in range(count):
-        part = matrix[:, panel * COLUMNS : (panel + 1) * COLUMNS]
-        for k in range(len(part)):
-            if part.shape[1] == COLUMNS:  # A loop of fixed length is unrolled.
-                for j in range(COLUMNS):
-                    panels[panel, k, j] = part[k, j]
-            else:
-                for j in range(COLUMNS):
-                    panels[panel, k, j] = part[k, j] if j < part.shape[1] else 0
-    return panels
+def _fill_panels(buffer: Floats, factor: packing.Factor) -> Floats:
+    count, depth = -(-factor[2] // COLUMNS), padded_depth(buffer, factor[1])
+    start = (aligned(buffer) - np.int64(buffer.ctypes.data)) // buffer.itemsize
+    panels = buffer[start : start + count * depth * COLUMNS]
+    for i in range(len(panels) - depth * COLUMNS, len(panels)):
+        panels[i] = 0
+    packing.pack(buffer, factor, aligned(buffer), np.bool_(True))
+    return panels.reshape(count, depth, COLUMNS)
 
 
 def product_buffer(batch: int, panels: Floats) -> Floats:
     """Room for the result of `multiply`, which includes the padding's columns."""
-    return np.empty((batch, len(panels) * COLUMNS), panels.dtype)
+    return np.empty((batch, len(panels) * COLUMNS), f"f{panels.itemsize}")
+
+
+def _as_words(a: Floats, panels: Floats) -> Floats:
+    """The left factor itself, or if the panels are bfloat16, a copy that is too."""
+    return a
+
+
+def _as_pairs(a: Floats, panels: Floats) -> Floats:
+    height, depth = a.shape
+    pairs = np.empty((-(-height // LANES) * LANES, panels.shape[1]), np.uint32)
+    factor = np.int64(a.ctypes.data), depth, height, np.int64(1), depth
+    packing.pack(pairs.ravel(), factor, np.int64(pairs.ctypes.data), np.bool_(False))
+    return pairs[:height]
+
+
+@overload(_as_words, jit_options=OPTIONS, strict=False)
+def _choose_words(a: types.Array, panels: types.Array) -> Callable[[Floats, Floats], Floats]:
+    return _as_words if a.dtype == panels.dtype else _as_pairs
 
 
 @kernel
@@ -54,16 +80,18 @@ def multiply(a: Floats, panels: Floats, out: Floats, turn: int) -> None:
 
     An odd `turn` takes the panels in reverse, so it starts with those that are still in the cache.
     """
-    count, depth, _ = panels.shape
+    (count, padded, _), left = panels.shape, _as_words(a, panels)
+    depth = -(-a.shape[1] // packing.numbers_in_a_word(panels))
     tiles, stretches = -(-len(a) // ROWS), -(-depth // _STRETCH)
     first, stop, direction = (count - 1, -1, -1) if turn % 2 else (0, count, 1)
     for panel in range(first, stop, direction):
         for stretch in range(stretches):
             start, end = stretch * depth // stretches, (stretch + 1) * depth // stretches
-            following = panel * depth + end if end < depth else (panel + direction) * depth
+            following = panel * padded + end if end < depth else (panel + direction) * padded
             for tile in range(tiles):
                 # Tiles of even height: ten rows are faster as 5 + 5 than as 6 + 4.
                 top, bottom = tile * len(a) // tiles, (tile + 1) * len(a) // tiles
                 pace = COLUMNS // tiles
                 ahead = following * COLUMNS + tile * pace * (end - start)
-                multiply_tile(a, panels, out, (panel, top, bottom - top, start, end, ahead, pace))
+                place = panel, top, bottom - top, start, end, ahead, pace
+                multiply_tile(left, panels, out, place)

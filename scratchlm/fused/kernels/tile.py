@@ -1,39 +1,31 @@
-"""One tile of `packed.multiply`, as LLVM's instructions, so that its sums stay in registers."""
+"""One tile of a matrix product, as LLVM's instructions, so that its sums stay in registers.
 
-from typing import TypeAlias
+    sums[i, j] = Σₖ left[i, k] right[k, j], for up to ROWS × COLUMNS places (i, j)
 
-from llvmlite import binding, ir
-from numba import config, types, void
-from numba.core import cgutils, codegen
+Both factors are words, as `packing.py` lays them out. A matrix is given as (address, stride).
+"""
+
+from collections.abc import Callable
+
+from llvmlite import ir
+from numba import types, void
+from numba.core import cgutils
 from numba.core.base import BaseContext
 from numba.core.typing import Signature
 from numba.extending import intrinsic
 
 from scratchlm._jit import Intrinsic
+from scratchlm.fused.kernels.registers import (
+    CACHE_LINE,
+    COLUMNS,
+    INT32,
+    LANES,
+    VECTORS,
+    Matrix,
+    Registers,
+)
 
 ROWS = 6
-CACHE_LINE = 64
-_INT32 = ir.IntType(32)
-_Matrix: TypeAlias = tuple[ir.Value, ir.Value]
-"""A pointer to the first entry, and the number of entries in a row."""
-
-
-def _tile_width() -> tuple[int, int]:
-    """(float32s in a register, registers across a tile): the widest whose sums do not spill."""
-    if binding.get_process_triple().startswith(("aarch64", "arm64")):
-        return 4, 4  # 24 sums in NEON's 32 registers. Every 64-bit ARM has them, listed or not.
-    features = config.CPU_FEATURES
-    if features is None:
-        features = codegen.get_host_cpu_features()
-    if "+avx512f" in features:
-        return 16, 4  # 24 sums in 32 registers.
-    if "+avx" in features:
-        return 8, 2  # 12 sums in 16 registers.
-    return 4, 2
-
-
-LANES, VECTORS = _tile_width()
-COLUMNS = LANES * VECTORS
 
 
 @intrinsic
@@ -49,7 +41,7 @@ def multiply_tile(
         out[rows, the panel's columns] += a[rows, start:end] @ panels[panel, start:end]
 
     It overwrites if `start` is 0. Meanwhile it prefetches the flattened panels from `ahead` on,
-    `pace` entries for each row that it reads. A prefetch outside the array does no harm.
+    `pace` entries for each row that it reads. This is the tile for a product with few rows.
     """
 
     def emit(
@@ -60,72 +52,116 @@ def multiply_tile(
             for kind, value in zip(signature.args[:3], args[:3], strict=True)
         )
         panel, top, height, start, end, ahead, pace = cgutils.unpack_tuple(builder, args[3])
-        depth, stride = (builder.extract_value(array.shape, 1) for array in (a, out))
+        registers, depth = Registers(builder), builder.extract_value(panels.shape, 1)
         column = builder.mul(panel, panel.type(COLUMNS))
-        matrices = [
-            (builder.gep(a.data, [builder.mul(top, depth)]), depth),
-            (builder.gep(panels.data, [builder.mul(column, depth)]), depth.type(COLUMNS)),
-            (builder.gep(out.data, [builder.add(builder.mul(top, stride), column)]), stride),
-            (builder.gep(panels.data, [builder.sub(ahead, builder.mul(start, pace))]), pace),
-        ]
-        scalar = context.get_value_type(signature.args[0].dtype)
+
+        def part(array: cgutils.Structure, row: ir.Value, column: ir.Value) -> Matrix:
+            whole = Matrix(array.data, builder.extract_value(array.shape, 1))
+            return Matrix(registers.address(whole, row, column), whole.stride)
+
+        left, result = part(a, top, start), part(out, top, column)
+        first_row = builder.add(builder.mul(panel, depth), start)
+        right = registers.address(Matrix(panels.data, depth.type(COLUMNS)), first_row, 0)
+        fetched = Matrix(builder.gep(panels.data, [ahead]), pace)
+
+        def prefetch(k: ir.Value) -> None:  # Half a row, so that any two tiles fetch all of it.
+            for j in range(0, COLUMNS // 2, CACHE_LINE // 4):
+                registers.prefetch(registers.address(fetched, k, j))
+
         for rows in range(1, ROWS + 1):  # Registers cannot be indexed, so each height has a loop.
             with builder.if_then(builder.icmp_signed("==", height, height.type(rows))):
-                _emit_tile(builder, scalar, rows, matrices, start, end)
+                steps = builder.sub(end, start)
+                sums = _sums(registers, left, right, (rows, VECTORS), steps, prefetch)
+                places = [registers.address(result, i, j * LANES) for i, j in sums]
+                with builder.if_then(cgutils.is_not_null(builder, start)):
+                    for total, place in zip(sums.values(), places, strict=True):
+                        builder.store(
+                            builder.fadd(builder.load(total), registers.load(place)), total
+                        )
+                for total, place in zip(sums.values(), places, strict=True):
+                    registers.store(builder.load(total), place)
 
     return void(a, panels, out, place), emit
 
 
-def _emit_tile(
-    builder: ir.IRBuilder,
-    scalar: ir.Type,
-    rows: int,
-    matrices: list[_Matrix],
-    start: ir.Value,
-    end: ir.Value,
-) -> None:
-    """For k: for i: for j: sums[i][j] += left[i, k] * right[k, j]."""
-    left, right, result, prefetched = matrices
-    vector, index = ir.VectorType(scalar, LANES), start.type
-    name = f"llvm.fmuladd.v{LANES}{scalar.intrinsic_name}"
-    fma = cgutils.get_or_insert_function(
-        builder.module, ir.FunctionType(vector, [vector] * 3), name
-    )
-    zeros = vector(None)
+@intrinsic
+def multiply_any_tile(
+    typing_context: object,
+    words: types.Array,
+    left: types.UniTuple,
+    panel: types.Integer,
+    added: types.UniTuple,
+    out: types.UniTuple,
+    size: types.UniTuple,
+) -> Intrinsic:
+    """With size = (height, width, depth):
 
-    def address(matrix: _Matrix, row: ir.Value, column: ir.Value) -> ir.Value:
-        pointer, width = matrix
-        return builder.gep(pointer, [builder.add(builder.mul(row, width), column)])
+        out[:height, :width] = left[:height, :depth] @ panel[:depth, :width] + added
 
-    def vector_address(matrix: _Matrix, row: ir.Value, j: int) -> ir.Value:
-        return builder.bitcast(address(matrix, row, index(j * LANES)), vector.as_pointer())
+    `words` gives only their type. `left` must have ROWS rows to read. An `added` with a stride of 0
+    is a bias, and one at the address 0 is left out. This is the tile for a large product.
+    """
 
-    def broadcast(value: ir.Value) -> ir.Value:
-        first = builder.insert_element(zeros, value, _INT32(0))
-        return builder.shuffle_vector(first, zeros, ir.VectorType(_INT32, LANES)(None))
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: list[ir.Value]
+    ) -> None:
+        registers, word = Registers(builder), context.get_value_type(signature.args[0].dtype)
+        left, right = registers.matrix(args[1], word), builder.inttoptr(args[2], word.as_pointer())
+        added, out = (registers.matrix(place, number_type(word)) for place in args[3:5])
+        height, width, depth = cgutils.unpack_tuple(builder, args[5])
+        needed = builder.sdiv(builder.add(width, width.type(LANES - 1)), width.type(LANES))
+        for vectors in range(1, VECTORS + 1):  # A narrow tile at the right edge has its own loop.
+            with builder.if_then(builder.icmp_signed("==", needed, needed.type(vectors))):
+                for i in range(ROWS):
+                    for j in range(vectors):
+                        registers.prefetch(registers.address(out, i, j * LANES))
+                sums = _sums(registers, left, right, (ROWS, vectors), depth)
+                masks = [registers.mask(j * LANES, width) for j in range(vectors)]
+                for i in range(ROWS):
+                    with builder.if_then(builder.icmp_signed(">", height, height.type(i))):
+                        with builder.if_then(cgutils.is_not_null(builder, added.pointer)):
+                            for j, mask in enumerate(masks):
+                                more = registers.load(registers.address(added, i, j * LANES), mask)
+                                builder.store(
+                                    builder.fadd(builder.load(sums[i, j]), more), sums[i, j]
+                                )
+                        for j, mask in enumerate(masks):
+                            place = registers.address(out, i, j * LANES)
+                            registers.store(builder.load(sums[i, j]), place, mask)
 
-    tile = [(i, j) for i in range(rows) for j in range(VECTORS)]
-    sums = {place: cgutils.alloca_once_value(builder, zeros) for place in tile}
-    with builder.if_then(cgutils.is_not_null(builder, start)):
-        for i, j in tile:
-            builder.store(builder.load(vector_address(result, index(i), j), align=4), sums[i, j])
-    with cgutils.for_range(builder, end, start=start) as loop:
+    return void(words, left, panel, added, out, size), emit
+
+
+def number_type(word: ir.Type) -> ir.Type:
+    """The type of the numbers that such words are made from, and of their sums."""
+    return ir.FloatType() if word == INT32 else word
+
+
+def _sums(
+    registers: Registers,
+    left: Matrix,
+    panel: ir.Value,
+    shape: tuple[int, int],
+    depth: ir.Value,
+    meanwhile: Callable[[ir.Value], None] | None = None,
+) -> dict[tuple[int, int], ir.Value]:
+    """For k: for i: for j: sums[i, j] += left[i, k] panel[k, vector j]. Each sum is a variable."""
+    builder, (rows, vectors) = registers.builder, shape
+    right = Matrix(panel, depth.type(COLUMNS))
+    zeros = ir.VectorType(number_type(panel.type.pointee), LANES)(None)
+    sums = {
+        (i, j): cgutils.alloca_once_value(builder, zeros)
+        for i in range(rows)
+        for j in range(vectors)
+    }
+    with cgutils.for_range(builder, depth) as loop:
         k = loop.index
-        # Each tile prefetches half a row, so any two tiles prefetch all of it.
-        for column in range(0, COLUMNS // 2, CACHE_LINE // 4):
-            _emit_prefetch(builder, address(prefetched, k, index(column)))
-        weights = [builder.load(vector_address(right, k, j), align=4) for j in range(VECTORS)]
+        if meanwhile:
+            meanwhile(k)
+        weights = [registers.load(registers.address(right, k, j * LANES)) for j in range(vectors)]
         for i in range(rows):
-            x = broadcast(builder.load(address(left, index(i), k)))
+            x = registers.broadcast(builder.load(registers.address(left, i, k)))
             for j, weight in enumerate(weights):
-                builder.store(builder.call(fma, [x, weight, builder.load(sums[i, j])]), sums[i, j])
-    for i, j in tile:
-        builder.store(builder.load(sums[i, j]), vector_address(result, index(i), j), align=4)
-
-
-def _emit_prefetch(builder: ir.IRBuilder, pointer: ir.Value) -> None:
-    """Start to load the cache line at this address, and do not wait for it."""
-    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
-    prefetch = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
-    to_read, second_level, data = _INT32(0), _INT32(2), _INT32(1)
-    builder.call(prefetch, [builder.bitcast(pointer, kind.args[0]), to_read, second_level, data])
+                total = registers.multiply_add(x, weight, builder.load(sums[i, j]))
+                builder.store(total, sums[i, j])
+    return sums

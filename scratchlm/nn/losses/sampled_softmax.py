@@ -74,9 +74,10 @@ class SampledSoftmaxOutput(SoftmaxOutput):
         candidate_weights = weight[ids]
         logits = np.empty((len(x), 1 + len(ids)), x.dtype)
         logits[:, 0] = np.einsum("nd,nd->n", x, weight[targets]) + bias[targets]
-        np.matmul(x, candidate_weights.T, out=logits[:, 1:])
-        drawn = np.flatnonzero(np.isin(targets, ids, kind="table"))
-        logits[drawn, 1 + ids.searchsorted(targets[drawn])] = -np.inf  # Column 0 has counted it.
+        self._matmul(x, candidate_weights.T, out=logits[:, 1:])
+        place = ids.searchsorted(targets)
+        drawn = np.flatnonzero(np.append(ids, -1)[place] == targets)
+        logits[drawn, 1 + place[drawn]] = -np.inf  # Column 0 has counted it.
         corrected = np.concatenate([[0], bias[ids] - candidates.log_chances], dtype=x.dtype)
         log_probs, d_logits, d_bias = self._cross_entropy(logits, corrected, np.zeros_like(targets))
         cache = SampledCache(kept, x, targets, ids, candidate_weights, d_logits, d_bias)
@@ -89,9 +90,9 @@ class SampledSoftmaxOutput(SoftmaxOutput):
         factor = float(d_loss) / max(len(x), 1)
         d_target, d_candidates, scaled = d_logits[:, :1], d_logits[:, 1:], factor * x
         grads.add_rows(self.weight, targets, d_target * scaled)
-        grads.add_rows(self.weight, ids, d_candidates.T @ scaled)
+        grads.add_rows(self.weight, ids, self._matmul(d_candidates.T, scaled))
         if self.bias:
             grads.add_rows(self.bias, targets, factor * d_target[:, 0])
             grads.add_rows(self.bias, ids, factor * d_bias[1:])
-        dx = d_target * self.weight.value[targets] + d_candidates @ candidate_weights
+        dx = d_target * self.weight.value[targets] + self._matmul(d_candidates, candidate_weights)
         return unpack_rows(factor * dx, kept)

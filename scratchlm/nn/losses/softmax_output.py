@@ -1,5 +1,7 @@
 """The last layer of a neural model: from features to the next word's probability."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from scratchlm._arrays import Floats
@@ -18,6 +20,8 @@ class SoftmaxOutput(SoftmaxLoss):
     Gradients: d_logits = (p − one_hot(target)) / N, dx = d_logits W, dW = d_logitsᵀ x.
     """
 
+    _matmul: Callable[..., Floats] = staticmethod(np.matmul)
+
     def __init__(
         self,
         inputs: int,
@@ -34,7 +38,7 @@ class SoftmaxOutput(SoftmaxLoss):
         super().__init__(words, never=never, bias=bias)
 
     def _logits(self, x: Floats) -> Floats:
-        return x @ self.weight.value.T
+        return self._matmul(x, self.weight.value.T)
 
     def _logits_backward(self, factor: float, cache: SoftmaxCache, grads: Gradients) -> Floats:
         # The factor goes on the smaller arrays, which saves a pass over the larger.
@@ -42,6 +46,6 @@ class SoftmaxOutput(SoftmaxLoss):
         if self.words < x.shape[1]:
             d_logits, factor = factor * d_logits, 1
         if not self.weight.frozen:
-            grads.add(self.weight, d_logits.T @ (x if factor == 1 else factor * x))
-        dx = d_logits @ self.weight.value
+            grads.add(self.weight, self._matmul(d_logits.T, x if factor == 1 else factor * x))
+        dx = self._matmul(d_logits, self.weight.value)
         return dx if factor == 1 else factor * dx

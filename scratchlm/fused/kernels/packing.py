@@ -1,0 +1,129 @@
+"""Copying a factor of a matrix product into the order in which a tile reads it.
+
+The copy is made of words, so this is also where float32 is rounded to pairs of bfloat16.
+A `Factor` describes either factor of a (M, K) @ b (K, N) in the same way: its *depth* is K, and its
+*width* is M or N. One of its two strides must be 1, so it may be the transpose of an array.
+"""
+
+from typing import TypeAlias
+
+import numpy as np
+from llvmlite import ir
+from numba import types, void
+from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
+from numba.extending import intrinsic
+
+from scratchlm._arrays import Floats
+from scratchlm._jit import Intrinsic, inline, kernel
+from scratchlm.fused.kernels.registers import CACHE_LINE, COLUMNS, INT32, LANES, Registers
+from scratchlm.fused.kernels.tile import number_type
+
+Factor: TypeAlias = tuple[int, int, int, int, int]
+"""(address, depth, width, the stride along the depth, the stride along the width), in entries."""
+
+
+@inline
+def numbers_in_a_word(words: Floats) -> int:
+    """2 for pairs of bfloat16, and otherwise 1."""
+    return 1 if words.dtype.type(0.5) else 2
+
+
+@inline
+def aligned(words: Floats) -> int:
+    """The first address in an array that starts a cache line."""
+    return -(-np.int64(words.ctypes.data) // CACHE_LINE) * CACHE_LINE
+
+
+@inline
+def padded_depth(words: Floats, depth: int) -> int:
+    """How many words hold this many numbers, in whole registers."""
+    return -(-depth // (LANES * numbers_in_a_word(words))) * LANES
+
+
+@kernel
+def pack(words: Floats, factor: Factor, address: int, as_panels: bool) -> None:
+    """Write a factor at an address, with zeros beyond its edges. `words` gives only their type.
+
+    Shapes: as panels, (⌈width / COLUMNS⌉, padded depth, COLUMNS), for the right factor.
+    Otherwise (width in whole registers, padded depth), for the left one.
+    """
+    source, depth, width, depth_stride, width_stride = factor
+    padded, numbers = padded_depth(words, depth), numbers_in_a_word(words)
+    runs_along_depth = depth_stride == 1
+    stride = width_stride if runs_along_depth else depth_stride
+    deep, wide = padded // LANES, -(-width // LANES)
+    for outer in range(wide if runs_along_depth else deep):  # The source is read in its own order.
+        for inner in range(deep if runs_along_depth else wide):
+            k, j = (inner, outer) if runs_along_depth else (outer, inner)
+            k, j = k * LANES, j * LANES
+            read = k * numbers * depth_stride + j * width_stride
+            written = (j // COLUMNS * padded + k) * COLUMNS + j % COLUMNS
+            if not as_panels:
+                written = j * padded + k
+            _copy_square(
+                words,
+                (source + read * words.itemsize, stride),
+                (address + written * words.itemsize, COLUMNS if as_panels else padded),
+                (depth - k * numbers, width - j),
+                (runs_along_depth, runs_along_depth == as_panels),
+            )
+
+
+@intrinsic
+def _copy_square(
+    typing_context: object,
+    words: types.Array,
+    source: types.UniTuple,
+    target: types.UniTuple,
+    size: types.UniTuple,
+    how: types.UniTuple,
+) -> Intrinsic:
+    """Write LANES × LANES words. Of the source, only size = (depth, width) numbers may be read.
+
+    how = (whether the source's rows run along the depth, whether to transpose the square).
+    """
+
+    def emit(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: list[ir.Value]
+    ) -> None:
+        registers, word = Registers(builder), context.get_value_type(signature.args[0].dtype)
+        source, target = (
+            registers.matrix(args[1], number_type(word)),
+            registers.matrix(args[2], word),
+        )
+        depth, width = cgutils.unpack_tuple(builder, args[3])
+        runs_along_depth, transpose = cgutils.unpack_tuple(builder, args[4])
+        square = [cgutils.alloca_once(builder, ir.VectorType(word, LANES)) for _ in range(LANES)]
+
+        def load(row: int, start: int, rows: ir.Value, columns: ir.Value) -> ir.Value:
+            """It also prefetches for a square that is further down."""
+            registers.prefetch(registers.address(source, row + 2 * LANES, start))
+            end = builder.and_(
+                columns, builder.ashr(builder.sub(rows.type(row), rows), rows.type(63))
+            )
+            return registers.load(registers.address(source, row, start), registers.mask(start, end))
+
+        with builder.if_else(runs_along_depth) as (along_depth, along_width):
+            with along_depth:  # The two numbers of a pair are side by side.
+                for i, row in enumerate(square):
+                    vector = load(i, 0, width, depth)
+                    if word == INT32:
+                        vector = registers.paired(vector, load(i, LANES, width, depth), False)
+                    builder.store(vector, row)
+            with along_width:  # One is above the other.
+                for i, row in enumerate(square):
+                    if word == INT32:
+                        both = load(2 * i, 0, depth, width), load(2 * i + 1, 0, depth, width)
+                        builder.store(registers.paired(*both, True), row)
+                    else:
+                        builder.store(load(i, 0, depth, width), row)
+        with builder.if_then(transpose):
+            columns = registers.transposed([builder.load(row) for row in square])
+            for column, row in zip(columns, square, strict=True):
+                builder.store(column, row)
+        for i, row in enumerate(square):
+            registers.store(builder.load(row), registers.address(target, i, 0))
+
+    return void(words, source, target, size, how), emit
