@@ -20,5 +20,6 @@ print(
     f"which {'has' if HAS_BFLOAT16 else 'lacks'} AVX-512 BF16.\n"
     f"Versions: Python {platform.python_version()}, {packages}.\n"
     f"Instructions: our kernels use {32 * LANES} bits, NumPy uses {blas['internal_api']} for "
-    f"{blas.get('architecture', 'this CPU')}, and PyTorch {torch.backends.cpu.get_cpu_capability()}."
+    f"{blas.get('architecture', 'this CPU')}, "
+    f"and PyTorch {torch.backends.cpu.get_cpu_capability()}."
 )

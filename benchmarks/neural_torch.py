@@ -1,4 +1,4 @@
-"""PyTorch's side of `neural.py`. Its arguments are the job, workload, folder, precision and mode."""
+"""PyTorch's side of `neural.py`. It takes a job, workload, folder, precision and mode."""
 
 import sys
 from pathlib import Path

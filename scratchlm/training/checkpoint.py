@@ -120,7 +120,7 @@ def settings_since(checkpoint: Record | None) -> dict[str, Any]:
         return {}
     saved = checkpoint.header.get("identity", {})
     implied = {"activation_penalty": 0.0, "jump_penalty": 0.0, "hold_out": "tail"}
-    implied |= {"eval_every": None, "accumulate": 1, "shuffle": False, "lora": None}
+    implied |= {"eval_every": None, "accumulate": 1, "shuffle": False, "lora": None, "beta1": 0.9}
     return {name: value for name, value in implied.items() if name not in saved}
 
 

@@ -30,6 +30,7 @@ from scratchlm.training.stepper import Stepper, useful_threads
 
 # Each use of randomness has its own stream, named by (seed, use, epoch or step).
 _ORDER, _DROPOUT, _CANDIDATES, _SHUFFLE, _LORA = 1, 2, 3, 4, 5
+_BETA2 = 0.999
 _MOST_HELD_OUT = 100_000
 _MOST_WORK_TO_VALIDATE = 2e11
 """In tokens × weights, where validation comes every few steps. It is a few seconds of work."""
@@ -114,7 +115,7 @@ class Plan:
         }
         if settings.optimizer == "sgd":
             return SGD(self.model, momentum=settings.momentum, **shared)
-        return Adam(self.model, **shared)
+        return Adam(self.model, betas=(settings.beta1, _BETA2), **shared)
 
 
 def make_plan(

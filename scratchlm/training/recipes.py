@@ -13,6 +13,7 @@ class Recipe(NamedTuple):
 
 
 _TOKENISED = {"kind": "whitespace"}
+_BFLOAT16 = {"precision": "bfloat16"}
 
 RECIPES = {
     "ptb-lstm": Recipe(
@@ -44,6 +45,45 @@ RECIPES = {
             "jump_penalty": 1.25,
             "batch_size": 32,
             "epochs": 16,
+        },
+    ),
+    "ptb-quick": Recipe(
+        "lstm",
+        _TOKENISED,
+        {"hidden": 160, "dropout": 0},
+        {
+            **_BFLOAT16,
+            "samples": 400,
+            "lr": 0.012,
+            "beta1": 0,
+            "weight_decay": 0.1,
+            "jump_penalty": 2,
+            "batch_size": 36,
+            "bptt": 24,
+            "epochs": 2,
+        },
+    ),
+    "ptb-long": Recipe(
+        "lstm",
+        _TOKENISED,
+        {
+            "hidden": 640,
+            "embedding": 368,
+            "dropout": 0.5,
+            "variational": True,
+            "weight_dropout": 0.3,
+        },
+        {
+            **_BFLOAT16,
+            "samples": 2048,
+            "lr": 0.005,
+            "beta1": 0,
+            "weight_decay": 0.06,
+            "activation_penalty": 1,
+            "jump_penalty": 1.25,
+            "batch_size": 32,
+            "epochs": 40,
+            "patience": 0,
         },
     ),
     "ptb-maxent": Recipe("maxent", _TOKENISED, {"order": 4}, {"batch_size": 1024, "epochs": 3}),

@@ -104,11 +104,14 @@ class Training(Settings):
         "AVX-512 BF16; weights, sums and validation stay float32",
         choices=("float32", "bfloat16"),
     )
+    beta1: float = setting(0.9, "adam's momentum; 0 makes it RMSProp", at_least=0, below=1)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.momentum and self.optimizer != "sgd":
-            raise SettingsError(f"--momentum is for --optimizer sgd: {self.optimizer} has its own")
+            raise SettingsError("--momentum is for --optimizer sgd: adam has --beta1")
+        if self.beta1 != Training.beta1 and self.optimizer != "adam":
+            raise SettingsError("--beta1 is for --optimizer adam: sgd has --momentum")
 
     def completed(self, context: int | None = None) -> "Training":
         """These settings, with the defaults that depend on others, or on the model's context."""

@@ -66,6 +66,7 @@ def train(
     hold_out: str | None = None,
     lora: int | None = None,
     precision: str | None = None,
+    beta1: float | None = None,
 ) -> list[dict[str, Any]]:
     """Train a model in place, leave it with its best weights, and return its history.
 

@@ -1,6 +1,6 @@
 """The large matrix product, and training in bfloat16.
 
-On a CPU without the instructions, the kernel rounds and multiplies by slower ones, so these run too.
+On a CPU without the instructions, the kernel uses slower ones, so these tests run there too.
 """
 
 import os
@@ -102,7 +102,7 @@ def test_numpy_takes_what_the_kernel_cannot():
         assert_array_equal(matmul(x, x), x @ x)
         assert_array_equal(matmul(single[:, :0], single[:0]), np.zeros((3, 3)))
         for arguments in [(single, single[:2]), (single, single, single[0, :2])]:
-            with pytest.raises(ValueError, match="mismatch|broadcast"):
+            with pytest.raises(ValueError, match=r"mismatch|broadcast"):
                 matmul(*arguments)
     assert_array_equal(matmul(single, single), single @ single)
 

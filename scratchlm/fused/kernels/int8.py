@@ -18,8 +18,8 @@ from numba.extending import intrinsic
 
 from scratchlm._arrays import Floats, Ids
 from scratchlm._jit import Intrinsic, kernel
-from scratchlm.fused.kernels.scalar import ZERO, maximum
 from scratchlm.fused.kernels.registers import LANES
+from scratchlm.fused.kernels.scalar import ZERO, maximum
 from scratchlm.nn.layers.quantized import GROUP
 
 _SUMS = max(LANES, 8)
