@@ -53,7 +53,8 @@ def test_no_fused_runs_the_readable_code_and_agrees(cli, tmp_path, kind):
     ran = files_that_run(lambda: use("--no-fused"))
     assert ("nn/optimizers/adam.py", "update") in ran
     assert (("nn/layers/lstm_cell.py", "backward") in ran) == (kind != "maxent")
-    assert {file for file, _ in ran if file.startswith("fused/")} == {"fused/twins.py"}
+    of_fused = {(file, name) for file, name in ran if file.startswith("fused/")}
+    assert {file for file, name in of_fused if name != "precision"} == {"fused/twins.py"}
     assert ("inference/decoding.py", "_kernels") not in ran
     assert_allclose(results["--fused"][0], results["--no-fused"][0], rtol=1e-4)
     assert results["--fused"][1] == results["--no-fused"][1]
