@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from scratchlm.fused.kernels.updates import add_and_square, scatter_add
+from scratchlm.fused.kernels.updates import scatter_add
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.optimizers.base import Total
 from scratchlm.nn.parameter import Parameter
@@ -18,10 +18,6 @@ def total_gradient(parameter: Parameter, shards: Sequence[Gradients], keep_spars
     if len(dense) == 1 and not sparse:  # There is nothing to add, so no copy is needed.
         gradient = np.asarray(dense[0], value.dtype, order="C")
         return Total(..., gradient, float(np.vdot(gradient, gradient)))
-    if len(dense) == 2 and not sparse:  # Two threads' gradients, in one pass.
-        first, second = (np.asarray(part, value.dtype).ravel() for part in dense)
-        gradient = np.empty(value.shape, value.dtype)
-        return Total(..., gradient, add_and_square(first, second, gradient.ravel()))
     ids = None
     if sparse and not dense and keep_sparse:
         is_used = np.zeros(len(value), bool)

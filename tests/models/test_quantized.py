@@ -16,6 +16,9 @@ from tests.nn.strategies import rngs
 
 VOCABULARY = Corpus.from_text(TEXT).vocabulary
 
+ROUNDED_INPUTS = 5e-4
+"""The kernel rounds its inputs to 16 bits, and the readable layer does not."""
+
 
 def transformer(**sizes):
     model = TransformerModel(VOCABULARY, **{"hidden": 40, "layers": 2, "context": 8, **sizes})
@@ -45,14 +48,14 @@ def test_a_quantized_model_keeps_the_contract_and_nearly_the_scores(tmp_path, st
     small, corpus = scratchlm.quantize(model), model.dataset(HELD_OUT)
     check_language_model(small, tmp_path, recurrent=True)
     assert_allclose(small.score(corpus), model.score(corpus), atol=0.05)
-    assert_allclose(small.astype(np.float64).score(corpus), small.score(corpus), atol=1e-4)
+    assert_allclose(small.astype(np.float64).score(corpus), small.score(corpus), atol=ROUNDED_INPUTS)
     np.testing.assert_equal(model.state_dict(), weights)
 
     loaded = scratchlm.load(tmp_path / "model.npz", fused=False)
     assert type(loaded.blocks[0].attention.qkv) is QuantizedLinear
     assert (loaded.output.linear is loaded.embedding.linear) == tied
     assert (loaded.metadata, loaded.count_weights()) == (model.metadata, model.count_weights())
-    assert_allclose(loaded.score(corpus), small.score(corpus), atol=1e-4)
+    assert_allclose(loaded.score(corpus), small.score(corpus), atol=ROUNDED_INPUTS)
 
 
 def test_the_commands(cli, tmp_path):

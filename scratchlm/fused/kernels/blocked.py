@@ -4,11 +4,10 @@ A block of b is packed so that it stays in a core's second-level cache. A few ro
 the first-level cache, while their tiles go across that block. Each tile's sums stay in registers.
 """
 
-import numpy as np
-
 from scratchlm._arrays import Floats
 from scratchlm._jit import inline, kernel
-from scratchlm.fused.kernels.packing import aligned, numbers_in_a_word, pack, padded_depth
+from scratchlm.fused.kernels import packing
+from scratchlm.fused.kernels.packing import AS_PANELS, AS_ROWS, numbers_in_a_word, padded_depth
 from scratchlm.fused.kernels.registers import CACHE_LINE, COLUMNS, LANES
 from scratchlm.fused.kernels.tile import ROWS, multiply_any_tile
 
@@ -28,7 +27,7 @@ def _block_size(total: int, most: int, unit: int) -> int:
 @inline
 def _address(x: Floats, p: int, q: int, row: int, column: int) -> int:
     """That of x[p, q, row, column]. A length of 1 is broadcast."""
-    address = np.int64(x.ctypes.data)
+    address = packing.address_of(x)
     for axis, index in enumerate((p, q, row, column)):
         address += index * x.strides[axis] * (x.shape[axis] > 1)
     return address
@@ -45,10 +44,9 @@ def multiply(words: Floats, a: Floats, b: Floats, added: Floats, out: Floats) ->
     numbers = numbers_in_a_word(words)
     deep = _block_size(depth, _DEPTH * numbers, LANES * numbers)
     high = _block_size(height, _HEIGHT, ROWS)
-    wide = _block_size(
-        width, _RIGHT_WORDS // padded_depth(words, deep) // COLUMNS * COLUMNS, COLUMNS
-    )
-    right = aligned(words)
+    panels = _RIGHT_WORDS // (padded_depth(words, deep) * COLUMNS)
+    wide = _block_size(width, panels * COLUMNS, COLUMNS)
+    right = packing.aligned(words)
     left = right + _RIGHT_WORDS * size
     a_strides = a.strides[3] // size, a.strides[2] // size
     b_strides = b.strides[2] // size, b.strides[3] // size
@@ -57,15 +55,11 @@ def multiply(words: Floats, a: Floats, b: Floats, added: Floats, out: Floats) ->
         for top in range(0, height, high):
             for k in range(0, depth, deep):
                 m, d = min(high, height - top), min(deep, depth - k)
-                pack(words, (_address(a, p, q, top, k), d, m, *a_strides), left, np.bool_(False))
+                packing.pack(words, (_address(a, p, q, top, k), d, m, *a_strides), left, AS_ROWS)
                 for first in range(0, width, wide):
                     n = min(wide, width - first)
-                    pack(
-                        words,
-                        (_address(b, p, q, k, first), d, n, *b_strides),
-                        right,
-                        np.bool_(True),
-                    )
+                    block = _address(b, p, q, k, first), d, n, *b_strides
+                    packing.pack(words, block, right, AS_PANELS)
                     result = earlier = _address(out, p, q, top, first), out.strides[2] // size
                     if k == 0:
                         stride = added.strides[2] // size * (added.shape[2] > 1)

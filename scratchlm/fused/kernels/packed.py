@@ -18,7 +18,7 @@ from numpy.typing import DTypeLike
 from scratchlm._arrays import Floats
 from scratchlm._jit import OPTIONS, kernel
 from scratchlm.fused.kernels import packing
-from scratchlm.fused.kernels.packing import aligned, padded_depth
+from scratchlm.fused.kernels.packing import AS_PANELS, AS_ROWS, address_of, aligned, padded_depth
 from scratchlm.fused.kernels.registers import CACHE_LINE, COLUMNS, LANES
 from scratchlm.fused.kernels.tile import ROWS, multiply_tile
 
@@ -31,23 +31,22 @@ def pack(matrix: Floats, word: DTypeLike | None = None) -> Floats:
 
     With uint32 as the `word`, a float32 matrix is rounded to bfloat16.
     """
-    (depth, width), size = matrix.shape, matrix.itemsize
     matrix = matrix if matrix.flags.forc else np.ascontiguousarray(matrix)
+    depth, width = matrix.shape
     strides = (width, 1) if matrix.flags.c_contiguous else (1, depth)
-    buffer = np.empty(
-        -(-width // COLUMNS) * COLUMNS * (depth + LANES) + CACHE_LINE, word or f"f{size}"
-    )
-    return _fill_panels(buffer, (matrix.ctypes.data, depth, width, *strides))
+    room = -(-width // COLUMNS) * COLUMNS * (depth + LANES) + CACHE_LINE
+    buffer = np.empty(room, word or matrix.dtype)  # NumPy asks for huge pages, and Numba would not.
+    return _fill_panels(buffer, (matrix.ctypes.data, depth, width, strides[0], strides[1]))
 
 
 @kernel
 def _fill_panels(buffer: Floats, factor: packing.Factor) -> Floats:
     count, depth = -(-factor[2] // COLUMNS), padded_depth(buffer, factor[1])
-    start = (aligned(buffer) - np.int64(buffer.ctypes.data)) // buffer.itemsize
+    start = (aligned(buffer) - address_of(buffer)) // buffer.itemsize
     panels = buffer[start : start + count * depth * COLUMNS]
     for i in range(len(panels) - depth * COLUMNS, len(panels)):
         panels[i] = 0
-    packing.pack(buffer, factor, aligned(buffer), np.bool_(True))
+    packing.pack(buffer, factor, aligned(buffer), AS_PANELS)
     return panels.reshape(count, depth, COLUMNS)
 
 
@@ -64,8 +63,8 @@ def _as_words(a: Floats, panels: Floats) -> Floats:
 def _as_pairs(a: Floats, panels: Floats) -> Floats:
     height, depth = a.shape
     pairs = np.empty((-(-height // LANES) * LANES, panels.shape[1]), np.uint32)
-    factor = np.int64(a.ctypes.data), depth, height, np.int64(1), depth
-    packing.pack(pairs.ravel(), factor, np.int64(pairs.ctypes.data), np.bool_(False))
+    factor = address_of(a), depth, height, 1, depth
+    packing.pack(pairs.ravel(), factor, address_of(pairs), AS_ROWS)
     return pairs[:height]
 
 

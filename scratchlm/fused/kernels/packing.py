@@ -23,17 +23,26 @@ from scratchlm.fused.kernels.tile import number_type
 Factor: TypeAlias = tuple[int, int, int, int, int]
 """(address, depth, width, the stride along the depth, the stride along the width), in entries."""
 
+AS_PANELS, AS_ROWS = np.True_, np.False_
+"""For Python's own True and False, Numba would compile `pack` once each."""
+
 
 @inline
 def numbers_in_a_word(words: Floats) -> int:
-    """2 for pairs of bfloat16, and otherwise 1."""
-    return 1 if words.dtype.type(0.5) else 2
+    """2 for pairs of bfloat16, whose type is the only one that is an integer, and otherwise 1."""
+    return 2 if words.dtype.type(0.5) == 0 else 1
+
+
+@inline
+def address_of(array: Floats) -> int:
+    """Where its first entry is. The caller must keep the array alive."""
+    return int(np.int64(array.ctypes.data))
 
 
 @inline
 def aligned(words: Floats) -> int:
     """The first address in an array that starts a cache line."""
-    return -(-np.int64(words.ctypes.data) // CACHE_LINE) * CACHE_LINE
+    return -(-address_of(words) // CACHE_LINE) * CACHE_LINE
 
 
 @inline
@@ -43,7 +52,7 @@ def padded_depth(words: Floats, depth: int) -> int:
 
 
 @kernel
-def pack(words: Floats, factor: Factor, address: int, as_panels: bool) -> None:
+def pack(words: Floats, factor: Factor, address: int, as_panels: np.bool_) -> None:
     """Write a factor at an address, with zeros beyond its edges. `words` gives only their type.
 
     Shapes: as panels, (⌈width / COLUMNS⌉, padded depth, COLUMNS), for the right factor.
@@ -59,8 +68,9 @@ def pack(words: Floats, factor: Factor, address: int, as_panels: bool) -> None:
             k, j = (inner, outer) if runs_along_depth else (outer, inner)
             k, j = k * LANES, j * LANES
             read = k * numbers * depth_stride + j * width_stride
-            written = (j // COLUMNS * padded + k) * COLUMNS + j % COLUMNS
-            if not as_panels:
+            if as_panels:
+                written = (j // COLUMNS * padded + k) * COLUMNS + j % COLUMNS
+            else:
                 written = j * padded + k
             _copy_square(
                 words,
@@ -98,11 +108,11 @@ def _copy_square(
         square = [cgutils.alloca_once(builder, ir.VectorType(word, LANES)) for _ in range(LANES)]
 
         def load(row: int, start: int, rows: ir.Value, columns: ir.Value) -> ir.Value:
-            """It also prefetches for a square that is further down."""
-            registers.prefetch(registers.address(source, row + 2 * LANES, start))
-            end = builder.and_(
-                columns, builder.ashr(builder.sub(rows.type(row), rows), rows.type(63))
-            )
+            """Zeros stand for what is beyond the rows or the columns."""
+            registers.prefetch(registers.address(source, row + 2 * LANES, start))  # For later.
+            # All ones if row < rows. A comparison would become a branch, which is slower.
+            exists = builder.ashr(builder.sub(rows.type(row), rows), rows.type(63))
+            end = builder.and_(columns, exists)
             return registers.load(registers.address(source, row, start), registers.mask(start, end))
 
         with builder.if_else(runs_along_depth) as (along_depth, along_width):

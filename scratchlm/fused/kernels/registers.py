@@ -106,10 +106,9 @@ class Registers:
         if HAS_BFLOAT16:
             return self._call("llvm.x86.avx512bf16.dpbf16ps.512", total.type, total, x, y)
         # The same sums the slow way, so that any CPU can test the code around that instruction.
-        for half in (self.builder.shl, self.builder.and_):
-            amount = _each(16 if half == self.builder.shl else 0xFFFF0000)
-            factors = (self.builder.bitcast(half(pair, amount), total.type) for pair in (x, y))
-            total = self.multiply_add(*factors, total)  # type: ignore[call-arg]
+        for half, amount in [(self.builder.shl, 16), (self.builder.and_, 0xFFFF0000)]:
+            a, b = (self.builder.bitcast(half(pair, _each(amount)), total.type) for pair in (x, y))
+            total = self.multiply_add(a, b, total)
         return total
 
     def paired(self, first: ir.Value, second: ir.Value, interleave: bool) -> ir.Value:

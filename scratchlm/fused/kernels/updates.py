@@ -21,20 +21,6 @@ def scatter_add(total: Floats, ids: Ids, gradient: Floats) -> None:
 
 
 @kernel
-def add_and_square(first: Floats, second: Floats, total: Floats) -> float:
-    """total = first + second, and return Σᵢ totalᵢ². Shapes: all (N,)."""
-    squares = 0.0
-    for start in range(0, len(total), 4096):  # A longer sum would lose digits in float32.
-        a, b, out = first[start:], second[start:], total[start : start + 4096]
-        part = total.dtype.type(0)
-        for i in range(len(out)):
-            out[i] = entry = a[i] + b[i]
-            part += entry * entry
-        squares += part
-    return squares
-
-
-@kernel
 def sgd(ids: Ids, gradient: Floats, scalars: Floats, weights: Floats, velocity: Floats) -> None:
     """Clip, decay and step. `velocity` is not touched unless there is momentum."""
     scale, lr, decay, momentum = scalars[0], scalars[1], scalars[2], scalars[3]
