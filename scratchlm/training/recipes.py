@@ -26,7 +26,7 @@ RECIPES = {
         "lstm",
         _TOKENISED,
         {"dropout": 0.15},
-        {"softmax": "sampled", "weight_decay": 0.05, "epochs": 3},
+        {**_BFLOAT16, "softmax": "sampled", "weight_decay": 0.05, "epochs": 3},
     ),
     "ptb-best": Recipe(
         "lstm",
@@ -112,7 +112,14 @@ RECIPES = {
         "transformer",
         _TOKENISED,
         {"hidden": 192, "layers": 2, "context": 64},
-        {"softmax": "sampled", "batch_size": 16, "lr": 0.003, "weight_decay": 0.2, "epochs": 2},
+        {
+            **_BFLOAT16,
+            "softmax": "sampled",
+            "batch_size": 16,
+            "lr": 0.003,
+            "weight_decay": 0.2,
+            "epochs": 2,
+        },
     ),
     "shakespeare-char": Recipe(
         "lstm",
@@ -124,7 +131,7 @@ RECIPES = {
         "transformer",
         {"kind": "char"},
         {"dropout": 0.05},
-        {"batch_size": 12, "weight_decay": 0.2, "epochs": 7, "valid_fraction": 0},
+        {**_BFLOAT16, "batch_size": 12, "weight_decay": 0.2, "epochs": 7, "valid_fraction": 0},
     ),
     "shakespeare-nanogpt": Recipe(
         "transformer",
@@ -133,4 +140,17 @@ RECIPES = {
         {"lr": 0.001, "batch_size": 12, "max_steps": 2000, "valid_fraction": 0},
     ),
     "multi30k": Recipe("seq2seq", _TOKENISED, {}, {"epochs": 5}),
+    "multi30k-best": Recipe(
+        "seq2seq",
+        {"kind": "bpe", "vocab_size": 8192},
+        {"dropout": 0.4},
+        {
+            **_BFLOAT16,
+            "softmax": "sampled",
+            "lr": 0.005,
+            "beta1": 0.7,
+            "weight_decay": 0.1,
+            "epochs": 15,
+        },
+    ),
 }

@@ -7,6 +7,7 @@ import os
 import pytest
 
 import scratchlm
+from scratchlm.fused.kernels.registers import HAS_BFLOAT16
 from scratchlm.training.recipes import RECIPES
 from tests.contract import HELD_OUT, TEXT
 
@@ -100,6 +101,7 @@ def test_flags_override_a_recipe(cli, text, name):
     info = cli("info", "m", "--json").json()
     assert info["settings"].items() >= recipe.model.items()
     overridden = {"batch_size": 4, "max_steps": TINY[TINY.index("--max-steps") + 1]}
+    overridden |= {} if HAS_BFLOAT16 else {"precision": "float32"}
     assert info["training"].items() >= {**recipe.training, **overridden}.items()
 
 

@@ -184,3 +184,16 @@ def test_without_the_instructions_it_says_so_and_uses_float32(
     assert capsys.readouterr().err.count(f"Using float32, since {reason}") == 1
     assert asked.training["precision"] == "float32"
     assert_array_equal(asked.step_losses, exact.step_losses)
+
+
+def test_a_run_is_resumed_in_the_other_precision(tmp_path, monkeypatch):
+    def interrupt(step):
+        if step.step == 5:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("scratchlm.training.plan.HAS_BFLOAT16", True)
+    with pytest.raises(KeyboardInterrupt):
+        trained(scratchlm.LSTMModel, output=tmp_path / "m", callback=interrupt)
+    resumed = trained(scratchlm.LSTMModel, output=tmp_path / "m", resume=True, precision="bfloat16")
+    differences = np.abs(resumed.step_losses - trained(scratchlm.LSTMModel).step_losses)
+    assert differences[:5].max() == 0 < differences.max() < 0.02

@@ -48,7 +48,9 @@ def test_a_quantized_model_keeps_the_contract_and_nearly_the_scores(tmp_path, st
     small, corpus = scratchlm.quantize(model), model.dataset(HELD_OUT)
     check_language_model(small, tmp_path, recurrent=True)
     assert_allclose(small.score(corpus), model.score(corpus), atol=0.05)
-    assert_allclose(small.astype(np.float64).score(corpus), small.score(corpus), atol=ROUNDED_INPUTS)
+    assert_allclose(
+        small.astype(np.float64).score(corpus), small.score(corpus), atol=ROUNDED_INPUTS
+    )
     np.testing.assert_equal(model.state_dict(), weights)
 
     loaded = scratchlm.load(tmp_path / "model.npz", fused=False)
