@@ -173,6 +173,8 @@ def why_not_bfloat16(model: TrainableModel) -> str | None:
         return "this CPU has no bfloat16 instructions (AVX-512 BF16)"
     if not model.fused:
         return "only the fused layers have bfloat16 products"
+    if any(parameter.value.dtype != np.float32 for parameter in model.parameters().values()):
+        return "bfloat16 is only for a model whose weights are float32"
     return None
 
 

@@ -112,7 +112,8 @@ def train(
         with run.stepper, closing(Progress(plan.done(run.at), progress)) as shown:
             shown.note(plan.summary())
             if precision and precision != plan.settings.precision:
-                shown.note(f"Using float32, since {why_not_bfloat16(plan.model)}.")
+                dtype = next(iter(model.parameters().values())).value.dtype
+                shown.note(f"Using {dtype}, since {why_not_bfloat16(plan.model)}.")
             if resume:
                 shown.note(f"Resuming after step {run.at.step}." if found else "No checkpoint yet.")
             Loop(plan, run, checkpoint, shown, callback).finish()

@@ -30,6 +30,12 @@ def train(model=None, valid=None, **settings):
     return model
 
 
+def test_beta1_reaches_adam():
+    usual, without = (train(max_steps=3, beta1=beta1).step_losses for beta1 in (0.9, 0))
+    assert_allclose(usual[:2], without[:2], rtol=1e-5)  # The first step has no past to remember.
+    assert abs(usual[2] - without[2]) > 1e-4
+
+
 def interrupt_at(number):
     def callback(step):
         if step.step == number:
@@ -204,6 +210,8 @@ def test_a_long_epoch_is_checkpointed_on_the_way(tmp_path, monkeypatch):
         ({"batch_size": 1000}, InputError, "too short.*batch_size"),
         ({"lr": 0}, SettingsError, "^lr must be above 0"),
         ({"momentum": 0.9}, SettingsError, "optimizer sgd"),
+        ({"beta1": 0, "optimizer": "sgd"}, SettingsError, "optimizer adam"),
+        ({"precision": "float16"}, SettingsError, "float32, bfloat16"),
         ({"batch_size": 10**30}, SettingsError, "batch_size must be at most"),
         ({"output": "model.arpa"}, OutputError, "would not be a .arpa file"),
         ({"resume": True}, SettingsError, "needs output"),
