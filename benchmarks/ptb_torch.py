@@ -1,4 +1,7 @@
-"""PyTorch's side of `curves.py`: a tied 2 × 200 LSTM, dropout 0.2, SGD at 20, six epochs."""
+"""PyTorch's side of `curves.py`: a tied 2 × 200 LSTM, dropout 0.2, SGD at 20, six epochs.
+
+It trains in PyTorch's fastest mode: compiled, and under autocast if the CPU has bfloat16.
+"""
 
 import math
 import sys
@@ -16,14 +19,19 @@ def read(name, batch):
     return ids[: len(ids) // batch * batch].view(batch, -1).t().contiguous()
 
 
-def losses(ids, length):
+def loss_of(inputs, targets, state):
+    hs, state = rnn(dropout(embedding(inputs)), state)
+    logits = output(dropout(hs)).flatten(0, 1)
+    return nn.functional.cross_entropy(logits, targets.flatten()), state
+
+
+def losses(ids, length, forward=loss_of):
     """Yield each stretch's mean loss and its number of tokens, carrying the state."""
     state = None
     for inputs, targets in zip(ids[:-1].split(length), ids[1:].split(length), strict=True):
-        hs, state = rnn(dropout(embedding(inputs)), state)
+        loss, state = forward(inputs, targets, state)
         state = tuple(part.detach() for part in state)
-        logits = output(dropout(hs)).flatten(0, 1)
-        yield nn.functional.cross_entropy(logits, targets.flatten()), targets.numel()
+        yield loss, targets.numel()
 
 
 @torch.no_grad()
@@ -45,9 +53,10 @@ nn.init.zeros_(output.bias)
 output.weight = embedding.weight
 model = nn.ModuleList([embedding, dropout, rnn, output])
 optimizer = torch.optim.SGD(model.parameters(), 20, fused=True)
+fast = torch.autocast("cpu", enabled=torch.cpu._is_avx512_bf16_supported())(torch.compile(loss_of))
 for epoch in range(1, EPOCHS + 1):
     model.train()
-    for loss, _ in losses(train, BPTT):
+    for loss, _ in losses(train, BPTT, fast):
         optimizer.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(model.parameters(), 0.25, foreach=True)

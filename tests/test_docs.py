@@ -74,7 +74,7 @@ def test_every_command_and_flag_is_in_the_manual(cli):
     reference = (ROOT / "docs/commands.md").read_text(encoding="utf-8")
     for command in [*([name] for name in COMMANDS), *(["train", kind] for kind in KINDS)]:
         assert f"`{command[-1]}" in reference
-        for flag in re.findall(r"^  (--[a-z-]+)", cli(*command, "--help").out, re.MULTILINE):
+        for flag in re.findall(r"^  (--[\w-]+)", cli(*command, "--help").out, re.MULTILINE):
             assert re.search(rf"--(no-)?{flag[2:]}(?![\w-])", manual), (command, flag)
 
 
