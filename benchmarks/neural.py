@@ -90,7 +90,8 @@ if __name__ == "__main__":
     else:
         env = ENVIRONMENT | (AVX2 if args.avx2 else {})
         machine = python(HERE / "machine.py", env=env).output
-        print(machine)
+        if args.avx2:  # Shows that the variables took effect.
+            print(machine)
         print_row("Job", "Precision", "Tokens/s", "PyTorch", "Its best mode", "Speed", "Peak MB")
         print_row(*["---"] * 7)
         for precision in args.precision:

@@ -26,6 +26,7 @@ from numba.core.base import BaseContext
 from numba.core.caching import NullCache
 from numba.core.codegen import Codegen
 from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 from numba.misc.appdirs import user_cache_dir
 
@@ -52,7 +53,9 @@ class KernelCache(NullCache):
 
     def load_overload(self, signature: object, context: BaseContext) -> CompileResult | None:
         """The kernel for these argument types, or None if it must be compiled."""
-        context.refresh()
+        # Stored code needs only Numba's allocator. `context.refresh()` would also import the whole
+        # compiler, which takes a third of a second.
+        rtsys.initialize(context)
         name = self._file_name(signature, context.codegen())
         for folder in self._folders:
             with suppress(Exception):  # Whatever is wrong with the file, compiling cures it.
