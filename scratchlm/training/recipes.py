@@ -50,10 +50,10 @@ RECIPES = {
     "ptb-quick": Recipe(
         "lstm",
         _TOKENISED,
-        {"hidden": 160, "dropout": 0},
+        {"hidden": 128, "dropout": 0},
         {
             **_BFLOAT16,
-            "samples": 400,
+            "samples": 512,
             "lr": 0.012,
             "beta1": 0,
             "weight_decay": 0.1,
