@@ -1,6 +1,6 @@
 """Validation perplexity against minutes, on the Penn Treebank.
 
-    python benchmarks/curves.py FOLDER ptb-fast ptb-best pytorch
+    python benchmarks/curves.py FOLDER ptb-quick ptb-fast pytorch
 
 Each run is a whole process, and leaves its model and its curve in FOLDER. Every curve that is
 there is then drawn to FOLDER/curves.png. `pytorch` is the six-epoch recipe of pytorch/examples.
