@@ -10,10 +10,17 @@ import resource
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 from typing import NamedTuple
+
+LAUNCHER = r"""
+import os, sys, time
+started = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+sys.stderr.write(f"\n{time.perf_counter() - started}\n{usage.ru_maxrss}")
+sys.exit(status != 0)
+"""
 
 
 class Run(NamedTuple):
@@ -38,20 +45,16 @@ def data_folder():
 
 
 def run(*command, env=None):
-    """Run a command to its end, with these variables added to the environment. POSIX only."""
-    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
-        started = time.perf_counter()
-        child = subprocess.Popen(
-            list(map(str, command)), stdout=out, stderr=err, env={**os.environ, **(env or {})}
-        )
-        _, status, usage = os.wait4(child.pid, 0)
-        seconds = time.perf_counter() - started
-        child.returncode = os.waitstatus_to_exitcode(status)
-        out.seek(0)
-        err.seek(0)
-        if child.returncode:
-            sys.exit(f"{' '.join(map(str, command))} failed:\n{err.read()}")
-        return Run(seconds, _megabytes(usage), out.read(), err.read())
+    """Run a command to its end, with these variables added to the environment. POSIX only.
+
+    A child's peak memory starts from its parent's, so a small new process starts the command.
+    """
+    launch = [sys.executable, "-S", "-c", LAUNCHER, *map(str, command)]
+    done = subprocess.run(launch, capture_output=True, text=True, env=os.environ | (env or {}))
+    if done.returncode:
+        sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
+    errors, seconds, peak = done.stderr.rsplit("\n", 2)
+    return Run(float(seconds), _megabytes(int(peak)), done.stdout, errors)
 
 
 def python(*arguments, env=None):
@@ -90,12 +93,12 @@ def serve(check, work):
         tokens, started = 0, time.perf_counter()
         while (elapsed := time.perf_counter() - started) < seconds:
             tokens += work(next(calls))
-        peak = _megabytes(resource.getrusage(resource.RUSAGE_SELF))
+        peak = _megabytes(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
         print(json.dumps([tokens / elapsed, peak]), flush=True)
 
 
-def _megabytes(usage):
-    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+def _megabytes(maxrss):
+    return maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 
 def alternate(ours, peer, rounds):

@@ -31,7 +31,8 @@ def prepare(folder):
     model.output.bias.value[PAD] = -30  # <s> is never predicted. This tells PyTorch.
     model.save(folder / "model.npz")
     epoch = model.epoch(corpus, 64, 1, np.random.default_rng(0))
-    arrays = [array for i in range(BATCHES) for array in epoch.batch(i)[:3]]
+    chosen = map(epoch.batch, range(BATCHES))
+    arrays = [array for batch in chosen for array in (batch.inputs, batch.targets, batch.source)]
     np.savez(folder / "batches.npz", *arrays)
 
 
@@ -65,9 +66,12 @@ def ours(folder):
     def set_dropout(p):
         model.embed.dropout.p = model.encoder.embed.dropout.p = model.readout.dropout.p = p
 
+    def step(inputs, targets, source):
+        return stepper.step(Batch(inputs, targets, targets != PAD, source, source != PAD), (0,))
+
     with Stepper(model, scratchlm.nn.Adam(model, LR, clip=CLIP), THREADS) as stepper:
         stepper.reset(64)
-        measure(lambda *batch: stepper.step(Batch(*batch), (0,)), set_dropout, batches(folder))
+        measure(step, set_dropout, batches(folder))
 
 
 def peer(folder, onednn):

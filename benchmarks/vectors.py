@@ -85,7 +85,6 @@ def full(folder, args):
     print_row(args.method, *headings)
     print_row(*["---"] * 7)
     vocabularies = []
-    # A child's peak memory starts from its parent's, so nothing is scored until both have run.
     runs = {side: train(side, args.method, text, 3) for side in ("ours", args.peer)}
     for side, run in runs.items():
         vectors = load_vectors(folder / f"{side}.bin")
