@@ -23,6 +23,11 @@ _MODEL_OPTIONS = (
     "ignore_merges",
 )
 """Each of these changes the tokens, unless it is empty or false."""
+_GPT2_PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+_GPT2_SPLIT = {
+    "type": "Split",
+    "pattern": {"Regex": {"pattern": _GPT2_PATTERN, "syntax": "fancy_regex"}},
+}
 
 
 def read_tokenizer_json(
@@ -48,7 +53,7 @@ def read_tokenizer_json(
         merges = tuple((left, right) for left, right in pairs)
         if not all(left in ids and right in ids and left + right in ids for left, right in merges):
             raise ValueError("a merge has a token that is not in its vocab")
-        splits_digits = _steps(saved["pre_tokenizer"])[0]["type"] == "Digits"
+        splits_digits = _pre_tokenizers(saved)[0]["type"] == "Digits"
         tokenizer = BPETokenizer(merges=merges, split_digits=splits_digits)
 
         end = next((token for token in _USUAL_ENDS if token in ids), None) if end is None else end
@@ -60,7 +65,7 @@ def read_tokenizer_json(
         reserved = [token["content"] for token in added]
         if ordinary := {start, end, *reserved}.intersection(tokenizer.all_tokens):
             _refuse(path, f"a special token, {quote(min(ordinary))}, that is also ordinary text")
-        if inserted := set(_inserted_tokens(saved)) - {start, end}:
+        if inserted := set(_inserted_tokens(saved, words)) - {start, end}:
             _refuse(path, f"a post_processor that adds {quote(min(inserted))} to every text")
     return Vocabulary(words, tokenizer, unk=None, start=start, end=end, reserved=reserved)
 
@@ -102,14 +107,15 @@ def _unsupported(saved: Json) -> Iterator[str]:
 
     Padding and truncation are about batches, so they do not count.
     """
-    model, cutting = saved["model"], _steps(saved.get("pre_tokenizer"))
+    model, cutting = saved["model"], _pre_tokenizers(saved)
     names = [step["type"] for step in cutting]
     if model.get("byte_fallback") or "Metaspace" in names:
         yield "a SentencePiece tokenizer"
     if model.get("type", "BPE") != "BPE" or "merges" not in model:
         yield f"the model type {model.get('type', 'WordPiece or Unigram')}"
     yield from (f"the option {name}" for name in _MODEL_OPTIONS if model.get(name))
-    yield from (f"the normalizer {step['type']}" for step in _steps(saved.get("normalizer")))
+    for part in ("normalizer", "piece_normalizer"):
+        yield from (f"the {part} {step['type']}" for step in _steps(saved.get(part)))
     if names not in (["ByteLevel"], ["Digits", "ByteLevel"]):
         yield f"the pre_tokenizer {' + '.join(names) or 'null'}"
     needed = {"add_prefix_space": False, "use_regex": True, "individual_digits": True}
@@ -144,10 +150,25 @@ def _steps(part: Json | None) -> list[Json]:
     return [step for item in inner for step in _steps(item)]
 
 
-def _inserted_tokens(saved: Json) -> Iterator[str]:
+def _pre_tokenizers(saved: Json) -> list[Json]:
+    """The steps that cut a text into words.
+
+    Version 2.0 of the format writes ByteLevel as two settings: a Split by GPT-2's pattern, and
+    `byte_level` in the model.
+    """
+    steps = _steps(saved.get("pre_tokenizer"))
+    if saved["model"].get("byte_level"):
+        return [{"type": "ByteLevel"} if step == _GPT2_SPLIT else step for step in steps]
+    return steps
+
+
+def _inserted_tokens(saved: Json, words: list[str]) -> Iterator[str]:
+    """The tokens that are added to every text. Version 1.0 names them, and 2.0 gives their ids."""
     for step in _steps(saved.get("post_processor")):
-        pieces = step.get("single", [])
-        yield from (piece["SpecialToken"]["id"] for piece in pieces if "SpecialToken" in piece)
+        for piece in step.get("single", []):
+            if "SpecialToken" in piece:
+                yield piece["SpecialToken"]["id"]
+            yield from (words[i] for i in piece.get("ids", []))
 
 
 def _token(token: str | int, words: list[str], path: PathLike) -> str:

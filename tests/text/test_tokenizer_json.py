@@ -13,6 +13,10 @@ from scratchlm.text.tokenizer_json import read_tokenizer_json, write_tokenizer_j
 from tests.text.test_bpe import PARTS, texts
 
 TEXT = "".join(random.Random(1).choices(PARTS, k=5000))
+GPT2_PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+SPLIT = {"type": "Split", "pattern": {"Regex": {"pattern": GPT2_PATTERN, "syntax": "fancy_regex"}}}
+VERSION_2 = {"model": {"byte_level": True}, "pre_tokenizer": SPLIT}  # As tokenizers 1.0 saves it.
+ADDS_USER = {"type": "TemplateProcessing", "single": [{"ids": [4]}, {"seq": "A"}]}
 
 
 @pytest.fixture(scope="module", params=[False, True], ids=["numbers", "digits"])
@@ -78,6 +82,10 @@ def test_special_tokens_and_missing_bytes(small, merges):
         vocabulary.encode("abж")
 
 
+def test_version_2_of_the_format_gives_the_same_vocabulary(small):
+    assert read_tokenizer_json(small(**VERSION_2)) == read_tokenizer_json(small())
+
+
 def test_the_caller_may_name_the_start_and_the_end(small):
     vocabulary = read_tokenizer_json(small(), start="<|endoftext|>", end=4)
     assert (vocabulary.start_id, vocabulary.end_id) == (3, 4)
@@ -98,6 +106,10 @@ def test_the_caller_may_name_the_start_and_the_end(small):
         ({"model": {"unk_token": "a"}}, "unk_token"),
         ({"normalizer": {"type": "Sequence", "normalizers": [{"type": "NFC"}]}}, "normalizer NFC"),
         ({"pre_tokenizer": {"type": "Split"}}, "pre_tokenizer Split"),
+        ({"pre_tokenizer": SPLIT}, "pre_tokenizer Split"),
+        ({**VERSION_2, "pre_tokenizer": {**SPLIT, "behavior": "Removed"}}, "pre_tokenizer Split"),
+        ({**VERSION_2, "piece_normalizer": {"type": "PrefixSpace"}}, "PrefixSpace"),
+        ({**VERSION_2, "post_processor": ADDS_USER}, "adds .*user.* to every text"),
         ({"pre_tokenizer": None}, "pre_tokenizer null"),
         ({"pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": True}}, "add_prefix_space"),
         ({"post_processor": {"type": "RobertaProcessing"}}, "post_processor Roberta"),
