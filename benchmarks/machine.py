@@ -10,7 +10,7 @@ import torch
 from llvmlite import binding
 from threadpoolctl import threadpool_info
 
-from scratchlm._machine import usable_cores
+from scratchlm._support.machine import usable_cores
 from scratchlm.fused.kernels.registers import HAS_BFLOAT16, LANES
 
 blas = next(found for found in threadpool_info() if found["user_api"] == "blas")

@@ -1,12 +1,10 @@
-"""The errors that a user can cause. Each message is one line: the cause, then the cure.
-
-Messages are written with the command line's flags. A Python caller sees the keywords instead.
-"""
+"""The errors that a user can cause. Each message is one line: the cause, then the cure."""
 
 import importlib
-import re
 import shlex
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import ModuleType
 
 # As in setup.cfg. A hint names the packages, because no index could resolve "scratchlm[plot]".
@@ -16,47 +14,38 @@ EXTRAS = {
     "mt": ["sacrebleu"],
     "mpi": ["mpi4py"],
     "data": ["pyarrow", "zstandard"],
-    "hub": ["huggingface_hub", "safetensors", "ml_dtypes", "Jinja2"],
+    "hub": ["huggingface_hub", "safetensors", "ml_dtypes", "Jinja2", "tokenizers", "gguf"],
 }
 _LONGEST_QUOTE = 60
 
-_FLAG = re.compile(r"(?<![^\s(])--([a-z]+(?:-[a-z]+)*)(?![\w=/-]|\.\w)")
-_FLAGS_WITH_NO_KEYWORD = {
-    "help",
-    "init",
-    "network",
-    "plugin",
-    "target",
-    "valid-target",
-    "vocab-from",
-    "bind-to",
-}
+
+def _as_keyword(name: str, value: object) -> str:
+    return name if value is None else f"{name}={value!r}"
 
 
-def _as_keyword(flag: re.Match[str]) -> str:
-    if flag[1] in _FLAGS_WITH_NO_KEYWORD:
-        return flag[0]
-    keyword = flag[1].replace("-", "_")
-    return f"{keyword[3:]}=False" if keyword.startswith("no_") else keyword
+_spellings: list[Callable[[str, object], str]] = [_as_keyword]
 
 
-class _Message(Exception):
-    """`str()` says batch_size where the message says --batch-size."""
+def option(name: str, value: object = None) -> str:
+    """How a message names an option, and any value for it: as the caller would type them.
 
-    def with_flags(self) -> str:
-        """The message as the command line prints it."""
-        return super().__str__()
-
-    def __str__(self) -> str:
-        return _FLAG.sub(_as_keyword, self.with_flags())
+    In Python, `option("batch_size")` is batch_size, and `option("tied", False)` is tied=False.
+    Call it when the message is made, and not when a module is imported.
+    """
+    return _spellings[-1](name, value)
 
 
-def with_flags(error: BaseException) -> str:
-    """The message of any error or warning, as the command line prints it."""
-    return error.with_flags() if isinstance(error, _Message) else str(error)
+@contextmanager
+def spelling_options(spell: Callable[[str, object], str]) -> Iterator[None]:
+    """Within this block, `option` is `spell`. The command line uses it to name its flags."""
+    _spellings.append(spell)
+    try:
+        yield
+    finally:
+        _spellings.pop()
 
 
-class ScratchlmError(_Message):
+class ScratchlmError(Exception):
     """The base of every error that scratchlm raises on purpose."""
 
 
@@ -88,7 +77,7 @@ class MissingExtraError(ScratchlmError, ImportError):
     """An optional dependency that is not installed."""
 
 
-class ScratchlmWarning(_Message, UserWarning):
+class ScratchlmWarning(UserWarning):
     """The job went on, but not quite as it was asked."""
 
 

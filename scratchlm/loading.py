@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from scratchlm._settings import suggests_keywords
-from scratchlm.errors import InputError, ModelFileError, quote, with_flags
+from scratchlm._support.settings import suggests_keywords
+from scratchlm.errors import InputError, ModelFileError, quote
 from scratchlm.pretrained.folder import is_pretrained
 from scratchlm.storage import PathLike, Record, is_model_file, read_record, reading_model
 from scratchlm.text.files import DEFAULT_ENCODING
@@ -177,7 +177,7 @@ def read_plugins(paths: Iterable[PathLike]) -> dict[str, object]:
         try:
             defined |= runpy.run_path(str(path), run_name="plugin")
         except Exception as error:
-            cause = f"{type(error).__name__}: {with_flags(error)}"
+            cause = f"{type(error).__name__}: {error}"
             raise InputError(f"cannot run the plugin {path} ({cause})") from error
     return defined
 

@@ -20,16 +20,16 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from scratchlm._mapping import MappedFile, map_member, write_aligned
-from scratchlm._notebooks import html_table
-from scratchlm._writing import (
+from scratchlm._support.mapping import MappedFile, map_member, write_aligned
+from scratchlm._support.notebooks import html_table
+from scratchlm._support.writing import (
     PathLike as PathLike,
     check_writable as check_writable,
     is_device as is_device,
     replacing as replacing,
     write_file as write_file,
 )
-from scratchlm.errors import MissingExtraError, ModelFileError, OutputError, with_flags
+from scratchlm.errors import MissingExtraError, ModelFileError, OutputError
 
 FORMAT_VERSION = 1
 _HEADER = "header.json"
@@ -145,7 +145,7 @@ def write_record(path: PathLike, record: Record, *, rescue: bool = True) -> None
     except OutputError as error:
         if sys.platform == "win32" and _is_mapped_here(path):
             cause = "Windows cannot replace a large model while it is loaded"
-            raise OutputError(f"{with_flags(error)} ({cause})") from error
+            raise OutputError(f"{error} ({cause})") from error
         raise
 
 
@@ -208,7 +208,7 @@ def reading_model(path: PathLike) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, OSError) and error.filename is not None:
             raise ModelFileError(f"cannot read {path}: {error.strerror}") from error
-        cause = textwrap.shorten(f"{type(error).__name__}: {with_flags(error)}", 160)
+        cause = textwrap.shorten(f"{type(error).__name__}: {error}", 160)
         raise ModelFileError(
             f"{path} is truncated or corrupt ({cause}): copy it again, or train it again"
         ) from error

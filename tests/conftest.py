@@ -10,7 +10,7 @@ from typing import NamedTuple
 import pytest
 from hypothesis import HealthCheck, settings
 
-from scratchlm._machine import FALSE_MATMUL_WARNING
+from scratchlm._support.machine import FALSE_MATMUL_WARNING
 
 ROOT = Path(__file__).parents[1]
 

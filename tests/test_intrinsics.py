@@ -13,7 +13,7 @@ from llvmlite import binding
 from numpy.testing import assert_allclose, assert_array_equal
 
 import scratchlm
-from scratchlm._jit import kernel
+from scratchlm._support.jit import kernel
 from scratchlm.fused.kernels import atomic, int8, jobs, packing, registers, scalar, tile
 from scratchlm.nn import bfloat16
 from scratchlm.vectors.kernels import rows

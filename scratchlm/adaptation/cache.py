@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scratchlm._arrays import Floats, Ids, Mask, State, checked_ids
-from scratchlm._settings import Settings, setting, suggests_keywords
+from scratchlm._support.arrays import Floats, Ids, Mask, State, checked_ids
+from scratchlm._support.settings import Settings, setting, suggests_keywords
 from scratchlm.errors import InputError
 from scratchlm.inference.mixture import fit_weights, interpolate
 from scratchlm.inference.protocol import LanguageModel

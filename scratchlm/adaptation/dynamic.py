@@ -7,8 +7,8 @@ from typing import TypeGuard
 
 import numpy as np
 
-from scratchlm._arrays import Floats, map_leaves
-from scratchlm._settings import Settings, setting, suggests_keywords
+from scratchlm._support.arrays import Floats, map_leaves
+from scratchlm._support.settings import Settings, setting, suggests_keywords
 from scratchlm.adaptation.cache import NeuralCache, Stretch
 from scratchlm.errors import DivergedError, InputError
 from scratchlm.inference.mixture import Mixture, interpolate

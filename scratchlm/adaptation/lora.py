@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from scratchlm._arrays import Floats
+from scratchlm._support.arrays import Floats
 from scratchlm.errors import SettingsError
 from scratchlm.models.base import TrainableModel
 from scratchlm.nn.layer import Layer, sublayers

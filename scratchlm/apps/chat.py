@@ -7,8 +7,8 @@ from itertools import takewhile
 
 import numpy as np
 
-from scratchlm._arrays import Ids, State
-from scratchlm._settings import suggests_keywords
+from scratchlm._support.arrays import Ids, State
+from scratchlm._support.settings import suggests_keywords
 from scratchlm.errors import InputError, import_extra
 from scratchlm.inference.decoding import Decoding, stream_ids
 from scratchlm.models.neural import NeuralModel

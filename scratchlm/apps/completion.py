@@ -16,8 +16,8 @@ from math import exp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scratchlm._arrays import Floats, State
-from scratchlm._settings import suggests_keywords
+from scratchlm._support.arrays import Floats, State
+from scratchlm._support.settings import suggests_keywords
 from scratchlm.apps.reading import Reader, fold, reader_of, written_like
 from scratchlm.apps.settings import Completing
 from scratchlm.apps.spelling import spell_out

@@ -11,8 +11,8 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from math import log
 
-from scratchlm._arrays import Floats
-from scratchlm._settings import suggests_keywords
+from scratchlm._support.arrays import Floats
+from scratchlm._support.settings import suggests_keywords
 from scratchlm.apps.channel import dictionary_of
 from scratchlm.apps.english import WITH_APOSTROPHE, confusions, is_wrong_article, reverses_meaning
 from scratchlm.apps.lattice import Choice, Slot, best_path

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from scratchlm._arrays import Ids
+from scratchlm._support.arrays import Ids
 from scratchlm.apps.reading import fold
 from scratchlm.errors import InputError
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from operator import attrgetter
 from typing import NamedTuple, TypeAlias
 
-from scratchlm._arrays import Floats, State
+from scratchlm._support.arrays import Floats, State
 from scratchlm.inference.protocol import LanguageModel
 
 _BEAM = 16

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import starmap
 from typing import NamedTuple
 
-from scratchlm._settings import suggests_keywords
+from scratchlm._support.settings import suggests_keywords
 from scratchlm.errors import InputError, quote
 from scratchlm.storage import PathLike
 from scratchlm.text.compression import format_suffix

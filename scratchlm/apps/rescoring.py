@@ -15,8 +15,8 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids
-from scratchlm._settings import suggests_keywords
+from scratchlm._support.arrays import Floats, Ids
+from scratchlm._support.settings import suggests_keywords
 from scratchlm.apps.error_rate import count_words, word_errors
 from scratchlm.apps.reading import reader_of
 from scratchlm.apps.settings import Rescoring

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from scratchlm._settings import Settings, setting
+from scratchlm._support.settings import Settings, setting
 
 
 @dataclass(frozen=True)

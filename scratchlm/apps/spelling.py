@@ -14,7 +14,7 @@ from itertools import groupby, takewhile
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids, Mask
+from scratchlm._support.arrays import Floats, Ids, Mask
 from scratchlm.apps.reading import Reader, is_letter
 from scratchlm.apps.settings import Completing
 from scratchlm.inference.decoding import likeliest

@@ -6,8 +6,8 @@ from itertools import chain
 from pathlib import Path
 
 import scratchlm
-from scratchlm.cli.field import add_field
-from scratchlm.cli.options import add_encoding, add_fused, add_json, add_plugin, load_model
+from scratchlm.cli.field import add_encoding, add_field
+from scratchlm.cli.options import add_fused, add_json, add_plugin, load_model
 from scratchlm.cli.parser import Parser
 from scratchlm.cli.paths import InputPath, OutputPath
 from scratchlm.cli.printing import print_json, table

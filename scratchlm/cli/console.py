@@ -11,7 +11,8 @@ from collections.abc import Callable
 from contextlib import redirect_stderr, suppress
 from typing import TextIO, cast
 
-from scratchlm.errors import ScratchlmError, with_flags
+from scratchlm.cli.parser import flag
+from scratchlm.errors import ScratchlmError, spelling_options
 
 
 def run_and_report(command: Callable[[], int | None]) -> int:
@@ -19,7 +20,8 @@ def run_and_report(command: Callable[[], int | None]) -> int:
     _open_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):  # What we print, we must be able to read back.
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
-    with redirect_stderr(cast(TextIO, _NeverFails(sys.stderr))), warnings.catch_warnings():
+    stderr = cast(TextIO, _NeverFails(sys.stderr))
+    with redirect_stderr(stderr), warnings.catch_warnings(), spelling_options(flag):
         log = logging.getLogger("scratchlm")
         log.handlers = [logging.StreamHandler()]
         log.setLevel(logging.INFO)
@@ -43,7 +45,7 @@ def _run(command: Callable[[], int | None]) -> int:
     except (ScratchlmError, OSError) as error:
         if _is_closed_pipe(error):  # The reader, such as `head`, has had enough.
             return 0
-        return _fail(f"error: {with_flags(error)}")
+        return _fail(f"error: {error}")
     except MemoryError:
         return _fail("error: out of memory: use a smaller model, batch or text")
     except RuntimeError as error:
@@ -96,8 +98,7 @@ def _is_closed_pipe(error: Exception) -> bool:
 
 
 def _show_warning(message: Warning | str, *where: object, **_: object) -> None:
-    text = message if isinstance(message, str) else with_flags(message)
-    logging.getLogger("scratchlm").warning("warning: %s", text)
+    logging.getLogger("scratchlm").warning("warning: %s", message)
 
 
 def _fail(message: str, status: int = 1) -> int:

@@ -13,10 +13,11 @@ from typing import Any
 
 import scratchlm.explain as views
 from scratchlm.cli.field import add_field
-from scratchlm.cli.options import add_json, add_model, add_tokenizer, load_model, read_tokenizer
+from scratchlm.cli.options import add_json, add_model, load_model
 from scratchlm.cli.parser import Parser, given
 from scratchlm.cli.paths import InputPath, OutputPath
 from scratchlm.cli.printing import print_result
+from scratchlm.cli.tokenizer_options import add_tokenizer, read_tokenizer
 from scratchlm.errors import InputError, SettingsError, import_extra
 from scratchlm.explain.settings import Counting, Explaining, plot_format
 from scratchlm.text.corpus import Corpus

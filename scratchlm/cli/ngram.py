@@ -4,16 +4,12 @@ from argparse import Namespace
 from dataclasses import dataclass, fields
 from pathlib import Path
 
-from scratchlm._settings import Settings, flag, setting
-from scratchlm.cli.options import (
-    add_training_text,
-    read_tokenizer,
-    read_valid_text,
-    reading_options,
-)
-from scratchlm.cli.parser import Parser, given
+from scratchlm._support.settings import Settings, setting
+from scratchlm.cli.parser import Parser, flag, given
 from scratchlm.cli.paths import OutputPath
 from scratchlm.cli.printing import print_result
+from scratchlm.cli.tokenizer_options import read_tokenizer
+from scratchlm.cli.training_text import add_training_text, read_valid_text, reading_options
 from scratchlm.inference.scoring import evaluate
 from scratchlm.ngram.settings import NgramSettings, memory_budget, needs_memory, require_room
 from scratchlm.storage import check_model_name, check_writable, is_device
@@ -61,7 +57,7 @@ def add_train(parser: Parser) -> None:
 
 
 def _train(args: Namespace) -> None:
-    from scratchlm._threads import allowed_threads, blas_threads
+    from scratchlm._support.threads import allowed_threads, blas_threads
 
     with blas_threads(_Shared(**given(args, _Shared)).threads or allowed_threads()):
         print_result(_train_and_save(args), args.json)

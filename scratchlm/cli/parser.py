@@ -2,11 +2,12 @@
 
 import argparse
 import importlib
+import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import fields
 from typing import Any, NoReturn, TypeAlias
 
-from scratchlm._settings import Settings, flag, value_type
+from scratchlm._support.settings import Settings, value_type
 
 Commands: TypeAlias = Mapping[str, tuple[str, "str | Callable[[Parser], None] | Commands"]]
 """Each command's summary, and either its own commands or the function that adds its arguments.
@@ -14,6 +15,17 @@ Commands: TypeAlias = Mapping[str, tuple[str, "str | Callable[[Parser], None] | 
 A string names that function within `scratchlm.cli`. The function sets the default `run` to
 another, which takes the parsed arguments and may return an exit status.
 """
+
+_OTHER_FLAGS = {"classes": "plugin", "initial_model": "init"}
+"""The keywords whose flags have another name."""
+
+
+def flag(name: str, value: object = None) -> str:
+    """How the command line spells an option: --batch-size, --no-tied or --temperature 0."""
+    word = _OTHER_FLAGS.get(name, name).replace("_", "-")
+    if value is False:
+        return f"--no-{word}"
+    return f"--{word}" if value is None or value is True else f"--{word} {value}"
 
 
 class Parser(argparse.ArgumentParser):
@@ -24,10 +36,11 @@ class Parser(argparse.ArgumentParser):
 
     def __init__(self, *, contents: Any = None, **options: Any) -> None:
         super().__init__(allow_abbrev=False, **options)  # A new flag must not break a script.
-        self._contents = contents
+        self._contents, self._has_commands = contents, False
 
     def add_commands(self, commands: Commands) -> None:
         """Require one of these commands next."""
+        self._has_commands = True
         choices = self.add_subparsers(title="commands", metavar="COMMAND", required=True)
         for name, (summary, contents) in commands.items():
             command = choices.add_parser(name, help=summary, description=summary, contents=contents)
@@ -48,7 +61,8 @@ class Parser(argparse.ArgumentParser):
                 options = {"choices": declared.metadata["choices"] or None, "type": str}
             elif kind is not bool:
                 options = {"type": kind, "metavar": "N" if kind is int else "X"}
-            described = (declared.metadata["help"] + shown).replace("%", "%%")
+            meaning = re.sub(r"`(\w+)`", lambda name: flag(name[1]), declared.metadata["help"])
+            described = (meaning + shown).replace("%", "%%")
             group.add_argument(flag(declared.name), help=described, **options)
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
@@ -60,7 +74,7 @@ class Parser(argparse.ArgumentParser):
             self.add_commands(contents)
         elif contents is not None:
             contents(self)
-            if self._subparsers is None:  # Lets `score MODEL --json TEXT` find TEXT.
+            if not self._has_commands:  # Lets `score MODEL --json TEXT` find TEXT.
                 return self.parse_known_intermixed_args(args, namespace)
         return super().parse_known_args(args, namespace)
 

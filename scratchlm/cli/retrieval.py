@@ -7,8 +7,8 @@ from typing import Any
 
 import scratchlm
 from scratchlm import retrieval
-from scratchlm.cli.field import add_field
-from scratchlm.cli.options import add_encoding, add_json
+from scratchlm.cli.field import add_encoding, add_field
+from scratchlm.cli.options import add_json
 from scratchlm.cli.parser import Parser, given
 from scratchlm.cli.paths import InputPath, ModelOutput
 from scratchlm.cli.printing import print_json, print_result, table

@@ -7,7 +7,7 @@ from scratchlm.cli.options import add_model, load_model
 from scratchlm.cli.parser import Parser
 from scratchlm.cli.paths import InputPath
 from scratchlm.cli.printing import print_json
-from scratchlm.errors import InputError, with_flags
+from scratchlm.errors import InputError
 from scratchlm.text.documents import iter_documents
 from scratchlm.text.tokenizer_json import read_tokenizer_json
 from scratchlm.text.vocabulary import Vocabulary
@@ -33,7 +33,7 @@ def _tokenize(args: Namespace) -> None:
         try:
             ids = vocabulary.encode(document.text)
         except InputError as error:
-            raise InputError(f"{document.place}: {with_flags(error)}") from error
+            raise InputError(f"{document.place}: {error}") from error
         print_json({"tokens": vocabulary.labels(ids), "ids": ids.tolist()})
 
 

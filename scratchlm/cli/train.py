@@ -7,18 +7,11 @@ from dataclasses import asdict
 from typing import Any
 
 import scratchlm
-from scratchlm._settings import flag
-from scratchlm.cli.options import (
-    add_fused,
-    add_training_text,
-    load_model,
-    plugins,
-    read_training_text,
-    read_valid_text,
-)
-from scratchlm.cli.parser import Parser, given
+from scratchlm.cli.options import add_fused, load_model, plugins
+from scratchlm.cli.parser import Parser, flag, given
 from scratchlm.cli.paths import InitialModel, InputPath
 from scratchlm.cli.printing import print_result
+from scratchlm.cli.training_text import add_training_text, read_training_text, read_valid_text
 from scratchlm.errors import ScratchlmWarning, SettingsError
 from scratchlm.loading import KINDS, Kind, import_name
 from scratchlm.models.base import TrainableModel

@@ -4,10 +4,12 @@ from argparse import Namespace
 
 from scratchlm.cli import train
 from scratchlm.cli.field import add_field
-from scratchlm.cli.options import add_model, load_model, open_vocabulary_source, read_tokenizer
+from scratchlm.cli.options import add_model, load_model
 from scratchlm.cli.parser import Parser, given
 from scratchlm.cli.paths import InputPath
 from scratchlm.cli.printing import print_json
+from scratchlm.cli.tokenizer_options import read_tokenizer
+from scratchlm.cli.training_text import open_vocabulary_source
 from scratchlm.errors import SettingsError
 from scratchlm.models.seq2seq.translation import Translating, translate_lines
 from scratchlm.text.documents import iter_documents

@@ -5,19 +5,12 @@ from collections.abc import Mapping
 
 import scratchlm
 from scratchlm import vectors
-from scratchlm.cli.options import (
-    add_encoding,
-    add_json,
-    add_plugin,
-    add_training_text,
-    open_beside_text,
-    plugins,
-    read_training_text,
-    read_valid_text,
-)
+from scratchlm.cli.field import add_encoding
+from scratchlm.cli.options import add_json, add_plugin, open_beside_text, plugins
 from scratchlm.cli.parser import Parser, given
 from scratchlm.cli.paths import InputPath, OutputPath
 from scratchlm.cli.printing import print_json, print_result, table
+from scratchlm.cli.training_text import add_training_text, read_training_text, read_valid_text
 from scratchlm.pretrained.folder import is_pretrained
 from scratchlm.storage import PathLike, check_model_name, is_model_file
 from scratchlm.text.compression import format_suffix

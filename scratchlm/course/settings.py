@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from scratchlm._settings import Settings, setting
+from scratchlm._support.settings import Settings, setting
 from scratchlm.errors import SettingsError
 
 _REQUIREMENT = re.compile(r"([A-Za-z0-9][\w.-]*)(?:(?:[=<>~!]=|[<>])[\w.*]+)?", re.ASCII)

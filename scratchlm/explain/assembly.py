@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import tee
 from typing import TypeAlias
 
-from scratchlm._arrays import Ids
+from scratchlm._support.arrays import Ids
 from scratchlm.adaptation.cache import NeuralCache
 from scratchlm.errors import InputError, SettingsError
 from scratchlm.explain.comparison import ONLY_BITS, vocabularies_differ

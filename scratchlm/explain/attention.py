@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from scratchlm._arrays import Floats
+from scratchlm._support.arrays import Floats
 from scratchlm.errors import import_extra
 from scratchlm.explain.markup import data, label, running_text
 from scratchlm.explain.passage import Passage, Word

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids
+from scratchlm._support.arrays import Floats, Ids
 from scratchlm.explain.markup import code, data, table
 from scratchlm.explain.passage import Passage
 from scratchlm.explain.view import View

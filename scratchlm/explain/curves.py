@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from scratchlm._arrays import Floats
+from scratchlm._support.arrays import Floats
 from scratchlm.explain.plotting import BLUE, ORANGE, PHONE, Plot
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids
+from scratchlm._support.arrays import Floats, Ids
 from scratchlm.explain.markup import label
 from scratchlm.explain.plotting import BLUE, INK, MUTED, PHONE, Plot
 from scratchlm.text.vocabulary import Vocabulary

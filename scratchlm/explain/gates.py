@@ -4,7 +4,7 @@ import base64
 
 import numpy as np
 
-from scratchlm._arrays import Floats
+from scratchlm._support.arrays import Floats
 from scratchlm.explain.markup import data, notice, running_text
 from scratchlm.explain.passage import Passage
 from scratchlm.explain.view import View

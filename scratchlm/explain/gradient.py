@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids, State, leaves, map_leaves
+from scratchlm._support.arrays import Floats, Ids, State, leaves, map_leaves
 from scratchlm.explain.markup import printable, safe, table
 from scratchlm.explain.plotting import PHONE, Plot, line_styles, log_scale
 from scratchlm.models.neural import NeuralModel

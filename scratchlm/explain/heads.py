@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from scratchlm._arrays import Floats
+from scratchlm._support.arrays import Floats
 from scratchlm.explain.attention import START, text_with_start
 from scratchlm.explain.markup import data, notice
 from scratchlm.explain.passage import Passage

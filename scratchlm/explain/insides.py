@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from scratchlm._arrays import Floats
+from scratchlm._support.arrays import Floats
 from scratchlm.explain.attention import Attention
 from scratchlm.explain.backoff import Backoff
 from scratchlm.explain.curves import Curves

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from scratchlm._arrays import Floats
+from scratchlm._support.arrays import Floats
 from scratchlm.explain.markup import data, label, notice, safe
 from scratchlm.explain.passage import Passage
 from scratchlm.explain.view import View

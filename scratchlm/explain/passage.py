@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scratchlm._arrays import Ids
+from scratchlm._support.arrays import Ids
 from scratchlm.errors import InputError
 from scratchlm.text.files import split_lines
 from scratchlm.text.sentences import sentences_of

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids
+from scratchlm._support.arrays import Floats, Ids
 from scratchlm.errors import InputError, SettingsError
 from scratchlm.explain.markup import code, data, label, printable, running_text, safe
 from scratchlm.explain.passage import Passage

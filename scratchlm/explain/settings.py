@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from scratchlm._settings import Settings, setting
+from scratchlm._support.settings import Settings, setting
 from scratchlm.errors import SettingsError
 from scratchlm.ngram.settings import MAX_ORDER
 from scratchlm.storage import PathLike

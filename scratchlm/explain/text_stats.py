@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids
+from scratchlm._support.arrays import Floats, Ids
 from scratchlm.errors import InputError
 from scratchlm.explain.markup import document
 from scratchlm.explain.plotting import BLUE, ORANGE, PHONE, Plot, log_scale, styled

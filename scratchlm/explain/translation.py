@@ -5,7 +5,7 @@ from itertools import chain, zip_longest
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids
+from scratchlm._support.arrays import Floats, Ids
 from scratchlm.errors import InputError
 from scratchlm.explain.attention import Alignment
 from scratchlm.explain.gates import Gates

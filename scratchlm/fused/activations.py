@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scratchlm._arrays import Floats, rows
+from scratchlm._support.arrays import Floats, rows
 from scratchlm.fused.kernels import activations as kernels
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layers.gelu import GELU

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Mask, rows
+from scratchlm._support.arrays import Floats, Mask, rows
 from scratchlm.fused.kernels.attention import causal_softmax
 from scratchlm.fused.kernels.softmax import masked_softmax, softmax_backward
 from scratchlm.fused.matmul import matmul

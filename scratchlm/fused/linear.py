@@ -1,6 +1,6 @@
 """The linear layers, with their products in the precision of the training step."""
 
-from scratchlm._arrays import Floats, rows
+from scratchlm._support.arrays import Floats, rows
 from scratchlm.fused.matmul import matmul
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layers.linear import Linear

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids, Mask, checked_ids, rows
+from scratchlm._support.arrays import Floats, Ids, Mask, checked_ids, rows
 from scratchlm.fused.kernels import dropped
 from scratchlm.fused.kernels.matrices import transposed
 from scratchlm.fused.kernels.updates import scatter_add

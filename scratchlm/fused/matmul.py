@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 from numba import from_dtype, types
 
-from scratchlm._arrays import Floats
+from scratchlm._support.arrays import Floats
 from scratchlm.fused.kernels import blocked
 from scratchlm.fused.kernels.registers import LANES
 

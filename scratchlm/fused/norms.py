@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scratchlm._arrays import Floats, rows
+from scratchlm._support.arrays import Floats, rows
 from scratchlm.errors import InputError
 from scratchlm.fused.kernels.norms import normalize, normalize_backward
 from scratchlm.nn.gradients import Gradients

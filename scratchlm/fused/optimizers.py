@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from scratchlm._arrays import Floats
+from scratchlm._support.arrays import Floats
 from scratchlm.fused.kernels import updates
 from scratchlm.fused.summing import total_gradient
 from scratchlm.nn.gradients import Gradients

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scratchlm._arrays import Floats, rows
+from scratchlm._support.arrays import Floats, rows
 from scratchlm.errors import InputError
 from scratchlm.fused.kernels.int8 import dequantize
 from scratchlm.fused.kernels.products import NO_BIAS, Matrix, linear

@@ -11,7 +11,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Mask, State, rows
+from scratchlm._support.arrays import Floats, Mask, State, rows
 from scratchlm.errors import InputError
 from scratchlm.fused.kernels import gru, lstm, rnn, single
 from scratchlm.fused.kernels.packed import pack, product_buffer

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from scratchlm._arrays import Floats
+from scratchlm._support.arrays import Floats
 from scratchlm.fused.kernels.attention import rotate
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layers.rotary_positions import RotaryPositions, cos_and_sin

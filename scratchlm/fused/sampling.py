@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids, State
-from scratchlm._jit import kernel
+from scratchlm._support.arrays import Floats, Ids, State
+from scratchlm._support.jit import kernel
 from scratchlm.errors import InputError
 from scratchlm.fused.kernels import gru, lstm, products, rnn
 from scratchlm.fused.kernels.packed import multiply, pack, product_buffer

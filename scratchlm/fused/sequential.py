@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids, Rng, State
+from scratchlm._support.arrays import Floats, Ids, Rng, State
 from scratchlm.fused import sampling
 from scratchlm.fused.dropout import FusedDropout
 from scratchlm.fused.linear import FusedLinear

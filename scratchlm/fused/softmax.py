@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids
+from scratchlm._support.arrays import Floats, Ids
 from scratchlm.errors import InputError
 from scratchlm.fused.kernels.products import NO_BIAS, linear
 from scratchlm.fused.kernels.softmax import log_softmax, softmax_loss

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids
+from scratchlm._support.arrays import Floats, Ids
 from scratchlm.fused.kernels.sparse import add_gradients, add_weights
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layers.sparse_linear import SparseLinear

@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from scratchlm._arrays import Cache, Floats, Rng
+from scratchlm._support.arrays import Cache, Floats, Rng
 from scratchlm.fused.activations import FusedGELU, FusedSwiGLU
 from scratchlm.fused.attention import FusedAttention
 from scratchlm.fused.kernels.products import NO_BIAS, Matrix

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids, State
-from scratchlm._machine import require_memory
-from scratchlm._settings import Settings, setting, suggests_keywords
+from scratchlm._support.arrays import Floats, Ids, State
+from scratchlm._support.machine import require_memory
+from scratchlm._support.settings import Settings, setting, suggests_keywords
 from scratchlm.errors import InputError, SettingsError
 from scratchlm.inference.protocol import LanguageModel, require_language_model
 

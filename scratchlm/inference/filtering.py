@@ -14,9 +14,9 @@ from typing import Protocol, TypeVar
 import numpy as np
 from tqdm import tqdm
 
-from scratchlm._machine import keep_freed_memory
-from scratchlm._settings import suggests_keywords
-from scratchlm._threads import blas_threads, parallel_map
+from scratchlm._support.machine import keep_freed_memory
+from scratchlm._support.settings import suggests_keywords
+from scratchlm._support.threads import blas_threads, parallel_map
 from scratchlm.errors import InputError, OutputError, SettingsError
 from scratchlm.inference.protocol import LanguageModel, require_language_model
 from scratchlm.inference.records import Block, Scoring, Tally, scored_lines

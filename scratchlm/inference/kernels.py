@@ -1,7 +1,7 @@
 """Sampling's inner loop."""
 
-from scratchlm._arrays import Floats
-from scratchlm._jit import inline, kernel
+from scratchlm._support.arrays import Floats
+from scratchlm._support.jit import inline, kernel
 
 _BLOCK = 128
 

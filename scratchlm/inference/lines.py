@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from scratchlm._settings import suggests_keywords
+from scratchlm._support.settings import suggests_keywords
 from scratchlm.errors import InputError, SettingsError
 from scratchlm.inference.decoding import Decoding, stream_ids
 from scratchlm.inference.protocol import LanguageModel, require_language_model

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scratchlm._arrays import Floats, Ids, State, checked_ids
-from scratchlm._settings import suggests_keywords
+from scratchlm._support.arrays import Floats, Ids, State, checked_ids
+from scratchlm._support.settings import suggests_keywords
 from scratchlm.errors import InputError, ScratchlmWarning, SettingsError, quote
 from scratchlm.inference.normalization import checked_scores
 from scratchlm.inference.protocol import LanguageModel, require_language_model

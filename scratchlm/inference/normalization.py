@@ -6,7 +6,7 @@ A model that breaks this rule can have any perplexity, however low.
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scratchlm._arrays import Floats, State
+from scratchlm._support.arrays import Floats, State
 from scratchlm.errors import InputError
 from scratchlm.inference.protocol import LanguageModel
 from scratchlm.text.corpus import Corpus

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scratchlm._arrays import Floats, Ids, State, map_leaves
+from scratchlm._support.arrays import Floats, Ids, State, map_leaves
 from scratchlm.errors import InputError
 from scratchlm.text.corpus import Corpus
 from scratchlm.text.vocabulary import Vocabulary

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scratchlm._arrays import Floats
-from scratchlm._settings import Settings, setting
+from scratchlm._support.arrays import Floats
+from scratchlm._support.settings import Settings, setting
 from scratchlm.errors import ScratchlmWarning
 from scratchlm.inference.protocol import LanguageModel
 from scratchlm.inference.scoring import score_texts, score_tokens

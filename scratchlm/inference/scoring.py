@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids
+from scratchlm._support.arrays import Floats, Ids
 from scratchlm.errors import InputError
 from scratchlm.inference.normalization import checked_scores
 from scratchlm.inference.protocol import LanguageModel, require_language_model

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scratchlm._arrays import Cache, Floats, Ids, Mask, Rng, State
-from scratchlm._settings import setting, suggests_keywords
+from scratchlm._support.arrays import Cache, Floats, Ids, Mask, Rng, State
+from scratchlm._support.settings import setting, suggests_keywords
 from scratchlm.models.base import Seed
 from scratchlm.models.neural import NeuralModel
 from scratchlm.models.parts import (

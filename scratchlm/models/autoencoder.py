@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scratchlm._arrays import Floats, Ids, Rng
-from scratchlm._settings import Settings, setting, suggests_keywords
+from scratchlm._support.arrays import Floats, Ids, Rng
+from scratchlm._support.settings import Settings, setting, suggests_keywords
 from scratchlm.errors import InputError
 from scratchlm.models.base import Seed, TrainableModel
 from scratchlm.models.parts import word_output

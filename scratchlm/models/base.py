@@ -7,8 +7,8 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from scratchlm._arrays import Cache, Floats, Rng, State
-from scratchlm._settings import Settings
+from scratchlm._support.arrays import Cache, Floats, Rng, State
+from scratchlm._support.settings import Settings
 from scratchlm.models.memory import require_room
 from scratchlm.models.saving import SavableModel
 from scratchlm.nn.gradients import Gradients

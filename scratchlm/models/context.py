@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scratchlm._arrays import Floats, Ids, State, checked_ids
+from scratchlm._support.arrays import Floats, Ids, State, checked_ids
 from scratchlm.inference.protocol import LanguageModel
 from scratchlm.models.base import TrainableModel
 from scratchlm.nn.losses.softmax_loss import rows_at_once

@@ -5,8 +5,8 @@ from dataclasses import asdict
 
 import numpy as np
 
-from scratchlm._machine import require_memory
-from scratchlm._settings import Settings
+from scratchlm._support.machine import require_memory
+from scratchlm._support.settings import Settings
 from scratchlm.errors import TooLargeError
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.parameter import ShapesOnly

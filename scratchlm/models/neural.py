@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scratchlm._arrays import Cache, Floats, Ids, Mask, Rng, State, checked_ids
-from scratchlm._settings import Settings, setting
-from scratchlm._threads import parallel_map
+from scratchlm._support.arrays import Cache, Floats, Ids, Mask, Rng, State, checked_ids
+from scratchlm._support.settings import Settings, setting
+from scratchlm._support.threads import parallel_map
 from scratchlm.errors import SettingsError
 from scratchlm.inference.protocol import LanguageModel
 from scratchlm.models.base import Seed, TrainableModel

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from scratchlm._arrays import Rng
-from scratchlm._settings import Settings, setting
+from scratchlm._support.arrays import Rng
+from scratchlm._support.settings import Settings, setting
 from scratchlm.errors import ModelFileError, SettingsError, quote
 from scratchlm.models.saving import Classes
 from scratchlm.nn.layer import Layer

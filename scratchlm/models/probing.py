@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from scratchlm._arrays import Cache, Floats, Ids, Rng, State
+from scratchlm._support.arrays import Cache, Floats, Ids, Rng, State
 from scratchlm.errors import InputError
 from scratchlm.nn.layers.sequential import forward_with_rng
 

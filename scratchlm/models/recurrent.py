@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from scratchlm._arrays import Rng
-from scratchlm._settings import suggests_keywords
+from scratchlm._support.arrays import Rng
+from scratchlm._support.settings import suggests_keywords
 from scratchlm.errors import SettingsError
 from scratchlm.models.base import Seed, TrainableModel
 from scratchlm.models.neural import NeuralModel

@@ -7,8 +7,8 @@ from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
 
-from scratchlm._arrays import Floats
-from scratchlm._settings import Settings
+from scratchlm._support.arrays import Floats
+from scratchlm._support.settings import Settings
 from scratchlm.errors import DivergedError, InputError, ScratchlmWarning
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.parameter import ShapesOnly

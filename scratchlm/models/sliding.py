@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids, State
+from scratchlm._support.arrays import Floats, Ids, State
 
 DEFAULT_CONTEXT = 64
 """For a network that has no state, and does not say how many tokens it can read."""

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scratchlm._arrays import Cache, Floats, Ids, Rng
-from scratchlm._settings import Settings, setting, suggests_keywords
+from scratchlm._support.arrays import Cache, Floats, Ids, Rng
+from scratchlm._support.settings import Settings, setting, suggests_keywords
 from scratchlm.errors import InputError
 from scratchlm.models.base import Seed
 from scratchlm.models.neural import NeuralModel

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from scratchlm._arrays import Floats, Ids, Rng
-from scratchlm._settings import Settings, setting, suggests_keywords
+from scratchlm._support.arrays import Floats, Ids, Rng
+from scratchlm._support.settings import Settings, setting, suggests_keywords
 from scratchlm.models.base import Seed
 from scratchlm.models.context import ContextModel
 from scratchlm.models.parts import DROPOUT_HELP, EMBEDDING_HELP, TIED_HELP, word_output

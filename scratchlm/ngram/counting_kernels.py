@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from scratchlm._arrays import Ids
-from scratchlm._jit import kernel
+from scratchlm._support.arrays import Ids
+from scratchlm._support.jit import kernel
 from scratchlm.ngram.kernels import UNSEEN, index
 
 

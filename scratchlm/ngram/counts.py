@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scratchlm._arrays import Ids
+from scratchlm._support.arrays import Ids
 from scratchlm.errors import InputError
 from scratchlm.ngram.counting_kernels import number_ngrams, sort_by_word
 from scratchlm.ngram.kernels import ROOT, UNSEEN

@@ -7,9 +7,9 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from scratchlm._arrays import Floats
-from scratchlm._machine import memory_limit
-from scratchlm._settings import suggests_keywords
+from scratchlm._support.arrays import Floats
+from scratchlm._support.machine import memory_limit
+from scratchlm._support.settings import suggests_keywords
 from scratchlm.errors import ScratchlmWarning, SettingsError
 from scratchlm.ngram.counts import NgramCounts
 from scratchlm.ngram.disk.estimation import estimate_on_disk

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scratchlm._arrays import Floats
+from scratchlm._support.arrays import Floats
 from scratchlm.ngram.counts import NgramCounts
 from scratchlm.ngram.kernels import UNSEEN
 from scratchlm.text.corpus import Corpus

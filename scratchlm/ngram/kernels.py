@@ -6,8 +6,8 @@ largest arrays, because NumPy asks the system for huge pages, which make random 
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids
-from scratchlm._jit import inline, kernel
+from scratchlm._support.arrays import Floats, Ids
+from scratchlm._support.jit import inline, kernel
 
 ROOT = 0
 """The node of the empty n-gram. Word w's unigram is node 1 + w."""

@@ -5,9 +5,9 @@ from itertools import chain
 
 import numpy as np
 
-from scratchlm._arrays import Ids
-from scratchlm._machine import require_memory
-from scratchlm._settings import suggests_keywords
+from scratchlm._support.arrays import Ids
+from scratchlm._support.machine import require_memory
+from scratchlm._support.settings import suggests_keywords
 from scratchlm.errors import InputError
 from scratchlm.inference.mixture import Mixture, mix
 from scratchlm.inference.protocol import LanguageModel

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids
+from scratchlm._support.arrays import Floats, Ids
 from scratchlm.ngram import smoothing
 from scratchlm.ngram.settings import NgramSettings
 from scratchlm.ngram.smoothing import Estimate, Level

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scratchlm._arrays import Floats, Ids, State, checked_ids
-from scratchlm._mapping import blocks_of
+from scratchlm._support.arrays import Floats, Ids, State, checked_ids
+from scratchlm._support.mapping import blocks_of
 from scratchlm.errors import InputError, ScratchlmWarning, quote
 from scratchlm.inference.protocol import LanguageModel
 from scratchlm.ngram.kernels import UNSEEN

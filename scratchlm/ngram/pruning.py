@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids, Mask
+from scratchlm._support.arrays import Floats, Ids, Mask
 from scratchlm.ngram.table import BackoffTable
 
 _TINY = 1e-9

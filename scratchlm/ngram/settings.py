@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from scratchlm._machine import memory_limit, require_memory
-from scratchlm._settings import Settings, flag, setting
-from scratchlm.errors import SettingsError, TooLargeError
+from scratchlm._support.machine import memory_limit, require_memory
+from scratchlm._support.settings import Settings, setting
+from scratchlm.errors import SettingsError, TooLargeError, option
 
 Number = TypeVar("Number", int, float)
 
@@ -64,7 +64,7 @@ class NgramSettings(Settings):
         for name, smoothings in _ONLY_FOR.items():
             if getattr(self, name) is not None and self.smoothing not in smoothings:
                 raise SettingsError(
-                    f"{flag(name)} does not apply to --smoothing {self.smoothing}: "
+                    f"{option(name)} does not apply to --smoothing {self.smoothing}: "
                     f"leave it out, or choose {' or '.join(smoothings[:2])}"
                 )
         if self.lambdas is not None:
@@ -84,7 +84,7 @@ class NgramSettings(Settings):
         values = list(given) if isinstance(given, Iterable) else [given]
         if not 1 <= len(values) <= self.order or not all(isinstance(v, accepted) for v in values):
             raise SettingsError(
-                f"{flag(name)} takes one {'whole ' * (kind is int)}number for each order, "
+                f"{option(name)} takes one {'whole ' * (kind is int)}number for each order, "
                 f"and --order is {self.order}: {given!r} does not fit"
             )
         values = [kind(value) for value in values + values[-1:] * (self.order - len(values))]

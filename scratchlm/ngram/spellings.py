@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scratchlm._arrays import Ids
-from scratchlm._jit import inline, kernel
+from scratchlm._support.arrays import Ids
+from scratchlm._support.jit import inline, kernel
 
 MISSING = -1
 """In place of an id: no word has this spelling."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids
+from scratchlm._support.arrays import Floats, Ids
 from scratchlm.ngram import kernels
 from scratchlm.ngram.kernels import ROOT, UNSEEN
 from scratchlm.ngram.trie import Trie

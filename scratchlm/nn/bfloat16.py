@@ -11,7 +11,7 @@ float32. This is called mixed precision (Micikevicius et al., 2018).
 
 import numpy as np
 
-from scratchlm._arrays import Floats
+from scratchlm._support.arrays import Floats
 
 
 def rounded(x: Floats) -> Floats:

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from scratchlm._arrays import Floats, leaves, map_leaves
-from scratchlm._notebooks import html_table
-from scratchlm._settings import suggests_keywords
+from scratchlm._support.arrays import Floats, leaves, map_leaves
+from scratchlm._support.notebooks import html_table
+from scratchlm._support.settings import suggests_keywords
 from scratchlm.errors import InputError
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer

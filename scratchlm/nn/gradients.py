@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids, checked_ids
+from scratchlm._support.arrays import Floats, Ids, checked_ids
 from scratchlm.errors import InputError
 from scratchlm.nn.parameter import Parameter
 

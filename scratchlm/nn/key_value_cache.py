@@ -5,7 +5,7 @@ from threading import Lock
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scratchlm._arrays import Floats
+from scratchlm._support.arrays import Floats
 
 _CLAIMING = Lock()
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from scratchlm._arrays import Cache, Floats
+from scratchlm._support.arrays import Cache, Floats
 from scratchlm.errors import InputError
 from scratchlm.nn.parameter import Parameter
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Rng
+from scratchlm._support.arrays import Floats, Rng
 
 
 class Parameter:

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from scratchlm._arrays import Floats
-from scratchlm._machine import require_memory
+from scratchlm._support.arrays import Floats
+from scratchlm._support.machine import require_memory
 from scratchlm.errors import ModelFileError, ScratchlmWarning, import_extra, quote
 from scratchlm.models.transformer import TransformerModel
 from scratchlm.nn.parameter import ShapesOnly

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from scratchlm._arrays import Floats
+from scratchlm._support.arrays import Floats
 from scratchlm.errors import InputError, OutputError, import_extra
 from scratchlm.models.quantized import QuantizedTransformerModel
 from scratchlm.models.transformer import TransformerModel

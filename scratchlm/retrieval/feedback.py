@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids
+from scratchlm._support.arrays import Floats, Ids
 from scratchlm.retrieval.field import Field, Query
 from scratchlm.retrieval.settings import Ranking
 

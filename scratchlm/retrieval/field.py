@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy import sparse
 
-from scratchlm._arrays import Floats, Ids, Mask
+from scratchlm._support.arrays import Floats, Ids, Mask
 from scratchlm.storage import Record
 from scratchlm.text.kernels import distinct_pieces, expand
 

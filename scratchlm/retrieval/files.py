@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TypeAlias
 
-from scratchlm._settings import suggests_keywords
+from scratchlm._support.settings import suggests_keywords
 from scratchlm.errors import InputError, quote
 from scratchlm.retrieval.layouts import TEXT_FIELDS, Found, has_records, read_file, require_room
 from scratchlm.storage import PathLike

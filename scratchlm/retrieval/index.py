@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from scratchlm._arrays import Ids
-from scratchlm._settings import flag, suggests_keywords
-from scratchlm.errors import InputError, ScratchlmWarning, quote
+from scratchlm._support.arrays import Ids
+from scratchlm._support.settings import suggests_keywords
+from scratchlm.errors import InputError, ScratchlmWarning, option, quote
 from scratchlm.retrieval.analyzer import Analyzer, has_unspaced, is_word, tokens
 from scratchlm.retrieval.concepts import Lexicon
 from scratchlm.retrieval.field import Field, Query, saved_names, saved_offsets
@@ -150,7 +150,7 @@ class Index(Savable):
             ranking = Ranking.pick(settings)
             changed = {name for name, value in settings.items() if value != _DEFAULTS[name]}
             for name in sorted(changed - {"top", "method", *METHODS[ranking.method]}):
-                _warn(f"{flag(name)} has no effect on --method {ranking.method}")
+                _warn(f"{option(name)} has no effect on --method {ranking.method}")
             if "concept_weight" in changed and ranking.concept_weight and self.lexicon is None:
                 _warn("--concept-weight has no effect: this index was built without concepts")
             searcher = Searcher(self._words, self._concepts, ranking, self._recent)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import TypeAlias
 
-from scratchlm._machine import require_memory
+from scratchlm._support.machine import require_memory
 from scratchlm.errors import InputError, ScratchlmWarning
 from scratchlm.retrieval.trec import is_trec, read_trec
 from scratchlm.storage import PathLike

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids
+from scratchlm._support.arrays import Floats, Ids
 from scratchlm.retrieval.field import Field, Query
 from scratchlm.retrieval.kernels.top import top_scores
 

@@ -10,8 +10,8 @@ from collections import Counter
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids
-from scratchlm._settings import suggests_keywords
+from scratchlm._support.arrays import Floats, Ids
+from scratchlm._support.settings import suggests_keywords
 from scratchlm.retrieval.concepts import BARRIERS, content_words, lemma, normal_forms, pieces
 from scratchlm.retrieval.field import Field
 from scratchlm.retrieval.files import Documents, as_documents

@@ -13,7 +13,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids
+from scratchlm._support.arrays import Floats, Ids
 from scratchlm.retrieval.field import Query
 from scratchlm.retrieval.kernels.positions import positional_scores
 from scratchlm.retrieval.likelihood import Dirichlet, ranked

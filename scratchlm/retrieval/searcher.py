@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids
+from scratchlm._support.arrays import Floats, Ids
 from scratchlm.retrieval.analyzer import has_unspaced
 from scratchlm.retrieval.feedback import expanded
 from scratchlm.retrieval.field import Field, Query

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scratchlm._arrays import Mask
+from scratchlm._support.arrays import Mask
 from scratchlm.retrieval.field import Field, Query
 
 _LONGEST_SNIPPET = 600

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scratchlm._arrays import Ids, Mask, map_leaves
+from scratchlm._support.arrays import Ids, Mask, map_leaves
 from scratchlm.errors import InputError
 
 

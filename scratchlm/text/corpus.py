@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scratchlm._arrays import Ids, Mask, checked_ids
+from scratchlm._support.arrays import Ids, Mask, checked_ids
 from scratchlm.errors import InputError, SettingsError
 from scratchlm.text.advice import suggest_paragraphs
 from scratchlm.text.files import DEFAULT_ENCODING, Paths

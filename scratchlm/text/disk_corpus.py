@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from scratchlm._arrays import Ids
-from scratchlm._disk import DiskArray, progress_bar
-from scratchlm._settings import suggests_keywords
+from scratchlm._support.arrays import Ids
+from scratchlm._support.disk import DiskArray, progress_bar
+from scratchlm._support.settings import suggests_keywords
 from scratchlm.storage import PathLike
 from scratchlm.text.advice import suggest_paragraphs
 from scratchlm.text.corpus import Corpus, choose_tokenizer, final_ids, known_words

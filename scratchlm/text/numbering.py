@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from scratchlm._arrays import Ids
-from scratchlm._machine import require_memory
+from scratchlm._support.arrays import Ids
+from scratchlm._support.machine import require_memory
 from scratchlm.errors import InputError
 from scratchlm.text.tokenizers import BPETokenizer, WhitespaceTokenizer, WordTokenizer
 from scratchlm.text.vocabulary import Vocabulary

@@ -6,7 +6,7 @@ from itertools import chain, compress
 
 import numpy as np
 
-from scratchlm._arrays import Ids
+from scratchlm._support.arrays import Ids
 from scratchlm.errors import InputError, ScratchlmWarning, SettingsError
 from scratchlm.storage import PathLike
 from scratchlm.text.corpus import Corpus

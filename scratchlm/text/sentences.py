@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from scratchlm._arrays import Ids, Mask
+from scratchlm._support.arrays import Ids, Mask
 from scratchlm.errors import InputError
 from scratchlm.storage import PathLike
 from scratchlm.text.documents import open_documents

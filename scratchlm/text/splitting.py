@@ -6,7 +6,7 @@ Cuts alternate: the held-out part starts at the first, stops at the second, and 
 
 import numpy as np
 
-from scratchlm._arrays import Ids
+from scratchlm._support.arrays import Ids
 
 _MOST_BLOCKS = 32
 

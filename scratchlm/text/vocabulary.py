@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scratchlm._arrays import Floats, Ids, checked_ids
-from scratchlm._settings import Settings, setting
+from scratchlm._support.arrays import Floats, Ids, checked_ids
+from scratchlm._support.settings import Settings, setting
 from scratchlm.errors import InputError, SettingsError, quote
 from scratchlm.text.files import split_lines
 from scratchlm.text.tokenizers import END, START, UNKNOWN, Tokenizer

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from scratchlm._arrays import Floats, leaves, map_leaves
-from scratchlm._settings import flag
-from scratchlm.errors import SettingsError
+from scratchlm._support.arrays import Floats, leaves, map_leaves
+from scratchlm.errors import SettingsError, option
 from scratchlm.storage import PathLike, Record, reading_model, write_record
 from scratchlm.training.stepper import Stepper
 
@@ -127,7 +126,7 @@ def settings_since(checkpoint: Record | None) -> dict[str, Any]:
 def _require_same(saved: dict[str, Any], wanted: dict[str, Any], path: PathLike) -> None:
     for name, value in saved.items():
         if wanted.get(name) != value:
-            was = f"no {flag(name)}" if value is None else f"{flag(name)} {value}"
+            was = f"no {option(name)}" if value is None else f"{option(name)} {value}"
             was = {
                 "text": "other text or vocabulary",
                 "kind": f"train {value}",

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scratchlm._threads import blas_threads
-from scratchlm.errors import DivergedError, OutputError, ScratchlmWarning, with_flags
+from scratchlm._support.threads import blas_threads
+from scratchlm.errors import DivergedError, OutputError, ScratchlmWarning
 from scratchlm.text.batches import Batch
 from scratchlm.training.checkpoint import Run
 from scratchlm.training.interrupts import uninterrupted
@@ -185,7 +185,7 @@ class Loop:
                 self.can_save, self.seconds_to_save = True, time.monotonic() - started
             except OutputError as error:
                 if self.can_save:
-                    message = f"training goes on without a new checkpoint: {with_flags(error)}"
+                    message = f"training goes on without a new checkpoint: {error}"
                     warnings.warn(message, ScratchlmWarning, stacklevel=1)
                 self.can_save = False
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from scratchlm._machine import require_memory
+from scratchlm._support.machine import require_memory
 from scratchlm.adaptation.lora import with_lora
 from scratchlm.errors import InputError, SettingsError
 from scratchlm.fused.kernels.registers import HAS_BFLOAT16

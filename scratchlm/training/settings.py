@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from scratchlm._settings import Settings, setting
+from scratchlm._support.settings import Settings, setting
 from scratchlm.errors import SettingsError
 from scratchlm.training.schedules import SCHEDULES
 

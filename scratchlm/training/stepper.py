@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from scratchlm._arrays import State, map_leaves
-from scratchlm._machine import keeping_large_arrays, usable_cores
-from scratchlm._threads import blas_threads
+from scratchlm._support.arrays import State, map_leaves
+from scratchlm._support.machine import keeping_large_arrays, usable_cores
+from scratchlm._support.threads import blas_threads
 from scratchlm.fused import matmul
 from scratchlm.fused.twins import fuse
 from scratchlm.models.base import TrainableModel

@@ -7,7 +7,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from scratchlm._settings import suggests_keywords
+from scratchlm._support.settings import suggests_keywords
 from scratchlm.adaptation.lora import merge_lora
 from scratchlm.errors import ScratchlmWarning, SettingsError
 from scratchlm.models.base import TrainableModel

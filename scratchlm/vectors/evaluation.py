@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids
-from scratchlm._settings import Settings, setting, suggests_keywords
+from scratchlm._support.arrays import Floats, Ids
+from scratchlm._support.settings import Settings, setting, suggests_keywords
 from scratchlm.storage import PathLike
 from scratchlm.text.files import DEFAULT_ENCODING
 from scratchlm.text.tokenizers import Tokenizer

@@ -14,8 +14,8 @@ from typing import IO, BinaryIO
 
 import numpy as np
 
-from scratchlm._machine import require_memory
-from scratchlm.errors import InputError, ScratchlmWarning, SettingsError, quote, with_flags
+from scratchlm._support.machine import require_memory
+from scratchlm.errors import InputError, ScratchlmWarning, SettingsError, quote
 from scratchlm.storage import PathLike, write_file
 from scratchlm.text.compression import compress, format_suffix
 from scratchlm.text.files import DEFAULT_ENCODING, open_bytes, read_lines
@@ -166,7 +166,7 @@ def _numbered_lines(path: PathLike, encoding: str) -> Iterator[tuple[int, str]]:
     except InputError as error:
         if not isinstance(error.__cause__, UnicodeError | None):  # None is a NUL byte.
             raise
-        message = f"{with_flags(error)}; a binary vector file must end in .bin"
+        message = f"{error}; a binary vector file must end in .bin"
         raise InputError(message) from UnicodeError()  # UTF-16 has NUL bytes too.
 
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from scratchlm._machine import usable_cores
-from scratchlm._settings import Settings, setting
+from scratchlm._support.machine import usable_cores
+from scratchlm._support.settings import Settings, setting
 
 MIN_COUNT = 5
 """Unless the user limits the vocabulary: a rarer word has too few contexts to learn from."""

@@ -9,9 +9,9 @@ from dataclasses import asdict
 import numpy as np
 from tqdm import tqdm
 
-from scratchlm._arrays import Ids
-from scratchlm._machine import require_memory
-from scratchlm._settings import suggests_keywords
+from scratchlm._support.arrays import Ids
+from scratchlm._support.machine import require_memory
+from scratchlm._support.settings import suggests_keywords
 from scratchlm.errors import DivergedError, InputError
 from scratchlm.text.corpus import Corpus, Text, as_corpus
 from scratchlm.vectors.kernels.descent import descend

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids
+from scratchlm._support.arrays import Floats, Ids
 from scratchlm.text.corpus import Corpus
 from scratchlm.vectors.kernels.alias import alias_table, look_up
 from scratchlm.vectors.settings import LONGEST_SENTENCE, VectorTraining

@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeGuard, runtime_checkable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scratchlm._arrays import Floats
+from scratchlm._support.arrays import Floats
 from scratchlm.errors import InputError, SettingsError, quote
 from scratchlm.nn.layers.embedding import Embedding
 from scratchlm.storage import Record, Savable

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import scratchlm
-from scratchlm import _machine
+from scratchlm._support import machine as _machine
 from scratchlm.ngram.settings import SMOOTHINGS
 from scratchlm.text.files import read_lines
 from tests.contract import HELD_OUT, TEXT

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 import scratchlm
-from scratchlm._arrays import leaves
+from scratchlm._support.arrays import leaves
 from scratchlm.errors import InputError, SettingsError
 from scratchlm.explain import explain
 from scratchlm.explain.embedding_map import principal_components

@@ -11,7 +11,7 @@ from hypothesis import given, strategies as st
 from numpy.testing import assert_allclose
 
 from scratchlm import nn
-from scratchlm._jit import OPTIONS
+from scratchlm._support.jit import OPTIONS
 from scratchlm.fused.dropout import FusedDropout
 from scratchlm.fused.kernels import packed, products, scalar, teamwork
 from scratchlm.fused.kernels.updates import scatter_add

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from scratchlm._arrays import leaves, map_leaves
+from scratchlm._support.arrays import leaves, map_leaves
 from scratchlm.nn import Gradients
 
 sizes = st.integers(1, 4)

@@ -6,7 +6,7 @@ from hypothesis import given, settings, strategies as st
 
 import scratchlm
 from scratchlm import nn
-from scratchlm._arrays import leaves, map_leaves
+from scratchlm._support.arrays import leaves, map_leaves
 from scratchlm.text.batches import stream_epoch
 from scratchlm.training.stepper import Stepper
 from tests.nn.strategies import assert_all_close, random_like, rngs, run, shapes, sizes

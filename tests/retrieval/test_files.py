@@ -165,7 +165,7 @@ def test_several_files_and_a_folder_of_records(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", ["d.txt", "d.txt.gz", "d.jsonl"])
 def test_too_large_a_text_is_refused_before_its_end(tmp_path, monkeypatch, name):
-    monkeypatch.setattr("scratchlm._machine.memory_limit", lambda: 8000)
+    monkeypatch.setattr("scratchlm._support.machine.memory_limit", lambda: 8000)
     line = '{"text": "some words"}\n' if name == "d.jsonl" else "some words\n"
     with pytest.raises(TooLargeError, match="in parts"):
         read_documents(write(tmp_path / name, line * 2000 + "\0"))

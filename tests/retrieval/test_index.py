@@ -126,7 +126,7 @@ def test_a_query_is_a_string_and_a_lexicon_a_lexicon(index):
 
 
 def test_a_collection_too_large_for_memory_is_refused(monkeypatch):
-    monkeypatch.setattr("scratchlm._machine.memory_limit", lambda: 1000)
+    monkeypatch.setattr("scratchlm._support.machine.memory_limit", lambda: 1000)
     with pytest.raises(TooLargeError, match="in parts"):
         Index(["word " * 100])
 

@@ -286,7 +286,7 @@ def test_training_goes_on_if_a_checkpoint_cannot_be_written(tmp_path, monkeypatc
 
 def test_a_run_too_big_for_memory_is_refused(monkeypatch):
     model = LSTMModel(CORPUS.vocabulary, hidden=8)
-    monkeypatch.setattr("scratchlm._machine.memory_limit", lambda: 20_000)
+    monkeypatch.setattr("scratchlm._support.machine.memory_limit", lambda: 20_000)
     with pytest.raises(TooLargeError, match="batch_size"):
         train(model)
 

@@ -100,7 +100,7 @@ def test_a_missing_file_is_named(tmp_path, suffix):
 
 
 def test_a_file_too_large_for_the_memory_is_refused_at_once(tmp_path, monkeypatch):
-    monkeypatch.setattr("scratchlm._machine.memory_limit", lambda: 1e9)
+    monkeypatch.setattr("scratchlm._support.machine.memory_limit", lambda: 1e9)
     with pytest.raises(TooLargeError):
         load(tmp_path, "a.bin", "3000000 300\n")
 

@@ -128,7 +128,7 @@ def test_a_setting_of_zero_is_refused(name):
 
 
 def test_too_many_vectors_are_refused_at_once(monkeypatch):
-    monkeypatch.setattr("scratchlm._machine.memory_limit", lambda: 1e6)
+    monkeypatch.setattr("scratchlm._support.machine.memory_limit", lambda: 1e6)
     with pytest.raises(TooLargeError, match="lower embedding"):
         train(embedding=4000)
 

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from scratchlm import nn
-from scratchlm._arrays import Floats, Ids, Mask
+from scratchlm._support.arrays import Floats, Ids, Mask
 from scratchlm.course.assignments import known_mistakes
 from scratchlm.course.assignments.drawing import (
     EXTREME,

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids, Mask
+from scratchlm._support.arrays import Floats, Ids, Mask
 
 Rng: TypeAlias = np.random.Generator
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from scratchlm._notebooks import notebook_json
-from scratchlm._settings import suggests_keywords
+from scratchlm._support.notebooks import notebook_json
+from scratchlm._support.settings import suggests_keywords
 from scratchlm.course.assignments.assignment import BUILT_IN, Assignment
 from scratchlm.course.assignments.exercise import Exercise, Function, signatures
 from scratchlm.course.assignments.loading import load_assignment

@@ -4,7 +4,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from scratchlm._arrays import Floats, leaves
+from scratchlm._support.arrays import Floats, leaves
 from scratchlm.course.assignments.exercise import Outputs
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import AnyLayer, Layer

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
 
-from scratchlm._settings import AnySettings, flag, value_type
+from scratchlm._support.settings import AnySettings, value_type
 from scratchlm.course.assignments.assignment import (
     BUILT_IN,
     Assignment,
@@ -19,7 +19,7 @@ from scratchlm.course.assignments.exercise import Exercise, signatures
 from scratchlm.course.assignments.own_exercises import check_key, load_exercises
 from scratchlm.course.assignments.self_check import SUFFIX, read_self_check
 from scratchlm.course.settings import ModelRules, Rules
-from scratchlm.errors import InputError, SettingsError, with_flags
+from scratchlm.errors import InputError, SettingsError, option
 from scratchlm.storage import PathLike
 from scratchlm.text.files import DEFAULT_ENCODING, read_lines
 
@@ -45,7 +45,7 @@ def load_assignment(source: PathLike, encoding: str = DEFAULT_ENCODING) -> Assig
         if not tasks and not model:
             raise SettingsError("there is nothing to grade: list exercises under [points]")
     except SettingsError as error:
-        raise SettingsError(f"{path}: {with_flags(error)}") from error
+        raise SettingsError(f"{path}: {error}") from error
     return Assignment(rules.name or path.stem, tasks, rules, model, key)
 
 
@@ -89,8 +89,8 @@ def _section(section: configparser.SectionProxy, settings: type[AnySettings]) ->
     try:
         return settings(**values)
     except SettingsError as error:  # It speaks of flags, and these are keys.
-        first, _, rest = with_flags(error).partition(" ")
-        keys = {flag(key): key for key in types}
+        first, _, rest = str(error).partition(" ")
+        keys = {option(key): key for key in types}
         raise SettingsError(f"{keys.get(first, first)} {rest}") from error
 
 

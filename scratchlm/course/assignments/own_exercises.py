@@ -11,7 +11,7 @@ import numpy as np
 from scratchlm.course.assignments.cases import Case, is_constant, outcome, undetected
 from scratchlm.course.assignments.exercise import Exercise, signatures
 from scratchlm.course.comparing import as_numbers, is_narrow
-from scratchlm.errors import ScratchlmWarning, SettingsError, with_flags
+from scratchlm.errors import ScratchlmWarning, SettingsError
 
 _DIRECTIONS = 3
 
@@ -22,7 +22,7 @@ def load_exercises(path: Path) -> list[Exercise]:
         with redirect_stdout(sys.stderr):  # Standard output may be JSON.
             exercises = runpy.run_path(str(path)).get("EXERCISES")
     except Exception as error:
-        cause = f"{type(error).__name__}: {with_flags(error)}"
+        cause = f"{type(error).__name__}: {error}"
         raise SettingsError(f"cannot run {path}: {cause}") from error
     if not isinstance(exercises, list | tuple) or {*map(type, exercises)} != {Exercise}:
         raise SettingsError(f"{path} must end with EXERCISES = [Exercise(...), ...]")

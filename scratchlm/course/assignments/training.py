@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scratchlm import nn
-from scratchlm._arrays import Floats, Ids, Mask, State
+from scratchlm._support.arrays import Floats, Ids, Mask, State
 from scratchlm.course.assignments import known_mistakes
 from scratchlm.course.assignments.drawing import (
     EXTREME,

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids
+from scratchlm._support.arrays import Floats, Ids
 from scratchlm.course.assignments import known_mistakes
 from scratchlm.course.assignments.drawing import EXTREME, Rng, dimensions, normal, repeating_ids
 from scratchlm.course.assignments.exercise import Outputs

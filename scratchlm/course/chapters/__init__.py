@@ -4,7 +4,7 @@ import re
 from importlib.resources import files
 from itertools import cycle
 
-from scratchlm._notebooks import notebook_json
+from scratchlm._support.notebooks import notebook_json
 
 _CODE = re.compile(r"^```python\n(.*?)^```\n", re.MULTILINE | re.DOTALL)
 _LINK = re.compile(r"\[([^]]+)\]\((?:\.\./)+([^)#]+)[^)]*\)")

@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
-from scratchlm._settings import suggests_keywords
+from scratchlm._support.settings import suggests_keywords
 from scratchlm.course.assignments.assignment import Assignment, result_names
 from scratchlm.course.assignments.exercise import signatures
 from scratchlm.course.assignments.loading import load_assignment

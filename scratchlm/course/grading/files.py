@@ -15,7 +15,7 @@ from pathlib import Path
 from shutil import copyfileobj
 from typing import IO
 
-from scratchlm.errors import InputError, with_flags
+from scratchlm.errors import InputError
 
 MOST_BYTES = 1_000_000_000
 """For one file in a zip, and for all that one student's zips hold, once unpacked."""
@@ -132,7 +132,7 @@ def with_zips_opened(files: list[File], stack: ExitStack) -> tuple[list[File], l
         try:
             members = files_in_zip(_open_inner_zip(file, stack), f"{file.name}/")
         except InputError as error:
-            problems.append(with_flags(error))
+            problems.append(str(error))
             continue
         more = sum(member.size for member in members)
         if count + len(members) > _MOST_ENTRIES or size + more > MOST_BYTES:

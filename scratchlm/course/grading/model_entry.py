@@ -12,7 +12,7 @@ from scratchlm.course.grading.files import File
 from scratchlm.course.grading.report import Mark
 from scratchlm.course.grading.submission import MODEL_SUFFIXES
 from scratchlm.course.sandbox.process import Child, Stopped
-from scratchlm.errors import InputError, with_flags
+from scratchlm.errors import InputError
 
 MODEL_TEST = "model: perplexity"
 
@@ -31,7 +31,7 @@ def mark_model(task: ModelTask, files: list[File], deadline: float) -> tuple[Mar
     try:
         perplexity = _measure(task, _choose(files, task.vocabulary_file), deadline)
     except InputError as error:
-        feedback = f"The model was not scored: {with_flags(error)}"
+        feedback = f"The model was not scored: {error}"
         return Mark(MODEL_TEST, 0, rules.points, False, feedback, "not scored"), None
     share = math.log(rules.no_marks / perplexity) / math.log(rules.no_marks / rules.full_marks)
     credit = min(max(share, 0), 1)

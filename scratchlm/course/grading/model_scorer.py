@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids
+from scratchlm._support.arrays import Floats, Ids
 from scratchlm.course.sandbox.inside import wire
 from scratchlm.course.sandbox.inside.limits import Channel, Watchdog
-from scratchlm.errors import InputError, ScratchlmError, with_flags
+from scratchlm.errors import InputError, ScratchlmError
 from scratchlm.inference.protocol import LanguageModel, require_language_model
 from scratchlm.loading import load
 from scratchlm.text.vocabulary import Vocabulary
@@ -94,7 +94,7 @@ def main() -> None:
         except MemoryError:
             channel.stop("memory")
         except ScratchlmError as error:
-            reply = {"error": with_flags(error)}
+            reply = {"error": str(error)}
     channel.send(wire.dumps(reply))
 
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
-from scratchlm._settings import suggests_keywords
+from scratchlm._support.settings import suggests_keywords
 from scratchlm.course.assignments import projects
 from scratchlm.course.assignments.assignment import BUILT_IN, Assignment, built_in, model_solution
 from scratchlm.course.assignments.exercise import signatures

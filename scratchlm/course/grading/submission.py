@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from scratchlm.course.grading.files import File, files_in, having
 from scratchlm.course.sandbox.sandbox import Code
-from scratchlm.errors import InputError, with_flags
+from scratchlm.errors import InputError
 from scratchlm.text.files import split_lines
 
 CODE_SUFFIXES = (".py", ".ipynb", ".py.txt", ".ipynb.txt", ".ipynb.json")
@@ -50,7 +50,7 @@ def choose_code(
         try:
             readable.append((file, read_code(file)))
         except InputError as error:
-            problems.append(with_flags(error))
+            problems.append(str(error))
     if not readable:
         return Choice(None, [], problems or [_no_code(files)])
 
@@ -121,7 +121,7 @@ def _read_helpers(
                     (helpers[file.name],) = read_code(file).values()
                     waiting.append(helpers[file.name])
                 except InputError as error:
-                    problems.append(with_flags(error))
+                    problems.append(str(error))
     return helpers
 
 

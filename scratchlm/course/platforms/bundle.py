@@ -14,13 +14,13 @@ import time
 import zipfile
 from pathlib import Path
 
-from scratchlm._settings import suggests_keywords
+from scratchlm._support.settings import suggests_keywords
 from scratchlm.course.assignments.assignment import BUILT_IN
 from scratchlm.course.assignments.loading import load_assignment, read_settings
 from scratchlm.course.grading.checking import Checking
 from scratchlm.course.grading.files import files_in
 from scratchlm.course.grading.rehearsal import rehearse, unreadable_python
-from scratchlm.errors import InputError, OutputError, SettingsError, with_flags
+from scratchlm.errors import InputError, OutputError, SettingsError
 from scratchlm.storage import PathLike, replacing
 from scratchlm.text.files import DEFAULT_ENCODING, read_lines
 
@@ -107,7 +107,7 @@ def run_autograder(root: Path) -> None:
     try:
         rehearse(assignment, user)
     except SettingsError as error:  # Gradescope then reports a failed autograder, not a mark.
-        sys.exit(f"The autograder is not set up correctly: {with_flags(error)}")
+        sys.exit(f"The autograder is not set up correctly: {error}")
     deadline = started + assignment.rules.deadline
     for report in Checking(
         assignment, files_in(root / "submission"), user, deadline=deadline

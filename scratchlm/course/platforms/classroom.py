@@ -9,8 +9,8 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from scratchlm._machine import usable_cores
-from scratchlm._settings import suggests_keywords
+from scratchlm._support.machine import usable_cores
+from scratchlm._support.settings import suggests_keywords
 from scratchlm.course.assignments.assignment import Assignment
 from scratchlm.course.assignments.handout import make_folder
 from scratchlm.course.assignments.loading import load_assignment
@@ -22,7 +22,7 @@ from scratchlm.course.platforms.downloads import Submission, find_submissions
 from scratchlm.course.platforms.gradebook import Gradebook
 from scratchlm.course.platforms.results import Grades
 from scratchlm.course.sandbox.sandbox import check_user
-from scratchlm.errors import OutputError, ScratchlmError, SettingsError, with_flags
+from scratchlm.errors import OutputError, ScratchlmError, SettingsError
 from scratchlm.storage import PathLike, check_writable, write_file
 from scratchlm.text.files import DEFAULT_ENCODING
 
@@ -117,6 +117,6 @@ def _write_all(folder: Path, files: Mapping[str, bytes]) -> None:
         try:
             write_file(folder / name, methodcaller("write", content))
         except OutputError as error:
-            errors.append(with_flags(error))
+            errors.append(str(error))
     if errors:
         raise OutputError(". ".join(errors[:3]))

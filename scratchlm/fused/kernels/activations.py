@@ -1,7 +1,7 @@
 """Activation functions in one pass. The equations are in `nn/layers/gelu.py` and `swiglu.py`."""
 
-from scratchlm._arrays import Floats
-from scratchlm._jit import kernel
+from scratchlm._support.arrays import Floats
+from scratchlm._support.jit import kernel
 from scratchlm.fused.kernels.scalar import ONE, sigmoid
 from scratchlm.nn.layers.gelu import A, B
 

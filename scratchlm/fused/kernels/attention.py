@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from scratchlm._arrays import Floats
-from scratchlm._jit import kernel
+from scratchlm._support.arrays import Floats
+from scratchlm._support.jit import kernel
 from scratchlm.fused.kernels.scalar import ONE
 from scratchlm.fused.kernels.softmax import exponentiate
 

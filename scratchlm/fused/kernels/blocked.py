@@ -4,8 +4,8 @@ A block of b is packed so that it stays in a core's second-level cache. A few ro
 the first-level cache, while their tiles go across that block. Each tile's sums stay in registers.
 """
 
-from scratchlm._arrays import Floats
-from scratchlm._jit import inline, kernel
+from scratchlm._support.arrays import Floats
+from scratchlm._support.jit import inline, kernel
 from scratchlm.fused.kernels import packing
 from scratchlm.fused.kernels.packing import AS_PANELS, AS_ROWS, numbers_in_a_word, padded_depth
 from scratchlm.fused.kernels.registers import CACHE_LINE, COLUMNS, LANES

@@ -6,8 +6,8 @@ Entries go four at a time, so that a row of the result is read and written a qua
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids, Mask
-from scratchlm._jit import inline, kernel
+from scratchlm._support.arrays import Floats, Ids, Mask
+from scratchlm._support.jit import inline, kernel
 from scratchlm.fused.kernels.scalar import ZERO
 
 

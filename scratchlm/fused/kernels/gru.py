@@ -4,8 +4,8 @@ The arguments are those of `lstm.py`, with z (T, B, 3H). The bias (4H,) is that 
 two gates, then a_n's, and then b_n's. After h, `states` (2, T + 1, B, H) keeps each step's b_n.
 """
 
-from scratchlm._arrays import Floats, Mask
-from scratchlm._jit import kernel
+from scratchlm._support.arrays import Floats, Mask
+from scratchlm._support.jit import kernel
 from scratchlm.fused.kernels.packed import multiply
 from scratchlm.fused.kernels.scalar import ONE, sigmoid, tanh
 

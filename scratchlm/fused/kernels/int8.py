@@ -16,8 +16,8 @@ from numba.core.base import BaseContext
 from numba.core.typing import Signature
 from numba.extending import intrinsic
 
-from scratchlm._arrays import Floats, Ids
-from scratchlm._jit import Intrinsic, kernel
+from scratchlm._support.arrays import Floats, Ids
+from scratchlm._support.jit import Intrinsic, kernel
 from scratchlm.fused.kernels.registers import LANES
 from scratchlm.fused.kernels.scalar import ZERO, maximum
 from scratchlm.nn.layers.quantized import GROUP

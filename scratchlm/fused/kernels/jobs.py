@@ -10,7 +10,7 @@ from numba.core.base import BaseContext
 from numba.core.typing import Signature
 from numba.extending import intrinsic
 
-from scratchlm._jit import Intrinsic
+from scratchlm._support.jit import Intrinsic
 
 _INT64 = ir.IntType(64)
 _ENTRY = ir.FunctionType(ir.VoidType(), [_INT64] * 3)

@@ -5,8 +5,8 @@ mask (T, B); product (B, at least 4H or H) is scratch space. Each inner loop tou
 since the compiler vectorises a loop only if it can cheaply rule out their overlapping.
 """
 
-from scratchlm._arrays import Floats, Mask
-from scratchlm._jit import kernel
+from scratchlm._support.arrays import Floats, Mask
+from scratchlm._support.jit import kernel
 from scratchlm.fused.kernels.packed import multiply
 from scratchlm.fused.kernels.scalar import ONE, sigmoid, tanh
 

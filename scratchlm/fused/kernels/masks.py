@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from scratchlm._arrays import Floats, Ids
-from scratchlm._jit import kernel
+from scratchlm._support.arrays import Floats, Ids
+from scratchlm._support.jit import kernel
 from scratchlm.fused.kernels.scalar import ZERO
 
 

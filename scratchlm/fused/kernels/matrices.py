@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from scratchlm._arrays import Floats
-from scratchlm._jit import inline, kernel
+from scratchlm._support.arrays import Floats
+from scratchlm._support.jit import inline, kernel
 
 
 @inline

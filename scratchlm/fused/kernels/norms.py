@@ -5,8 +5,8 @@
 
 import math
 
-from scratchlm._arrays import Floats
-from scratchlm._jit import kernel
+from scratchlm._support.arrays import Floats
+from scratchlm._support.jit import kernel
 
 
 @kernel

@@ -15,8 +15,8 @@ from numba import types
 from numba.extending import overload
 from numpy.typing import DTypeLike
 
-from scratchlm._arrays import Floats
-from scratchlm._jit import OPTIONS, kernel
+from scratchlm._support.arrays import Floats
+from scratchlm._support.jit import OPTIONS, kernel
 from scratchlm.fused.kernels import packing
 from scratchlm.fused.kernels.packing import AS_PANELS, AS_ROWS, address_of, aligned, padded_depth
 from scratchlm.fused.kernels.registers import CACHE_LINE, COLUMNS, LANES

@@ -15,8 +15,8 @@ from numba.core.base import BaseContext
 from numba.core.typing import Signature
 from numba.extending import intrinsic
 
-from scratchlm._arrays import Floats
-from scratchlm._jit import Intrinsic, inline, kernel
+from scratchlm._support.arrays import Floats
+from scratchlm._support.jit import Intrinsic, inline, kernel
 from scratchlm.fused.kernels.registers import CACHE_LINE, COLUMNS, INT32, LANES, Registers
 from scratchlm.fused.kernels.tile import number_type
 

@@ -3,8 +3,8 @@
 The arguments are those of `kernels/lstm.py`, with z (T, B, H) and states (1, T + 1, B, H).
 """
 
-from scratchlm._arrays import Floats, Mask
-from scratchlm._jit import kernel
+from scratchlm._support.arrays import Floats, Mask
+from scratchlm._support.jit import kernel
 from scratchlm.fused.kernels.packed import multiply
 from scratchlm.fused.kernels.scalar import ONE, ZERO, tanh
 

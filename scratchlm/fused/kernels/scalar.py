@@ -12,7 +12,7 @@ import numpy as np
 from numba import float32, int32, types
 from numba.extending import intrinsic, overload
 
-from scratchlm._jit import OPTIONS, inline
+from scratchlm._support.jit import OPTIONS, inline
 
 # eʳ for |r| ≤ ln 2 / 2, highest power first: a fit at Chebyshev's nodes.
 _NODES = np.cos(np.pi * (np.arange(64) + 0.5) / 64) * math.log(2) / 2

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Mask, State
-from scratchlm._jit import inline, kernel
+from scratchlm._support.arrays import Floats, Mask, State
+from scratchlm._support.jit import inline, kernel
 from scratchlm.fused.kernels import gru, lstm, rnn
 from scratchlm.fused.kernels.matrices import affine
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids, Mask
-from scratchlm._jit import inline, kernel
+from scratchlm._support.arrays import Floats, Ids, Mask
+from scratchlm._support.jit import inline, kernel
 from scratchlm.fused.kernels.scalar import ONE, ZERO, exp, maximum
 
 

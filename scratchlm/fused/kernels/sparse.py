@@ -1,7 +1,7 @@
 """The loops of `SparseLinear`. The equations and shapes are in `nn/layers/sparse_linear.py`."""
 
-from scratchlm._arrays import Floats, Ids
-from scratchlm._jit import kernel
+from scratchlm._support.arrays import Floats, Ids
+from scratchlm._support.jit import kernel
 
 
 @kernel

@@ -13,9 +13,9 @@ from contextlib import suppress
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids
-from scratchlm._jit import inline, kernel
-from scratchlm._threads import allowed_threads
+from scratchlm._support.arrays import Floats, Ids
+from scratchlm._support.jit import inline, kernel
+from scratchlm._support.threads import allowed_threads
 from scratchlm.fused.kernels import atomic, jobs
 
 WEIGHTS_FOR_A_HELPER = 250_000

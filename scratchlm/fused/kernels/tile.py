@@ -14,7 +14,7 @@ from numba.core.base import BaseContext
 from numba.core.typing import Signature
 from numba.extending import intrinsic
 
-from scratchlm._jit import Intrinsic
+from scratchlm._support.jit import Intrinsic
 from scratchlm.fused.kernels.registers import (
     CACHE_LINE,
     COLUMNS,

@@ -8,8 +8,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids
-from scratchlm._jit import inline, kernel
+from scratchlm._support.arrays import Floats, Ids
+from scratchlm._support.jit import inline, kernel
 from scratchlm.fused.kernels import jobs
 from scratchlm.fused.kernels.activations import gelu, swiglu
 from scratchlm.fused.kernels.matrices import dot_rows

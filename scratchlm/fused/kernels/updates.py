@@ -6,8 +6,8 @@ the hyperparameters, in the arrays' own dtype. The equations are in `nn/optimize
 
 import math
 
-from scratchlm._arrays import Floats, Ids
-from scratchlm._jit import kernel
+from scratchlm._support.arrays import Floats, Ids
+from scratchlm._support.jit import kernel
 from scratchlm.fused.kernels.scalar import ONE, ZERO, flushed
 
 

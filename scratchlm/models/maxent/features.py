@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids, checked_ids
+from scratchlm._support.arrays import Floats, Ids, checked_ids
 from scratchlm.errors import InputError
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer

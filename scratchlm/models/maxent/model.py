@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from scratchlm._arrays import Rng, State
-from scratchlm._machine import require_memory
-from scratchlm._settings import Settings, setting, suggests_keywords
+from scratchlm._support.arrays import Rng, State
+from scratchlm._support.machine import require_memory
+from scratchlm._support.settings import Settings, setting, suggests_keywords
 from scratchlm.errors import ModelFileError, SettingsError
 from scratchlm.models.base import LossCache, Seed, TrainableModel
 from scratchlm.models.context import ContextModel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scratchlm._arrays import Cache, Floats, Ids, Mask, Rng, State
+from scratchlm._support.arrays import Cache, Floats, Ids, Mask, Rng, State
 from scratchlm.models.parts import MakeCell, RecurrentSettings, recurrent_stack
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer

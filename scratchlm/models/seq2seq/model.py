@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scratchlm._arrays import Cache, Floats, Ids, Rng, State, checked_ids
-from scratchlm._settings import suggests_keywords
+from scratchlm._support.arrays import Cache, Floats, Ids, Rng, State, checked_ids
+from scratchlm._support.settings import suggests_keywords
 from scratchlm.errors import InputError
 from scratchlm.inference.protocol import LanguageModel
 from scratchlm.models.base import Seed, TrainableModel

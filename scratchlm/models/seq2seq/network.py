@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scratchlm._arrays import Cache, Floats, Ids, Mask, Rng, State, map_leaves
-from scratchlm._settings import setting
+from scratchlm._support.arrays import Cache, Floats, Ids, Mask, Rng, State, map_leaves
+from scratchlm._support.settings import setting
 from scratchlm.errors import SettingsError
 from scratchlm.models.parts import CELL_HELP, MakeCell, RecurrentSettings, readout, recurrent_stack
 from scratchlm.models.seq2seq.encoder import Encoder

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from scratchlm._settings import Settings, setting, suggests_keywords
+from scratchlm._support.settings import Settings, setting, suggests_keywords
 from scratchlm.errors import InputError, MissingExtraError, ScratchlmWarning, import_extra
 from scratchlm.inference.decoding import Decoding, decode
 from scratchlm.inference.scoring import Evaluation, evaluation_of

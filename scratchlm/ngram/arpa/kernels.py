@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids
-from scratchlm._jit import inline, kernel
+from scratchlm._support.arrays import Floats, Ids
+from scratchlm._support.jit import inline, kernel
 from scratchlm.ngram.spellings import MISSING, PADDING, Spellings, hashed, index, look_up
 
 _TAB, _NEWLINE, _SPACE, _MINUS, _POINT, _ZERO = b"\t\n -.0"

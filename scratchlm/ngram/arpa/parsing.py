@@ -7,8 +7,8 @@ from typing import NamedTuple, TextIO
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids
-from scratchlm._threads import parallel_map
+from scratchlm._support.arrays import Floats, Ids
+from scratchlm._support.threads import parallel_map
 from scratchlm.errors import ModelFileError, quote
 from scratchlm.ngram.arpa.kernels import parse_lines
 from scratchlm.ngram.settings import MAX_ORDER

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from scratchlm._machine import require_memory
-from scratchlm.errors import InputError, ModelFileError, with_flags
+from scratchlm._support.machine import require_memory
+from scratchlm.errors import InputError, ModelFileError
 from scratchlm.ngram.arpa.parsing import SPECIAL_WORDS, Parser, Section
 from scratchlm.ngram.model import NgramModel
 from scratchlm.ngram.table import BackoffTable
@@ -90,7 +90,7 @@ def _parse(path: PathLike, encoding: str) -> tuple[Parser, list[Section]]:
             or not isinstance(cause, UnicodeError | None)
         ):
             raise
-        raise ModelFileError(f"{neither} that can be read: {with_flags(error)}") from cause
+        raise ModelFileError(f"{neither} that can be read: {error}") from cause
 
 
 def _respelt(words: Sequence[str], listed: set[str], verbatim: bool) -> list[str]:

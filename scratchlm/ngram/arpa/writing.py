@@ -10,9 +10,9 @@ from typing import IO, BinaryIO
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids
-from scratchlm._mapping import release_pages
-from scratchlm._threads import parallel_map
+from scratchlm._support.arrays import Floats, Ids
+from scratchlm._support.mapping import release_pages
+from scratchlm._support.threads import parallel_map
 from scratchlm.errors import InputError, ScratchlmWarning, quote
 from scratchlm.inference.mixture import Mixture
 from scratchlm.ngram.arpa.kernels import LONGEST_NUMBER, write_lines

@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids, Mask
-from scratchlm._threads import allowed_threads, blas_threads
+from scratchlm._support.arrays import Floats, Ids, Mask
+from scratchlm._support.threads import allowed_threads, blas_threads
 from scratchlm.ngram import smoothing
 from scratchlm.ngram.disk.plan import MOST_THREADS, Plan, each, report
 from scratchlm.ngram.disk.runs import Column, Merged, count_runs

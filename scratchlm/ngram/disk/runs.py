@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from scratchlm._arrays import Ids
-from scratchlm._disk import DiskArray, require_disk
+from scratchlm._support.arrays import Ids
+from scratchlm._support.disk import DiskArray, require_disk
 from scratchlm.errors import ScratchlmWarning
 from scratchlm.ngram.counts import count_orders
 from scratchlm.ngram.disk.plan import Plan, each, report

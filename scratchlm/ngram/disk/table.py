@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids, Mask
-from scratchlm._disk import DiskArray
+from scratchlm._support.arrays import Floats, Ids, Mask
+from scratchlm._support.disk import DiskArray
 from scratchlm.ngram.settings import require_numbering
 from scratchlm.ngram.table import BackoffTable
 from scratchlm.ngram.trie import Trie

@@ -3,8 +3,8 @@
 import numpy as np
 from numba.cpython.unsafe.tuple import tuple_setitem
 
-from scratchlm._arrays import Floats, Ids
-from scratchlm._jit import kernel
+from scratchlm._support.arrays import Floats, Ids
+from scratchlm._support.jit import kernel
 from scratchlm.ngram.kernels import UNSEEN, find_child, score
 from scratchlm.ngram.spellings import MISSING, Spellings, hashed, index, look_up
 

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from numba import typeof
 
-from scratchlm.errors import InputError, ModelFileError, with_flags
+from scratchlm.errors import InputError, ModelFileError
 from scratchlm.ngram.arpa.reading import read_verbatim
 from scratchlm.ngram.arpa.writing import check_expressible
 from scratchlm.ngram.kenlm import kernels
@@ -40,7 +40,7 @@ class Model:
             self._is_arpa = not is_model_file(path)
             self._model = read_verbatim(path) if self._is_arpa else _open_saved(path)
         except InputError as error:
-            raise UnreadableModelError(with_flags(error)) from error
+            raise UnreadableModelError(str(error)) from error
         self.order = self._model.order
         self._id = self._model.vocabulary._ids.get  # `<unk>` has the id 0.
         self._null: Nodes = (UNSEEN,) * max(self.order - 1, 1)

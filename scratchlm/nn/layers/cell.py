@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scratchlm._arrays import Cache, Floats, State
+from scratchlm._support.arrays import Cache, Floats, State
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.parameter import Parameter

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scratchlm._arrays import Floats
+from scratchlm._support.arrays import Floats
 from scratchlm.errors import SettingsError
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer

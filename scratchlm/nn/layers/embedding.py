@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scratchlm._arrays import Floats, Ids, checked_ids
+from scratchlm._support.arrays import Floats, Ids, checked_ids
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.parameter import Parameter

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from scratchlm._arrays import Floats
+from scratchlm._support.arrays import Floats
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
 

@@ -1,6 +1,6 @@
 """The linear layer."""
 
-from scratchlm._arrays import Floats, Rng, rows
+from scratchlm._support.arrays import Floats, Rng, rows
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.parameter import Parameter

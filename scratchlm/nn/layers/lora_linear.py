@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scratchlm._arrays import Cache, Floats, Rng, rows
+from scratchlm._support.arrays import Cache, Floats, Rng, rows
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layers.linear import Linear
 from scratchlm.nn.parameter import Parameter

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scratchlm._arrays import Floats, State
+from scratchlm._support.arrays import Floats, State
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layers.cell import Cell
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Rng
+from scratchlm._support.arrays import Floats, Rng
 from scratchlm.errors import SettingsError
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer

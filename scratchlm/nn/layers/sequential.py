@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from functools import cache
 
-from scratchlm._arrays import Cache, Floats, Rng, State
+from scratchlm._support.arrays import Cache, Floats, Rng, State
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.layers.stack import Stack

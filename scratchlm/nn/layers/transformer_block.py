@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from scratchlm._arrays import Cache, Floats, Rng
+from scratchlm._support.arrays import Cache, Floats, Rng
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.layers.dropout import Dropout

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scratchlm._arrays import Cache, Floats, Mask, State
+from scratchlm._support.arrays import Cache, Floats, Mask, State
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.layers.dropout import Dropout

@@ -1,6 +1,6 @@
 """The last layer of a quantized model."""
 
-from scratchlm._arrays import Floats
+from scratchlm._support.arrays import Floats
 from scratchlm.nn.layers.quantized import QuantizedLinear
 from scratchlm.nn.losses.softmax_loss import SoftmaxLoss
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scratchlm._arrays import Floats, Ids, Mask
+from scratchlm._support.arrays import Floats, Ids, Mask
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.losses.softmax_loss import unpack_rows
 from scratchlm.nn.losses.softmax_output import SoftmaxOutput

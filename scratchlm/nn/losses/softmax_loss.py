@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scratchlm._arrays import Cache, Floats, Ids, Mask, checked_ids, rows
+from scratchlm._support.arrays import Cache, Floats, Ids, Mask, checked_ids, rows
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.layers.log_softmax import log_softmax

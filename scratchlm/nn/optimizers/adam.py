@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from scratchlm._arrays import Floats
-from scratchlm._settings import suggests_keywords
+from scratchlm._support.arrays import Floats
+from scratchlm._support.settings import suggests_keywords
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.optimizers.base import Optimizer
 

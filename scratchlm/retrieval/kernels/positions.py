@@ -5,8 +5,8 @@ import math
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids
-from scratchlm._jit import kernel
+from scratchlm._support.arrays import Floats, Ids
+from scratchlm._support.jit import kernel
 
 
 @kernel

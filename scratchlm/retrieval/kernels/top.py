@@ -4,8 +4,8 @@ import heapq
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids
-from scratchlm._jit import inline, kernel
+from scratchlm._support.arrays import Floats, Ids
+from scratchlm._support.jit import inline, kernel
 
 _WINDOW = 4096  # Documents whose sums fit in the fastest cache.
 _BLOCK = 128  # Documents that are ruled out together.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from itertools import groupby
 from typing import Any
 
-from scratchlm._settings import Settings, setting
+from scratchlm._support.settings import Settings, setting
 from scratchlm.errors import SettingsError
 from scratchlm.text.tokenizers.alignment import Span, find_spans
 from scratchlm.text.tokenizers.unicode import compose

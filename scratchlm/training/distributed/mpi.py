@@ -16,13 +16,12 @@ from typing import Any
 
 import numpy as np
 
-from scratchlm._arrays import Floats
+from scratchlm._support.arrays import Floats
 from scratchlm.errors import (
     MissingExtraError,
     ScratchlmError,
     import_extra,
     install_command,
-    with_flags,
 )
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.parameter import Parameter
@@ -173,5 +172,5 @@ def _as_news(error: BaseException) -> tuple[type[BaseException], str]:
     if isinstance(error, KeyboardInterrupt):
         return KeyboardInterrupt, "interrupted"
     if type(error).__module__ == ScratchlmError.__module__:
-        return type(error), with_flags(error)
+        return type(error), str(error)
     return ScratchlmError, f"{type(error).__name__}: {error}"

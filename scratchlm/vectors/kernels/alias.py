@@ -6,8 +6,8 @@ other word, its alias, above. A draw is a random point in that rectangle.
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Ids
-from scratchlm._jit import kernel
+from scratchlm._support.arrays import Floats, Ids
+from scratchlm._support.jit import kernel
 
 
 def alias_table(p: Floats) -> tuple[Floats, Ids]:

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from scratchlm._arrays import Floats, Mask
-from scratchlm._jit import kernel
+from scratchlm._support.arrays import Floats, Mask
+from scratchlm._support.jit import kernel
 from scratchlm.fused.kernels.scalar import ONE, sigmoid
 from scratchlm.vectors.kernels.rows import dot, load, plus_scaled, prefetch, store, zeros
 from scratchlm.vectors.windows import Windows

@@ -14,8 +14,8 @@ from numba.core.datamodel import DataModelManager
 from numba.core.typing import Signature
 from numba.extending import intrinsic, models, register_model
 
-from scratchlm._arrays import Floats
-from scratchlm._jit import Intrinsic
+from scratchlm._support.arrays import Floats
+from scratchlm._support.jit import Intrinsic
 
 LANES = 16
 """How many float32s fill a cache line."""

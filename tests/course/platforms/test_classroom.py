@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from scratchlm import _writing
+from scratchlm._support import writing as _writing
 from scratchlm.course import grade_class
 from scratchlm.course.grading.rehearsal import unreadable_python
 from scratchlm.errors import OutputError, SettingsError

@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from scratchlm._arrays import Ids
-from scratchlm._machine import require_memory
+from scratchlm._support.arrays import Ids
+from scratchlm._support.machine import require_memory
 from scratchlm.text.kernels import expand
 from scratchlm.text.tokenizers.bpe import kernels
 from scratchlm.text.tokenizers.bpe.alphabet import utf8

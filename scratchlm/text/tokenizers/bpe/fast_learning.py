@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from scratchlm._arrays import Ids
+from scratchlm._support.arrays import Ids
 
 _GAP = -1
 """The token between two words. As a pair's number, it means that no pair starts there."""

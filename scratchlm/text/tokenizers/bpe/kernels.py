@@ -4,8 +4,8 @@ import heapq
 
 import numpy as np
 
-from scratchlm._arrays import Ids
-from scratchlm._jit import inline, kernel
+from scratchlm._support.arrays import Ids
+from scratchlm._support.jit import inline, kernel
 
 OTHER, LETTER, DIGIT, SPACE, BOUNDARY = range(5)
 """The classes of character. The byte 255, which UTF-8 never uses, is the boundary of a text."""

@@ -12,7 +12,7 @@ from typing import TypeVar
 import numpy  # noqa: F401  (Importing it loads its BLAS.)
 from threadpoolctl import ThreadpoolController
 
-from scratchlm._machine import usable_cores
+from scratchlm._support.machine import usable_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -11,7 +11,7 @@ from numba.core import event
 from numba.core.base import BaseContext
 from numba.core.typing import Signature
 
-from scratchlm._kernel_cache import KernelCache
+from scratchlm._support.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., object])
 Intrinsic: TypeAlias = tuple[

@@ -7,13 +7,13 @@ import sys
 import numba
 import pytest
 
-from scratchlm import _kernel_cache
+from scratchlm._support import kernel_cache as _kernel_cache
 
 FILES = {
     "__init__.py": "",
     "constants.py": "STEP = 1\n",
     "helper.py": """
-from scratchlm._jit import inline
+from scratchlm._support.jit import inline
 from toy.constants import (
     STEP,
 )
@@ -23,7 +23,7 @@ def step():
     return STEP
 """,
     "loop.py": """
-from scratchlm._jit import kernel
+from scratchlm._support.jit import kernel
 from toy import helper
 
 @kernel
@@ -100,5 +100,5 @@ def test_an_unwritable_folder_is_skipped(toy):
 def test_the_key_of_a_real_kernel_covers_the_tile_that_it_uses():
     importlib.import_module("scratchlm.fused.kernels.lstm")
     included = _kernel_cache.included_sources("scratchlm.fused.kernels.lstm")
-    assert {"scratchlm.fused.kernels.tile", "scratchlm._jit"} <= set(included)
+    assert {"scratchlm.fused.kernels.tile", "scratchlm._support.jit"} <= set(included)
     assert "scratchlm.fused.kernels.softmax" not in included

@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
-from scratchlm.errors import OutputError, ScratchlmError, with_flags
+from scratchlm.errors import OutputError, ScratchlmError
 
 if sys.platform != "win32":
     import fcntl
@@ -41,7 +41,7 @@ def write_file(path: PathLike, write: Callable[[BinaryIO], object]) -> None:
                     write(file)
             except OutputError:
                 continue
-            cause = with_flags(error).rpartition(";")[0]
+            cause = str(error).rpartition(";")[0]
             raise OutputError(f"{cause}; it is saved as {folder / name} instead") from error
         raise
 

@@ -7,8 +7,8 @@ import warnings
 import pytest
 from threadpoolctl import threadpool_limits
 
-from scratchlm import _machine, _threads
-from scratchlm._threads import allowed_threads, blas_threads, parallel_map
+from scratchlm._support import machine as _machine, threads as _threads
+from scratchlm._support.threads import allowed_threads, blas_threads, parallel_map
 
 SLURM = {
     "own": "0::/slurm/job_7/step_0/task_0",

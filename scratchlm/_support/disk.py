@@ -17,8 +17,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from tqdm import tqdm
 
-from scratchlm._mapping import MappedFile
-from scratchlm._writing import PathLike
+from scratchlm._support.mapping import MappedFile
+from scratchlm._support.writing import PathLike
 from scratchlm.errors import OutputError, TooLargeError
 
 _CURE = "free some room, or choose another folder with --temp-dir"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from scratchlm._writing import check_writable, replacing, write_file
+from scratchlm._support.writing import check_writable, replacing, write_file
 from scratchlm.errors import OutputError
 from scratchlm.storage import Record, read_record, write_record
 

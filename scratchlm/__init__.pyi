@@ -1,0 +1,57 @@
+from . import (
+    apps as apps,
+    course as course,
+    errors as errors,
+    explain as explain,
+    ngram as ngram,
+    nn as nn,
+    retrieval as retrieval,
+    vectors as vectors,
+)
+from .adaptation.cache import NeuralCache as NeuralCache
+from .adaptation.dynamic import evaluate_dynamically as evaluate_dynamically
+from .inference.decoding import generate as generate
+from .inference.filtering import score_files as score_files
+from .inference.lines import generate_lines as generate_lines
+from .inference.mixture import Mixture as Mixture, mix as mix
+from .inference.protocol import LanguageModel as LanguageModel
+from .inference.scoring import (
+    evaluate as evaluate,
+    score_sentences as score_sentences,
+    score_texts as score_texts,
+    score_tokens as score_tokens,
+)
+from .loading import load as load
+from .models.attention import AttentionModel as AttentionModel
+from .models.autoencoder import Autoencoder as Autoencoder
+from .models.logbilinear import LogBilinearModel as LogBilinearModel
+from .models.maxent.model import MaxentModel as MaxentModel
+from .models.neural import NeuralModel as NeuralModel
+from .models.quantized import quantize as quantize
+from .models.recurrent import (
+    GRUModel as GRUModel,
+    LSTMModel as LSTMModel,
+    RecurrentModel as RecurrentModel,
+    RNNModel as RNNModel,
+)
+from .models.seq2seq.model import Seq2SeqModel as Seq2SeqModel
+from .models.seq2seq.translation import (
+    evaluate_translation as evaluate_translation,
+    translate as translate,
+)
+from .models.transformer import TransformerModel as TransformerModel
+from .models.window import WindowModel as WindowModel
+from .ngram.estimation import train_ngram as train_ngram
+from .ngram.model import NgramModel as NgramModel
+from .pretrained.writing import save_pretrained as save_pretrained
+from .text.corpus import Corpus as Corpus
+from .text.parallel import ParallelCorpus as ParallelCorpus
+from .text.tokenizer_json import (
+    read_tokenizer_json as read_tokenizer_json,
+    write_tokenizer_json as write_tokenizer_json,
+)
+from .text.tokenizers import BPETokenizer as BPETokenizer, Tokenizer as Tokenizer
+from .text.vocabulary import Vocabulary as Vocabulary
+from .training.trainer import train as train
+
+__version__: str

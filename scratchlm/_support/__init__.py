@@ -1,0 +1,1 @@
+"""Plumbing that every package uses: settings, threads, safe writing, and Numba's configuration."""
