@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from scratchlm.errors import InputError
 
-Floats: TypeAlias = NDArray[Any]
+Floats: TypeAlias = NDArray[np.floating[Any]]
 """float32 to train, float64 to check gradients."""
 
-Ids: TypeAlias = NDArray[Any]
+Ids: TypeAlias = NDArray[np.integer[Any]]
 """Integers that index something, most often a vocabulary."""
 
 Mask: TypeAlias = NDArray[np.bool_]

@@ -4,7 +4,6 @@ The system deletes the files when they are closed, so it takes back their room h
 ends.
 """
 
-import logging
 import shutil
 import tempfile
 import threading
@@ -15,7 +14,6 @@ from typing import IO, Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
-from tqdm import tqdm
 
 from scratchlm._support.mapping import MappedFile
 from scratchlm._support.writing import PathLike
@@ -89,13 +87,6 @@ def require_disk(needed: float, folder: PathLike | None, what: str) -> None:
             f"{what} needs about {needed / 1e9:,.1f} GB of temporary files, "
             f"and {folder} has {free / 1e9:,.1f} GB: {_CURE}"
         )
-
-
-def progress_bar(label: str, total: int | None, unit: str) -> tqdm:
-    """A bar that appears on a terminal after a second, if the log of progress is turned on."""
-    is_logged = logging.getLogger(__name__).isEnabledFor(logging.INFO)
-    hidden = None if is_logged else True  # With None, tqdm looks for a terminal.
-    return tqdm(None, label, total, False, disable=hidden, unit=unit, unit_scale=not total, delay=1)
 
 
 def _discard(file: IO[bytes]) -> None:

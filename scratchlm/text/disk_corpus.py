@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from scratchlm._support.arrays import Ids
-from scratchlm._support.disk import DiskArray, progress_bar
+from scratchlm._support.disk import DiskArray
+from scratchlm._support.progress import progress_bar
 from scratchlm._support.settings import suggests_keywords
 from scratchlm.storage import PathLike
 from scratchlm.text.advice import suggest_paragraphs

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
-from scratchlm._support.disk import progress_bar
+from scratchlm._support.progress import progress_bar
 from scratchlm._support.threads import allowed_threads, parallel_map
 from scratchlm.errors import ScratchlmWarning
 from scratchlm.storage import PathLike
