@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scratchlm._support.arrays import Ids, Mask, checked_ids
+from scratchlm._support.arrays import Floats, Ids, Mask, checked_ids
 from scratchlm.errors import InputError, SettingsError
 from scratchlm.text.advice import suggest_paragraphs
 from scratchlm.text.files import DEFAULT_ENCODING, Paths
@@ -34,7 +34,10 @@ class Corpus:
     `text_size` is None if the text is not known: for bare ids, and for the parts of a split.
     """
 
-    def __init__(self, ids: ArrayLike, vocabulary: Vocabulary) -> None:
+    def __init__(
+        self, ids: ArrayLike, vocabulary: Vocabulary, weights: ArrayLike | None = None
+    ) -> None:
+        self.weights: Floats | None = None if weights is None else np.asarray(weights, np.float32)
         self.ids: Ids = checked_ids(ids, len(vocabulary))
         end, never = vocabulary.end_id, vocabulary.never_predicted
         has_start = never is not None and never in self.ids
@@ -99,6 +102,24 @@ class Corpus:
 
     def __repr__(self) -> str:
         return f"<Corpus of {len(self):,} sentences, {len(self.ids):,} tokens>"
+
+    @property
+    def tokens(self) -> int:
+        """The number of tokens, end tokens included."""
+        return len(self.ids)
+
+    def take(self, starts: ArrayLike, length: int) -> Ids:
+        """The `length` ids from each start. The text is a ring, so −1 is its last token.
+
+        Shapes: starts (B,) -> (B, length).
+        """
+        return self.ids[(np.asarray(starts)[:, None] + np.arange(length)) % self.tokens]
+
+    def take_weights(self, starts: ArrayLike, length: int) -> Floats | None:
+        """The weights of the tokens that `take` gives, or None if the corpus has no weights."""
+        if self.weights is None:
+            return None
+        return self.weights[(np.asarray(starts)[:, None] + np.arange(length)) % self.tokens]
 
     def counts(self) -> Ids:
         """How often each word of the vocabulary occurs. Shape: (V,)."""
