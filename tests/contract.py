@@ -41,6 +41,17 @@ def check_language_model(model, folder=None, text=HELD_OUT, recurrent=False, **u
         assert_array_equal(model.log_probs(state), log_probs)
         state = advanced
 
+    # Joining is the inverse of selecting.
+    joined = model.join([model.select(state, [2]), model.select(state, [0, 1])])
+    assert_allclose(model.log_probs(joined), model.log_probs(state)[[2, 0, 1]], **close)
+
+    # A prompt follows the start, and the logits are the log-probabilities plus a constant.
+    prompted = model.read_prompt(corpus.ids[:3])
+    log_probs = model.log_probs(model.read(corpus.ids[:3]))
+    assert_allclose(model.log_probs(prompted), log_probs, **close)
+    logits = model.logits(prompted)
+    assert_allclose(logits - logits.max(), log_probs - log_probs.max(), **close)
+
     if not recurrent:
         ended = model.advance(state, [model.vocabulary.end_id] * len(texts))
         assert_allclose(model.log_probs(ended), model.log_probs(model.start(len(texts))), **close)

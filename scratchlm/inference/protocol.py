@@ -1,11 +1,12 @@
 """What every next-token model offers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scratchlm._support.arrays import Floats, Ids, State, map_leaves
+from scratchlm._support.arrays import Floats, Ids, State, leaves, map_leaves
 from scratchlm.errors import InputError
 from scratchlm.text.corpus import Corpus
 from scratchlm.text.vocabulary import Vocabulary
@@ -70,9 +71,29 @@ class LanguageModel(ABC):
             state = self.advance(state, [token])
         return state
 
+    def read_prompt(self, ids: Ids) -> State:
+        """Like `read`, but the text starts as the model's tokenizer starts a prompt.
+
+        The two differ only for a neural model whose `vocabulary.starts_prompts` is false. It reads
+        nothing before a prompt, unless the prompt is empty.
+        """
+        return self.read(ids)
+
+    def logits(self, state: State) -> Floats:
+        """The scores that a softmax turns into `log_probs`. Shape: (batch, V).
+
+        The repetition penalty scales these. A model with no softmax gives its log-probabilities.
+        """
+        return self.log_probs(state)
+
     def select(self, state: State, rows: ArrayLike) -> State:
         """Pick, repeat or reorder the members of a batch of states."""
         return map_leaves(lambda array: array[rows], state)
+
+    def join(self, states: Sequence[State]) -> State:
+        """Several batches of states as one, in order. They may have read different lengths."""
+        same_leaves = zip(*map(leaves, states), strict=True)
+        return map_leaves(lambda _: np.concatenate(next(same_leaves)), states[0])
 
     def fast_sample(
         self,
