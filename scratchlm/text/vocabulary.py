@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,15 @@ from numpy.typing import ArrayLike
 
 from scratchlm._support.arrays import Floats, Ids, checked_ids
 from scratchlm._support.settings import Settings, setting
-from scratchlm.errors import InputError, SettingsError, quote
+from scratchlm.errors import InputError, SettingsError, option, quote
 from scratchlm.text.files import split_lines
 from scratchlm.text.tokenizers import END, START, UNKNOWN, Tokenizer
 from scratchlm.text.tokenizers.saving import class_name, tokenizer_from_json, tokenizer_to_json
 
 END_OF_TEXT = "<|endoftext|>"
 _USUAL = {"unk": UNKNOWN, "start": START, "end": END, "reserved": ()}
+PADDING = "<|unused {}|>"
+"""The name, by its id, of a row that a pretrained model has and its tokenizer lacks."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,13 @@ class Vocabulary:
     The keywords choose other special tokens. `unk` may be None, `start` may equal `end`, and
     `reserved` names any more, such as a chat model's. Then a special token that is in `words`
     keeps its place there, and those that are not come first.
+
+    A pretrained model's files decide three more things:
+
+    - `other_ends` also end a text that is being generated. `end_ids` holds them and `end_id`.
+    - `first` is the token that a neural model reads before a text that it scores. It is `end` by
+      default, since a text that a model trains on follows the end of the text before it.
+    - `starts_prompts` says whether a prompt follows that token too.
     """
 
     def __init__(
@@ -53,6 +63,9 @@ class Vocabulary:
         start: str | None = None,
         end: str | None = None,
         reserved: Iterable[str] = (),
+        other_ends: Iterable[str] = (),
+        first: str | None = None,
+        starts_prompts: bool = True,
     ) -> None:
         if isinstance(words, str):
             raise InputError("a vocabulary takes a list of words: for text, use Corpus.from_text")
@@ -62,25 +75,40 @@ class Vocabulary:
         if unk in (start, end):
             raise SettingsError(f"{unk} cannot stand for unknown words and also start or end text")
         reserved = tuple(token for token in reserved if token not in (unk, start, end))
-        self._special = {"unk": unk, "start": start, "end": end, "reserved": reserved}
+        self._special: dict[str, object] = {"unk": unk, "start": start, "end": end}
+        self._special["reserved"] = reserved
         special = [token for token in (unk, start, end, *reserved) if token is not None]
         listed = dict.fromkeys(words)
-        first = [token for token in special if token not in listed or self._special == _USUAL]
-        self.words = tuple(dict.fromkeys((*first, *listed)))
+        leading = [token for token in special if token not in listed or self._special == _USUAL]
+        self.words = tuple(dict.fromkeys((*leading, *listed)))
         self._ids = {word: i for i, word in enumerate(self.words)}
         self.unk_id = None if unk is None else self._ids[unk]
         self.start_id, self.end_id = self._ids[start], self._ids[end]
         self.special_ids = frozenset(self._ids[token] for token in special)
+        self.end_ids = frozenset(map(self.id, (end, *other_ends)))
+        self.first_id, self.starts_prompts = self.id(first or end), starts_prompts
+        self.padding_ids = frozenset(
+            i for i in self.special_ids if self.words[i] == PADDING.format(i)
+        )
+        if self.first_id != self.end_id or len(self.end_ids) > 1 or not starts_prompts:
+            self._special["other_ends"] = self.tokens(sorted(self.end_ids - {self.end_id}))
+            self._special |= {"first": first or end, "starts_prompts": starts_prompts}
 
     @property
     def never_predicted(self) -> int | None:
-        """The start token's id, unless that token also ends a text."""
-        return None if self.start_id == self.end_id else self.start_id
+        """The start token's id, unless it also ends a text, or is a pretrained model's."""
+        return None if self.start_id in (self.end_id, self.first_id) else self.start_id
 
     @property
     def has_usual_special_tokens(self) -> bool:
         """Whether the special tokens are `<unk>`, `<s>` and `</s>`, with the ids 0, 1 and 2."""
         return self._special == _USUAL
+
+    @cached_property
+    def spelled_tokens(self) -> tuple[str, ...]:
+        """The special tokens that a prompt, a training text or a chat template can spell."""
+        ids = self.special_ids - self.padding_ids - {self.unk_id, self.never_predicted}
+        return tuple(self.tokens(sorted(ids)))
 
     @classmethod
     def from_counts(
@@ -97,7 +125,9 @@ class Vocabulary:
         words = sorted(w for w, n in counts.items() if n >= least and w not in _USUAL.values())
         words.sort(key=counts.__getitem__, reverse=True)
         if not words and least > 1:
-            raise InputError(f"no word occurs {least} times: lower --min-count, or add text")
+            raise InputError(
+                f"no word occurs {least} times: lower {option('min_count')}, or add text"
+            )
         return cls(words[: limits.vocab_size], tokenizer)
 
     def __len__(self) -> int:
@@ -147,19 +177,23 @@ class Vocabulary:
             )
         return self.unk_id
 
-    def encode(self, text: str | Iterable[str]) -> Ids:
+    def encode(self, text: str | Iterable[str], special: bool = False) -> Ids:
         """The ids of a string, which is tokenised, or of tokens, which are taken as they are.
 
         A newline in a string is the end token, unless the tokenizer takes it as text. None is
-        added at the end, so this suits a prompt.
+        added at the end, so this suits a prompt. With `special`, a string that spells a special
+        token means that token. Without it, all of the string is ordinary text.
         """
         if not isinstance(text, str):
             return np.fromiter(map(self.id, text), np.int32)
         ids = []
         for line in [text] if self.tokenizer.newline_is_text else split_lines(text + "\n"):
-            for token in self.tokenizer.tokenize(line):
-                found = self.text_id(token)
-                ids.append(self.unknown_id(token) if found is None else found)
+            if special:
+                ids += map(self.id, self.tokenizer.tokenize_special(line, self.spelled_tokens))
+            else:
+                for token in self.tokenizer.tokenize(line):
+                    found = self.text_id(token)
+                    ids.append(self.unknown_id(token) if found is None else found)
             ids.append(self.end_id)
         return np.array(ids[:-1], np.int32)
 
@@ -215,7 +249,6 @@ class Vocabulary:
     def to_json(self) -> dict[str, Any]:
         """The vocabulary as a model file's header holds it."""
         saved = tokenizer_to_json(self.tokenizer)
-        # Older releases refuse a key that they do not know here. Elsewhere they would ignore it.
         special = {} if self.has_usual_special_tokens else {"special tokens": self._special}
         return {"tokenizer": {**saved, **special}, "words": self.words}
 

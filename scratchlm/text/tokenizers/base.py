@@ -1,6 +1,7 @@
 """What every tokenizer does: cut text into sentences and tokens, and join tokens into text."""
 
 import inspect
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from itertools import groupby
@@ -140,6 +141,15 @@ class Tokenizer(Settings):
     def tokenize(self, sentence: str) -> list[str]:
         """The tokens of one sentence, without `</s>`."""
         return self._built_in.tokenize(self, sentence)
+
+    def tokenize_special(self, sentence: str, special: Sequence[str]) -> list[str]:
+        """Like `tokenize`, but where the sentence spells a special token, that is one token."""
+        longest_first = sorted(special, key=len, reverse=True)
+        pieces = re.split(f"({'|'.join(map(re.escape, longest_first))})", sentence)
+        tokens = self.tokenize(pieces[0])
+        for token, text in zip(pieces[1::2], pieces[2::2], strict=True):
+            tokens += [token, *self.tokenize(text)]
+        return tokens
 
     def spans(self, sentence: str) -> list[Span]:
         """Where each token of `tokenize(sentence)` starts and ends in the sentence as given."""
