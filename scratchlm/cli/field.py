@@ -1,17 +1,38 @@
-"""The flag that every command which reads documents shares."""
+"""The flags that say how to read a user's files."""
 
-from scratchlm.cli.parser import Parser
-from scratchlm.text.files import DEFAULT_ENCODING
+from argparse import Namespace
+from collections.abc import Callable
+from typing import TypedDict, TypeVar
+
+from scratchlm.cli.parser import Parser, flag
+from scratchlm.errors import spelling_options
+from scratchlm.storage import PathLike
+from scratchlm.text.files import DEFAULT_ENCODING, FORMATS
+
+Opened = TypeVar("Opened")
 
 
-def add_field(parser: Parser) -> None:
-    """--field, which is None unless the user gives it."""
+class TextOptions(TypedDict):
+    """The keywords that every reader of records takes."""
+
+    field: str | None
+    format: str | None
+    encoding: str
+
+
+def text_options(args: Namespace) -> TextOptions:
+    """--field, --format and --encoding, as keywords."""
+    return {"field": args.field, "format": args.format, "encoding": args.encoding}
+
+
+def add_field(parser: Parser, meaning: str = "the field or column that has the text") -> None:
+    """--field and --format, which are None unless the user gives them."""
+    parser.add_argument("--field", type=str, metavar="NAME", help=meaning)
     parser.add_argument(
-        "--field",
-        type=str,
-        metavar="NAME",
-        help="where JSON Lines, CSV, TSV or Parquet has the text (default: text); "
-        "for pairs, two names, as in de,en",
+        "--format",
+        type=str.lower,
+        choices=FORMATS,
+        help="of the files that are read (default: as each one's suffix says); text reads lines",
     )
 
 
@@ -19,3 +40,24 @@ def add_encoding(parser: Parser) -> None:
     parser.add_argument(
         "--encoding", type=str, default=DEFAULT_ENCODING, help="of the text files (default: UTF-8)"
     )
+
+
+def add_model_encoding(parser: Parser, *other_flags: str) -> None:
+    parser.add_argument(
+        "--model-encoding",
+        *other_flags,
+        type=str,
+        default=DEFAULT_ENCODING,
+        metavar="ENCODING",
+        help="of an ARPA file or a file of word vectors (default: UTF-8)",
+    )
+
+
+def read_model_file(read: Callable[..., Opened], path: PathLike, args: Namespace) -> Opened:
+    """Call `read` with --model-encoding, which is then the flag that its errors name."""
+
+    def spell(name: str, value: object) -> str:
+        return flag("model_encoding" if name == "encoding" else name, value)
+
+    with spelling_options(spell):
+        return read(path, encoding=getattr(args, "model_encoding", DEFAULT_ENCODING))

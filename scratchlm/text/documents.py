@@ -90,20 +90,20 @@ def parse_block(source: Source, entries: Sequence[Entry]) -> tuple[list[str], li
 
 
 def iter_documents(
-    paths: Paths, field: Field = None, encoding: str = DEFAULT_ENCODING
+    paths: Paths, field: Field = None, encoding: str = DEFAULT_ENCODING, format: str | None = None
 ) -> Iterator[Document]:
     """Yield each record, and each line of plain text, blank or not, of files and folders."""
     for path in list_files(paths, encoding):
-        source, entries = open_documents(path, field, encoding)
+        source, entries = open_documents(path, field, encoding, None, format)
         yield from starmap(source.document, entries)
 
 
 def iter_texts(
-    paths: Paths, field: Field = None, encoding: str = DEFAULT_ENCODING
+    paths: Paths, field: Field = None, encoding: str = DEFAULT_ENCODING, format: str | None = None
 ) -> Iterator[Iterable[str]]:
     """Yield the lines of each text. A record is one text, and so is a whole plain file."""
     for path in list_files(paths, encoding):
-        source, entries = open_documents(path, field, encoding)
+        source, entries = open_documents(path, field, encoding, None, format)
         if source.field is None:
             yield (str(line) for _, line in entries)
         else:
@@ -111,11 +111,24 @@ def iter_texts(
                 yield split_lines(document.text) or [""]
 
 
+def open_texts(
+    path: PathLike,
+    field: Field = None,
+    encoding: str = DEFAULT_ENCODING,
+    format: str | None = None,
+    reading: Reading | None = None,
+) -> tuple[bool, Iterator[str]]:
+    """Whether one file has records, and then each record's text, or else each line."""
+    source, entries = open_documents(path, field, encoding, reading, format)
+    return source.field is not None, (each.text for each in starmap(source.document, entries))
+
+
 def open_documents(
     path: PathLike,
     field: Field = None,
     encoding: str = DEFAULT_ENCODING,
     reading: Reading | None = None,
+    format: str | None = None,
 ) -> tuple[Source, Iterator[Entry]]:
     """Find one file's format, and start to read it. Another thread may parse the entries.
 
@@ -123,7 +136,9 @@ def open_documents(
     if it starts with an object that has the field, and a table if its first row names a field
     that was asked for.
     """
-    name, suffix = file_name(path), format_suffix(path)
+    name, suffix = file_name(path), f".{format}" if format else format_suffix(path)
+    if format == "text":
+        return Source(name, None), enumerate(read_lines(path, encoding, reading), 1)
     is_chosen = isinstance(field, str)
     wanted = [field] if isinstance(field, str) else list(field or ["text"])
     if suffix == ".parquet":

@@ -25,6 +25,8 @@ Paths: TypeAlias = PathLike | Iterable[PathLike]
 DEFAULT_ENCODING = "utf-8-sig"
 """UTF-8, with or without the byte-order mark that Windows programs write."""
 
+FORMATS = ("text", "jsonl", "json", "csv", "tsv", "parquet")
+
 QUOTED_CELL = re.compile(r'"[^"]*(?:""[^"]*)*"')
 """A cell as a spreadsheet quotes it, with any quote inside it doubled."""
 

@@ -36,6 +36,7 @@ def read_pairs(
     target: PathLike | None = None,
     encoding: str = DEFAULT_ENCODING,
     field: str | None = None,
+    format: str | None = None,
 ) -> Iterator[Pair]:
     """The pairs of two aligned files or, with no `target`, of one file that has both sides.
 
