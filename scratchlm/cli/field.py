@@ -42,10 +42,9 @@ def add_encoding(parser: Parser) -> None:
     )
 
 
-def add_model_encoding(parser: Parser, *other_flags: str) -> None:
+def add_model_encoding(parser: Parser) -> None:
     parser.add_argument(
         "--model-encoding",
-        *other_flags,
         type=str,
         default=DEFAULT_ENCODING,
         metavar="ENCODING",

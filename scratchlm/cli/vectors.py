@@ -1,12 +1,11 @@
 """`train skipgram`, `train cbow`, and `vectors`: the questions that word vectors answer."""
 
 from argparse import Namespace
-from collections.abc import Mapping
 
 import scratchlm
 from scratchlm import vectors
-from scratchlm.cli.field import add_encoding
-from scratchlm.cli.options import add_json, add_plugin, open_beside_text, plugins
+from scratchlm.cli.field import add_encoding, read_model_file
+from scratchlm.cli.options import add_json, add_plugin, plugins
 from scratchlm.cli.parser import Parser, given
 from scratchlm.cli.paths import InputPath, OutputPath
 from scratchlm.cli.printing import print_json, print_result, table
@@ -14,7 +13,6 @@ from scratchlm.cli.training_text import add_training_text, read_training_text, r
 from scratchlm.pretrained.folder import is_pretrained
 from scratchlm.storage import PathLike, check_model_name, is_model_file
 from scratchlm.text.compression import format_suffix
-from scratchlm.text.files import DEFAULT_ENCODING
 from scratchlm.text.vocabulary import VocabularyLimits
 from scratchlm.vectors.evaluation import Scoring
 from scratchlm.vectors.files import SUFFIXES
@@ -22,13 +20,12 @@ from scratchlm.vectors.settings import MIN_COUNT, VectorTraining
 from scratchlm.vectors.word_vectors import WordVectors
 
 
-def open_vectors(
-    path: PathLike, encoding: str = DEFAULT_ENCODING, classes: Mapping[str, object] | None = None
-) -> WordVectors:
+def open_vectors(path: PathLike, args: Namespace) -> WordVectors:
     """The vectors in a vector file, in a file from `train skipgram`, or in a neural model."""
+    args = args if isinstance(args, Namespace) else Namespace()
     if is_pretrained(path) or is_model_file(path):
-        return WordVectors.from_model(scratchlm.load(path, classes=classes or {}))
-    return open_beside_text(vectors.load_vectors, path, encoding)
+        return WordVectors.from_model(scratchlm.load(path, classes=plugins(args)))
+    return read_model_file(vectors.load_vectors, path, args)
 
 
 def add_skipgram(parser: Parser) -> None:
@@ -103,7 +100,7 @@ def _add_similar(parser: Parser) -> None:
 
 def _similar(args: Namespace) -> None:
     _print_words(
-        open_vectors(args.model, args.encoding, plugins(args)).similar(args.word, args.top),
+        open_vectors(args.model, args).similar(args.word, args.top),
         args.json,
     )
 
@@ -116,7 +113,7 @@ def _add_analogy(parser: Parser) -> None:
 
 
 def _analogy(args: Namespace) -> None:
-    source = open_vectors(args.model, args.encoding, plugins(args))
+    source = open_vectors(args.model, args)
     _print_words(source.analogy(args.word, args.minus, args.plus, args.top), args.json)
 
 
@@ -142,7 +139,7 @@ def _add_eval(parser: Parser) -> None:
 
 
 def _eval(args: Namespace) -> None:
-    source = open_vectors(args.model, args.encoding, plugins(args))
+    source = open_vectors(args.model, args)
     for place, path in enumerate(args.files):
         scores = vectors.evaluate_vectors(
             source, path, encoding=args.encoding, **given(args, Scoring)
