@@ -3,7 +3,7 @@
 import copy
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -30,6 +30,18 @@ class Layer:
 
     forward: Callable[..., tuple[Any, Cache]]
     backward: Callable[..., Any]
+
+    readable: ClassVar["type[Layer]"]
+    """Only a fused twin has this: the plain NumPy class that computes the same function."""
+
+    _as_written: ClassVar[tuple[tuple[Mapping[str, object], str, object], ...]] = ()
+    """`forward` and `backward` of this class and its bases as they were written, to see a patch."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        own = [(vars(cls), name, vars(cls).get(name)) for name in ("forward", "backward")]
+        inherited = [method for base in cls.__bases__ for method in getattr(base, "_as_written", ())]
+        cls._as_written = (*own, *inherited)
 
     def parameters(self) -> dict[str, Parameter]:
         """Every parameter in this layer's attributes and sub-layers, named as PyTorch would.
@@ -109,7 +121,40 @@ def _parts(named: Mapping[Any, object], prefix: str = "") -> Iterator[tuple[str,
             yield f"{prefix}{name}", value
 
 
+def named_layers(layer: Layer, prefix: str = "") -> Iterator[tuple[str, Layer]]:
+    """Yield every layer inside this one with its name, such as blocks.3.attention."""
+    for name, part in _parts(vars(layer), prefix):
+        if isinstance(part, Layer):
+            yield name, part
+            yield from named_layers(part, f"{name}.")
+
+
 def sublayers(layer: Layer) -> list[Layer]:
     """A layer and all the layers inside it, each once."""
-    inner = (sublayers(part) for _, part in _parts(vars(layer)) if isinstance(part, Layer))
-    return list({id(found): found for group in ([layer], *inner) for found in group}.values())
+    return list({id(found): found for _, found in [("", layer), *named_layers(layer)]}.values())
+
+
+# What a user changes is what runs. So any faster path that skips a `forward` first asks these.
+
+
+def is_patched(layer: Layer | type[Layer]) -> bool:
+    """Whether someone has assigned to `forward` or `backward`, on this layer or on its class."""
+    for methods, name, written in layer._as_written:
+        if methods.get(name) is not written:
+            return True
+    return not isinstance(layer, type) and ("forward" in vars(layer) or "backward" in vars(layer))
+
+
+def runs_as(layer: Any, *classes: type) -> bool:
+    """Whether a layer is exactly of one of these classes: not subclassed, hooked or patched."""
+    return type(layer) in classes and not is_patched(layer)
+
+
+def shortcut(layer: Layer, name: str) -> Callable[..., Any] | None:
+    """A method such as `step` that stands for `forward`, unless `forward` has changed since."""
+    for kind in type(layer).__mro__:
+        if name in vars(kind):
+            return None if is_patched(layer) else getattr(layer, name)
+        if "forward" in vars(kind):
+            break
+    return None
