@@ -3,19 +3,22 @@
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeAlias, TypeVar
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 from llvmlite import ir
 from numba import njit
 from numba.core import event
-from numba.core.base import BaseContext
-from numba.core.typing import Signature
 
-from scratchlm._support.kernel_cache import KernelCache
+from scratchlm._support.kernel_sources import included_sources, short_hash
+
+if TYPE_CHECKING:
+    from numba.core.base import BaseContext
+    from numba.core.typing import Signature
 
 Function = TypeVar("Function", bound=Callable[..., object])
 Intrinsic: TypeAlias = tuple[
-    Signature, Callable[[BaseContext, ir.IRBuilder, Signature, list[ir.Value]], ir.Value | None]
+    "Signature",
+    Callable[["BaseContext", ir.IRBuilder, "Signature", list[ir.Value]], ir.Value | None],
 ]
 """What a function under Numba's `@intrinsic` returns: its types, and what emits its LLVM code."""
 
@@ -33,8 +36,20 @@ OPTIONS = {
 def kernel(function: Function) -> Function:
     """Compile a hot loop at its first call, and keep the machine code on disk."""
     compiled = njit(**OPTIONS)(function)
-    with suppress(OSError, TypeError):  # With no source file to hash, nothing is kept.
-        compiled._cache = KernelCache(function)
+    try:  # The sources are read at import, since an upgrade may replace them before the first call.
+        version = short_hash(sorted(included_sources(function.__module__).items()))
+    except (OSError, TypeError):  # With no source file to hash, nothing is kept.
+        return compiled
+    try:
+        from scratchlm._support.kernel_cache import attach_cache
+
+        attach_cache(compiled, version)
+    except (ImportError, AttributeError):  # This Numba lacks a private name: use its own cache.
+        # That cache misses a change to a helper in another file. But it names its files after the
+        # function, so a name that holds the version is never given stale code.
+        function.__qualname__ += f"_{version}"
+        with suppress(RuntimeError):  # No folder can be written.
+            compiled = njit(cache=True, **OPTIONS)(function)
     return compiled
 
 

@@ -5,18 +5,20 @@ after a change to a helper in another file. Here a file's name is a hash of ever
 into it: the kernel's module and all that it imports from its package, the argument types, the
 CPU, and the compiler's version. Processes and machines can share a folder with no lock, because
 there is no index to update, and two files with the same name hold the same kernel.
+
+This needs private names of Numba's. If one is missing, this module raises ImportError or
+AttributeError before any kernel runs, and `jit.kernel` uses Numba's own cache.
 """
 
 import hashlib
 import inspect
 import pickle
-import re
 import sys
 import time
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from operator import attrgetter
 from pathlib import Path
 
 import llvmlite
@@ -24,26 +26,40 @@ import numba
 import numpy as np
 from numba.core.base import BaseContext
 from numba.core.caching import NullCache
-from numba.core.codegen import Codegen
+from numba.core.codegen import CodeLibrary, CPUCodegen
 from numba.core.compiler import CompileResult
+from numba.core.dispatcher import Dispatcher
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 from numba.misc.appdirs import user_cache_dir
 
-_IMPORT = re.compile(r"^(?:from ([\w.]+) )?import (\([^)]*\)|.*)", re.MULTILINE)
+from scratchlm._support.kernel_sources import short_hash
+
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _KEEP_OTHER_VERSIONS_SECONDS = 24 * 3600
+
+
+def attach_cache(compiled: Dispatcher, version: str) -> None:
+    """Keep a kernel's machine code in our files. `version` is the hash of its sources."""
+    private_names = {
+        compiled: ("_cache", "targetctx.codegen"),
+        CompileResult: ("_reduce", "_rebuild", "library", "codegen"),
+        CodeLibrary: ("has_dynamic_globals",),
+        CPUCodegen: ("magic_tuple",),
+        rtsys: ("initialize",),
+        numba.config: ("OPT", "BOUNDSCHECK"),
+    }
+    for owner, names in private_names.items():
+        attrgetter(*names)(owner)
+    compiled._cache = KernelCache(compiled.py_func, version)
 
 
 class KernelCache(NullCache):
     """One kernel's files. A damaged file is compiled again, and an unwritable folder is skipped."""
 
-    def __init__(self, function: Callable[..., object]) -> None:
-        module = function.__module__
-        self._function = function
-        self._name = f"{module.rpartition('.')[2]}.{function.__name__}"
-        # The sources are read at import, because an upgrade may replace them before the first call.
-        self._version = _hash(sorted(included_sources(module).items()))
+    def __init__(self, function: Callable[..., object], version: str) -> None:
+        self._function, self._version = function, version
+        self._name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
         self._folders = [
             Path(inspect.getfile(function)).parent / "__pycache__",
             Path(user_cache_dir("scratchlm", appauthor=False)),
@@ -79,14 +95,14 @@ class KernelCache(NullCache):
                 self._remove_other_versions(folder)
                 return
 
-    def _file_name(self, signature: object, codegen: Codegen) -> str:
+    def _file_name(self, signature: object, codegen: CPUCodegen) -> str:
         function = self._function
         closure = dumps([cell.cell_contents for cell in function.__closure__ or ()])
         compiler = sys.version_info[:2], numba.__version__, llvmlite.__version__, np.__version__
         options = numba.config.OPT, numba.config.BOUNDSCHECK
         cpu = codegen.magic_tuple()
         place = function.__module__, function.__code__.co_firstlineno
-        variant = _hash((place, closure, str(signature), compiler, options, cpu))
+        variant = short_hash((place, closure, str(signature), compiler, options, cpu))
         return f"{self._name}.{self._version}.{variant}.kernel"
 
     def _remove_other_versions(self, folder: Path) -> None:
@@ -96,33 +112,6 @@ class KernelCache(NullCache):
                 old = time.time() - path.stat().st_mtime > _KEEP_OTHER_VERSIONS_SECONDS
                 if old and self._version not in path.name:
                     path.unlink()
-
-
-def included_sources(module: str) -> dict[str, str]:
-    """The source of a module, and of all that it imports from its package, directly or not."""
-    sources: dict[str, str] = {}
-    waiting = [module]
-    while waiting:
-        name = waiting.pop()
-        if name not in sources:
-            sources[name], imports = _source_and_imports(name)
-            waiting += imports
-    return sources
-
-
-@cache
-def _source_and_imports(module: str) -> tuple[str, list[str]]:
-    """Only the imports at the top level count, since a kernel can use no others."""
-    source = Path(inspect.getfile(sys.modules[module])).read_text(encoding="utf-8")
-    imports = []
-    for home, names in _IMPORT.findall(source):
-        imports += [home, *(f"{home}.{name}".lstrip(".") for name in re.findall(r"[\w.]+", names))]
-    packages = "scratchlm", module.partition(".")[0]
-    return source, [n for n in imports if n in sys.modules and n.partition(".")[0] in packages]
-
-
-def _hash(value: object) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
 
 
 def _write(path: Path, contents: bytes) -> None:

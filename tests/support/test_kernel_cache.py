@@ -7,7 +7,7 @@ import sys
 import numba
 import pytest
 
-from scratchlm._support import kernel_cache as _kernel_cache
+from scratchlm._support import kernel_cache as _kernel_cache, kernel_sources
 
 FILES = {
     "__init__.py": "",
@@ -50,7 +50,7 @@ def toy(tmp_path, monkeypatch):
 def forget():
     for name in [name for name in sys.modules if name.partition(".")[0] == "toy"]:
         del sys.modules[name]
-    _kernel_cache._source_and_imports.cache_clear()
+    kernel_sources._source_and_imports.cache_clear()
 
 
 def run(x=10):
@@ -69,6 +69,19 @@ def test_a_kernel_is_compiled_again_only_if_something_that_it_includes_changes(t
     (toy / "constants.py").write_text("STEP = 2\n")
     assert [run(), run()] == [(12, "compiled"), (12, "disk")]
     assert len(list(toy.rglob("*.kernel"))) == 1
+
+
+@pytest.mark.parametrize("missing", ["an import", "an attribute"])
+def test_without_a_private_name_numbas_cache_is_used_and_is_never_stale(toy, monkeypatch, missing):
+    if missing == "an import":
+        monkeypatch.delitem(sys.modules, _kernel_cache.__name__)
+        monkeypatch.delattr("numba.misc.appdirs.user_cache_dir")
+    else:
+        monkeypatch.setattr(_kernel_cache, "rtsys", object())
+    assert [run(), run()] == [(11, "compiled"), (11, "disk")]
+    (toy / "constants.py").write_text("STEP = 2\n")
+    assert [run(), run()] == [(12, "compiled"), (12, "disk")]
+    assert list(toy.rglob("*.nbc")) and not list(toy.rglob("*.kernel"))
 
 
 def test_each_cpu_has_its_own_file(toy, monkeypatch):
@@ -99,6 +112,6 @@ def test_an_unwritable_folder_is_skipped(toy):
 
 def test_the_key_of_a_real_kernel_covers_the_tile_that_it_uses():
     importlib.import_module("scratchlm.fused.kernels.lstm")
-    included = _kernel_cache.included_sources("scratchlm.fused.kernels.lstm")
+    included = kernel_sources.included_sources("scratchlm.fused.kernels.lstm")
     assert {"scratchlm.fused.kernels.tile", "scratchlm._support.jit"} <= set(included)
     assert "scratchlm.fused.kernels.softmax" not in included
