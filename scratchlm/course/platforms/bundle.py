@@ -14,7 +14,6 @@ import time
 import zipfile
 from pathlib import Path
 
-from scratchlm._support.settings import suggests_keywords
 from scratchlm.course.assignments.assignment import BUILT_IN
 from scratchlm.course.assignments.loading import load_assignment, read_settings
 from scratchlm.course.grading.checking import Checking
@@ -30,7 +29,6 @@ _SETTINGS = "assignment/settings.ini"
 _STUDENT = "nobody"
 
 
-@suggests_keywords
 def write_bundle(
     assignment: PathLike, output: PathLike, *, encoding: str = DEFAULT_ENCODING
 ) -> None:
@@ -48,9 +46,9 @@ def write_bundle(
         for name, source in _SCRIPTS.items()
     }
     # The built-in exercises need only NumPy, and a small image is quicker to build.
-    requirements = ["numpy>=1.26", *rules.requirements]
+    requirements = ["lazy_loader>=0.4", "numpy>=1.26", *rules.requirements]
     if loaded.model or rules.exercises or shares_library:
-        requirements += ["numba>=0.61", "scipy>=1.11", "threadpoolctl>=3.5", "tqdm>=4.60"]
+        requirements += ["numba>=0.61,<0.69", "scipy>=1.11", "threadpoolctl>=3.5", "tqdm>=4.60"]
     members["requirements.txt"] = "".join(f"{line}\n" for line in requirements).encode()
     members |= _assignment_files(assignment, output, encoding)
     for file in sorted(_PACKAGE.rglob("*")):

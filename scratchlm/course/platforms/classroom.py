@@ -1,16 +1,13 @@
 """Grading a whole class, from its download to its gradebook."""
 
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 from operator import methodcaller
 from pathlib import Path
 
-from tqdm import tqdm
-
-from scratchlm._support.machine import usable_cores
-from scratchlm._support.settings import suggests_keywords
+from scratchlm._support.progress import progress_bar
+from scratchlm._support.threads import blas_threads, parallel_map
 from scratchlm.course.assignments.assignment import Assignment
 from scratchlm.course.assignments.handout import make_folder
 from scratchlm.course.assignments.loading import load_assignment
@@ -22,12 +19,11 @@ from scratchlm.course.platforms.downloads import Submission, find_submissions
 from scratchlm.course.platforms.gradebook import Gradebook
 from scratchlm.course.platforms.results import Grades
 from scratchlm.course.sandbox.sandbox import check_user
-from scratchlm.errors import OutputError, ScratchlmError, SettingsError
+from scratchlm.errors import OutputError, ScratchlmError, SettingsError, option
 from scratchlm.storage import PathLike, check_writable, write_file
 from scratchlm.text.files import DEFAULT_ENCODING
 
 
-@suggests_keywords
 def grade_class(
     assignment: PathLike,
     folder: PathLike,
@@ -48,9 +44,11 @@ def grade_class(
     Root can name a `user` for the students' code to run as.
     """
     if threads is not None and threads < 1:
-        raise SettingsError(f"--threads must be at least 1, not {threads}")
+        raise SettingsError(f"{option('threads')} must be at least 1, not {threads}")
     if column is not None and gradebook is None:
-        raise SettingsError("--column names a column of the gradebook: also pass --gradebook")
+        raise SettingsError(
+            f"{option('column')} needs a gradebook: also pass {option('gradebook')}"
+        )
     check_user(user)
     loaded, output = load_assignment(assignment, encoding), Path(output)
     if output.resolve() == Path(folder).resolve():
@@ -102,12 +100,10 @@ def _check_all(
         return report
 
     # Most of the work is in the child processes. The rest is what limits the number of threads.
-    pool = ThreadPoolExecutor(threads or min(usable_cores(), 8))
-    try:
-        reports = tqdm(pool.map(check, submissions.values()), total=len(submissions), disable=None)
-        return dict(zip(submissions, list(reports), strict=True))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with blas_threads(threads or 8):
+        reports = parallel_map(check, submissions.values())
+        shown = progress_bar("grading", len(submissions), "submission", iterable=reports)
+        return dict(zip(submissions, shown, strict=True))
 
 
 def _write_all(folder: Path, files: Mapping[str, bytes]) -> None:

@@ -15,10 +15,11 @@ from typing import NamedTuple
 
 from scratchlm.course.grading.report import Report, printable
 from scratchlm.course.platforms.downloads import Submission
-from scratchlm.errors import InputError
-from scratchlm.text.files import DEFAULT_ENCODING, QUOTED_CELL, open_bytes
+from scratchlm.errors import InputError, option
+from scratchlm.text.files import DEFAULT_ENCODING, open_bytes
 
 _HEADERS = (("student", "id"), ("lastname", "id"), ("identifier", "grade"))
+_QUOTED_CELL = re.compile(r'"[^"]*(?:""[^"]*)*"')
 _ID = re.compile(r" \((\d+)\)$")
 _OTHER_IDS = ("sis user id", "sis login id", "id number", "email address", "username")
 _NOT_TO_BE_MARKED = {"EX": "excused", "N/A": "not given this assignment"}
@@ -161,7 +162,7 @@ class Gradebook:
         except (UnicodeError, LookupError) as error:
             raise InputError(
                 f"{self._path} is not {self._encoding} text: export it again as CSV, "
-                "or pass --encoding, such as cp1252"
+                f"or pass {option('encoding')}, such as cp1252"
             ) from error
 
     def _table(self) -> tuple[str, list[str], list[list[Cell]]]:
@@ -206,7 +207,9 @@ class Gradebook:
             )
         cause = f"no column named {column}" if column and not found else "several assignments"
         titles = "; ".join(self._titles[at] for at in found or possible)
-        raise InputError(f"{self._path} has {cause}: name one with --column, from among: {titles}")
+        raise InputError(
+            f"{self._path} has {cause}: name one with {option('column')}, from among: {titles}"
+        )
 
     def _points(self, text: str) -> float:
         is_plain = re.fullmatch(r"\d+(\.\d+|,\d\d?|,\d{4,})?", text)  # 1,000 could be either.
@@ -227,12 +230,12 @@ def describe(submission: Submission) -> str:
 def _rows(text: str, delimiter: str) -> Iterator[list[Cell]]:
     """The rows of a CSV file. Unlike `csv.reader`, this tells where each cell is."""
     cell = re.compile(
-        rf"( *{QUOTED_CELL.pattern} *|[^{delimiter}\r\n]*)({delimiter}|\r\n|\r|\n|\Z)"
+        rf"( *{_QUOTED_CELL.pattern} *|[^{delimiter}\r\n]*)({delimiter}|\r\n|\r|\n|\Z)"
     )
     row: list[Cell] = []
     for match in cell.finditer(text, int(text.startswith("\ufeff"))):
         value = match[1].strip()
-        if QUOTED_CELL.fullmatch(value):
+        if _QUOTED_CELL.fullmatch(value):
             value = value[1:-1].replace('""', '"').strip()
         row.append(Cell(value, *match.span(1)))
         if match[2] != delimiter:

@@ -82,7 +82,7 @@ def test_a_run_ends_at_its_deadline_with_its_marks_so_far(tmp_path, monkeypatch)
 def test_the_bundle_installs_what_the_settings_allow(tmp_path):
     unpack(settings(tmp_path, "tanh", "packages = scipy, tqdm >= 4.60\npython = 3.11"), tmp_path)
     required = (tmp_path / "source/requirements.txt").read_text().split()
-    assert required == ["numpy>=1.26", "scipy", "tqdm>=4.60"]
+    assert required == ["lazy_loader>=0.4", "numpy>=1.26", "scipy", "tqdm>=4.60"]
     setup = (tmp_path / "source/setup.sh").read_text()
     assert "python3.11-venv" in setup
     assert "if false; then" in setup
