@@ -1,7 +1,9 @@
 """What an instructor's settings file may say. docs/instructors.md has examples."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 
 from scratchlm._support.settings import Settings, setting
 from scratchlm.errors import SettingsError
@@ -16,7 +18,9 @@ class Rules(Settings):
     name: str | None = setting(None, "the handout's file name, without its suffix")
     seed: int = setting(0, "draws the inputs of the visible tests", at_least=0)
     hidden: float = setting(0.0, "the share of the points on hidden tests", at_least=0, at_most=1)
-    hidden_seed: int | None = setting(None, "draws the inputs of the hidden tests", at_least=0)
+    hidden_seed: int | None = setting(
+        None, "draws the secret inputs; made at first use", at_least=0
+    )
     visibility: str = setting(
         "after_published",
         "when Gradescope shows the scores of hidden tests",
@@ -80,3 +84,33 @@ class ModelRules(Settings):
                 "[model] needs text, vocabulary, and two perplexities: "
                 "full_marks, and a higher no_marks"
             )
+
+
+@dataclass(frozen=True)
+class LateRules(Settings):
+    """The section [late]. A penalty is a share of the points that the student earned."""
+
+    due: str | None = setting(None, "the due time; without it, the platform says who is late")
+    penalty: float = setting(0.0, "the share that late work loses", at_least=0, at_most=1)
+    per_day: float = setting(0.0, "and the share for each day begun", at_least=0, at_most=1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.due:
+            read_due_time(self.due, "due")
+
+
+def read_due_time(text: str, name: str) -> datetime:
+    """The last moment of the day or the minute that is written as `2027-03-01 17:00 -05:00`."""
+    written = re.fullmatch(
+        r"(\d{4}-\d\d-\d\d)(?:[ T]+(\d\d?:\d\d)(:\d\d)?)? *(Z|UTC|[+-]\d\d:?\d\d)?", text, re.I
+    )
+    with suppress(ValueError):
+        if written:
+            day, minute, second, zone = written.groups()
+            moment = f"{day} {minute or '23:59'}{second or ':59'}.999999"
+            zone = "Z" if zone and zone.isalpha() else zone or ""
+            return datetime.strptime(moment + zone, "%Y-%m-%d %H:%M:%S.%f" + "%z" * bool(zone))
+    raise SettingsError(
+        f"{name} must be a time such as 2027-03-01 17:00, or 2027-03-01 17:00 -05:00, not {text!r}"
+    )
