@@ -13,7 +13,7 @@ from scratchlm._support.settings import Settings, setting
 from scratchlm.errors import InputError, SettingsError, option, quote
 from scratchlm.text.files import split_lines
 from scratchlm.text.tokenizers import END, START, UNKNOWN, Tokenizer
-from scratchlm.text.tokenizers.saving import class_name, tokenizer_from_json, tokenizer_to_json
+from scratchlm.text.tokenizers.saving import require_savable, tokenizer_from_json
 
 END_OF_TEXT = "<|endoftext|>"
 _USUAL = {"unk": UNKNOWN, "start": START, "end": END, "reserved": ()}
@@ -150,7 +150,7 @@ class Vocabulary:
         return hash((len(self), self.words[-10:]))
 
     def __repr__(self) -> str:
-        name = class_name(self.tokenizer).get("class", self.tokenizer.kind)
+        name = self.tokenizer.own_class.get("class", self.tokenizer.kind)
         return f"<Vocabulary of {len(self):,} {name} tokens>"
 
     # From text to ids.
@@ -244,11 +244,13 @@ class Vocabulary:
     def describe(self) -> dict[str, Any]:
         """The part of `scratchlm info` that every model shares."""
         shared = {field.name: getattr(self.tokenizer, field.name) for field in fields(Tokenizer)}
-        return {"vocabulary": len(self), "tokenizer": {**class_name(self.tokenizer), **shared}}
+        return {"vocabulary": len(self), "tokenizer": {**self.tokenizer.own_class, **shared}}
 
     def to_json(self) -> dict[str, Any]:
         """The vocabulary as a model file's header holds it."""
-        saved = tokenizer_to_json(self.tokenizer)
+        if self.tokenizer.own_class:
+            require_savable(self.tokenizer)
+        saved = {**self.tokenizer.own_class, **self.tokenizer.get_settings()}
         special = {} if self.has_usual_special_tokens else {"special tokens": self._special}
         return {"tokenizer": {**saved, **special}, "words": self.words}
 

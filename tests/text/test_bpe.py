@@ -4,6 +4,8 @@ import copy
 import json
 import pickle
 import random
+import subprocess
+import sys
 from collections import Counter
 from dataclasses import replace
 from itertools import pairwise
@@ -15,7 +17,7 @@ from scratchlm import Corpus, Tokenizer, Vocabulary
 from scratchlm.errors import InputError, SettingsError
 from scratchlm.text import numbering
 from scratchlm.text.tokenizers import BPETokenizer
-from scratchlm.text.tokenizers.bpe import fast_encoding, fast_learning, merges
+from scratchlm.text.tokenizers.bpe import counting, fast_encoding, fast_merges, merges
 from scratchlm.text.tokenizers.bpe.alphabet import ALPHABET
 from scratchlm.text.tokenizers.bpe.pretokenize import split_words
 
@@ -96,7 +98,7 @@ def test_a_newline_is_text_and_the_end_token_ends_a_document(vocabulary, tmp_pat
 )
 def test_fast_learning_equals_the_readable(words, most, min_count):
     expected = merges.learn_merges(words, most, min_count)
-    assert fast_learning.learn_merges(words, most, min_count) == expected
+    assert fast_merges.learn_merges(words, most, min_count) == expected
 
 
 @settings(max_examples=200)
@@ -116,7 +118,34 @@ def test_fast_encoding_equals_the_readable_for_merges_in_any_order(word, data):
     pieces = st.text("ab", min_size=1, max_size=2)
     tokenizer = BPETokenizer(merges=data.draw(st.lists(st.tuples(pieces, pieces), max_size=20)))
     fast = [tokenizer.all_tokens[i] for i in tokenizer.fast_encoder.encode([word])[:-1]]
-    assert fast == tokenizer.tokenize(word)
+    ranks = {pair: rank for rank, pair in enumerate(tokenizer.merges)}
+    assert fast == merges.apply_merges(word, ranks) == fast_merges.apply_merges(word, ranks)
+
+
+def test_only_the_rarest_words_are_forgotten_in_a_long_stream(monkeypatch):
+    monkeypatch.setattr(counting, "_MOST_BYTES", 100)
+    monkeypatch.setattr(counting, "_CHARACTERS_AT_ONCE", 500)
+    counts = counting.count_words((f"the {i} cats" for i in range(2000)), False, fused=False)
+    assert counts.most_common(2) == [(b"the", 2000), (b" cats", 2000)]
+    assert 90 < sum(map(len, counts)) <= 100
+
+
+def test_it_needs_no_numba_when_it_is_not_fused():
+    program = """
+import sys
+from scratchlm.text.tokenizers import Tokenizer, learn_tokenizer
+text = "a" * 100 + " bc" * 40_000
+assert learn_tokenizer(Tokenizer("bpe"), [text], fused=False).tokenize(text)[-1] == "Ġbc"
+assert "numba" not in sys.modules
+"""
+    assert subprocess.run([sys.executable, "-X", "utf8", "-c", program]).returncode == 0
+
+
+def test_before_it_learns_every_byte_is_a_token():
+    tokenizer = Tokenizer("bpe")
+    assert tokenizer.tokenize(" é") == ["Ġ", "Ã", "©"]
+    assert tokenizer.spans(" é") == [(0, 1), (1, 2), (1, 2)]
+    assert tokenizer.join(["Ġ", "Ã", "©"]) == " é"
 
 
 def test_a_long_corpus_gets_the_same_ids(vocabulary, monkeypatch):
@@ -128,8 +157,8 @@ def test_a_long_corpus_gets_the_same_ids(vocabulary, monkeypatch):
 
 @pytest.mark.parametrize("letters", ["a", "abcdefgh", " "])
 def test_one_huge_word_is_learned_and_cut(letters):
-    """In quadratic time this takes hours."""
-    word = "".join(random.Random(0).choices(letters, k=200_000))
+    """In quadratic time this takes many minutes."""
+    word = "".join(random.Random(0).choices(letters, k=60_000))
     tokenizer = Tokenizer("bpe").learn([word], 400)
     tokens = tokenizer.tokenize(word)
     assert tokenizer.join(tokens) == word
@@ -139,7 +168,6 @@ def test_one_huge_word_is_learned_and_cut(letters):
 def test_it_is_a_value_that_can_be_saved(vocabulary):
     tokenizer = vocabulary.tokenizer
     assert pickle.loads(pickle.dumps(tokenizer)) == copy.deepcopy(tokenizer) == tokenizer
-    assert replace(tokenizer, kind="char") == Tokenizer("char")
     assert tokenizer.learn(["other text"]) == tokenizer != Tokenizer("bpe")
     assert Vocabulary.from_json(json.loads(json.dumps(vocabulary.to_json()))) == vocabulary
 

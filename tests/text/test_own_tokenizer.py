@@ -79,7 +79,7 @@ def test_it_is_saved_by_name_with_its_settings(tokenizer):
     vocabulary, name = Vocabulary(["a"], tokenizer), type(tokenizer).__name__
     saved = json.loads(json.dumps(vocabulary.to_json()))
     assert Vocabulary.from_json(saved, {name: type(tokenizer)}) == vocabulary
-    with pytest.raises(ModelFileError, match=rf"--plugin FILE.py.*classes=\[{name}\]"):
+    with pytest.raises(ModelFileError, match=f"class {name}.* with classes"):
         Vocabulary.from_json(saved, {})
 
 

@@ -40,6 +40,13 @@ def test_whitespace_drops_the_markers_around_a_sentence_only():
     assert tokenizer.join(["a", ",", "</s>", "b"]) == "a ,\nb"
 
 
+def test_ascii_whitespace_cuts_as_kenlm_does():
+    tokenizer = Tokenizer("ascii_whitespace")
+    assert tokenizer.tokenize("<s> a\u00a0b\te\u0301\x1c") == ["a\u00a0b", "e\u0301\x1c"]
+    assert tokenizer.spans("a\u00a0b c") == [(0, 3), (4, 5)]
+    assert list(tokenizer.sentences(["\u00a0", " \t"])) == [(1, "\u00a0")]
+
+
 def test_every_character_counts():
     tokenizer = Tokenizer("char", lowercase=True)
     assert tokenizer.tokenize(" E\u0301\t") == [" ", "é", "\t"]
@@ -68,7 +75,7 @@ def test_spans_point_at_the_tokens_in_the_text_as_typed(text, kind, lowercase):
 
 
 def test_impossible_settings_are_refused():
-    with pytest.raises(SettingsError, match="one of word, whitespace, char"):
+    with pytest.raises(SettingsError, match="one of word, whitespace"):
         Tokenizer("unigram")
     with pytest.raises(SettingsError, match="keep_blank_lines"):
         Tokenizer(unit="paragraph", keep_blank_lines=True)

@@ -1,19 +1,14 @@
-"""Tokenizers, one class to a file. `Tokenizer(kind)` picks among them."""
+"""Tokenizers. Start at `tokenizer.py`."""
 
-from scratchlm.text.tokenizers.base import END, START, UNKNOWN, Tokenizer
-from scratchlm.text.tokenizers.bpe.tokenizer import BPETokenizer
-from scratchlm.text.tokenizers.char import CharTokenizer
-from scratchlm.text.tokenizers.whitespace import WhitespaceTokenizer, without_markers
-from scratchlm.text.tokenizers.word import WordTokenizer
+from scratchlm.text.tokenizers.rules import END, START, UNKNOWN, without_markers
+from scratchlm.text.tokenizers.tokenizer import BPETokenizer, Tokenizer, learn_tokenizer
 
-__all__ = [
-    "END",
-    "START",
-    "UNKNOWN",
-    "BPETokenizer",
-    "CharTokenizer",
-    "Tokenizer",
-    "WhitespaceTokenizer",
-    "WordTokenizer",
-    "without_markers",
-]
+__all__ = ["END", "START", "UNKNOWN", "BPETokenizer", "Tokenizer", "learn_tokenizer", "without_markers"]
+
+
+class WordTokenizer(Tokenizer):
+    """Kept until `text/numbering.py` has switched."""
+
+
+class WhitespaceTokenizer(Tokenizer):
+    """Kept until `text/numbering.py` has switched."""

@@ -1,10 +1,8 @@
 """Finding the tokens of a user's tokenizer in the text that they came from."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
-Span: TypeAlias = tuple[int, int]
-"""The index of a token's first character, and the index after its last."""
+from scratchlm.text.tokenizers.rules import Span
 
 _LONGEST_GAP = 200
 """A token is looked for only this many characters ahead, which keeps the search linear."""

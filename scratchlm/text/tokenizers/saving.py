@@ -1,39 +1,26 @@
-"""A tokenizer as JSON, for a model file's header. A user's class is saved by name only."""
+"""A tokenizer is saved as its settings. A user's class is saved by name only."""
 
 import inspect
 import json
 from collections.abc import Mapping
 from typing import Any
 
-from scratchlm.errors import ModelFileError, SettingsError
-from scratchlm.text.tokenizers.base import BUILT_IN, Tokenizer
+from scratchlm.errors import ModelFileError, SettingsError, option
+from scratchlm.text.tokenizers.tokenizer import BPETokenizer, Tokenizer
 
 _PLAIN_DATA = (int, float, str, tuple, list, dict, set, frozenset)
 
 
-def class_name(tokenizer: Tokenizer) -> dict[str, str]:
-    """{"class": its name} for a user's tokenizer, and {} for a built-in one."""
-    return {} if type(tokenizer) in BUILT_IN.values() else {"class": type(tokenizer).__name__}
-
-
-def tokenizer_to_json(tokenizer: Tokenizer) -> dict[str, Any]:
-    """Its settings, and the name of its class if that is a user's."""
-    settings, name = tokenizer.get_settings(), class_name(tokenizer)
-    if name:
-        _require_savable(tokenizer, settings)
-    return {**name, **settings}
-
-
 def tokenizer_from_json(saved: Mapping[str, Any], classes: Mapping[str, object]) -> Tokenizer:
-    """The inverse of `tokenizer_to_json`. `classes` holds the user's classes by name."""
+    """The tokenizer that a model file describes. `classes` holds the user's classes by name."""
     settings = {name: _with_tuples(value) for name, value in saved.items()}
     if (name := settings.pop("class", None)) is None:
-        return Tokenizer(**settings)
+        return (BPETokenizer if "merges" in settings else Tokenizer)(**settings)
     found = classes.get(name)
     if not (isinstance(found, type) and issubclass(found, Tokenizer)):
         raise ModelFileError(
             f"this model needs your tokenizer class {name}, and a model file holds no code: "
-            f"pass --plugin FILE.py, or in Python load(path, classes=[{name}])"
+            f"give it with {option('classes')}"
         )
     try:
         return found(**settings)
@@ -41,8 +28,9 @@ def tokenizer_from_json(saved: Mapping[str, Any], classes: Mapping[str, object])
         raise ModelFileError(f"{name} has changed since this model was saved: {error}") from error
 
 
-def _require_savable(tokenizer: Tokenizer, settings: dict[str, object]) -> None:
+def require_savable(tokenizer: Tokenizer) -> None:
     """A setting that was left out of the file would silently change the tokens after loading."""
+    settings = tokenizer.get_settings()
     problem = f"cannot save the tokenizer {type(tokenizer).__name__}"
     accepted = inspect.getfullargspec(type(tokenizer).__init__)
     for name in accepted.args[1:] + accepted.kwonlyargs:

@@ -1,7 +1,8 @@
-"""The fast twin of `merges.learn_merges`: a merge updates only the pairs that it touches."""
+"""The fast twins of `merges`, which need no Numba. A merge updates only its neighbours."""
 
 import heapq
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -26,6 +27,26 @@ def learn_merges(words: Mapping[bytes, int], most: int, min_count: int) -> list[
     return merges
 
 
+def apply_merges(word: Sequence[str], ranks: Mapping[tuple[str, str], int]) -> list[str]:
+    """The same tokens as `merges.apply_merges`, in time n log n for n bytes.
+
+    The word is a linked list, and a heap holds its pairs by rank and then by position.
+    """
+    tokens = [*word, ""]  # The empty token lies beyond both ends, and replaces a merged one.
+    before, after = list(range(-1, len(tokens))), list(range(1, len(tokens) + 1))
+    heap = sorted((ranks[pair], i) for i, pair in enumerate(pairwise(word)) if pair in ranks)
+    while heap:
+        rank, left = heapq.heappop(heap)
+        right = after[left]
+        if ranks.get((tokens[left], tokens[right])) == rank:  # The pair is still there.
+            tokens[left], tokens[right] = tokens[left] + tokens[right], ""
+            after[left], before[after[right]] = after[right], left
+            for i, j in ((before[left], left), (left, after[left])):
+                if (pair := (tokens[i], tokens[j])) in ranks:
+                    heapq.heappush(heap, (ranks[pair], i))
+    return list(filter(None, tokens))
+
+
 class _Pairs:
     """The distinct words end to end, as a linked list of tokens, with their pairs counted.
 
@@ -36,14 +57,14 @@ class _Pairs:
 
     def __init__(self, words: Mapping[bytes, int], min_count: int) -> None:
         lengths = np.fromiter(map(len, words), np.int64) + 1
-        self.tokens = np.frombuffer(b" ".join([*words, b""]), np.uint8).astype(np.int64)
+        self.tokens = np.frombuffer(b" ".join([*words, b""]), np.uint8).astype(np.int32)
         self.tokens[np.cumsum(lengths) - 1] = _GAP
         self.weights = np.repeat(np.fromiter(words.values(), np.int64), lengths)
         size = len(self.tokens)
-        self.before, self.after = np.arange(-1, size - 1), np.arange(1, size + 1)
-        self.pair_at = np.full(size, _GAP)
+        self.before, self.after = np.arange(size, dtype=np.int32) + np.array([[-1], [1]], np.int32)
+        self.pair_at = np.full(size, _GAP, np.int32)
         # Each token that is merged away makes at most two new pairs. counts[_GAP] is never read.
-        self.counts, self.places = np.zeros((2, 3 * size + 1), np.int64)
+        self.counts, self.places = np.zeros(3 * size + 1, np.int64), np.zeros(3 * size, np.int32)
         self.queue: list[tuple[int, int, int, int, int]] = []
         self.min_count, self.pairs_used, self.places_used = min_count, 0, 0
         self._count(np.flatnonzero(self.tokens != _GAP))
@@ -73,7 +94,7 @@ class _Pairs:
         places = places[self.tokens[self.after[places]] != _GAP]
         if not len(places):
             return
-        keys = self.tokens[places] << 32 | self.tokens[self.after[places]]
+        keys = self.tokens[places].astype(np.int64) << 32 | self.tokens[self.after[places]]
         order = keys.argsort(kind="stable")
         keys, places = keys[order], places[order]
         is_first = np.append(True, keys[1:] != keys[:-1])
