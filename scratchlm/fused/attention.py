@@ -9,7 +9,7 @@ from scratchlm.fused.kernels.attention import causal_softmax
 from scratchlm.fused.kernels.softmax import masked_softmax, softmax_backward
 from scratchlm.fused.matmul import matmul
 from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.layers.attention import Attention, AttentionCache, group_size
+from scratchlm.nn.layers.attention import Attention, AttentionCache, broadcast_mask, group_size
 
 BLOCK = 64
 """How many queries attend at a time."""
@@ -26,12 +26,13 @@ class Block(NamedTuple):
 
 
 class BlocksCache(NamedTuple):
-    """`kept` has the attention weights of the first few blocks."""
+    """`mask` has the shape of all the scores. `kept` has the weights of the first few blocks."""
 
+    layer: "FusedAttention"
     queries: Floats
     keys: Floats
     values: Floats
-    scale: float
+    mask: Mask | None
     kept: list[Floats]
 
     @property
@@ -55,26 +56,32 @@ class BlocksCache(NamedTuple):
         scores = np.ascontiguousarray(
             matmul(self.stacked(self.queries, block), keys.swapaxes(-1, -2))
         )
-        causal_softmax(rows(scores), block.queries.stop - block.queries.start, self.scale)
-        return scores
+        scale = self.layer._scale(self.queries)
+        if self.mask is None:
+            causal_softmax(rows(scores), block.queries.stop - block.queries.start, scale)
+            return scores
+        mask = self.mask[..., block.queries, : block.keys]
+        return self.layer._softmax(scale * scores, self.layer._visible(mask.shape, mask))
 
 
 class FusedAttention(Attention):
     """The same function as `Attention`.
 
-    Causal attention without a mask takes its queries a block at a time. A block skips the keys
-    after its end, which saves up to half of the work. And the T × T weights are never all in
-    memory, so the memory that it needs is linear in T.
+    Causal attention takes its queries a block at a time. A block skips the keys after its end,
+    which saves up to half of the work. And the T × T weights are never all in memory, so the
+    memory that it needs is linear in T.
     """
 
     def forward(  # type: ignore[override]  # Its cache is its own.
         self, queries: Floats, keys: Floats, values: Floats, mask: Mask | None = None
     ) -> tuple[Floats, AttentionCache | BlocksCache]:
         is_self_attention = len(queries) == len(keys) and queries.shape[-2] <= keys.shape[-2]
-        if not (self.causal and mask is None and is_self_attention):
+        if not (self.causal and is_self_attention):
             return super().forward(queries, keys, values, mask)
         group_size(queries, keys, values)
-        cache = BlocksCache(queries, keys, values, self._scale(queries), [])
+        if mask is not None:
+            mask = broadcast_mask(mask, (*queries.shape[:-1], keys.shape[-2]))
+        cache = BlocksCache(self, queries, keys, values, mask, [])
         shape = (*queries.shape[:-1], values.shape[-1])
         context = np.empty_like(queries, np.result_type(queries, keys, values), shape=shape)
         for block in cache.blocks():
@@ -90,7 +97,7 @@ class FusedAttention(Attention):
     ) -> tuple[Floats, Floats, Floats]:
         if isinstance(cache, AttentionCache):
             return super().backward(d_context, cache, grads)
-        queries, keys, values, scale, kept = cache
+        _, queries, keys, values, _, kept = cache
         d_queries, d_keys, d_values = (
             np.zeros_like(x, d_context.dtype) for x in (queries, keys, values)
         )
@@ -99,7 +106,7 @@ class FusedAttention(Attention):
             weights = kept[n] if n < len(kept) else cache.weights_of(block)
             d_attended = cache.stacked(d_context, block)
             matmul(weights.swapaxes(-1, -2), d_attended, d_values[seen], d_values[seen])
-            d_weights = matmul(scale * d_attended, values[seen].swapaxes(-1, -2))
+            d_weights = matmul(self._scale(queries) * d_attended, values[seen].swapaxes(-1, -2))
             d_scores = self._softmax_backward(d_weights, weights)
             d_queries[..., block.queries, :] = _unstacked(matmul(d_scores, keys[seen]), queries)
             stacked = cache.stacked(queries, block)

@@ -13,11 +13,11 @@ from scratchlm.fused.kernels import blocked
 from scratchlm.fused.kernels.registers import LANES
 
 _FLOAT32, _PAIRS = np.dtype(np.float32), np.dtype(np.uint32)
-_WORDS = {"float32": _FLOAT32 if LANES == 16 else None, "bfloat16": _PAIRS}
+_PACKED_AS = {None: None, "float32": _FLOAT32 if LANES == 16 else None, "bfloat16": _PAIRS}
 """What our kernel packs the factors as. Without AVX-512, BLAS is as fast in float32."""
 
 _NOTHING = np.zeros((1, 1, 0, 0), np.float32)
-_words: ContextVar[np.dtype | None] = ContextVar("words", default=None)
+_precision: ContextVar[str | None] = ContextVar("precision", default=None)
 
 
 @contextmanager
@@ -26,16 +26,21 @@ def precision(name: str) -> Iterator[None]:
 
     The trainer puts the forward and backward passes in one. Scoring is outside, and stays exact.
     """
-    token = _words.set(_WORDS[name])
+    token = _precision.set(name)
     try:
         yield
     finally:
-        _words.reset(token)
+        _precision.reset(token)
+
+
+def is_training() -> bool:
+    """Whether this thread is inside `precision`."""
+    return _precision.get() is not None
 
 
 def word_type(dtype: np.dtype) -> np.dtype:
     """What numbers of this type are packed as now: as themselves, or as pairs of bfloat16."""
-    return _PAIRS if dtype == _FLOAT32 and _words.get() is _PAIRS else dtype
+    return _PAIRS if dtype == _FLOAT32 and _precision.get() == "bfloat16" else dtype
 
 
 def matmul(a: Floats, b: Floats, added: Floats | None = None, out: Floats | None = None) -> Floats:
@@ -45,8 +50,8 @@ def matmul(a: Floats, b: Floats, added: Floats | None = None, out: Floats | None
 
     Shapes: a (..., M, K), b (..., K, N) -> (..., M, N); `added` is the same, or a bias (N,).
     """
-    words, shape = _words.get(), (*a.shape[:-1], b.shape[-1])
-    if words is None or not _suits_the_kernel(a, b, shape, added, out):
+    packed, shape = _PACKED_AS[_precision.get()], (*a.shape[:-1], b.shape[-1])
+    if packed is None or not _suits_the_kernel(a, b, shape, added, out):
         if added is None:
             return np.matmul(a, b, out=out)
         product = a @ b
@@ -56,7 +61,7 @@ def matmul(a: Floats, b: Floats, added: Floats | None = None, out: Floats | None
     for n in (0, 1):
         if 4 not in stacks[n].strides[2:] or not stacks[n].flags.aligned:
             stacks[n] = stacks[n].copy()
-    _compiled(words)(np.empty(blocked.ROOM, words), *stacks)
+    _compiled(packed)(np.empty(blocked.ROOM, packed), *stacks)
     return out
 
 
@@ -79,7 +84,7 @@ def _has_float32_rows(x: Floats) -> bool:
 
 
 @cache
-def _compiled(words: np.dtype) -> Callable[..., None]:
+def _compiled(packed: np.dtype) -> Callable[..., None]:
     """One kernel for any strides. Numba would otherwise compile one for each mix of layouts."""
     stack = types.Array(types.float32, 4, "A", readonly=True)
-    return blocked.multiply.compile((from_dtype(words)[::1], *[stack] * 4))  # type: ignore[attr-defined]
+    return blocked.multiply.compile((from_dtype(packed)[::1], *[stack] * 4))  # type: ignore[attr-defined]

@@ -7,6 +7,7 @@ import numpy as np
 from scratchlm._support.arrays import Floats, rows
 from scratchlm.errors import InputError
 from scratchlm.fused.kernels.norms import normalize, normalize_backward
+from scratchlm.fused.kernels.products import NO_BIAS
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layers.layer_norm import LayerNorm
 from scratchlm.nn.layers.rms_norm import RMSNorm
@@ -25,6 +26,11 @@ class _FusedNorm:
 
     weight: Parameter
     epsilon: float
+
+    def arrays(self) -> tuple[Floats, Floats, float]:
+        """The gain, bias and ε, as the kernels that generate take them."""
+        bias = getattr(self, "bias", None)
+        return self.weight.value, bias.value if bias else NO_BIAS, float(self.epsilon)
 
     def forward(self, x: Floats) -> tuple[Floats, NormCache]:
         gain, bias = self.weight.value, getattr(self, "bias", None)

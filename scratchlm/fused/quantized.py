@@ -7,10 +7,8 @@ from scratchlm.errors import InputError
 from scratchlm.fused.kernels.int8 import dequantize
 from scratchlm.fused.kernels.products import NO_BIAS, Matrix, linear
 from scratchlm.fused.kernels.teamwork import work_queue
+from scratchlm.fused.linear import FEW_VECTORS
 from scratchlm.nn.layers.quantized import GROUP, QuantizedLinear
-
-FEW_VECTORS = 16
-"""For more than these, it pays to convert the weights to floats, and to call BLAS."""
 
 _WEIGHTS_AT_ONCE = 1 << 21
 

@@ -3,30 +3,33 @@
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from scratchlm._support.arrays import Floats
+from scratchlm._support.arrays import Floats, Ids
 from scratchlm.fused.kernels.attention import rotate
-from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.layers.rotary_positions import RotaryPositions, cos_and_sin
-
-# Every layer of a model asks for the same angles, and so does every training step.
-_remembered_cos_and_sin = lru_cache(maxsize=4)(cos_and_sin)
+from scratchlm.nn.layers.rotary_positions import RotaryPositions
 
 
 class FusedRotaryPositions(RotaryPositions):
     """The same function as `RotaryPositions`."""
 
-    def forward(self, x: Floats, start: int = 0) -> tuple[Floats, tuple[Floats, Floats]]:
-        cos, sin = _remembered_cos_and_sin(self.base, start, *x.shape[-2:], x.dtype)
-        return _rotated(x, cos, sin), (cos, sin)
+    def cos_and_sin(
+        self, start: int | Ids, shape: tuple[int, ...], dtype: DTypeLike
+    ) -> tuple[Floats, Floats]:
+        if isinstance(start, int):
+            return _remembered(self.base, start, shape[-2:], dtype)
+        return super().cos_and_sin(start, shape, dtype)
 
-    def backward(self, dy: Floats, cache: tuple[Floats, Floats], grads: Gradients) -> Floats:
-        cos, sin = cache
-        return _rotated(dy, cos, -sin)
+    def _rotate(self, x: Floats, cos: Floats, sin: Floats) -> Floats:
+        cos, sin = cos.reshape(-1, *cos.shape[-2:]), sin.reshape(-1, *cos.shape[-2:])
+        heads = np.ascontiguousarray(x).reshape(len(cos), -1, *x.shape[-2:])
+        y = np.empty_like(heads)
+        rotate(heads, cos, sin, y)
+        return y.reshape(x.shape)
 
 
-def _rotated(x: Floats, cos: Floats, sin: Floats) -> Floats:
-    pairs = np.ascontiguousarray(x).reshape(-1, len(cos), 2, cos.shape[1])
-    y = np.empty_like(pairs)
-    rotate(pairs, cos, sin, y)
-    return y.reshape(x.shape)
+@lru_cache(maxsize=32)  # Every layer asks for the same angles, and so does every training step.
+def _remembered(
+    base: float, start: int, shape: tuple[int, ...], dtype: DTypeLike
+) -> tuple[Floats, Floats]:
+    return RotaryPositions(base).cos_and_sin(start, shape, dtype)

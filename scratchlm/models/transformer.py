@@ -1,19 +1,21 @@
 """The transformer language model (Vaswani et al., 2017), in the styles of GPT-2 and of Llama."""
 
+import inspect
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from scratchlm._support.arrays import Cache, Floats, Ids, Rng
+from scratchlm._support.arrays import Cache, Floats, Ids, Mask, Rng
 from scratchlm._support.settings import Settings, setting, suggests_keywords
 from scratchlm.errors import InputError
 from scratchlm.models.base import Seed
 from scratchlm.models.neural import NeuralModel
 from scratchlm.models.parts import DROPOUT_HELP, TIED_HELP
 from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.key_value_cache import KeyValueCache
+from scratchlm.nn.key_value_cache import KeyValueCache, Past
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.layers.dropout import Dropout
 from scratchlm.nn.layers.embedding import Embedding
@@ -23,10 +25,10 @@ from scratchlm.nn.layers.learned_positions import LearnedPositions
 from scratchlm.nn.layers.linear import Linear
 from scratchlm.nn.layers.rms_norm import RMSNorm
 from scratchlm.nn.layers.rotary_positions import RotaryPositions
-from scratchlm.nn.layers.self_attention import SelfAttention, checked_head_size
+from scratchlm.nn.layers.self_attention import SelfAttention, checked_head_size, start_of
 from scratchlm.nn.layers.sequential import Sequential
 from scratchlm.nn.layers.swiglu import SwiGLU
-from scratchlm.nn.layers.transformer_block import TransformerBlock, TransformerBlockCache
+from scratchlm.nn.layers.transformer_block import TransformerBlock, given
 from scratchlm.text.vocabulary import Vocabulary
 
 
@@ -69,10 +71,10 @@ class TransformerSettings(Settings):
 class TransformerCache(NamedTuple):
     """`stream` is the residual stream after each block, which only `activations` needs."""
 
-    ids: Ids
-    positions: Ids | None
-    dropout: Floats | None
-    blocks: list[TransformerBlockCache]
+    embedding: Cache
+    positions: Cache
+    dropout: Cache
+    blocks: list[Cache]
     norm: Cache
     stream: list[Floats]
 
@@ -81,6 +83,8 @@ class Transformer(Layer):
     """From tokens to the features that predict the token after each.
 
         ids → embedding → + learned positions (gpt2) → dropout → block × layers → norm → features
+
+    `past`, `mask` and `positions` are explained in `SelfAttention`.
 
     Shapes: ids (B, T) -> features (B, T, hidden), for T up to `context`.
     """
@@ -96,55 +100,75 @@ class Transformer(Layer):
         for parameter in self.parameters().values():  # Gains and biases have no weight decay.
             parameter.decay = parameter.value.ndim == 2
 
-    def forward(self, ids: Ids, rng: Rng = None) -> tuple[Floats, TransformerCache]:
-        x, ids = self.embedding.forward(ids)
-        x, positions = self.positions.forward(x) if self.positions else (x, None)
+    def forward(
+        self,
+        ids: Ids,
+        rng: Rng = None,
+        past: Past | None = None,
+        mask: Mask | None = None,
+        positions: Ids | None = None,
+    ) -> tuple[Floats, TransformerCache]:
+        x, embedding = self.embedding.forward(ids)
+        start = start_of(past, positions)
+        x, learned = self.positions.forward(x, start) if self.positions else (x, None)
         x, dropout = self.dropout.forward(x, rng)
-        blocks, stream = [], []
+        blocks, stream, inputs = [], [], given(past=past, mask=mask, positions=positions)
         for block in self.blocks:
-            x, cache = block.forward(x, rng)
-            blocks.append(cache)
-            stream.append(x)
+            noise = {"rng": rng} if rng and _takes(block, "rng") else {}
+            x, cache = block.forward(x, **noise, **inputs)
+            if past is None:  # Otherwise no backward pass follows, and the memory is saved.
+                blocks.append(cache)
+                stream.append(x)
         features, norm = self.norm.forward(x)
-        return features, TransformerCache(ids, positions, dropout, blocks, norm, stream)
+        return features, TransformerCache(embedding, learned, dropout, blocks, norm, stream)
 
     def backward(self, d_features: Floats, cache: TransformerCache, grads: Gradients) -> None:
         dx = self.norm.backward(d_features, cache.norm, grads)
         for block, block_cache in zip(self.blocks[::-1], cache.blocks[::-1], strict=True):
             dx = block.backward(dx, block_cache, grads)
         dx = self.dropout.backward(dx, cache.dropout, grads)
-        if self.positions and cache.positions is not None:
-            dx = self.positions.backward(dx, cache.positions, grads)
-        self.embedding.backward(dx, cache.ids, grads)
-
-    def extend(self, ids: Ids, past: KeyValueCache | None = None) -> tuple[Floats, KeyValueCache]:
-        """The features of tokens that follow those in `past`, and the cache with them added.
-
-        This is `forward` for generating and scoring: it keeps nothing for a backward pass.
-        """
-        x, _ = self.embedding.forward(ids)
-        if past is None:
-            first = self.blocks[0].attention
-            shape = (len(self.blocks), 2, len(x), first.kv_heads, 0, first.head_size)
-            past = KeyValueCache(np.empty(shape, x.dtype))
-        if past.length + x.shape[1] > self.context:
-            raise InputError(f"this transformer reads at most {self.context} tokens at a time")
         if self.positions:
-            x, _ = self.positions.forward(x, past.length)
-        past = past.extended(x.shape[1], self.context)
-        for block, keys_and_values in zip(self.blocks, past.layers, strict=True):
-            x = block.forward(x, None, keys_and_values)[0]
-        return self.norm.forward(x)[0], past
+            dx = self.positions.backward(dx, cache.positions, grads)
+        self.embedding.backward(dx, cache.embedding, grads)
+
+    @property
+    def can_cache(self) -> bool:
+        """False if a block or an attention layer of your own has no parameter named `past`."""
+        attention = [getattr(block, "attention", block) for block in self.blocks]
+        return all(_takes(layer, "past") for layer in [self, *self.blocks, *attention])
+
+    def extend_rows(
+        self, ids: Ids, caches: Sequence[KeyValueCache | None]
+    ) -> tuple[Floats, Sequence[KeyValueCache | None]]:
+        """The features of ids (B, T) that follow each row's cache, and the caches with them."""
+        past = Past([cache or KeyValueCache() for cache in caches], ids.shape[1])
+        features, _ = self.forward(ids, past=past)
+        if len(past.extended[0].buffers) < len(self.blocks):  # A block of your own stored nothing.
+            if any(past.lengths):
+                raise InputError("a block has changed since this state was read: read it again")
+            return features, caches
+        return features, past.extended
 
     def activations(self, cache: TransformerCache) -> dict[str, Floats]:
         """Each head's weights, and the logit lens: the features if it ended after each block.
 
         Shapes: "attention" (layers, heads, T, T), "lens" (layers, T, hidden).
         """
-        return {
-            "attention": np.stack([each.attention.attention.weights[0] for each in cache.blocks]),
-            "lens": np.stack([self.norm.forward(x[0])[0] for x in cache.stream]),
-        }
+        lens = {"lens": np.stack([self.norm.forward(x[0])[0] for x in cache.stream])}
+        pairs = zip(self.blocks, cache.blocks, strict=True)
+        weights = [block.activations(each).get("attention", ()) for block, each in pairs]
+        is_regular = len(set(map(np.shape, weights))) == 1 and np.ndim(weights[0]) == 3
+        return {"attention": np.stack(weights), **lens} if is_regular else lens
+
+
+def _takes(layer: Layer, name: str) -> bool:
+    """Whether the layer's `forward` has a parameter of this name."""
+    return name in _parameters(getattr(layer.forward, "__func__", layer.forward))
+
+
+@lru_cache
+def _parameters(function: Callable[..., object]) -> set[str]:
+    return set(inspect.signature(function).parameters)
 
 
 def _block(sizes: TransformerSettings, rng: Rng) -> TransformerBlock:

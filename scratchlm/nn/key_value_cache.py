@@ -1,59 +1,78 @@
 """The key-value cache, with which a transformer reads one more token without rereading the rest."""
 
+from collections.abc import Sequence
 from threading import Lock
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import DTypeLike
 
-from scratchlm._support.arrays import Floats
+from scratchlm._support.arrays import Floats, Ids
 
 _CLAIMING = Lock()
 
 
 class KeyValueCache:
-    """The keys and values of every layer, at the `length` positions that have been read.
+    """The keys and values of one text's first `length` tokens, in each attention layer.
 
-    No position sees a later one, so these never change as a text goes on.
+    No position sees a later one, so these never change as the text goes on.
 
     A cache behaves as a value: extending it gives a new one, and the old one can still be used.
-    To avoid a copy for every token, the buffer has spare room after `length`, and the first
+    To avoid a copy for every token, each buffer has spare room after `length`, and the first
     extension takes that room over. Only a second extension of the same cache has to copy it.
 
-    Shapes: buffer (layers, 2, B, G, capacity, d), with the keys before the values.
+    Shapes: each buffer (2, G, capacity, d), with the keys before the values.
     """
 
-    def __init__(self, buffer: Floats, length: int = 0) -> None:
-        self.buffer, self.length = buffer, length
+    def __init__(self, length: int = 0) -> None:
+        self.length = length
+        self.buffers: list[Floats] = []
         self._owns_spare_room = True
 
-    @property
-    def layers(self) -> Floats:
-        """A view of the part in use. Shape: (layers, 2, B, G, length, d)."""
-        return self.buffer[..., : self.length, :]
-
-    def extended(self, steps: int, context: int) -> "KeyValueCache":
-        """A cache with `steps` more positions, which the caller must fill in.
-
-        When the buffer is full, its capacity doubles, but not past `context`.
-        """
-        length, buffer = self.length + steps, self.buffer
+    def claim_spare_room(self) -> bool:
+        """True for the first caller only."""
         with _CLAIMING:
             is_first, self._owns_spare_room = self._owns_spare_room, False
-        if not is_first or length > buffer.shape[-2]:
-            capacity = max(length, min(2 * self.length, context))
-            buffer = np.empty((*buffer.shape[:-2], capacity, buffer.shape[-1]), buffer.dtype)
-            buffer[..., : self.length, :] = self.layers
-        return KeyValueCache(buffer, length)
+        return is_first
 
-    def __getitem__(self, rows: ArrayLike) -> "KeyValueCache":
-        """These members of the batch, which may repeat."""
-        layers, _, batch, heads, capacity, size = self.buffer.shape
-        chosen = np.arange(batch)[np.asarray(rows)]
-        if np.array_equal(chosen, np.arange(batch)):
-            return self
-        # One spare position is enough: a beam search chooses again after every token.
-        capacity = min(capacity, self.length + 1)
-        buffer = np.empty((layers, 2, len(chosen), heads, capacity, size), self.buffer.dtype)
-        for new, old in enumerate(chosen):
-            buffer[:, :, new, :, : self.length] = self.layers[:, :, old]
-        return KeyValueCache(buffer, self.length)
+
+class Past:
+    """The caches of B texts, during one forward pass that adds T tokens to each.
+
+    The texts may have different lengths. Each attention layer adds its keys and values in turn,
+    and `extended` then has the new caches.
+
+    `start` says where the new tokens are: the first one's position if the texts agree on it, and
+    otherwise the position of each (B, T).
+    """
+
+    def __init__(self, caches: Sequence[KeyValueCache], steps: int) -> None:
+        self.caches, self.lengths = caches, [cache.length for cache in caches]
+        self.extended = [KeyValueCache(length + steps) for length in self.lengths]
+        self.start: int | Ids = self.lengths[0]
+        if len(set(self.lengths)) > 1:
+            self.start = np.add.outer(self.lengths, np.arange(steps))
+        self._in_place = [cache.claim_spare_room() for cache in caches]
+
+    def append(self, keys: Floats, values: Floats) -> list[Floats]:
+        """Store the next layer's new keys and values, and return all that each text has there.
+
+        Shapes: keys and values (B, G, T, d) -> for each text, (2, G, its length + T, d).
+        """
+        _, heads, steps, size = keys.shape
+        buffers, stored = self.next_buffers(heads, size, keys.dtype), []
+        for buffer, length, k, v in zip(buffers, self.lengths, keys, values, strict=True):
+            stored.append(buffer[:, :, : length + steps])
+            stored[-1][0, :, length:], stored[-1][1, :, length:] = k, v
+        return stored
+
+    def next_buffers(self, heads: int, size: int, dtype: DTypeLike) -> list[Floats]:
+        """Each text's buffer for the next layer, with room for the new tokens."""
+        for old, new, in_place in zip(self.caches, self.extended, self._in_place, strict=True):
+            buffer = old.buffers[len(new.buffers)] if old.length else None
+            if buffer is None or not in_place or buffer.shape[2] < new.length:
+                larger = np.empty((2, heads, max(new.length, 2 * old.length), size), dtype)
+                if buffer is not None:
+                    larger[:, :, : old.length] = buffer[:, :, : old.length]
+                buffer = larger
+            new.buffers.append(buffer)
+        return [new.buffers[-1] for new in self.extended]

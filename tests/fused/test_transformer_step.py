@@ -11,7 +11,8 @@ from threadpoolctl import threadpool_limits
 
 import scratchlm
 from scratchlm import Corpus, TransformerModel, nn
-from scratchlm.fused import quantized, transformer_block
+from scratchlm.fused import quantized
+from scratchlm.fused.kernels import transformer_step
 from scratchlm.nn.layers.quantized import QuantizedLinear
 from tests.contract import TEXT
 from tests.nn.strategies import rngs
@@ -25,8 +26,10 @@ CLOSE_FOR_INT8 = {"rtol": 0, "atol": 3e-3}  # The kernel rounds its inputs to 16
 @pytest.fixture
 def steps(monkeypatch):
     """A list that grows each time the kernel runs."""
-    calls, kernel = [], transformer_block.block_step
-    monkeypatch.setattr(transformer_block, "block_step", lambda *a: calls.append(1) or kernel(*a))
+    calls, kernel = [], transformer_step.after_attention
+    monkeypatch.setattr(
+        transformer_step, "after_attention", lambda *a: calls.append(1) or kernel(*a)
+    )
     return calls
 
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import scratchlm
 from scratchlm import Corpus, nn
-from scratchlm.errors import InputError
+from scratchlm.models.sliding import empty_window, read_in_windows
 from scratchlm.text.batches import Batch
 from tests.conftest import ROOT
 from tests.contract import HELD_OUT, TEXT, check_language_model
@@ -86,27 +86,92 @@ def test_cached_steps_equal_the_whole_pass(sizes, cuts, rng):
     network = random_model(rng, **sizes).network.astype(np.float64)
     ids = rng.integers(WORDS, size=(3, 8))
     for each in (network, nn.fuse(network, False)):
-        past, pieces = None, []
+        caches, pieces = [None] * 3, []
         for piece in np.split(ids, sorted(cuts), axis=1):
-            features, past = each.extend(piece, past)
+            features, caches = each.extend_rows(piece, caches)
             pieces.append(features)
         assert_allclose(np.concatenate(pieces, axis=1), network.forward(ids)[0], atol=1e-10)
-        with pytest.raises(InputError, match="at most 8 tokens"):
-            each.extend(ids[:, :1], past)
 
 
 def test_the_cache_is_a_value_that_is_copied_only_at_a_fork():
     network = random_model(np.random.default_rng(0), context=8192).network
-    _, past = network.extend([[5], [6]], network.extend([[3, 4, 3], [4, 4, 3]])[1])
-    assert past.buffer.shape[-2] == 6  # It grows on demand.
-    _, first = network.extend([[7], [7]], past[[0, 1]])
-    _, second = network.extend([[8], [8]], past)
-    assert first.buffer is past.buffer
-    assert second.buffer is not past.buffer
-    for cache, token in [(first, 7), (second, 8)]:
-        features, _ = network.extend([[3], [4], [3]], cache[[1, 1, 0]])
-        whole = [[4, 4, 3, 6, token, 3], [4, 4, 3, 6, token, 4], [3, 4, 3, 5, token, 3]]
-        assert_allclose(features[:, 0], network.forward(whole)[0][:, -1], atol=1e-5)
+    _, caches = network.extend_rows(np.array([[3, 4, 3]]), [None])
+    _, (cache,) = network.extend_rows(np.array([[5]]), caches)
+    assert cache.buffers[0].shape[-2] == 6  # It grows on demand.
+    _, (first, second) = network.extend_rows(np.array([[7], [8]]), [cache, cache])
+    assert first.buffers[0] is cache.buffers[0]
+    assert second.buffers[0] is not cache.buffers[0]
+    features, _ = network.extend_rows(np.array([[3], [4], [3]]), [second, first, cache])
+    for row, whole in enumerate([[3, 4, 3, 5, 8, 3], [3, 4, 3, 5, 7, 4], [3, 4, 3, 5, 3]]):
+        assert_allclose(features[row, 0], network.forward([whole])[0][0, -1], atol=1e-5)
+
+
+@settings(max_examples=10)
+@given(SETTINGS, st.lists(st.integers(0, 12), min_size=1, max_size=4), st.booleans(), rngs)
+def test_rows_of_different_lengths_are_read_side_by_side(sizes, lengths, fused, rng):
+    network = random_model(rng, 6, fused=fused, **sizes).network
+    texts = [rng.integers(WORDS, size=(1, 1 + length + 8)) for length in lengths]
+    alone = [read_in_windows(network, 6, text, empty_window(1))[0][:, -8:] for text in texts]
+    rows = [read_in_windows(network, 6, text[:, :-8], empty_window(1))[1][0] for text in texts]
+    memory, pieces = (np.concatenate(rows),), []
+    for piece in np.split(np.concatenate([text[:, -8:] for text in texts]), [1, 2, 7], axis=1):
+        features, memory = read_in_windows(network, 6, piece, memory)
+        pieces.append(features)
+    assert_allclose(np.concatenate(pieces, axis=1), np.concatenate(alone), atol=1e-4)
+
+
+@settings(max_examples=8)
+@given(SETTINGS, st.booleans(), rngs)
+def test_texts_that_are_packed_in_one_row_do_not_see_each_other(sizes, fused, rng):
+    network = random_model(rng, fused=fused, **sizes).network.astype(np.float64)
+    ids, d_features = rng.integers(WORDS, size=(2, 7)), rng.normal(size=(2, 7, 8))
+    text = np.array([[0, 0, 0, 1, 1, 1, 1], [0, 1, 1, 1, 1, 1, 2]])
+    positions = np.array([[0, 1, 2, 0, 1, 2, 3], [0, 0, 1, 2, 3, 4, 0]])
+    packed, cache = network.forward(
+        ids, mask=text[:, :, None] == text[:, None], positions=positions
+    )
+    network.backward(d_features, cache, grads := nn.Gradients())
+    expected = nn.Gradients()
+    for row, number in [(0, 0), (0, 1), (1, 0), (1, 1), (1, 2)]:
+        part = (slice(row, row + 1), text[row] == number)
+        features, cache = network.forward(ids[part])
+        network.backward(d_features[part], cache, expected)
+        assert_allclose(packed[part], features, atol=1e-10)
+    for parameter in network.parameters().values():
+        assert_allclose(grads[parameter], expected[parameter], atol=1e-9)
+
+
+class RunningSum(nn.Layer):
+    """It mixes positions, and knows nothing of a cache, a mask or a generator."""
+
+    def forward(self, x):
+        return x.cumsum(axis=1) / 4, None
+
+    def backward(self, dy, cache, grads):
+        return dy[:, ::-1].cumsum(axis=1)[:, ::-1] / 4
+
+
+class IgnoresItsPast(RunningSum):
+    def forward(self, x, rng=None, past=None):
+        return super().forward(x)
+
+
+@pytest.mark.parametrize("kind", [RunningSum, IgnoresItsPast])
+@pytest.mark.parametrize("is_block", [True, False])
+def test_a_block_or_an_attention_layer_of_your_own(kind, is_block):
+    rng = np.random.default_rng(0)
+    model, ids = random_model(rng), rng.integers(WORDS, size=(2, 8))
+    if is_block:
+        model.blocks[0] = kind()
+    else:
+        model.blocks[0].attention = kind()
+    assert nn.check_gradients(model.network, ids, rng, max_entries=2).passed
+    memory, steps = empty_window(2), []
+    for column in ids.T:
+        features, memory = read_in_windows(model.network, 8, column[:, None], memory)
+        steps.append(features)
+    assert_allclose(np.concatenate(steps, axis=1), model.network.forward(ids)[0], atol=1e-5)
+    assert list(model.activations_of(ids[0])) == ["lens"]
 
 
 @settings(max_examples=6)

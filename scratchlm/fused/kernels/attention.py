@@ -25,10 +25,10 @@ def causal_softmax(scores: Floats, queries: int, scale: float) -> None:
 
 @kernel
 def rotate(x: Floats, cos: Floats, sin: Floats, y: Floats) -> None:
-    """Shapes: x and y (N, T, 2, D/2); cos and sin (T, D/2)."""
-    for n in range(len(x)):
-        for t in range(x.shape[1]):
-            for i in range(x.shape[3]):
-                a, b = x[n, t, 0, i], x[n, t, 1, i]
-                y[n, t, 0, i] = a * cos[t, i] - b * sin[t, i]
-                y[n, t, 1, i] = a * sin[t, i] + b * cos[t, i]
+    """Shapes: x and y (B, H, T, D); cos and sin (B, T, D/2)."""
+    half = cos.shape[2]
+    for n, h, t in np.ndindex(x.shape[:3]):
+        a, b, c, s = x[n, h, t, :half], x[n, h, t, half:], cos[n, t], sin[n, t]
+        first, second = y[n, h, t, :half], y[n, h, t, half:]
+        for i in range(half):
+            first[i], second[i] = a[i] * c[i] - b[i] * s[i], a[i] * s[i] + b[i] * c[i]

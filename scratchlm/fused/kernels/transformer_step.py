@@ -1,6 +1,7 @@
-"""One token through one `TransformerBlock`, as in generating text.
+"""One token of each of a few texts through one `TransformerBlock`, as in generating.
 
-NumPy's call overhead would take as long as reading the weights, so the whole block is one kernel.
+NumPy's call overhead would take as long as reading the weights, so the block is three kernels. The
+first and last take all the texts at once, so that each weight is fetched once.
 """
 
 import math
@@ -12,9 +13,11 @@ from scratchlm._support.arrays import Floats, Ids
 from scratchlm._support.jit import inline, kernel
 from scratchlm.fused.kernels import jobs
 from scratchlm.fused.kernels.activations import gelu, swiglu
+from scratchlm.fused.kernels.attention import rotate
 from scratchlm.fused.kernels.matrices import dot_rows
+from scratchlm.fused.kernels.norms import normalize
 from scratchlm.fused.kernels.products import MISFIT, Matrix, linear
-from scratchlm.fused.kernels.scalar import ONE, ZERO
+from scratchlm.fused.kernels.scalar import ONE
 from scratchlm.fused.kernels.softmax import exponentiate
 from scratchlm.fused.kernels.teamwork import share
 
@@ -23,50 +26,53 @@ Norm: TypeAlias = tuple[Floats, Floats, float]
 
 
 @kernel
-def block_step(
-    queue: Ids,
-    x: Floats,
-    norms: tuple[Norm, Norm],
-    matrices: tuple[Matrix, Matrix, Matrix, Matrix],
-    is_gated: bool,
-    rotation: Floats,
-    past: Floats,
-    length: int,
-) -> Floats:
-    """The block's output. The token's key and value are written to position `length` − 1 of `past`.
+def before_attention(queue: Ids, x: Floats, norm: Norm, qkv: Matrix) -> Floats:
+    """The queries, keys and values. Shapes: x (B, D) -> (B, (H + 2G) d)."""
+    return _linear(queue, qkv, _normalized(x, norm))
 
-    The matrices are those of the queries, keys and values, the attention's output, and the
-    feed-forward layer's way up and way down. `rotation` has this position's cos θ and sin θ.
 
-    Shapes: x (D,) -> (D,); rotation (2, d/2), or (2, 0) for none; past (2, G, capacity, d).
+@kernel
+def attend(
+    queue: Ids, qkv: Floats, cos: Floats, sin: Floats, past: Floats, position: int, context: Floats
+) -> None:
+    """For one text, write the token's key and value to `past`, and add to its zeroed context.
+
+    Shapes: qkv (H + 2G, d); cos and sin (d/2,), or (0,) for no rotation; past (2, G, capacity, d);
+    context (H, d).
     """
-    qkv, output, up, down = matrices
-    (_, groups, _, size), half = past.shape, rotation.shape[1]
-
-    heads = _linear(queue, qkv, _normalized(x, norms[0])).reshape(-1, size)
-    n_queries = len(heads) - 2 * groups
-    if n_queries < 1 or n_queries % groups:
+    (heads, size), groups = context.shape, past.shape[1]
+    if qkv.shape != (heads + 2 * groups, size) or past.shape[3] != size or heads % groups:
         raise ValueError(MISFIT)
-    for h in range(n_queries + groups):
-        for i in range(half):
-            a, b, cos, sin = heads[h, i], heads[h, half + i], rotation[0, i], rotation[1, i]
-            heads[h, i], heads[h, half + i] = a * cos - b * sin, a * sin + b * cos
+    turned = qkv[: heads + groups].reshape(1, -1, 1, size)
+    rotate(turned, cos.reshape(1, 1, len(cos)), sin.reshape(1, 1, len(sin)), turned)
     for g in range(2 * groups):
         for i in range(size):
-            past[g // groups, g % groups, length - 1, i] = heads[n_queries + g, i]
-    context = np.zeros((n_queries, size), np.float32)
-    _attend(queue, heads, past, np.empty((n_queries, length), np.float32), context)
-    stream = _linear(queue, output, context.reshape(1, -1))[0]
-    _add(stream, x)
+            past[g // groups, g % groups, position, i] = qkv[heads + g, i]
+    _attend(queue, qkv, past, np.empty((heads, position + 1), np.float32), context)
 
-    inner = _linear(queue, up, _normalized(stream, norms[1]))
-    active = np.empty((1, inner.size // 2 if is_gated else inner.size), np.float32)
+
+@kernel
+def after_attention(
+    queue: Ids,
+    x: Floats,
+    context: Floats,
+    output: Matrix,
+    norm: Norm,
+    up: Matrix,
+    is_gated: bool,
+    down: Matrix,
+) -> Floats:
+    """The block's output. Shapes: x (B, D), context (B, H d) -> (B, D)."""
+    stream = _linear(queue, output, context)
+    _add(stream.ravel(), x.ravel())
+    inner = _linear(queue, up, _normalized(stream, norm))
+    active = np.empty((len(x), inner.shape[1] // 2 if is_gated else inner.shape[1]), np.float32)
     if is_gated:
-        swiglu(inner.reshape(1, 2, -1), active)
+        swiglu(inner.reshape(len(x), 2, -1), active)
     else:
-        gelu(inner[0], active[0])
-    y = _linear(queue, down, active)[0]
-    _add(y, stream)
+        gelu(inner.ravel(), active.ravel())
+    y = _linear(queue, down, active)
+    _add(y.ravel(), stream.ravel())
     return y
 
 
@@ -85,23 +91,13 @@ def _add(total: Floats, more: Floats) -> None:
 
 @kernel
 def _normalized(x: Floats, norm: Norm) -> Floats:
-    """Shapes: x (D,) -> (1, D)."""
+    """Shapes: x (N, D) -> (N, D)."""
     gain, bias, epsilon = norm
-    if len(gain) != len(x):
+    shift = bias if len(bias) else np.zeros_like(gain)
+    if not len(gain) == len(shift) == x.shape[1]:
         raise ValueError(MISFIT)
-    y = np.empty((1, len(x)), np.float32)
-    total = squares = ZERO
-    if len(bias):
-        for i in range(len(x)):
-            total += x[i]
-    mean = np.float32(total / len(x))
-    for i in range(len(x)):
-        squares += (x[i] - mean) * (x[i] - mean)
-    scale = np.float32(1 / math.sqrt(squares / len(x) + epsilon))
-    for i in range(len(x)):
-        y[0, i] = (x[i] - mean) * scale * gain[i]
-    if len(bias):
-        _add(y[0], bias)
+    y = np.empty_like(x)
+    normalize(x, gain, shift, epsilon, len(bias) > 0, y, np.empty((len(x), 2), np.float32))
     return y
 
 

@@ -1,5 +1,6 @@
 """Dot-product attention: a weighted average of values, weighted by how well keys fit a query."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,8 @@ class Attention(Layer):
     """context = A V, where A = softmax(s Q Kᵀ) over the keys that a query may see.
 
     s is 1 / √D if `scaled`, and otherwise 1. A query that may see no key gets zeros.
-    The mask is true where a key is kept: (B, T_k) for padding, or (B, T_q, T_k) for any pattern.
+    The mask is true where a key is kept: (B, T_k) for padding, (B, T_q, T_k) for a pattern in each
+    row, or (B, H, T_q, T_k) for one in each head. An axis of size 1 stands for all of its entries.
     If `causal`, the queries are the last T_q positions, and none sees a later key.
 
     Shapes: Q (B, T_q, D), K (B, T_k, D), V (B, T_k, D_v) -> context (B, T_q, D_v).
@@ -70,16 +72,23 @@ class Attention(Layer):
         return queries.shape[-1] ** -0.5 if self.scaled else 1.0
 
     def _visible(self, shape: tuple[int, ...], mask: Mask | None) -> Mask:
-        batch, *heads, n_queries, n_keys = shape
+        n_queries, n_keys = shape[-2:]
         visible = np.ones(shape, bool)
         if mask is not None:
-            padding, pattern = (batch, n_keys), (batch, n_queries, n_keys)
-            if np.shape(mask) not in (padding, pattern):
-                raise InputError(f"the mask must have shape {padding} or {pattern}")
-            visible &= np.asarray(mask, bool).reshape(batch, *[1] * len(heads), -1, n_keys)
+            visible &= broadcast_mask(mask, shape)
         if self.causal:
             visible &= np.tri(n_queries, n_keys, n_keys - n_queries, dtype=bool)
         return visible
+
+
+def broadcast_mask(mask: Mask, shape: tuple[int, ...]) -> Mask:
+    """A view of the mask in the shape of the scores. The axes that it lacks go after its first."""
+    mask = np.asarray(mask, bool)
+    if 2 <= mask.ndim <= len(shape):
+        with suppress(ValueError):
+            missing = tuple(range(1, 1 + len(shape) - mask.ndim))
+            return np.broadcast_to(np.expand_dims(mask, missing), shape)
+    raise InputError(f"the mask must have a shape that fits {shape}, not {mask.shape}")
 
 
 def group_size(queries: Floats, keys: Floats, values: Floats) -> int:

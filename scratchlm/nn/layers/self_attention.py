@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scratchlm._support.arrays import Floats, Rng
-from scratchlm.errors import SettingsError
+from scratchlm._support.arrays import Cache, Floats, Ids, Mask, Rng
+from scratchlm.errors import InputError, SettingsError, option
 from scratchlm.nn.gradients import Gradients
+from scratchlm.nn.key_value_cache import Past
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.layers.attention import Attention, AttentionCache
 from scratchlm.nn.layers.linear import Linear
@@ -15,7 +16,8 @@ from scratchlm.nn.layers.rotary_positions import RotaryPositions
 
 class SelfAttentionCache(NamedTuple):
     qkv: Floats
-    rotation: tuple[Floats, Floats] | None
+    query_rotation: Cache
+    key_rotation: Cache
     attention: AttentionCache
     output: Floats
 
@@ -34,9 +36,9 @@ class SelfAttention(Layer):
     head is D / H, unless it is given.
     Gradients: those of the parts, from the last to the first.
 
-    When generating, `past` (2, B, G, earlier + T, d) is this layer's part of a `KeyValueCache`.
-    It holds the keys and values of the earlier positions, and those of x are written after them.
-    There is no backward pass through it.
+    Three more inputs are optional. `mask` hides keys, as in `Attention`, and `positions` (B, T)
+    replaces 0 … T − 1. With the two, one row can hold several texts that do not see each other.
+    `past` has the keys and values of earlier tokens, when generating. It has no backward pass.
     """
 
     def __init__(
@@ -57,31 +59,51 @@ class SelfAttention(Layer):
         self.attention = Attention(causal=True)
         self.output = Linear(heads * self.head_size, size, rng, bias=bias)
 
-    def forward(self, x: Floats, past: Floats | None = None) -> tuple[Floats, SelfAttentionCache]:
+    def forward(
+        self,
+        x: Floats,
+        past: Past | None = None,
+        mask: Mask | None = None,
+        positions: Ids | None = None,
+    ) -> tuple[Floats, SelfAttentionCache]:
         qkv, qkv_cache = self.qkv.forward(x)
-        heads, first_value = self._split_heads(qkv), self.heads + self.kv_heads
-        queries_and_keys, values = heads[:, :first_value], heads[:, first_value:]
-        start = 0 if past is None else past.shape[-2] - x.shape[1]
-        rotation = None
+        ends = [self.heads, self.heads + self.kv_heads]
+        queries, keys, values = np.split(self._split_heads(qkv), ends, axis=1)
+        query_rotation = key_rotation = None
         if self.rotary:
-            queries_and_keys, rotation = self.rotary.forward(queries_and_keys, start)
+            queries, query_rotation = self.rotary.forward(queries, start_of(past, positions))
+            keys, key_rotation = self.rotary.forward(keys, start_of(past, positions))
             values = values.copy()  # A view would keep all of qkv until the backward pass.
-        queries, keys = queries_and_keys[:, : self.heads], queries_and_keys[:, self.heads :]
-        if past is not None:
-            past[0, :, :, start:], past[1, :, :, start:] = keys, values
-            keys, values = past
-        context, attention_cache = self.attention.forward(queries, keys, values)
-        y, output_cache = self.output.forward(self._join_heads(context))
-        return y, SelfAttentionCache(qkv_cache, rotation, attention_cache, output_cache)
+        context, attention = self._attend(queries, keys, values, past, mask)
+        y, output = self.output.forward(self._join_heads(context))
+        return y, SelfAttentionCache(qkv_cache, query_rotation, key_rotation, attention, output)
 
     def backward(self, dy: Floats, cache: SelfAttentionCache, grads: Gradients) -> Floats:
         d_context = self._split_heads(self.output.backward(dy, cache.output, grads))
         d_queries, d_keys, d_values = self.attention.backward(d_context, cache.attention, grads)
-        if self.rotary and cache.rotation:
-            d_queries = self.rotary.backward(d_queries, cache.rotation, grads)
-            d_keys = self.rotary.backward(d_keys, cache.rotation, grads)
+        if self.rotary:
+            d_queries = self.rotary.backward(d_queries, cache.query_rotation, grads)
+            d_keys = self.rotary.backward(d_keys, cache.key_rotation, grads)
         d_qkv = self._join_heads(d_queries, d_keys, d_values)
         return self.qkv.backward(d_qkv, cache.qkv, grads)
+
+    def activations(self, cache: SelfAttentionCache) -> dict[str, Floats]:
+        return {"attention": cache.attention.weights[0]}
+
+    def _attend(
+        self, queries: Floats, keys: Floats, values: Floats, past: Past | None, mask: Mask | None
+    ) -> tuple[Floats, Cache]:
+        """Texts that have a past may differ in length, so each attends to its own keys alone."""
+        stored = past.append(keys, values) if past else []
+        if past is None or not any(past.lengths):
+            return self.attention.forward(queries, keys, values, mask)
+        if mask is not None:
+            raise InputError("a mask cannot be used with a key-value cache")
+        contexts = [
+            self.attention.forward(q[None], k[None], v[None])[0]
+            for q, (k, v) in zip(queries, stored, strict=True)
+        ]
+        return np.concatenate(contexts), None
 
     def _split_heads(self, x: Floats) -> Floats:
         """(B, T, heads × d) -> (B, heads, T, d)."""
@@ -93,18 +115,27 @@ class SelfAttention(Layer):
         return joined.reshape(*joined.shape[:2], -1)
 
 
+def start_of(past: Past | None, positions: Ids | None) -> int | Ids:
+    """Where the tokens are, in the form that `RotaryPositions` and `LearnedPositions` take."""
+    if positions is not None:
+        return positions
+    return past.start if past else 0
+
+
 def checked_head_size(
     size: int, heads: int, kv_heads: int, head_size: int | None, is_rotary: bool
 ) -> int:
     """The size of a head. Sizes that do not fit together are refused."""
     if heads < 1 or (head_size is None and size % heads):
-        raise SettingsError(f"--heads {heads} must divide the width of the model, which is {size}")
+        raise SettingsError(
+            f"{option('heads', heads)} must divide the width of the model, which is {size}"
+        )
     if kv_heads < 1 or heads % kv_heads:
-        raise SettingsError(f"--kv-heads {kv_heads} must divide --heads {heads}")
+        raise SettingsError(f"{option('kv_heads', kv_heads)} must divide {option('heads', heads)}")
     head_size = head_size or size // heads
     if is_rotary and head_size % 2:
         raise SettingsError(
             f"rotary positions need heads of an even size, and these have size {head_size}: "
-            "change --heads or the width"
+            f"change {option('heads')} or the width"
         )
     return head_size

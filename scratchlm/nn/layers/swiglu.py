@@ -5,7 +5,6 @@ import numpy as np
 from scratchlm._support.arrays import Floats
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
-from scratchlm.nn.layers.sigmoid import sigmoid
 
 
 class SwiGLU(Layer):
@@ -19,11 +18,15 @@ class SwiGLU(Layer):
 
     def forward(self, x: Floats) -> tuple[Floats, Floats]:
         gate, up = np.split(x, 2, axis=-1)
-        return gate * sigmoid(gate) * up, x
+        return gate * _sigmoid(gate) * up, x
 
     def backward(self, dy: Floats, x: Floats, grads: Gradients) -> Floats:
         gate, up = np.split(x, 2, axis=-1)
-        opening = sigmoid(gate)
+        opening = _sigmoid(gate)
         swish = gate * opening
         d_gate = dy * up * (opening + swish * (1 - opening))
         return np.concatenate([d_gate, dy * swish], axis=-1)
+
+
+def _sigmoid(x: Floats) -> Floats:
+    return np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x)))  # 1 / (1 + e⁻ˣ), with no overflow.

@@ -1,19 +1,19 @@
 """The residual block that a transformer repeats."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from scratchlm._support.arrays import Cache, Floats, Rng
 from scratchlm.nn.gradients import Gradients
+from scratchlm.nn.key_value_cache import Past
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.layers.dropout import Dropout
-from scratchlm.nn.layers.self_attention import SelfAttention, SelfAttentionCache
 
 
 class TransformerBlockCache(NamedTuple):
-    """The cache of each part. A norm or a feed-forward layer may be of any kind."""
+    """The cache of each part. A part may be a layer of any kind."""
 
     attention_norm: Cache
-    attention: SelfAttentionCache
+    attention: Cache
     attention_dropout: Floats | None
     feed_forward_norm: Cache
     feed_forward: Cache
@@ -27,8 +27,9 @@ class TransformerBlock(Layer):
         y = h + dropout(feed_forward(norm₂(h)))
 
     Each adds its result to its input, and the running sum is called the residual stream.
+    `past`, `mask` and `positions` are for `SelfAttention`, which gets those that are given.
 
-    Shapes: x (B, T, D) -> y (B, T, D). `past` is for `SelfAttention`, when generating.
+    Shapes: x (B, T, D) -> y (B, T, D).
     Gradients: a sum passes its gradient to both terms, so dh = dy + (dy, back through the
     feed-forward branch), and dx = dh + (dh, back through the attention branch). The first terms
     carry the gradient through any number of blocks unchanged, so it does not vanish.
@@ -37,7 +38,7 @@ class TransformerBlock(Layer):
     def __init__(
         self,
         attention_norm: Layer,
-        attention: SelfAttention,
+        attention: Layer,
         feed_forward_norm: Layer,
         feed_forward: Layer,
         dropout: float = 0.0,
@@ -47,10 +48,10 @@ class TransformerBlock(Layer):
         self.dropout = Dropout(dropout)
 
     def forward(
-        self, x: Floats, rng: Rng = None, past: Floats | None = None
+        self, x: Floats, rng: Rng = None, past: Past | None = None, **inputs: Any
     ) -> tuple[Floats, TransformerBlockCache]:
         branch, norm1 = self.attention_norm.forward(x)
-        branch, attention = self.attention.forward(branch, past)
+        branch, attention = self.attention.forward(branch, **given(past=past, **inputs))
         branch, dropout1 = self.dropout.forward(branch, rng)
         h = x + branch
 
@@ -68,3 +69,11 @@ class TransformerBlock(Layer):
         d_branch = self.dropout.backward(dh, cache.attention_dropout, grads)
         d_branch = self.attention.backward(d_branch, cache.attention, grads)
         return dh + self.attention_norm.backward(d_branch, cache.attention_norm, grads)
+
+    def activations(self, cache: Cache) -> dict[str, Floats]:
+        return self.attention.activations(cache.attention)
+
+
+def given(**inputs: object) -> dict[str, Any]:
+    """The inputs that are not None. So a layer of your own may leave out those it never uses."""
+    return {name: value for name, value in inputs.items() if value is not None}
