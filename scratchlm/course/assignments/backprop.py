@@ -1,12 +1,7 @@
-"""`backprop`: the forward and backward pass of each layer. The answers are `scratchlm.nn`'s."""
-
-from functools import partial
+"""The inputs of `backprop`: the forward and backward pass of each layer."""
 
 import numpy as np
 
-from scratchlm import nn
-from scratchlm._support.arrays import Floats, Ids, Mask
-from scratchlm.course.assignments import known_mistakes
 from scratchlm.course.assignments.drawing import (
     EXTREME,
     Rng,
@@ -17,133 +12,8 @@ from scratchlm.course.assignments.drawing import (
     repeating_ids,
 )
 from scratchlm.course.assignments.exercise import Outputs
-from scratchlm.course.assignments.layers import LayerCache, backward, cell, forward, holding
-
-
-def linear_forward(x: Floats, W: Floats, b: Floats) -> Outputs:
-    """y = x Wᵀ + b
-
-    Shapes: x (N, in), W (out, in), b (out,) -> y (N, out).
-    """
-    return forward(holding(nn.Linear(1, 1), W, b), x)
-
-
-def linear_backward(dy: Floats, cache: LayerCache) -> tuple[Floats, ...]:
-    """Shapes: dy (N, out) -> dx (N, in), dW (out, in), db (out,)."""
-    return backward(dy, cache)
-
-
-def embedding_forward(ids: Ids, W: Floats) -> Outputs:
-    """y holds the row of W for each id. An id may occur more than once.
-
-    Shapes: ids (N,) or (B, T), integers; W (V, D) -> y (N, D) or (B, T, D).
-    """
-    return forward(holding(nn.Embedding(1, 1), W), ids)
-
-
-def embedding_backward(dy: Floats, cache: LayerCache) -> Floats:
-    """Shapes: dy (N, D) or (B, T, D) -> dW (V, D)."""
-    return backward(dy, cache)[0]
-
-
-def tanh_forward(x: Floats) -> Outputs:
-    """y = tanh x, for each entry. x may be as large as ±1000.
-
-    Shapes: x (N, D) -> y (N, D).
-    """
-    return forward(nn.Tanh(), x)
-
-
-def tanh_backward(dy: Floats, cache: LayerCache) -> Floats:
-    """Shapes: dy (N, D) -> dx (N, D)."""
-    return backward(dy, cache)[0]
-
-
-def sigmoid_forward(x: Floats) -> Outputs:
-    """y = σ(x) = 1 / (1 + exp(−x)), for each entry. x may be as large as ±1000.
-
-    Shapes: x (N, D) -> y (N, D).
-    """
-    return forward(nn.Sigmoid(), x)
-
-
-def sigmoid_backward(dy: Floats, cache: LayerCache) -> Floats:
-    """Shapes: dy (N, D) -> dx (N, D)."""
-    return backward(dy, cache)[0]
-
-
-def log_softmax_forward(x: Floats) -> Outputs:
-    """y = x − log Σᵥ exp(xᵥ), over the last axis. x may be as large as ±1000.
-
-    Shapes: x (N, V) or (B, T, V) -> y, of the same shape.
-    """
-    return forward(nn.LogSoftmax(), x)
-
-
-def log_softmax_backward(dy: Floats, cache: LayerCache) -> Floats:
-    """Shapes: dy and dx have the shape of x. dy is any array, not only a one-hot one."""
-    return backward(dy, cache)[0]
-
-
-def nll_forward(log_probs: Floats, targets: Ids) -> Outputs:
-    """The negative log-likelihood: loss = −(1 / N) Σₙ log_probs[n, targets[n]]
-
-    Shapes: log_probs (N, V), targets (N,), integers -> loss, one number.
-    """
-    return forward(nn.NegativeLogLikelihood(), log_probs, targets)
-
-
-def nll_backward(d_loss: Floats, cache: LayerCache) -> Floats:
-    """Shapes: d_loss, one number that need not be 1 -> dlog_probs (N, V)."""
-    return backward(d_loss, cache)[0]
-
-
-def rnn_cell_forward(x: Floats, h: Floats, W_ih: Floats, W_hh: Floats, b: Floats) -> Outputs:
-    """h_next = tanh(x W_ihᵀ + h W_hhᵀ + b)
-
-    Shapes: x (B, in), h (B, H), W_ih (H, in), W_hh (H, H), b (H,) -> h_next (B, H).
-    """
-    return forward(cell(nn.RNNCell, W_ih, W_hh, b), x, (h,))
-
-
-def rnn_cell_backward(dh_next: Floats, cache: LayerCache) -> tuple[Floats, ...]:
-    """Shapes: dh_next (B, H) -> each gradient has the shape of its input."""
-    return backward((dh_next,), cache)
-
-
-def lstm_cell_forward(
-    x: Floats, h: Floats, c: Floats, W_ih: Floats, W_hh: Floats, b: Floats
-) -> Outputs:
-    """z_i, z_f, z_g, z_o = x W_ihᵀ + h W_hhᵀ + b, cut into four blocks of H columns
-    i = σ(z_i)   f = σ(z_f)   g = tanh z_g   o = σ(z_o)
-    c_next = f ⊙ c + i ⊙ g
-    h_next = o ⊙ tanh c_next
-
-    Shapes: x (B, in), h and c (B, H), W_ih (4H, in), W_hh (4H, H), b (4H,)
-    -> h_next and c_next (B, H).
-    """
-    return forward(cell(nn.LSTMCell, W_ih, W_hh, b), x, (h, c))
-
-
-def lstm_cell_backward(dh_next: Floats, dc_next: Floats, cache: LayerCache) -> tuple[Floats, ...]:
-    """Shapes: dh_next and dc_next (B, H) -> each gradient has the shape of its input."""
-    return backward((dh_next, dc_next), cache)
-
-
-def attention_forward(q: Floats, k: Floats, v: Floats, mask: Mask) -> Outputs:
-    """context = softmax(q kᵀ / √D) v, where the softmax is over the keys that the mask keeps.
-
-    The mask is true where a key is kept, and keeps at least one. A score may be over 1000,
-    even for a key that the mask drops.
-
-    Shapes: q (B, T_q, D), k and v (B, T_k, D), mask (B, T_k) -> context (B, T_q, D).
-    """
-    return forward(nn.Attention(), q, k, v, mask)
-
-
-def attention_backward(d_context: Floats, cache: LayerCache) -> tuple[Floats, ...]:
-    """Shapes: d_context (B, T_q, D) -> dq (B, T_q, D), dk and dv (B, T_k, D)."""
-    return backward(d_context, cache)
+from scratchlm.course.assignments.known_mistakes import exercise
+from scratchlm.course.assignments.solutions import backprop as key
 
 
 def _linear(rng: Rng, size: int) -> Outputs:
@@ -173,7 +43,7 @@ def _log_softmax(rng: Rng, size: int) -> Outputs:
 
 def _nll(rng: Rng, size: int) -> Outputs:
     n, words = dimensions(rng, size, 2)
-    log_probs, _ = nn.LogSoftmax().forward(normal(rng, n, words))
+    log_probs, _ = key.log_softmax_forward(normal(rng, n, words))
     return log_probs.round(3), rng.integers(words, size=n)
 
 
@@ -203,19 +73,16 @@ def _attention(rng: Rng, size: int) -> Outputs:
     return q, k, v, mask
 
 
-_exercise = partial(known_mistakes.exercise, "backprop")
 _CELL = "dW_ih, dW_hh, db"
 
 EXERCISES = [
-    _exercise(linear_forward, _linear, "y", linear_backward, "dx, dW, db"),
-    _exercise(embedding_forward, _embedding, "y", embedding_backward, "dW"),
-    _exercise(tanh_forward, _elementwise, "y", tanh_backward, "dx"),
-    _exercise(sigmoid_forward, _elementwise, "y", sigmoid_backward, "dx"),
-    _exercise(log_softmax_forward, _log_softmax, "y", log_softmax_backward, "dx"),
-    _exercise(nll_forward, _nll, "loss", nll_backward, "dlog_probs"),
-    _exercise(rnn_cell_forward, _rnn_cell, "h_next", rnn_cell_backward, f"dx, dh, {_CELL}"),
-    _exercise(
-        lstm_cell_forward, _lstm_cell, "h_next, c_next", lstm_cell_backward, f"dx, dh, dc, {_CELL}"
-    ),
-    _exercise(attention_forward, _attention, "context", attention_backward, "dq, dk, dv"),
+    exercise(key.linear_forward, _linear, "y", "dx, dW, db"),
+    exercise(key.embedding_forward, _embedding, "y", "dW"),
+    exercise(key.tanh_forward, _elementwise, "y", "dx"),
+    exercise(key.sigmoid_forward, _elementwise, "y", "dx"),
+    exercise(key.log_softmax_forward, _log_softmax, "y", "dx"),
+    exercise(key.nll_forward, _nll, "loss", "dlog_probs"),
+    exercise(key.rnn_cell_forward, _rnn_cell, "h_next", f"dx, dh, {_CELL}"),
+    exercise(key.lstm_cell_forward, _lstm_cell, "h_next, c_next", f"dx, dh, dc, {_CELL}"),
+    exercise(key.attention_forward, _attention, "context", "dq, dk, dv"),
 ]

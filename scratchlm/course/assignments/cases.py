@@ -126,7 +126,8 @@ def outcome(
 def _draw_case(exercise: Exercise, rng: np.random.Generator, size: int) -> Case:
     try:
         drawn = exercise.inputs(rng, size)
-        return _solve(exercise, _plain(drawn if isinstance(drawn, tuple) else (drawn,)), rng)
+        with np.errstate(over="ignore"):
+            return _solve(exercise, _plain(drawn if isinstance(drawn, tuple) else (drawn,)), rng)
     except Exception as error:
         raise InputError(
             f"the exercise {exercise.name} fails on its own inputs "

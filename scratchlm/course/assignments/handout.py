@@ -11,13 +11,12 @@ from pathlib import Path
 import numpy as np
 
 from scratchlm._support.notebooks import notebook_json
-from scratchlm._support.settings import suggests_keywords
+from scratchlm._support.writing import PathLike, replacing
 from scratchlm.course.assignments.assignment import BUILT_IN, Assignment
 from scratchlm.course.assignments.exercise import Exercise, Function, signatures
 from scratchlm.course.assignments.loading import load_assignment
 from scratchlm.course.assignments.self_check import SUFFIX, self_check_bytes
 from scratchlm.errors import InputError, OutputError
-from scratchlm.storage import PathLike, replacing
 from scratchlm.text.files import DEFAULT_ENCODING
 
 _RULES = (
@@ -32,7 +31,6 @@ _CACHES = (
 )
 
 
-@suggests_keywords
 def write_handout(
     assignment: PathLike,
     folder: PathLike,

@@ -1,4 +1,4 @@
-"""Known-wrong variants of the model solutions. Text files beside each solution list them:
+"""Known-wrong variants of the keys. Text files beside each key list them:
 
     linear_backward | missing transpose: what to tell the student
     - dy @ W
@@ -38,7 +38,7 @@ class Variant:
         docstring, quotes, body = source.rpartition('"""')
         for old, new in self.edits:
             if old not in body:
-                raise ValueError(f"{self.name} no longer contains {old!r}")
+                raise ValueError(f"{self.name} does not contain {old!r}")
             body = body.replace(old, new)
         return docstring + quotes + body
 
@@ -64,21 +64,16 @@ def variants(assignment: str) -> list[Variant]:
     return found
 
 
-def exercise(
-    assignment: str,
-    function: Function,
-    inputs: Function,
-    returns: str,
-    backward: Function | None = None,
-    gradients: str = "",
-) -> Exercise:
-    """A built-in exercise, with the known mistakes of its functions."""
+def exercise(function: Function, inputs: Function, returns: str, gradients: str = "") -> Exercise:
+    """A built-in exercise, with its key's backward pass if it has gradients, and its mistakes."""
+    name = function.__name__.replace("_forward", "_backward")
+    backward = getattr(inspect.getmodule(function), name) if gradients else None
     mistakes: dict[str, Function | tuple[Function, Function]] = {}
-    for variant in variants(assignment):
+    for variant in variants(function.__module__.rpartition(".")[2]):
         if variant.name == function.__name__:
             mistakes[variant.mistake] = variant
-        elif backward and variant.name == backward.__name__:
-            mistakes[variant.mistake] = (getattr(variant.solution, function.__name__), variant)
+        elif variant.name == name:
+            mistakes[variant.mistake] = (function, variant)
     return Exercise(
         function, inputs, returns=returns, backward=backward, gradients=gradients, mistakes=mistakes
     )

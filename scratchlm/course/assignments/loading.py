@@ -7,6 +7,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from scratchlm._support.settings import AnySettings, value_type
+from scratchlm._support.writing import PathLike
 from scratchlm.course.assignments.assignment import (
     BUILT_IN,
     Assignment,
@@ -19,8 +20,7 @@ from scratchlm.course.assignments.exercise import Exercise, signatures
 from scratchlm.course.assignments.own_exercises import check_key, load_exercises
 from scratchlm.course.assignments.self_check import SUFFIX, read_self_check
 from scratchlm.course.settings import ModelRules, Rules
-from scratchlm.errors import InputError, SettingsError, option
-from scratchlm.storage import PathLike
+from scratchlm.errors import InputError, SettingsError, spelling_options
 from scratchlm.text.files import DEFAULT_ENCODING, read_lines
 
 _SECTIONS = ("assignment", "points", "hidden", "model")
@@ -86,12 +86,8 @@ def _section(section: configparser.SectionProxy, settings: type[AnySettings]) ->
             values[key] = types[key](text or "")
         except ValueError:
             values[key] = text  # The settings' own check says what it must be.
-    try:
+    with spelling_options(lambda name, _: name):  # These are keys of a file, and not flags.
         return settings(**values)
-    except SettingsError as error:  # It speaks of flags, and these are keys.
-        first, _, rest = str(error).partition(" ")
-        keys = {option(key): key for key in types}
-        raise SettingsError(f"{keys.get(first, first)} {rest}") from error
 
 
 def _tasks(settings: configparser.ConfigParser, own: list[Exercise], rules: Rules) -> list[Task]:

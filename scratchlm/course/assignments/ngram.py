@@ -1,11 +1,9 @@
-"""`ngram`: counting, smoothing and perplexity, on dictionaries of tuples of words."""
+"""The inputs of `ngram`: counting, smoothing and perplexity."""
 
-from functools import partial
-
-from scratchlm.course.assignments import known_mistakes
 from scratchlm.course.assignments.drawing import Rng
 from scratchlm.course.assignments.exercise import Outputs
-from scratchlm.course.assignments.solutions import ngram
+from scratchlm.course.assignments.known_mistakes import exercise
+from scratchlm.course.assignments.solutions import ngram as key
 
 _WORDS = ["a", "cat", "sat", "on", "it"]
 
@@ -35,7 +33,7 @@ def _question(rng: Rng, size: int) -> Outputs:
         5: (second, ("<unk>", first)),
         6: (first, (str(rng.choice(["<unk>", "</s>"])),)),
     }.get(size) or (str(rng.choice(vocabulary[:-1])), tuple(rng.choice(sentences[0], 2).tolist()))
-    return word, context, ngram.count_ngrams(sentences, len(context) + 1), vocabulary
+    return word, context, key.count_ngrams(sentences, len(context) + 1), vocabulary
 
 
 def _question_and_number(rng: Rng, size: int) -> Outputs:
@@ -55,14 +53,12 @@ def _text_and_model(rng: Rng, size: int) -> Outputs:
     return sentences, probs
 
 
-_exercise = partial(known_mistakes.exercise, "ngram")
-
 EXERCISES = [
-    _exercise(ngram.count_ngrams, _counting, "counts"),
-    _exercise(ngram.add_k_prob, _question_and_number, "probability"),
-    _exercise(ngram.interpolated_prob, _question_and_number, "probability"),
-    _exercise(ngram.stupid_backoff_score, _question, "score"),
-    _exercise(ngram.backoff_prob, _question_and_number, "probability"),
-    _exercise(ngram.kneser_ney_prob, _question_and_number, "probability"),
-    _exercise(ngram.perplexity, _text_and_model, "perplexity"),
+    exercise(key.count_ngrams, _counting, "counts"),
+    exercise(key.add_k_prob, _question_and_number, "probability"),
+    exercise(key.interpolated_prob, _question_and_number, "probability"),
+    exercise(key.stupid_backoff_score, _question, "score"),
+    exercise(key.backoff_prob, _question_and_number, "probability"),
+    exercise(key.kneser_ney_prob, _question_and_number, "probability"),
+    exercise(key.perplexity, _text_and_model, "perplexity"),
 ]

@@ -1,54 +1,19 @@
-"""`vectors`: skip-gram, analogies and query likelihood.
-
-The library's search needs an index and a compiled loop, so query likelihood takes its answers
-from the model solution, which a test holds equal to it.
-"""
-
-from functools import partial
+"""The inputs of `vectors`: skip-gram, analogies and query likelihood."""
 
 import numpy as np
 
-from scratchlm._support.arrays import Floats, Ids
-from scratchlm.course.assignments import known_mistakes
-from scratchlm.course.assignments.drawing import EXTREME, Rng, dimensions, normal, repeating_ids
+from scratchlm.course.assignments.drawing import (
+    EXTREME,
+    Rng,
+    dimensions,
+    normal,
+    repeating_ids,
+)
 from scratchlm.course.assignments.exercise import Outputs
-from scratchlm.course.assignments.layers import LayerCache, backward, forward, holding
-from scratchlm.course.assignments.solutions.vectors import query_likelihood
-from scratchlm.vectors.skipgram import SkipGram
-from scratchlm.vectors.word_vectors import WordVectors
+from scratchlm.course.assignments.known_mistakes import exercise
+from scratchlm.course.assignments.solutions import vectors as key
 
 _WORDS = ["man", "king", "woman", "queen", "apple", "river", "stone", "cloud", "horse", "lamp"]
-
-
-def skipgram_forward(
-    centers: Ids, contexts: Ids, negatives: Ids, W_in: Floats, W_out: Floats
-) -> Outputs:
-    """The negative-sampling loss, summed over B pairs of a centre word and a context word:
-
-        loss = Σₙ [ −log σ(u_context · v) − Σₖ log σ(−uₖ · v) ],   over the pairs n
-
-    v is the centre's row of W_in. Each u is a row of W_out: the context's, or one of the pair's K
-    negatives'. Ids may repeat. A dot product may be as large as ±1000.
-
-    Shapes: centers and contexts (B,), negatives (B, K), W_in and W_out (V, D) -> loss, one number.
-    """
-    return forward(holding(SkipGram(1, 1), W_in, W_out), centers, contexts, negatives)
-
-
-def skipgram_backward(d_loss: Floats, cache: LayerCache) -> tuple[Floats, ...]:
-    """Shapes: d_loss, one number that need not be 1 -> dW_in and dW_out (V, D)."""
-    return backward(d_loss, cache)
-
-
-def analogy(a: str, b: str, c: str, vectors: dict[str, Floats]) -> tuple[str, float]:
-    """a is to b as c is to what? ("man", "king", "woman") should give "queen".
-
-    Scale the vectors of a, b and c to length 1, and form query = b − a + c. Return the word whose
-    vector has the highest cosine with the query, other than a, b and c, and that cosine.
-
-    vectors maps each word to an array (D,).
-    """
-    return WordVectors(vectors, list(vectors.values())).analogy(b, minus=a, plus=c)[0]
 
 
 def _skipgram(rng: Rng, size: int) -> Outputs:
@@ -80,8 +45,9 @@ def _analogy(rng: Rng, size: int) -> Outputs:
         if size in (4, 6, 8):
             vectors[c] = (vectors[a] - step).round(2)
         if all(vector.any() for vector in vectors.values()):
-            best, second = WordVectors(vectors, list(vectors.values())).analogy(b, a, c, top=2)
-            if best[1] - second[1] > 1e-3:
+            best, cosine = key.analogy(a, b, c, vectors)
+            others = {word: vector for word, vector in vectors.items() if word != best}
+            if cosine - key.analogy(a, b, c, others)[1] > 1e-3:
                 return a, b, c, vectors
 
 
@@ -94,10 +60,8 @@ def _search(rng: Rng, size: int) -> Outputs:
     return query, documents, float(rng.choice([2, 5, 10]))
 
 
-_exercise = partial(known_mistakes.exercise, "vectors")
-
 EXERCISES = [
-    _exercise(skipgram_forward, _skipgram, "loss", skipgram_backward, "dW_in, dW_out"),
-    _exercise(analogy, _analogy, "word, cosine"),
-    _exercise(query_likelihood, _search, "scores"),
+    exercise(key.skipgram_forward, _skipgram, "loss", "dW_in, dW_out"),
+    exercise(key.analogy, _analogy, "word, cosine"),
+    exercise(key.query_likelihood, _search, "scores"),
 ]

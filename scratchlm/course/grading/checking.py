@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
-from scratchlm._support.settings import suggests_keywords
+from scratchlm._support.writing import PathLike
 from scratchlm.course.assignments.assignment import Assignment, result_names
 from scratchlm.course.assignments.exercise import signatures
 from scratchlm.course.assignments.loading import load_assignment
@@ -22,14 +22,12 @@ from scratchlm.course.grading.submission import CODE_SUFFIXES, MODEL_SUFFIXES, c
 from scratchlm.course.sandbox.process import DeadlinePassed
 from scratchlm.course.sandbox.sandbox import Code, Sandbox
 from scratchlm.errors import InputError
-from scratchlm.storage import PathLike
 from scratchlm.text.files import DEFAULT_ENCODING
 
 _GRADESCOPES_PYTHON = "3.10"
 _THIS_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
-@suggests_keywords
 def check_submission(
     assignment: PathLike,
     *files: PathLike,

@@ -18,7 +18,7 @@ from scratchlm.inference.protocol import LanguageModel, require_language_model
 from scratchlm.loading import load
 from scratchlm.text.vocabulary import Vocabulary
 
-_STRETCH, _WARM_UP = 2048, 256
+_CHUNK, _WARM_UP = 2048, 256
 _MOST_ENTRIES = 2_000_000
 _SLACK = 0.01
 """An ARPA file rounds its numbers. What is left over is divided out, so it gains nothing."""
@@ -29,10 +29,10 @@ _NOT_NORMALIZED = "its probabilities do not sum to 1, so it has no perplexity"
 def checked_perplexity(model: LanguageModel, ids: Ids) -> float:
     """exp(−mean log p) of a stream of ids. Raises InputError if a distribution is not one.
 
-    Stretches of the text are read side by side, for speed. Each starts early, unscored, so that
+    Chunks of the text are read side by side, for speed. Each starts early, unscored, so that
     a recurrent model has its history.
     """
-    starts = np.arange(0, max(len(ids) - _WARM_UP, 1), _STRETCH)
+    starts = np.arange(0, max(len(ids) - _WARM_UP, 1), _CHUNK)
     batch = max(_MOST_ENTRIES // len(model.vocabulary), 1)
     total = 0.0
     for first in range(0, len(starts), batch):
@@ -45,7 +45,7 @@ def checked_perplexity(model: LanguageModel, ids: Ids) -> float:
 
 def _log_prob(model: LanguageModel, ids: Ids, starts: Ids) -> float:
     state, total = model.start(len(starts)), 0.0
-    for step in range(min(_WARM_UP + _STRETCH, len(ids) - starts[0])):
+    for step in range(min(_WARM_UP + _CHUNK, len(ids) - starts[0])):
         positions = starts + step
         tokens = ids[np.minimum(positions, len(ids) - 1)]
         scored = (positions < len(ids)) & ((starts == 0) | (step >= _WARM_UP))
@@ -68,13 +68,13 @@ def _log_sums(log_probs: Floats) -> Floats:
 def _score(path: str, vocabulary: dict[str, Any], ids: list[int]) -> float:
     model, required = require_language_model(load(path)), Vocabulary.from_json(vocabulary)
     if not model.normalized:
-        raise InputError(f"{_NOT_NORMALIZED}: train with another --smoothing")
+        raise InputError(f"{_NOT_NORMALIZED}: train with another kind of smoothing")
     own = model.vocabulary
     # An ARPA file names no tokenizer, and none is needed: the text comes already cut.
     if set(own) != set(required):
         raise InputError(
             f"its {len(own):,} words are not the {len(required):,} of the assignment's vocabulary: "
-            "train with --vocab-from and the vocabulary file that you were given"
+            "train it on the words of the vocabulary file that you were given"
         )
     return checked_perplexity(model, own.encode(required.words)[ids])
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
+from scratchlm.errors import option
+
 EXAMPLE = "The smallest input on which it fails:"
 NOT_WRITTEN, NO_CODE = "not written", "no code"
 
@@ -109,7 +111,7 @@ class Report:
         if unwritten:
             lines += textwrap.wrap(f"Not written yet: {', '.join(unwritten)}", _WIDTH)
         if len(examples) > 1:
-            lines.append(f"To see a whole failing input, add --only {examples[1]}, or --full.")
+            lines.append(f"To see a whole failing input, add {option('only', examples[1])}.")
         return self._framed(lines)
 
     def __str__(self) -> str:

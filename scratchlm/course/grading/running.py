@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
-from scratchlm._support.settings import suggests_keywords
+from scratchlm._support.writing import PathLike
 from scratchlm.course.assignments import projects
 from scratchlm.course.assignments.assignment import BUILT_IN, Assignment, built_in, model_solution
 from scratchlm.course.assignments.exercise import signatures
@@ -16,8 +16,7 @@ from scratchlm.course.grading.files import with_zips_opened
 from scratchlm.course.grading.report import NOT_WRITTEN, printable
 from scratchlm.course.grading.submission import choose_code
 from scratchlm.course.sandbox.sandbox import Code, Disqualified, Sandbox
-from scratchlm.errors import InputError, ScratchlmWarning, SettingsError
-from scratchlm.storage import PathLike
+from scratchlm.errors import InputError, ScratchlmWarning, SettingsError, option
 from scratchlm.text.files import DEFAULT_ENCODING, read_lines
 from scratchlm.text.sample import sample_text
 
@@ -37,7 +36,6 @@ def course_next():
 """
 
 
-@suggests_keywords
 def run_submission(
     assignment: PathLike,
     file: PathLike,
@@ -54,7 +52,9 @@ def run_submission(
     """
     steps = _STEPS if steps is None else steps
     if not 1 <= steps <= 100_000 or seed < 0:
-        raise SettingsError("--steps must be from 1 to 100,000, and --seed at least 0")
+        raise SettingsError(
+            f"{option('steps')} must be from 1 to 100,000, and {option('seed')} at least 0"
+        )
     loaded = load_assignment(assignment, encoding)
     project, loaded = _project_of(loaded)
     corpus = _read_text(text, encoding)
@@ -64,7 +64,7 @@ def run_submission(
     if code is None:
         raise InputError([*unopened, *problems][0])
     _check_first(loaded, code)
-    return _run(loaded, project, code, [loaded.functions, corpus, steps, seed], steps)
+    return _run(loaded, project, code, corpus, steps, seed)
 
 
 def _project_of(assignment: Assignment) -> tuple[str, Assignment]:
@@ -108,7 +108,7 @@ def _check_first(assignment: Assignment, code: Code) -> None:
 
 
 def _run(
-    assignment: Assignment, project: str, code: Code, arguments: list[object], steps: int
+    assignment: Assignment, project: str, code: Code, text: str, steps: int, seed: int
 ) -> Iterator[dict[str, str | float]]:
     folder = Path(projects.__file__).parent
     modules = {
@@ -122,7 +122,7 @@ def _run(
         Sandbox(code, [*assignment.functions, "course_start", "course_next"], rules)
     ) as box:
         try:
-            reply = box.call("course_start", arguments)
+            reply = box.call("course_start", [assignment.functions, text, steps, seed])
             while not reply.error and isinstance(
                 (reply := box.call("course_next", [])).value, dict
             ):

@@ -1,5 +1,6 @@
-"""References that are plain functions give the library's own answers."""
+"""The keys give the library's own answers."""
 
+import warnings
 from collections import Counter
 
 import numpy as np
@@ -8,25 +9,161 @@ from numpy.testing import assert_allclose
 
 import scratchlm
 from scratchlm import Corpus, nn
-from scratchlm.course.assignments.assignment import built_in
+from scratchlm._support.arrays import leaves
+from scratchlm.course.assignments.assignment import BUILT_IN, built_in
 from scratchlm.course.assignments.cases import draw_cases
-from scratchlm.course.assignments.solutions import ngram, training, vectors
-from scratchlm.course.assignments.training import sample_with_temperature
-from scratchlm.inference.decoding import Decoding, choose
+from scratchlm.course.assignments.own_exercises import check_key
+from scratchlm.course.assignments.solutions import ngram, training, transformer, vectors
+from scratchlm.inference.decoding import Decoding, beam_search, choose
 from scratchlm.ngram import NgramCounts, train_ngram
 from scratchlm.retrieval import Index
+from scratchlm.text.tokenizers.bpe.merges import learn_merges
+from scratchlm.vectors import WordVectors
+from scratchlm.vectors.skipgram import SkipGram
 
 SENTENCES = [line.split() for line in ("a cat sat", "a cat sat on a mat", "it sat on it", "a mat")]
 VOCABULARY = ["a", "cat", "sat", "on", "mat", "it", "</s>", "<unk>"]
 CONTEXTS = [(), ("<unk>",), ("<s>",), ("a",), ("<s>", "a"), ("sat", "on"), ("mat", "a"), ("a", "a")]
 
 
-def cases(assignment, name):
-    return draw_cases(next(e for e in built_in(assignment) if e.name == name), 0)
+def cases(name):
+    return draw_cases(EXERCISES[name], 0)
+
+
+def holding(layer, *values):
+    for parameter, value in zip(layer.parameters().values(), values, strict=True):
+        parameter.value = value
+    return layer
+
+
+def cell(kind, W_ih, W_hh, b):
+    return holding(kind(W_ih.shape[1], W_hh.shape[1]), W_ih, W_hh, b, np.zeros_like(b))
+
+
+def causal_attention(q, k, v, heads):
+    y, _ = nn.Attention(causal=True).forward(
+        *(transformer.split_heads(x, heads) for x in (q, k, v))
+    )
+    return (np.concatenate(y.swapaxes(0, 1), axis=-1),)
+
+
+def decode_step(q, k, v, past_keys, past_values):
+    (batch, heads, position, size), turn = past_keys.shape, nn.RotaryPositions().forward
+    q, k, v = (x.reshape(batch, heads, 1, size) for x in (q, k, v))
+    keys = np.concatenate([past_keys, turn(k, position)[0]], axis=2)
+    values = np.concatenate([past_values, v], axis=2)
+    y, _ = nn.Attention().forward(turn(q, position)[0], keys, values)
+    return y.reshape(batch, -1), keys, values
+
+
+def decoder_loss(targets, memory, mask, h0, E, W_ih, W_hh, b, W_out):
+    inputs = np.vstack([np.ones_like(targets[0]), targets[:-1]])
+    hs = next(leaves(LIBRARY["rnn"](E[inputs], h0, W_ih, W_hh, b)))
+    context, _ = nn.Attention().forward(hs.swapaxes(0, 1), memory, memory, mask)
+    log_probs, _ = nn.LogSoftmax().forward(np.dstack([hs, context.swapaxes(0, 1)]) @ W_out.T)
+    return log_probs, nn.NegativeLogLikelihood().forward(log_probs, targets)[0]
+
+
+LIBRARY = {
+    "linear": lambda x, W, b: holding(nn.Linear(1, 1), W, b).forward(x),
+    "embedding": lambda ids, W: holding(nn.Embedding(1, 1), W).forward(ids),
+    "tanh": nn.Tanh().forward,
+    "sigmoid": nn.Sigmoid().forward,
+    "log_softmax": nn.LogSoftmax().forward,
+    "nll": nn.NegativeLogLikelihood().forward,
+    "rnn_cell": lambda x, h, *w: cell(nn.RNNCell, *w).forward(x, (h,)),
+    "lstm_cell": lambda x, h, c, *w: cell(nn.LSTMCell, *w).forward(x, (h, c)),
+    "attention": nn.Attention().forward,
+    "rnn": lambda xs, h0, *w: nn.Recurrent(cell(nn.RNNCell, *w)).forward(xs, (h0,)),
+    "decoder_loss": decoder_loss,
+    "layer_norm": lambda x, *w: holding(nn.LayerNorm(1), *w).forward(x),
+    "gelu": nn.GELU().forward,
+    "causal_attention": causal_attention,
+    "rotary": nn.RotaryPositions().forward,
+    "decode_step": decode_step,
+}
+EXERCISES = {exercise.name: exercise for name in BUILT_IN for exercise in built_in(name)}
+
+
+@pytest.mark.parametrize("name", LIBRARY)
+def test_a_layer(name):
+    for case in cases(name):
+        for ours, library in zip(
+            case.results, leaves(LIBRARY[name](*case.arguments)), strict=False
+        ):
+            assert_allclose(ours, library, atol=1e-9)
+
+
+def test_the_keys_pass_the_checks_of_an_instructors_key():
+    """Among them, each backward pass is compared with finite differences."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        for name, exercise in EXERCISES.items():
+            check_key(exercise, cases(name))
+
+
+def test_skipgram():
+    for case in cases("skipgram"):
+        *ids, W_in, W_out = case.arguments
+        assert case.results[0] == pytest.approx(
+            holding(SkipGram(1, 1), W_in, W_out).forward(*ids)[0]
+        )
+
+
+def test_analogy():
+    for case in cases("analogy"):
+        a, b, c, table = case.arguments
+        word, cosine = WordVectors(table, list(table.values())).analogy(b, minus=a, plus=c)[0]
+        assert case.results == (word, pytest.approx(cosine, abs=1e-5))
+
+
+def test_adam():
+    rng, layer = np.random.default_rng(0), nn.Layer()
+    w, m, v = rng.normal(size=(2, 3)), 0, 0
+    layer.weight = nn.Parameter(w.copy())
+    adam = nn.Adam(layer, 0.1, weight_decay=0.2)
+    for t, g in enumerate(rng.normal(0, 0.01, (4, 2, 3)), 1):
+        gradients = nn.Gradients()
+        gradients.add(layer.weight, g.copy())
+        adam.step(gradients)
+        w, m, v = transformer.adam_step(w, g, m, v, t, 0.1, 0.2)
+    assert_allclose(layer.weight.value, w)
+
+
+def test_merges():
+    for case in cases("learn_merges"):
+        counts, most = case.arguments
+        assert case.results[0] == learn_merges({w.encode(): n for w, n in counts.items()}, most, 2)
+
+
+def test_beam_search():
+    class Bigrams(scratchlm.LanguageModel):
+        def __init__(self, table):
+            self.vocabulary, self.table = (
+                scratchlm.Vocabulary(map(str, range(3, len(table)))),
+                table,
+            )
+
+        def start(self, batch=1):
+            return (np.ones(batch, int),)
+
+        def log_probs(self, state):
+            return self.table[state[0]]
+
+        def advance(self, state, ids):
+            return (np.asarray(ids),)
+
+    for case in cases("beam_search"):
+        table, width, most = case.arguments
+        model = Bigrams(table)
+        tokens, score = beam_search(
+            model, model.start(), Decoding(most, beam=width), one_sentence=True
+        )[0]
+        assert case.results == (tokens, pytest.approx(score))
 
 
 def test_counts():
-    for case in cases("ngram", "count_ngrams"):
+    for case in cases("count_ngrams"):
         library = Counter(dict(NgramCounts(*case.arguments).items()))
         del library[("<s>",)]
         assert case.results[0] == library
@@ -61,7 +198,7 @@ def test_perplexity():
 
 
 def test_clipping_and_sgd():
-    for case in cases("training", "sgd_step"):
+    for case in cases("sgd_step"):
         params, grads, lr, weight_decay = case.arguments
         layer, gradients = nn.Layer(), nn.Gradients()
         layer.weights = [nn.Parameter(value.copy()) for value in params]
@@ -78,12 +215,14 @@ def test_clipping_and_sgd():
 def test_sampling():
     logits = np.random.default_rng(0).normal(size=7)
     for seed in range(30):
-        _, token = sample_with_temperature(logits, 0.7, np.random.default_rng(seed).random())
+        _, token = training.sample_with_temperature(
+            logits, 0.7, np.random.default_rng(seed).random()
+        )
         assert token == choose(logits, Decoding(temperature=0.7), np.random.default_rng(seed))
 
 
 def test_query_likelihood():
-    for case in cases("vectors", "query_likelihood"):
+    for case in cases("query_likelihood"):
         query, documents, mu = case.arguments
         hits = Index([" ".join(words) for words in documents]).search(
             " ".join(query), mu=mu, background="cf"

@@ -65,8 +65,8 @@ def test_points_and_the_leaderboard(homework, bigram, tmp_path):
     [
         (TEXT, "stupid-backoff", "do not sum to 1"),
         (TEXT, "mle", "no probability"),
-        ("the the", "add-k", "--vocab-from"),
-        (TEXT + "zebra", "add-k", "--vocab-from"),
+        ("the the", "add-k", "vocabulary file"),
+        (TEXT + "zebra", "add-k", "vocabulary file"),
     ],
 )
 def test_models_that_have_no_fair_perplexity(text, smoothing, message, bigram, tmp_path):
@@ -95,8 +95,8 @@ def test_a_slow_model_meets_the_time_limit(homework, bigram, tmp_path):
 
 
 @pytest.mark.parametrize("repeats", [1, 2, 9])
-def test_reading_in_stretches_gives_the_usual_perplexity(repeats, bigram, monkeypatch):
-    for name, value in {"_STRETCH": 16, "_WARM_UP": 12, "_MOST_ENTRIES": 50}.items():
+def test_reading_in_chunks_gives_the_usual_perplexity(repeats, bigram, monkeypatch):
+    for name, value in {"_CHUNK": 16, "_WARM_UP": 12, "_MOST_ENTRIES": 50}.items():
         monkeypatch.setattr(model_scorer, name, value)
     corpus = Corpus.from_text(HELD_OUT * repeats, vocabulary=bigram.vocabulary)
     for model in (bigram, LSTMModel(bigram.vocabulary, hidden=8, layers=1)):

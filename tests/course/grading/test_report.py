@@ -16,7 +16,7 @@ REPORT = Report(
 
 def test_the_brief_report_has_all_the_advice_and_one_example():
     text = REPORT.brief()
-    for part in ("first", "second", "x = '<script>'", "Not written yet: k\n", "--only h"):
+    for part in ("first", "second", "x = '<script>'", "Not written yet: k\n", "only='h'"):
         assert part in text
     assert "x = 2" not in text
     assert "x = 2" in str(REPORT)

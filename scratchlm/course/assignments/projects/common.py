@@ -16,7 +16,7 @@ def number_characters(text: str) -> tuple[list[str], Array]:
 
 
 def batch(ids: Array, size: int, length: int, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Random stretches of the text, and the same moved on by one token. Shapes: both (B, T)."""
+    """Random chunks of the text, and the same moved on by one token. Shapes: both (B, T)."""
     positions = rng.integers(len(ids) - length, size=(size, 1)) + np.arange(length)
     return ids[positions], ids[positions + 1]
 

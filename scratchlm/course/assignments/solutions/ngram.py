@@ -1,4 +1,4 @@
-"""A solution to `ngram`, which is also its reference. Tests hold it equal to `scratchlm.ngram`."""
+"""The key to `ngram`. Its docstrings are the handout, and tests hold it to the library."""
 
 import math
 from collections import Counter

@@ -1,4 +1,4 @@
-"""A solution to `training`. Where there is no docstring, `assignments/training.py` has it."""
+"""The key to `training`. Its docstrings are the handout, and tests hold it to the library."""
 
 import numpy as np
 from numpy import ndarray as Array
@@ -9,6 +9,10 @@ START, END = 1, 2
 
 
 def rnn_forward(xs: Array, h0: Array, W_ih: Array, W_hh: Array, b: Array) -> tuple[Array, Arrays]:
+    """hs[t] = tanh(xs[t] W_ihᵀ + hs[t − 1] W_hhᵀ + b), where h0 stands before hs[0].
+
+    Shapes: xs (T, B, in), h0 (B, H), W_ih (H, in), W_hh (H, H), b (H,) -> hs (T, B, H).
+    """
     hs = [h0]
     for x in xs:
         hs.append(np.tanh(x @ W_ih.T + hs[-1] @ W_hh.T + b))
@@ -16,6 +20,10 @@ def rnn_forward(xs: Array, h0: Array, W_ih: Array, W_hh: Array, b: Array) -> tup
 
 
 def rnn_backward(dhs: Array, cache: Arrays) -> Arrays:
+    """Backpropagation through time. dhs[t] is what the loss sends straight to hs[t].
+
+    Shapes: dhs (T, B, H) -> each gradient has the shape of its input.
+    """
     xs, hs, W_ih, W_hh = cache
     dxs, dW_ih, dW_hh = np.zeros_like(xs), np.zeros_like(W_ih), np.zeros_like(W_hh)
     dh, db = np.zeros_like(hs[0]), np.zeros(len(W_hh))
@@ -55,6 +63,13 @@ def log_softmax(x: Array) -> Array:
 
 
 def sample_with_temperature(logits: Array, temperature: float, u: float) -> tuple[Array, int]:
+    """probs = softmax(logits / temperature). The temperature may be as low as 0.001.
+
+    u is a random number from [0, 1), drawn for you. The token is the first index at which the
+    running sum of probs is above u.
+
+    Shapes: logits (V,) -> probs (V,), and the token, an integer.
+    """
     probs = np.exp(log_softmax(logits / temperature))
     return probs, int((np.cumsum(probs) > u).argmax())
 
@@ -70,6 +85,20 @@ def decoder_loss(
     b: Array,
     W_out: Array,
 ) -> tuple[Array, float]:
+    """A decoder that attends to an encoder's memory, with teacher forcing.
+
+    Start from h = h0. At step t the input is the true previous token, targets[t − 1], or <s>
+    (id 1) at the first step:
+
+        h = tanh(E[input] W_ihᵀ + h W_hhᵀ + b)
+        context = softmax(h memoryᵀ / √H) memory,   over the positions where the mask is true
+        log_probs[t] = log_softmax([h, context] W_outᵀ)
+
+    The loss is the mean of −log_probs[t, n, targets[t, n]] over all T × B tokens.
+
+    Shapes: targets (T, B), memory (B, S, H), mask (B, S), h0 (B, H), E (V, D), W_ih (H, D),
+    W_hh (H, H), b (H,), W_out (V, 2H) -> log_probs (T, B, V), and the loss, one number.
+    """
     h, previous, steps = h0, np.full(len(h0), START), []
     for target in targets:
         h = np.tanh(E[previous] @ W_ih.T + h @ W_hh.T + b)
@@ -83,6 +112,17 @@ def decoder_loss(
 
 
 def beam_search(log_probs: Array, width: int, max_tokens: int) -> tuple[list[int], float]:
+    """Search a bigram model, in which log_probs[v, w] = log p(w | v), from <s> (id 1).
+
+    A hypothesis's score is the sum of its tokens' log-probabilities. At each of max_tokens steps,
+    extend every live hypothesis by every token whose log-probability is not −∞, and keep the best
+    width − (the number finished so far). A kept one that ends in </s> (id 2) is finished.
+
+    Return the best finished hypothesis, or the best live one if none has finished.
+    Its tokens are a list of ids, without <s>, and with </s> if it has finished.
+
+    Shapes: log_probs (V, V).
+    """
     live: list[tuple[float, list[int]]] = [(0.0, [START])]
     finished: list[tuple[float, list[int]]] = []
     for _ in range(max_tokens):

@@ -1,4 +1,4 @@
-"""A solution to `vectors`. Where there is no docstring, `assignments/vectors.py` has it."""
+"""The key to `vectors`. Its docstrings are the handout, and tests hold it to the library."""
 
 from collections import Counter
 
@@ -11,6 +11,15 @@ Arrays = tuple[Array, ...]
 def skipgram_forward(
     centers: Array, contexts: Array, negatives: Array, W_in: Array, W_out: Array
 ) -> tuple[Array, Arrays]:
+    """The negative-sampling loss, summed over B pairs of a centre word and a context word:
+
+        loss = Σₙ [ −log σ(u_context · v) − Σₖ log σ(−uₖ · v) ],   over the pairs n
+
+    v is the centre's row of W_in. Each u is a row of W_out: the context's, or one of the pair's K
+    negatives'. Ids may repeat. A dot product may be as large as ±1000.
+
+    Shapes: centers and contexts (B,), negatives (B, K), W_in and W_out (V, D) -> loss, one number.
+    """
     v = W_in[centers]
     positive = np.einsum("bd,bd->b", v, W_out[contexts])
     negative = np.einsum("bd,bkd->bk", v, W_out[negatives])
@@ -19,6 +28,7 @@ def skipgram_forward(
 
 
 def skipgram_backward(d_loss: float, cache: Arrays) -> tuple[Array, Array]:
+    """Shapes: d_loss, one number that need not be 1 -> dW_in and dW_out (V, D)."""
     centers, contexts, negatives, W_in, W_out, positive, negative = cache
     d_positive = d_loss * (1 / (1 + np.exp(-positive)) - 1)[:, None]
     d_negative = d_loss * (1 / (1 + np.exp(-negative)))[..., None]
@@ -31,6 +41,13 @@ def skipgram_backward(d_loss: float, cache: Arrays) -> tuple[Array, Array]:
 
 
 def analogy(a: str, b: str, c: str, vectors: dict[str, Array]) -> tuple[str, float]:
+    """a is to b as c is to what? ("man", "king", "woman") should give "queen".
+
+    Scale the vectors of a, b and c to length 1, and form query = b − a + c. Return the word whose
+    vector has the highest cosine with the query, other than a, b and c, and that cosine.
+
+    vectors maps each word to an array (D,).
+    """
     unit = {word: vector / np.linalg.norm(vector) for word, vector in vectors.items()}
     query = unit[b] - unit[a] + unit[c]
     cosines = {word: unit[word] @ query / np.linalg.norm(query) for word in vectors}
