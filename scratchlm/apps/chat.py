@@ -1,50 +1,43 @@
 """Talking to an instruction-tuned model, through its own chat template."""
 
-import re
-import secrets
+import warnings
 from collections.abc import Iterator
-from itertools import takewhile
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from scratchlm._support.arrays import Ids, State
-from scratchlm._support.settings import suggests_keywords
-from scratchlm.errors import InputError, import_extra
-from scratchlm.inference.decoding import Decoding, stream_ids
+from scratchlm._support.arrays import Ids
+from scratchlm._support.settings import takes
+from scratchlm.errors import InputError, ScratchlmWarning
+from scratchlm.inference.decoding import greedy_by_default
+from scratchlm.inference.engine import stream_ids
+from scratchlm.inference.generation import Generating
+from scratchlm.inference.prompts import Prompt, too_long
+from scratchlm.inference.rows import Sample, ends_with
 from scratchlm.models.neural import NeuralModel
+from scratchlm.text.chat_template import ChatTemplate
+
+NOT_FOR_CHAT = ("beam", "length_penalty", "unk")
+MAX_TOKENS = 512
 
 
 class Chat:
     """A conversation. `messages` holds it so far, as dicts with a "role" and a "content".
 
     The model's template turns the messages into one text, with special tokens between the turns.
-    Each turn's text starts with the last one's, so the model reads only what is new.
-    `Decoding` explains the keywords after `system`, which is the system message.
+    Each turn's text starts with the last one's, so the model reads only what is new. When the
+    context is full, the oldest turns are dropped, with a warning. The `system` message stays.
     """
 
-    @suggests_keywords
-    def __init__(
-        self,
-        model: NeuralModel,
-        system: str | None = None,
-        *,
-        max_tokens: int = 512,
-        temperature: float = 0.0,
-        top_k: int | None = None,
-        top_p: float | None = None,
-        seed: int | None = None,
-        repetition_penalty: float = 1.0,
-    ) -> None:
-        self.settings = Decoding.pick(locals())
-        if not isinstance(model, NeuralModel) or "chat_template" not in model.metadata:
-            raise InputError(
-                "this model has no chat template: use scratchlm generate, or a model that was "
-                "tuned for chat, such as hf:HuggingFaceTB/SmolLM2-135M-Instruct"
-            )
-        self.model, self._rng = model, np.random.default_rng(seed)
+    @takes(Generating, leave_out=NOT_FOR_CHAT, max_tokens=MAX_TOKENS, temperature=None)
+    def __init__(self, model: NeuralModel, system: str | None = None, **options: Any) -> None:
+        self.truncate_prompt = options.pop("truncate_prompt", False)
+        self.settings = greedy_by_default(**options)
+        self.template = ChatTemplate(model.vocabulary, getattr(model, "metadata", {}))
+        self.model, self._rng = model, np.random.default_rng(self.settings.seed)
         self.messages = [] if system is None else [{"role": "system", "content": system}]
-        self._read_ids: Ids = np.zeros(0, np.int32)
-        self._state: State | None = None
+        self._prompt, self._dropped = Prompt(()), 0
 
     def __repr__(self) -> str:
         return f"<Chat of {len(self.messages)} messages>"
@@ -54,63 +47,63 @@ class Chat:
         return "".join(self.stream(message))
 
     def stream(self, message: str) -> Iterator[str]:
-        """Like `reply`, but yield each piece of the answer as soon as it is chosen."""
-        messages = [*self.messages, {"role": "user", "content": message}]
-        state, vocabulary = self._read(self.prompt_ids(messages)), self.model.vocabulary
-        ends = vocabulary.special_ids  # An answer is text, so any of these ends it.
-        ids = stream_ids(self.model, state, self.settings, stop=ends, rng=self._rng)
+        """Like `reply`, but yield each piece as it is chosen. A stopped answer is kept as it is."""
+        vocabulary, settings = self.model.vocabulary, self.settings
+        messages, ids = self._fit([*self.messages, {"role": "user", "content": message}])
+        if self.model.context:  # Past this, the window would slide off the system message.
+            room = self.model.context - len(ids) + 1
+            settings = replace(settings, max_tokens=min(settings.max_tokens, room))
+        ends = vocabulary.end_ids | vocabulary.special_ids  # An answer is only text.
+        row = Sample(self.model, self._read(ids), settings, ends_with(ends), self._rng)
         answer = {"role": "assistant", "content": ""}
         self.messages = [*messages, answer]
-        for piece in vocabulary.stream(takewhile(lambda i: i not in ends, ids)):
+        for piece in vocabulary.stream(i for i in stream_ids(row) if i not in ends):
             answer["content"] += piece
             yield piece
+        if row.finish_reason == "length" and settings != self.settings:
+            _warn(f"the context is full, so the answer stops after {len(row.ids):,} tokens")
 
-    def prompt_ids(self, messages: list[dict[str, str]]) -> Ids:
-        """The ids that the model reads before its answer.
+    def _fit(self, messages: list[dict[str, str]]) -> tuple[list[dict[str, str]], Ids]:
+        """The latest messages that leave room for an answer, and their ids."""
+        ids, context, before = self.template.encode(messages), self.model.context, len(messages)
+        if not context:
+            return messages, ids
+        room = context - min(self.settings.max_tokens, context // 4)
+        starts = [i for i, message in enumerate(messages) if message["role"] == "user"]
+        whole = messages
+        for start in starts[1:]:  # A turn is a user's message and its answer.
+            if len(ids) > room:
+                messages = whole[: starts[0]] + whole[start:]
+                ids = self.template.encode(messages)
+        if len(ids) > room and self.truncate_prompt:
+            messages, ids = self._keep_end(messages, len(ids) - room)
+        if len(ids) > context:
+            raise too_long("message, in its template,", len(ids), context)
+        if len(messages) < before:
+            self._dropped += before - len(messages)
+            _warn(f"the context is full, so the oldest {self._dropped} messages were dropped")
+        return messages, ids
 
-        Only the template can write a special token. One that a message spells is broken up by a
-        random marker while the template runs, and so stays text.
-        """
-        vocabulary, marker = self.model.vocabulary, secrets.token_hex(16)
-        names = sorted(vocabulary.tokens(list(vocabulary.special_ids)), key=len, reverse=True)
-        special = re.compile(f"({'|'.join(map(re.escape, names))})")
+    def _keep_end(
+        self, messages: list[dict[str, str]], excess: int
+    ) -> tuple[list[dict[str, str]], Ids]:
+        """Cut tokens from the start of the last message, so that the template stays whole."""
+        vocabulary, last = self.model.vocabulary, messages[-1]
+        end = vocabulary.decode(vocabulary.encode(last["content"])[excess:])
+        messages = [*messages[:-1], {**last, "content": end or last["content"]}]
+        return messages, self.template.encode(messages)
 
-        def broken_up(text: str) -> str:
-            return special.sub(lambda found: found[0][0] + marker + found[0][1:], text)
-
-        text = self._render([{**m, "content": broken_up(m["content"])} for m in messages])
-        return np.concatenate(
-            [
-                vocabulary.encode([piece] if is_special % 2 else piece.replace(marker, ""))
-                for is_special, piece in enumerate(special.split(text))
-            ]
-        )
-
-    def _render(self, messages: list[dict[str, str]]) -> str:
-        """The template comes from a file, so it runs in Jinja2's sandbox."""
-        sandbox = import_extra("jinja2.sandbox", "hub")
-        environment = sandbox.ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
-        values = {**self.model.metadata, "messages": messages, "add_generation_prompt": True}
-        try:
-            template = environment.from_string(self.model.metadata["chat_template"])
-            return template.render(values, raise_exception=_raise)
-        except Exception as error:
-            raise InputError(f"the model's chat template failed: {error}") from error
-
-    def _read(self, ids: Ids) -> State:
+    def _read(self, ids: Ids) -> Prompt:
         if not len(ids):
             raise InputError("the model's chat template wrote nothing")
-        if self.model.context and len(ids) >= self.model.context:
-            raise InputError(
-                f"the conversation has {len(ids):,} tokens, and the model reads at most "
-                f"{self.model.context:,}: start a new one"
-            )
-        known = len(self._read_ids)
-        if known >= len(ids) or not np.array_equal(ids[:known], self._read_ids):
-            known, self._state = 0, None
-        self._read_ids, self._state = ids, self.model.read_on(self._state, ids[known:])
-        return self._state
+        known = len(self._prompt.ids)
+        if 0 < known < len(ids) and np.array_equal(ids[:known], self._prompt.ids):
+            state = self.model.read_on(self._prompt.state, ids[known:])
+        else:
+            state = self.model.read_on(None, ids)  # The template writes any start token.
+        self._prompt = Prompt(state, ids.tolist())
+        return self._prompt
 
 
-def _raise(message: str) -> None:
-    raise ValueError(message)
+def _warn(message: str) -> None:
+    warnings.warn(message, ScratchlmWarning, stacklevel=3)

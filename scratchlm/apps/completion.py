@@ -12,19 +12,21 @@ spell each word, which `spelling.py` searches for.
 
 from dataclasses import dataclass
 from math import exp
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from scratchlm._support.arrays import Floats, State
-from scratchlm._support.settings import suggests_keywords
+from scratchlm._support.settings import takes
 from scratchlm.apps.reading import Reader, fold, reader_of, written_like
 from scratchlm.apps.settings import Completing
 from scratchlm.apps.spelling import spell_out
 from scratchlm.errors import InputError
-from scratchlm.inference.decoding import Decoding, beam_search
+from scratchlm.inference.decoding import Decoding
+from scratchlm.inference.engine import beam_search
+from scratchlm.inference.prompts import within_context
 from scratchlm.inference.protocol import LanguageModel, require_language_model
-from scratchlm.text.files import split_lines
 
 _BEAM = 10
 
@@ -38,36 +40,27 @@ class Completion:
     probability: float
 
 
-@suggests_keywords
-def complete(
-    model: LanguageModel,
-    prefix: str = "",
-    *,
-    top: int = Completing.top,
-    words: int = Completing.words,
-) -> list[Completion]:
+@takes(Completing)
+def complete(model: LanguageModel, prefix: str = "", **options: Any) -> list[Completion]:
     """The `top` likeliest ways to go on, each of so many `words`, best first.
 
     End the prefix with a space to say that its last word is finished.
     """
-    settings = Completing.pick(locals())
+    settings = Completing(**options)
     reader = reader_of(require_language_model(model).vocabulary)
-    *earlier, line = split_lines(prefix + "\n")
-    history = list(reader.line_start)
-    for sentence in earlier:
-        history += [*reader.ids(sentence), *reader.line_end]
+    history, line = reader.split_prompt(prefix)
     search = spell_out if reader.spells else _choose_words
     best: dict[str, Completion] = {}
     for text, rest, log_prob in search(model, reader, history, line, settings):
         best.setdefault(rest, Completion(text, rest, exp(log_prob)))
-    return list(best.values())[:top]
+    return list(best.values())[: settings.top]
 
 
 def _choose_words(
     model: LanguageModel, reader: Reader, history: list[int], line: str, settings: Completing
 ) -> list[tuple[str, str, float]]:
     """(the suggested words, what they add to the line, log p), best first."""
-    ending = _ByWords(model, reader, history, line, settings.words)
+    ending = _ByWords(model, reader, history, line, settings)
     search = Decoding(beam=max(settings.top, _BEAM), max_tokens=settings.words + 2, unk=False)
     try:
         found = beam_search(ending, ending.start(), search, one_sentence=True)
@@ -81,10 +74,15 @@ class _ByWords(LanguageModel):
     """The state is (the model's, how many words are still to add, whether the stem comes next)."""
 
     def __init__(
-        self, model: LanguageModel, reader: Reader, history: list[int], line: str, words: int
+        self,
+        model: LanguageModel,
+        reader: Reader,
+        history: list[int],
+        line: str,
+        settings: Completing,
     ) -> None:
         self.model, self.vocabulary = model, model.vocabulary
-        self.line, self.words = line, words
+        self.line, self.words = line, settings.words
         self.stem, self.longer = "", []
         self.whole: int | None = None
         """The stem's own id, if it is a word already."""
@@ -96,16 +94,12 @@ class _ByWords(LanguageModel):
                 self.stem, self.longer, self.whole = stem, longer, reader.id(stem)
                 del pieces[i:]
                 break
-        history = history + reader.with_unk([piece.id for piece in pieces])
-        self.before = model.read(np.array(history, np.int32))
+        ids = np.array(history + reader.with_unk([piece.id for piece in pieces]), np.int32)
+        self.before = model.read_prompt(within_context(model, ids, settings.truncate_prompt))
 
     def start(self, batch: int = 1) -> State:
         left, at_stem = np.full(batch, self.words), np.full(batch, bool(self.stem))
         return self.model.select(self.before, [0] * batch), left, at_stem
-
-    def select(self, state: State, rows: ArrayLike) -> State:
-        inner, left, at_stem = state
-        return self.model.select(inner, rows), left[rows], at_stem[rows]
 
     def log_probs(self, state: State) -> Floats:
         inner, left, at_stem = state

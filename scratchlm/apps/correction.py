@@ -10,16 +10,17 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from math import log
+from typing import Any
 
 from scratchlm._support.arrays import Floats
-from scratchlm._support.settings import suggests_keywords
+from scratchlm._support.settings import takes
 from scratchlm.apps.channel import dictionary_of
 from scratchlm.apps.english import WITH_APOSTROPHE, confusions, is_wrong_article, reverses_meaning
 from scratchlm.apps.lattice import Choice, Slot, best_path
 from scratchlm.apps.prose import Word, split_sentences, words_of_prose
 from scratchlm.apps.reading import Piece, fold, is_letter, reader_of
 from scratchlm.apps.settings import Correcting
-from scratchlm.errors import InputError, SettingsError
+from scratchlm.errors import InputError, SettingsError, option
 from scratchlm.inference.protocol import LanguageModel, require_language_model
 
 _LETTERS_FOR_TWO_SLIPS = 6
@@ -43,25 +44,12 @@ _NEW_WORDS = 500
 this / (V + this) of a new text's are unknown, so `<unk>` gets at least that probability."""
 
 
-@suggests_keywords
-def correct(
-    model: LanguageModel,
-    text: str,
-    *,
-    error_rate: float = Correcting.error_rate,
-    real_words: bool = Correcting.real_words,
-    adapt: bool = Correcting.adapt,
-) -> str:
-    """The text with its words corrected, and all else as it was.
-
-    `error_rate` is the share of words expected to be wrong: a lower one changes fewer.
-    With `adapt`, that rate falls while the text turns out to have fewer mistakes.
-    Without `real_words`, only the words that the model does not know are changed.
-    """
-    settings = Correcting.pick(locals())
+@takes(Correcting)
+def correct(model: LanguageModel, text: str, **options: Any) -> str:
+    """The text with its words corrected, and all else as it was."""
     if not isinstance(text, str):
         raise InputError(f"correct takes one string, not a {type(text).__name__}: join the lines")
-    return Corrector(model, settings).correct(text)
+    return Corrector(model, Correcting(**options)).correct(text)
 
 
 class Corrector:
@@ -73,7 +61,8 @@ class Corrector:
         self.dictionary = dictionary_of(self.reader)
         if not settings.real_words and not self.dictionary.words:
             raise SettingsError(
-                "this model has no list of words: leave out --no-real-words, or use a word model"
+                f"this model has no list of words: leave out {option('real_words', False)}, "
+                "or use a word model"
             )
         self.rate, self.words_seen = settings.error_rate, 0
         """The share of the recent words that were wrong."""

@@ -11,7 +11,8 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from scratchlm.text.tokenizers import Tokenizer
+from scratchlm.text.files import split_lines
+from scratchlm.text.tokenizers import BPETokenizer, Tokenizer
 from scratchlm.text.tokenizers.unicode import compose
 from scratchlm.text.vocabulary import Vocabulary
 
@@ -67,6 +68,18 @@ class Reader:
     def ids(self, sentence: str) -> list[int]:
         """The tokens of one sentence, without its end."""
         return self.with_unk(self.look_up(sentence))
+
+    def split_prompt(self, text: str) -> tuple[list[int], str]:
+        """The ids up to the last line end or special token, and the text after that."""
+        vocabulary = self.vocabulary
+        if not self.tokenizer.newline_is_text:
+            *earlier, line = split_lines(text + "\n")
+            return [i for sentence in earlier for i in (*self.ids(sentence), *self.line_end)], line
+        ids = vocabulary.encode(text, special=True).tolist()
+        if special := [place for place, i in enumerate(ids) if i in vocabulary.special_ids]:
+            return ids[: special[-1] + 1], text.rpartition(vocabulary.words[ids[special[-1]]])[2]
+        # A model of ours may have seen one document start, but many lines.
+        return list(self.line_start) if isinstance(self.tokenizer, BPETokenizer) else [], text
 
     def with_unk(self, ids: Iterable[int | None]) -> list[int]:
         """Unknown tokens become `<unk>`. If the vocabulary has none, they are left out."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from scratchlm._support.settings import Settings, setting
+from scratchlm.inference.prompts import TRUNCATE_HELP
 
 
 @dataclass(frozen=True)
@@ -11,6 +12,7 @@ class Completing(Settings):
 
     top: int = setting(5, "how many suggestions", at_least=1, at_most=1000)
     words: int = setting(1, "how many words in each", at_least=1, at_most=100)
+    truncate_prompt: bool = setting(False, TRUNCATE_HELP)
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from scratchlm._support.arrays import Floats, Ids, Mask
 from scratchlm.apps.reading import Reader, is_letter
 from scratchlm.apps.settings import Completing
 from scratchlm.inference.decoding import likeliest
+from scratchlm.inference.prompts import within_context
 from scratchlm.inference.protocol import LanguageModel
 
 _BEAM = 16
@@ -36,7 +37,8 @@ def spell_out(
     stem = "".join(takewhile(_is_in_words, reversed(line)))[::-1]
     before, again = tokens.back_up(line, len(stem))
     typed, typed_text = "".join(vocabulary.tokens(again)), vocabulary.decode(again)
-    state = model.read(np.array(history + before, np.int32))
+    prompt = within_context(model, np.array(history + before, np.int32), settings.truncate_prompt)
+    state = model.read_prompt(prompt)
     live: list[list[int]] = [[]]
     totals, log_typed = np.zeros(1), -np.inf if typed else 0.0
     found: defaultdict[str, float] = defaultdict(lambda: -np.inf)
@@ -78,7 +80,7 @@ class _Tokens:
         texts = [reader.texts.get(i) for i in range(len(vocabulary))]
         self.is_special: Mask = np.array([text is None for text in texts])
         self.ends_a_line: Mask = np.array([bool(re.match(r"\s*[\r\n]", t or "")) for t in texts])
-        self.ends_a_line[vocabulary.end_id] = True
+        self.ends_a_line[list(vocabulary.end_ids)] = True
         firsts = [(t or " ").lstrip("'’")[:1] or "'" for t in texts]  # The token "'," ends a word.
         self.ends_a_word: Mask = np.array([not _is_in_words(first) for first in firsts])
         self.longest = max(map(len, reader.ordinary), default=1)

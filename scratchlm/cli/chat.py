@@ -1,39 +1,55 @@
 """`chat`: a message for each line of standard input."""
 
+import logging
+import math
 import sys
+import time
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import suppress
 
+from scratchlm.apps.chat import MAX_TOKENS, NOT_FOR_CHAT, Chat
 from scratchlm.cli.options import add_model, load_model
 from scratchlm.cli.parser import Parser, given
 from scratchlm.cli.printing import print_json
-from scratchlm.inference.decoding import Decoding
+from scratchlm.errors import InputError
+from scratchlm.inference.generation import Generating
 from scratchlm.text.files import read_lines
+
+_log = logging.getLogger(__name__)
+
+_SECONDS_TO_LEAVE = 2
+"""Ctrl-C stops an answer. Another within this time ends the chat, even if messages are waiting."""
 
 
 def add_chat(parser: Parser) -> None:
     add_model(parser)
     parser.add_argument("--system", type=str, metavar="TEXT", help="the system message")
-    parser.add_settings(Decoding(512, temperature=0), "decoding", leave_out=["beam", "unk"])
+    parser.add_settings(Generating(MAX_TOKENS, temperature=0), "decoding", leave_out=NOT_FOR_CHAT)
     parser.set_defaults(run=_chat)
 
 
 def _chat(args: Namespace) -> None:
-    from scratchlm.apps.chat import Chat
-
-    decoding = given(args, Decoding)
-    if "top_k" in decoding or "top_p" in decoding:  # Either one asks for sampling.
-        decoding.setdefault("temperature", 1.0)
-    chat = Chat(load_model(args), args.system, **decoding)
-    for message in filter(
-        str.strip, _typed() if sys.stdin.isatty() else read_lines("-", args.encoding)
-    ):
-        if args.json:
-            print_json({"message": message, "reply": chat.reply(message)})
-        else:
+    chat = Chat(load_model(args), args.system, **given(args, Generating))
+    is_typed, interrupted = sys.stdin.isatty(), -math.inf
+    for message in filter(str.strip, _typed() if is_typed else read_lines("-", args.encoding)):
+        reply = ""
+        try:
             for piece in chat.stream(message):
-                print(piece, end="", flush=True)
+                reply += piece
+                print("" if args.json else piece, end="", flush=True)
+        except KeyboardInterrupt:
+            if time.monotonic() - interrupted < _SECONDS_TO_LEAVE:
+                raise
+            interrupted = time.monotonic()
+            _log.info("\nThe answer was stopped. Press Ctrl-C again to leave.")
+        except InputError as error:
+            if not is_typed:
+                raise
+            _log.error("error: %s", error)  # The user can try another message.
+        if args.json:
+            print_json({"message": message, "reply": reply})
+        else:
             print()
         sys.stdout.flush()
 

@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose
 
 from scratchlm import Tokenizer, generate
 from scratchlm.errors import SettingsError
-from scratchlm.inference.decoding import Decoding, beam_search, choose
+from scratchlm.inference.decoding import Decoding, choose
+from scratchlm.inference.engine import beam_search
 from scratchlm.inference.kernels import draw
 from tests.inference.table import GARDEN_PATH, Table
 
@@ -74,7 +75,7 @@ def test_a_wide_beam_equals_trying_everything(seed, length):
 def test_a_length_penalty_favours_longer_sentences():
     model = Table({"</s>": {"</s>": 0.6, "a": 0.4}, "a": {"</s>": 1.0}})
     found = [
-        beam_search(model, model.start(), Decoding(beam=3), one_sentence=True, length_penalty=alpha)
+        beam_search(model, model.start(), Decoding(beam=3, length_penalty=alpha), one_sentence=True)
         for alpha in (0, 1)
     ]
     assert [hypotheses[0].ids for hypotheses in found] == [[2], [3, 2]]

@@ -1,7 +1,7 @@
 import pytest
 
 from scratchlm.errors import InputError, SettingsError
-from scratchlm.inference.lines import generate_lines
+from scratchlm.inference.generation import generate_lines
 from tests.inference.table import GARDEN_PATH, Table
 
 MODEL = Table(GARDEN_PATH)

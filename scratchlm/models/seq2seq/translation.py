@@ -2,14 +2,17 @@
 
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
-from scratchlm._support.settings import Settings, setting, suggests_keywords
-from scratchlm.errors import InputError, MissingExtraError, ScratchlmWarning, import_extra
-from scratchlm.inference.decoding import Decoding, decode
+from scratchlm._support.settings import setting, takes
+from scratchlm.errors import InputError, MissingExtraError, ScratchlmWarning, import_extra, option
+from scratchlm.inference.decoding import Decoding, greedy_by_default
+from scratchlm.inference.engine import stream_ids
+from scratchlm.inference.prompts import Prompt
+from scratchlm.inference.rows import ends_with, new_row
 from scratchlm.inference.scoring import Evaluation, evaluation_of
 from scratchlm.models.seq2seq.model import Seq2SeqModel
 from scratchlm.text.files import split_lines
@@ -21,36 +24,18 @@ LONGEST_SENTENCE = 5000
 
 
 @dataclass(frozen=True)
-class Translating(Settings):
+class Translating(Decoding):
     """How `translate` chooses tokens. It is greedy, unless asked to search or to sample."""
 
-    beam: int | None = setting(None, "search with this many hypotheses", at_least=1)
+    max_tokens: int | None = setting(  # type: ignore[assignment]
+        None, "the longest translation (default: twice the source, and 50)", at_least=1
+    )
+    temperature: float | None = setting(  # type: ignore[assignment]
+        None, "sample, dividing the logits by this", at_least=0
+    )
     length_penalty: float = setting(
         1.0, "a beam ranks by log p / length to this power", at_least=0, at_most=10
     )
-    temperature: float | None = setting(None, "sample, dividing the logits by this", at_least=0)
-    top_k: int | None = setting(None, "sample among the k likeliest tokens", at_least=1)
-    top_p: float | None = setting(
-        None, "sample among the fewest tokens that hold this probability", above=0, at_most=1
-    )
-    max_tokens: int | None = setting(
-        None, "the longest translation (default: twice the source, and 50)", at_least=1
-    )
-    unk: bool = setting(True, "allow <unk> in the output")
-    seed: int | None = setting(None, "makes a sample repeatable", at_least=0)
-
-    def decoding(self) -> Decoding:
-        """The same choices, for one call of `decode`."""
-        temperature = self.temperature
-        if temperature is None:
-            temperature = 1.0 if self.top_k or self.top_p else 0.0
-        return Decoding(
-            temperature=temperature,
-            top_k=self.top_k,
-            top_p=self.top_p,
-            beam=self.beam,
-            unk=self.unk,
-        )
 
 
 @dataclass(frozen=True)
@@ -62,28 +47,14 @@ class TranslationEvaluation(Evaluation):
     dropped_pairs: int
 
 
-@suggests_keywords
-def translate(
-    model: Seq2SeqModel,
-    text: str | Iterable[str],
-    *,
-    beam: int | None = None,
-    length_penalty: float = 1.0,
-    temperature: float | None = None,
-    top_k: int | None = None,
-    top_p: float | None = None,
-    max_tokens: int | None = None,
-    unk: bool = True,
-    seed: int | None = None,
-) -> Any:
+@takes(Translating)
+def translate(model: Seq2SeqModel, text: str | Iterable[str], **options: Any) -> Any:
     """A string for a string, or a list for lines: one line out for each line in.
 
-    `Translating` explains the keywords. Each line is decoded on its own, so its
-    translation does not depend on the others.
+    Each line is decoded on its own, so its translation does not depend on the others.
     """
-    settings = Translating.pick(locals())
     lines = split_lines(text) if isinstance(text, str) else text
-    translations = list(translate_lines(model, lines, settings))
+    translations = list(translate_lines(model, lines, Translating(**options)))
     return "\n".join(translations) if isinstance(text, str) else translations
 
 
@@ -91,31 +62,20 @@ def translate_lines(model: object, lines: Iterable[str], settings: Translating) 
     """Yield each line's translation as soon as it is ready."""
     translator = _required(model)
     for ids in _translate(translator, lines, settings):
-        yield " ".join(
-            split_lines(translator.vocabulary.decode(ids))
-        )  # A subword may be a newline.
+        text = translator.vocabulary.decode(ids)
+        yield " ".join(split_lines(text))  # A subword may be a newline.
 
 
-@suggests_keywords
+@takes(Translating)
 def evaluate_translation(
-    model: Seq2SeqModel,
-    pairs: ParallelCorpus | Iterable[Pair | Sequence[str]],
-    *,
-    beam: int | None = None,
-    length_penalty: float = 1.0,
-    temperature: float | None = None,
-    top_k: int | None = None,
-    top_p: float | None = None,
-    max_tokens: int | None = None,
-    unk: bool = True,
-    seed: int | None = None,
+    model: Seq2SeqModel, pairs: ParallelCorpus | Iterable[Pair | Sequence[str]], **options: Any
 ) -> TranslationEvaluation:
     """Evaluate on a `ParallelCorpus`, or on (source, target) strings. Keywords go to `translate`.
 
     BLEU is sacrebleu's, on the model's own tokens, against references with no `<unk>`.
     For a model of characters or subwords, sacrebleu cuts the words.
     """
-    settings = Translating.pick(locals())
+    settings = Translating(**options)
     corpus = as_parallel(pairs, _required(model).source_vocabulary, model.vocabulary)
     for pair, length in zip(corpus.pairs, corpus.lengths(), strict=True):
         _refuse_too_long(length - 1, pair.line)
@@ -143,8 +103,7 @@ def evaluate_translation(
 def _translate(
     model: Seq2SeqModel, lines: Iterable[str], settings: Translating
 ) -> Iterator[list[int]]:
-    decoding = settings.decoding()
-    long, unfinished, end = [], [], model.vocabulary.end_id
+    long, unfinished, ends = [], [], model.vocabulary.end_ids
     for number, line in enumerate(lines, 1):
         line = " ".join(split_lines(line))
         length = len(model.source_vocabulary.encode(line)) if line.strip() else 0
@@ -154,23 +113,17 @@ def _translate(
             continue
         if length > model.settings.max_length:
             long.append(number)
-        decoder = model.given(line)
-        limited = replace(decoding, max_tokens=settings.max_tokens or 2 * length + 50)
+        decoder, limit = model.given(line), settings.max_tokens or 2 * length + 50
+        decoding = greedy_by_default(**asdict(settings) | {"max_tokens": limit})
         # Seeded by the line's own text, so that a sample does not depend on its neighbours either.
         seed = None if settings.seed is None else [settings.seed, *map(ord, line)]
-        ids = decode(
-            decoder,
-            decoder.start(),
-            limited,
-            one_sentence=True,
-            length_penalty=settings.length_penalty,
-            rng=np.random.default_rng(seed),
-        )
-        if ids[-1] != end:
+        rng = np.random.default_rng(seed)
+        row = new_row(decoder, Prompt(decoder.start()), decoding, ends_with(ends), rng)
+        yield [token for token in stream_ids(row) if token not in ends]
+        if row.finish_reason == "length":
             unfinished.append(number)
-        yield [token for token in ids if token != end]
     _warn(long, f"longer than any that it was trained on ({model.settings.max_length} tokens)")
-    _warn(unfinished, "whose translation was stopped at --max-tokens")
+    _warn(unfinished, f"whose translation was stopped at {option('max_tokens')}")
 
 
 def _required(model: object) -> Seq2SeqModel:
