@@ -3,7 +3,15 @@
 from scratchlm.text.tokenizers.rules import END, START, UNKNOWN, without_markers
 from scratchlm.text.tokenizers.tokenizer import BPETokenizer, Tokenizer, learn_tokenizer
 
-__all__ = ["END", "START", "UNKNOWN", "BPETokenizer", "Tokenizer", "learn_tokenizer", "without_markers"]
+__all__ = [
+    "END",
+    "START",
+    "UNKNOWN",
+    "BPETokenizer",
+    "Tokenizer",
+    "learn_tokenizer",
+    "without_markers",
+]
 
 
 class WordTokenizer(Tokenizer):

@@ -68,7 +68,9 @@ class Tokenizer(Settings):
         if self.newline_is_text and self.lowercase:
             raise SettingsError(f"bpe keeps text exactly as it is: leave out {option('lowercase')}")
         if type(self) is not Tokenizer and (self.kind == "bpe") != isinstance(self, BPETokenizer):
-            raise SettingsError("to build on bpe, subclass BPETokenizer and leave its kind as it is")
+            raise SettingsError(
+                "to build on bpe, subclass BPETokenizer and leave its kind as it is"
+            )
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Tokenizer):
@@ -167,7 +169,9 @@ class Tokenizer(Settings):
         self, texts: Iterable[str], vocab_size: int | None = None, min_count: int | None = None
     ) -> "Tokenizer":
         """This tokenizer, ready for use. One with fixed rules does not read the texts."""
-        return _learn_merges(self, texts, vocab_size, min_count, True) if self.kind == "bpe" else self
+        return (
+            _learn_merges(self, texts, vocab_size, min_count, True) if self.kind == "bpe" else self
+        )
 
     @property
     def all_tokens(self) -> Sequence[str] | None:
