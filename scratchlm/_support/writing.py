@@ -1,6 +1,6 @@
-"""Writing a file so that neither the old file nor the new work is ever lost.
+"""Writing a file or a folder so that neither the old one nor the new work is ever lost.
 
-The bytes go to a temporary file beside the target, which is renamed once it is complete.
+The bytes go to a temporary name beside the target, which is renamed once it is complete.
 """
 
 import os
@@ -69,6 +69,35 @@ def replacing(path: PathLike, new_mode: int = 0o666) -> Iterator[BinaryIO]:
             temporary.replace(target)
 
 
+@contextmanager
+def replacing_folder(path: PathLike) -> Iterator[Path]:
+    """Make an empty folder that takes `path`'s place, whole, only if the block succeeds.
+
+    Whatever was at `path` is then deleted, so the caller must check that it may be.
+    """
+    target = Path(os.path.realpath(path))
+    with _writing(path, is_folder=True):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with _temporary_file(target, _PRIVATE) as (lock, _):
+            work = lock.with_suffix(".folder")
+            new, old = work / "new", work / "old"
+            try:
+                new.mkdir(parents=True)
+                if target.exists():
+                    shutil.copymode(target, new)
+                yield new
+                for name in new.iterdir():
+                    with name.open("r+b") as file:
+                        os.fsync(file.fileno())
+                if target.exists():
+                    target.rename(old)
+                new.rename(target)
+            finally:
+                if old.exists() and new.exists():  # It stopped between the two renames.
+                    old.rename(target)
+                shutil.rmtree(work, ignore_errors=True)
+
+
 def check_writable(path: PathLike) -> None:
     """Fail now if `replacing(path)` would fail after hours of work."""
     with _writing(path):
@@ -130,6 +159,7 @@ def _remove_abandoned(target: Path) -> None:
                     with path.open("rb") as file:
                         fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
                         path.unlink()
+                shutil.rmtree(path.with_suffix(".folder"))
 
 
 def _copy_permissions(old: os.stat_result, descriptor: int) -> None:
@@ -158,10 +188,10 @@ def _rescue_folders(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def _writing(path: PathLike) -> Iterator[None]:
+def _writing(path: PathLike, is_folder: bool = False) -> Iterator[None]:
     """Turn a failure into one line: the cause, a semicolon, then the cure."""
     try:
-        if Path(path).is_dir():
+        if Path(path).is_dir() and not is_folder:
             raise OutputError(f"cannot write {path}: it is a folder; name a file in it")
         yield
     except (ScratchlmError, BrokenPipeError):

@@ -4,15 +4,21 @@ import errno
 import io
 import logging
 import os
+import signal
 import stat
 import sys
+import threading
 import warnings
-from collections.abc import Callable
-from contextlib import redirect_stderr, suppress
-from typing import TextIO, cast
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stderr, suppress
+from typing import NoReturn, TextIO, cast
 
 from scratchlm.cli.parser import flag
 from scratchlm.errors import ScratchlmError, spelling_options
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM, which `kill`, `timeout` and job schedulers send. It cleans up as Ctrl-C does."""
 
 
 def run_and_report(command: Callable[[], int | None]) -> int:
@@ -37,9 +43,12 @@ def run_and_report(command: Callable[[], int | None]) -> int:
 
 def _run(command: Callable[[], int | None]) -> int:
     try:
-        status = command()
+        with _catching_sigterm():
+            status = command()
         sys.stdout.flush()
         return status or 0
+    except Terminated:
+        return _fail("terminated", 143)
     except KeyboardInterrupt:
         return _fail("interrupted", 130)
     except (ScratchlmError, OSError) as error:
@@ -55,6 +64,22 @@ def _run(command: Callable[[], int | None]) -> int:
             "error: the system will not start so many threads: "
             "pass a smaller --threads, or set OMP_NUM_THREADS=1"
         )
+
+
+@contextmanager
+def _catching_sigterm() -> Iterator[None]:
+    def terminate(number: int, frame: object) -> NoReturn:
+        raise Terminated
+
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    if not is_main_thread or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, terminate)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 class _NeverFails:

@@ -3,7 +3,6 @@
 import os
 from argparse import Namespace
 
-import scratchlm
 from scratchlm.cli.options import add_model, load_model
 from scratchlm.cli.parser import Parser
 from scratchlm.cli.paths import OutputFolder, OutputPath
@@ -40,7 +39,10 @@ def add_export(parser: Parser) -> None:
 def _export(args: Namespace) -> None:
     suffix = format_suffix(args.output)
     if isinstance(args.output, OutputFolder):
-        scratchlm.save_pretrained(load_model(args), args.output)
+        from scratchlm.pretrained.writing import check_replaceable, save_pretrained
+
+        check_replaceable(args.output)  # Before a long download.
+        save_pretrained(load_model(args), args.output)
     elif suffix == ".arpa":
         from scratchlm.ngram.arpa import write_arpa
 

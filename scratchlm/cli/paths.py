@@ -14,8 +14,9 @@ from collections.abc import Hashable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
+from scratchlm._support.writing import check_writable
 from scratchlm.errors import InputError, OutputError
-from scratchlm.storage import check_model_name, check_writable, is_model_file
+from scratchlm.storage import check_model_name, is_model_file
 
 AnyPath = TypeVar("AnyPath", bound=str)
 

@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from scratchlm.cli.field import add_field
+from scratchlm.cli.field import add_field, text_options
 from scratchlm.cli.options import add_model, load_model
 from scratchlm.cli.parser import Parser
 from scratchlm.cli.paths import InputPath
@@ -29,7 +29,7 @@ def add_tokenize(parser: Parser) -> None:
 def _tokenize(args: Namespace) -> None:
     """Print one line of JSON for each line or record."""
     vocabulary = _read_vocabulary(args)
-    for document in iter_documents(args.text or "-", args.field, args.encoding):
+    for document in iter_documents(args.text or "-", **text_options(args)):
         try:
             ids = vocabulary.encode(document.text)
         except InputError as error:

@@ -1,44 +1,82 @@
 """Writing a transformer as a folder that transformers loads."""
 
 import json
+import os
+import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from scratchlm._support.arrays import Floats
+from scratchlm._support.writing import PathLike, replacing_folder
 from scratchlm.errors import InputError, OutputError, import_extra
-from scratchlm.models.quantized import QuantizedTransformerModel
 from scratchlm.models.transformer import TransformerModel
 from scratchlm.pretrained.folder import WEIGHTS
 from scratchlm.pretrained.layouts import LAYOUTS, OUTPUT, pieces
-from scratchlm.storage import PathLike, replacing
 from scratchlm.text.tokenizer_json import write_tokenizer_json
+
+_FILES = {"config.json", WEIGHTS, "tokenizer.json", "tokenizer_config.json"}
 
 
 def save_pretrained(model: TransformerModel, folder: PathLike) -> None:
-    """Write a transformer with the bpe tokenizer as a Hugging Face folder, in float32."""
+    """Write a transformer with a subword tokenizer as a Hugging Face folder, in float32.
+
+    The folder appears whole or not at all. It replaces only an empty one, or an earlier export.
+    """
     _check_exportable(model)
+    check_replaceable(folder)
+    safetensors = import_extra("safetensors", "hub")
     tensors, config = _tensors(model), _config(model)
-    weights = import_extra("safetensors.numpy", "hub").save(tensors, {"format": "pt"})
     end = model.vocabulary.words[model.vocabulary.end_id]
     tokenizer = {"tokenizer_class": "PreTrainedTokenizerFast", "bos_token": end, "eos_token": end}
-    try:
-        Path(folder).mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise OutputError(f"cannot make the folder {folder}: {error.strerror}") from error
-    write_tokenizer_json(model.vocabulary, Path(folder, "tokenizer.json"))
-    for name, contents in {
-        WEIGHTS: weights,
-        "tokenizer_config.json": json.dumps(tokenizer | model.metadata, indent=2).encode(),
-        "config.json": json.dumps(config, indent=2).encode(),
-    }.items():
-        with replacing(Path(folder, name)) as file:
-            file.write(contents)
+    with replacing_folder(folder) as new:
+        write_tokenizer_json(model.vocabulary, new / "tokenizer.json")
+        (new / "tokenizer_config.json").write_text(json.dumps(tokenizer | model.metadata, indent=2))
+        (new / "config.json").write_text(json.dumps(config, indent=2))
+        try:
+            import_extra("safetensors.numpy", "hub").save_file(
+                tensors, new / WEIGHTS, {"format": "pt"}
+            )
+        except safetensors.SafetensorError as error:
+            raise OSError(error) from error
+        shutil.copymode(new / "config.json", new / WEIGHTS)  # The library makes it private.
+        check_replaceable(folder)  # Someone may have put a file there in the meantime.
+
+
+def check_replaceable(folder: PathLike) -> None:
+    """Refuse a folder that holds anything which exporting to it would destroy."""
+    path = Path(os.path.realpath(folder))
+    if not path.exists():
+        return
+    if not path.is_dir():
+        raise OutputError(f"cannot make the folder {folder}: it is a file; choose another")
+    if os.path.ismount(path) or path.samefile("."):
+        raise OutputError(
+            f"cannot replace {folder}: it is the current folder or a drive; name a new folder in it"
+        )
+    files = {file for file in path.iterdir() if file.name != ".DS_Store"}
+    others = {f for f in files if f.name not in _FILES or f.is_symlink() or not f.is_file()}
+    if others or (files and not _is_our_export(path)):
+        raise OutputError(
+            f"{folder} holds {min(others or files).name}, which is not from an earlier export and "
+            "would be lost: choose a new folder"
+        )
+
+
+def _is_our_export(folder: Path) -> bool:
+    """transformers writes files of the same names, but adds its version and sorts the keys."""
+    with suppress(OSError, ValueError, TypeError):
+        config = json.loads((folder / "config.json").read_bytes())
+        tokenizer = json.loads((folder / "tokenizer_config.json").read_bytes())
+        is_ours = "transformers_version" not in config and "architectures" in config
+        return is_ours and next(iter(tokenizer), None) == "tokenizer_class"
+    return False
 
 
 def _check_exportable(model: object) -> None:
-    if isinstance(model, QuantizedTransformerModel):
+    if getattr(model, "kind", None) == "transformer-int8":
         raise InputError(
             "a quantized model cannot be exported: export the one that it was made from"
         )
