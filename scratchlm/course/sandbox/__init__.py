@@ -1,1 +1,1 @@
-"""Running a student's code in a child process, under limits."""
+"""Running a student's code in a child process, under limits and confined by the kernel."""

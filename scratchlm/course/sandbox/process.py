@@ -107,7 +107,8 @@ class Child:
             for pipe in (self._process.stdin, self._process.stdout, self._process.stderr):
                 with suppress(OSError):
                     pipe.close()
-        self._folder.cleanup()
+        with suppress(RecursionError):  # The code may have nested thousands of folders.
+            self._folder.cleanup()
 
     def _wait(self, exchange: threading.Thread, seconds: float) -> None:
         latest, asleep = time.monotonic() + _PATIENCE * max(seconds, 1), 0.0

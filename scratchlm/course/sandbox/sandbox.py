@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scratchlm.course.sandbox.packages import locate
+from scratchlm.course.sandbox import packages
+from scratchlm.course.sandbox.confinement import restrictions
 from scratchlm.course.sandbox.process import Child, Stopped
 from scratchlm.course.settings import Rules
 from scratchlm.errors import SettingsError
@@ -152,20 +153,26 @@ class Sandbox:
 
     def _start(self) -> None:
         here, banned = Path(__file__).parent, self._rules.banned_modules
-        folders, allowed = [Path(np.__file__).parents[1]], ["numpy"]
-        for package in map(locate, self._rules.package_names):
-            folders += filter(None, [package.folder])
-            allowed += package.modules
-        if "scratchlm" not in banned:
-            folders.append(here.parents[2])
+        names = ["numpy", *self._rules.package_names]
+        allowed = [module for name in names for module in packages.locate(name).modules]
+        shares_library = "scratchlm" not in banned
+        installed = packages.with_requirements(
+            [*names, *(packages.LIBRARY_REQUIREMENTS if shares_library else ())]
+        )
+        folders = [Path(np.__file__).parents[1], *filter(None, (p.folder for p in installed))]
+        readable = [path for p in installed for path in p.paths if path.name != "scratchlm"]
+        if shares_library:
             allowed.append("scratchlm")
+            folders.append(here.parents[2])
+            readable += packages.library_without_answers(set(folders))
         settings = {
             "megabytes": self._rules.megabytes,
             "banned": banned,
             "allowed": allowed,
             "user": self._user or "",
+            **restrictions(readable),
         }
-        arguments = ["-s", "-c", _START, *map(str, [*folders, here])]
+        arguments = ["-s", "-c", _START, *map(str, [*dict.fromkeys(folders), here])]
         self._child = Child(arguments, settings, deadline=self._deadline)
 
     def _note(self, note: str) -> None:

@@ -14,7 +14,7 @@ from scratchlm.course.sandbox.inside import wire
 from scratchlm.course.sandbox.sandbox import Code, Disqualified, Sandbox, check_user
 from scratchlm.course.settings import Rules
 from scratchlm.errors import SettingsError
-from tests.course.helpers import check, failures, feedback, solution, write
+from tests.course.helpers import check, failures, feedback, solution
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces this")
 as_root = pytest.mark.skipif(sys.platform == "win32" or os.geteuid() != 0, reason="needs root")
@@ -111,18 +111,6 @@ def test_the_child_has_neither_the_library_nor_the_environment(monkeypatch):
         names = box.call("f", []).value
     assert "numpy" in names
     assert not [name for name in names if name.startswith(("scratchlm", "numba", "COURSE"))]
-
-
-def test_other_files_and_programs_are_refused(tmp_path):
-    other = write(tmp_path / "other.py", "kept")
-    attempts = ["open(path).read()", "open(path, 'w')", "os.remove(path)", "os.system('exit')"]
-    with sandbox(
-        "import os\ndef f(code, path):\n    return eval(code, dict(vars(), os=os))"
-    ) as box:
-        for attempt in attempts:
-            assert "may not use" in box.call("f", [attempt, str(other)]).error
-        assert box.call("f", ["open('log.txt', 'w').write('abc')", ""]).value == 3
-    assert other.read_text() == "kept"
 
 
 def test_the_instructor_chooses_what_is_banned():

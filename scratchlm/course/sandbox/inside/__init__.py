@@ -1,5 +1,5 @@
 """What runs in the child process, beside a student's code.
 
-The child imports this folder as the package `inside`. Nothing here imports scratchlm, so the
+The child imports this folder as the package `inside`. Nothing here needs scratchlm, so the
 process holds no answer to find.
 """

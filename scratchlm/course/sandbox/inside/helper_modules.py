@@ -6,33 +6,33 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, cast
 
-from .guards import Guards
+from .imports import ImportRules
 from .program import Program, Statement
 
 
 class HelperModules:
     """A finder and loader. `files` maps a path, such as `utils/shapes.py`, to its code.
 
-    A module runs under the same guards as the main file. A statement that fails, such as an import
+    A module runs under the same rules as the main file. A statement that fails, such as an import
     of a plotting library, is skipped and passed to `on_failure`, and the others still run.
     """
 
     def __init__(
         self,
         files: Mapping[str, str],
-        guards: Guards,
+        rules: ImportRules,
         on_failure: Callable[[Statement, BaseException], None],
     ) -> None:
-        self._builtins, self._on_failure = guards.builtins, on_failure
+        self._builtins, self._on_failure = rules.builtins, on_failure
         self.programs: dict[str, Program] = {}
         self._packages: set[str] = set()
         for path, code in files.items():
             *folders, module = path.removesuffix(".py").split("/")
-            if [*folders, module][0] not in guards.importable:
+            if [*folders, module][0] not in rules.importable:
                 name = ".".join([*folders, module]).removesuffix(".__init__")
                 self.programs[name] = Program({path: code})
                 self._packages |= {".".join(folders[: i + 1]) for i in range(len(folders))}
-        guards.importable |= {name.partition(".")[0] for name in self.programs}
+        rules.importable |= {name.partition(".")[0] for name in self.programs}
         sys.meta_path.insert(1, self)
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:

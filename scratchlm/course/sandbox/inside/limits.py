@@ -57,20 +57,30 @@ class Channel:
 class Watchdog:
     """Stops the process when a piece of work has used its time or memory.
 
-    `locate` describes what the main thread is doing.
+    `locate` describes what the main thread is doing. `confine` is called just before the
+    watchdog's own thread starts, which inherits whatever restrictions it sets.
     """
 
-    def __init__(self, channel: Channel, megabytes: int, locate: Callable[[], str] = str) -> None:
+    def __init__(
+        self,
+        channel: Channel,
+        megabytes: int,
+        locate: Callable[[], str] = str,
+        confine: Callable[[], None] = lambda: None,
+    ) -> None:
         self._channel, self._locate = channel, locate
         self._deadline = math.inf
         self._parent = os.getppid()
         self._most_bytes = _peak_bytes() + megabytes * 1e6
-        threading.Thread(target=self._watch, daemon=True).start()
+        # The size is read last, to count the thread's memory. By then, /proc may be out of reach.
+        with Path("/proc/self/statm" if sys.platform == "linux" else os.devnull).open() as sizes:
+            confine()
+            threading.Thread(target=self._watch, daemon=True).start()
+            if sys.platform == "linux":
+                in_use = int(sizes.read().split()[0]) * resource.getpagesize()
+                set_limit("RLIMIT_AS", in_use + megabytes * 10**6)
         set_limit("RLIMIT_CORE", 0)
         set_limit("RLIMIT_FSIZE", _FILE_BYTES)
-        if sys.platform == "linux":
-            pages = int(Path("/proc/self/statm").read_bytes().split()[0])
-            set_limit("RLIMIT_AS", pages * resource.getpagesize() + megabytes * 10**6)
 
     @contextmanager
     def allowing(self, seconds: float) -> Iterator[None]:

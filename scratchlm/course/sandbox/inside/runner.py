@@ -1,6 +1,7 @@
 """The child's main loop: read a submission, run its statements, and call its functions."""
 
 import ast
+import importlib
 import io
 import sys
 import threading
@@ -9,20 +10,24 @@ import traceback
 import warnings
 from collections.abc import Iterable, Iterator
 from types import FrameType, ModuleType
+from typing import Any
 
 import numpy as np
 
-from . import wire
+from . import landlock, linux, seccomp, wire
 from .differences import counting_nudges, divides_by_a_step
-from .guards import BannedImport, Guards, KeyboardUsed, UnlistedImport, become
 from .helper_modules import HelperModules
-from .limits import Channel, Watchdog
+from .imports import BannedImport, ImportRules, KeyboardUsed, UnlistedImport
+from .limits import Channel, Watchdog, set_limit
 from .program import Program, Statement
 
 Message = dict[str, object]
 
 _MOST_PRINTED = 2_000_000
 _PRINTED_KEPT = 400
+_CONFINED = (
+    "graded code may use only the files in its own folder, and no processes, threads or network"
+)
 
 
 class Printed(io.TextIOBase):
@@ -43,20 +48,39 @@ class Runner:
     """The methods `read`, `run`, `skip` and `call` are the requests that the parent may make."""
 
     def __init__(
-        self, channel: Channel, megabytes: int, banned: list[str], allowed: list[str], user: str
+        self,
+        channel: Channel,
+        megabytes: int,
+        banned: list[str],
+        allowed: list[str],
+        user: str,
+        files: dict[str, Any] | None,
+        filter_calls: bool,
     ) -> None:
         self.channel = channel
         self.program = Program({})
         self.undefined: dict[str, str] = {}  # Why each name that should exist does not.
         self.kept: dict[str, tuple[object, list[object]]] = {}
         self.overwritten: dict[str, object] = {}  # Functions whose names scratch work took over.
-        self.watchdog = Watchdog(channel, megabytes, self.locate)
-        if user:
-            become(user)
-        self.guards = Guards(banned, allowed)
+        if "scratchlm" in allowed:  # The folder that holds it may be the instructor's own.
+            importlib.import_module("scratchlm")
+
+        def confine() -> None:
+            if user:
+                linux.become(user)
+            if files or filter_calls:
+                linux.drop_privileges()
+            if files:
+                landlock.restrict(**files)
+
+        self.watchdog = Watchdog(channel, megabytes, self.locate, confine)
+        set_limit("RLIMIT_NPROC", 0)
+        if filter_calls:  # This comes last, since it lets no thread start.
+            seccomp.restrict()
+        self.imports = ImportRules(banned, allowed)
         sys.modules["submission"] = ModuleType("submission")
         self.namespace = vars(sys.modules["submission"])
-        self.namespace.update(__builtins__=self.guards.builtins, __file__="submission.py")
+        self.namespace.update(__builtins__=self.imports.builtins, __file__="submission.py")
 
     def serve(self, do: str, seconds: float, **request: object) -> bytes:
         """Carry out one request within its limits."""
@@ -79,7 +103,7 @@ class Runner:
         """Parse the code. Reply with its faults, and with the statements to run."""
         self.program = program = Program(cells)
         self.functions = functions
-        self.helpers = HelperModules(helpers, self.guards, self._remember_failure)
+        self.helpers = HelperModules(helpers, self.imports, self._remember_failure)
         for helper in self.helpers.programs.values():
             program.lines |= helper.lines
             program.broken += helper.broken
@@ -91,7 +115,7 @@ class Runner:
             try:
                 for module in statement.imports:
                     if module != "scratchlm.course":  # A notebook's check cell imports it.
-                        self.guards.check_import(module)
+                        self.imports.check_import(module)
             except BannedImport as refusal:
                 place = program.place(statement.label, statement.node.lineno)
                 notes.append(f"Skipped {place}\n  because {refusal}")
@@ -103,7 +127,7 @@ class Runner:
         """Run one top-level statement."""
         statement = self.needed[index]
         for name in self.program.scratch_names(statement, self.functions):
-            value = self.namespace.get(name, self.guards.builtins.get(name))
+            value = self.namespace.get(name, self.imports.builtins.get(name))
             if _is_code(value):
                 self.overwritten[name] = value
         try:
@@ -187,6 +211,8 @@ class Runner:
             said = "it calls sys.exit(): return a value instead"
         elif isinstance(error, BannedImport | UnlistedImport | KeyboardUsed):
             said = str(error)
+        elif isinstance(error, PermissionError) or said.endswith("can't start new thread"):
+            said = f"{said}: {_CONFINED}"
         elif isinstance(error, NameError) and error.name in self.undefined:
             said = f"{error.name} is missing: {self.undefined[error.name][:600]}"
         place = self._place(traceback.walk_tb(error.__traceback__))
