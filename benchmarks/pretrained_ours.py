@@ -18,7 +18,8 @@ from pretrained_workloads import (
 )
 
 import scratchlm
-from scratchlm.inference.decoding import Decoding, decode
+from scratchlm.inference.decoding import Decoding
+    from scratchlm.inference.engine import decode
 
 
 def generate(given=None):

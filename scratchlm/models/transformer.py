@@ -1,71 +1,55 @@
-"""The transformer language model (Vaswani et al., 2017), in the styles of GPT-2 and of Llama."""
+"""The transformer language model (Vaswani et al., 2017). `architectures/` has its blocks."""
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from functools import lru_cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from scratchlm._support.arrays import Cache, Floats, Ids, Mask, Rng
-from scratchlm._support.settings import Settings, setting, suggests_keywords
+from scratchlm._support.settings import setting, takes
 from scratchlm.errors import InputError
+from scratchlm.models.architectures import ARCHITECTURES
+from scratchlm.models.architectures.base import Architecture, Sizes
 from scratchlm.models.base import Seed
 from scratchlm.models.neural import NeuralModel
-from scratchlm.models.parts import DROPOUT_HELP, TIED_HELP
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.key_value_cache import KeyValueCache, Past
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.layers.dropout import Dropout
 from scratchlm.nn.layers.embedding import Embedding
-from scratchlm.nn.layers.gelu import GELU
-from scratchlm.nn.layers.layer_norm import LayerNorm
 from scratchlm.nn.layers.learned_positions import LearnedPositions
-from scratchlm.nn.layers.linear import Linear
-from scratchlm.nn.layers.rms_norm import RMSNorm
-from scratchlm.nn.layers.rotary_positions import RotaryPositions
-from scratchlm.nn.layers.self_attention import SelfAttention, checked_head_size, start_of
-from scratchlm.nn.layers.sequential import Sequential
-from scratchlm.nn.layers.swiglu import SwiGLU
-from scratchlm.nn.layers.transformer_block import TransformerBlock, given
+from scratchlm.nn.layers.self_attention import checked_head_size, start_of
+from scratchlm.nn.layers.transformer_block import given
 from scratchlm.text.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)
-class TransformerSettings(Settings):
-    """The sizes of a transformer."""
+class TransformerSettings(Sizes):
+    """A transformer's sizes and architecture. `style_options` has the architecture's own fields."""
 
-    style: str = setting(
-        "llama",
-        "gpt2 has LayerNorm, learned positions, GELU and biases; "
-        "llama has RMSNorm, rotary positions and SwiGLU",
-        choices=("gpt2", "llama"),
-    )
-    hidden: int = setting(128, "the width: the size of each position's vector", at_least=1)
-    layers: int = setting(4, "how many blocks to stack", at_least=1, at_most=1000)
-    heads: int = setting(4, "how many attention heads a block has", at_least=1)
-    kv_heads: int | None = setting(
-        None, "how many heads of keys and values they share (default: --heads)", at_least=1
-    )
-    context: int = setting(128, "the most tokens that it sees at a time", at_least=1, at_most=10**9)
-    dropout: float = setting(0.1, DROPOUT_HELP, at_least=0, below=1)
-    tied: bool = setting(True, TIED_HELP)
-    feed_forward: int | None = setting(
-        None,
-        "the size of a block's feed-forward layer (default: 4 × --hidden for gpt2, 3 × for llama)",
-        at_least=1,
-    )
-    head_size: int | None = setting(
-        None, "the size of a head (default: --hidden / --heads)", at_least=1
-    )
-    rotary_base: float = setting(10_000.0, "the base of the rotary positions' angles", at_least=1)
-    norm_epsilon: float = setting(1e-5, "ε, which keeps a norm from dividing by 0", above=0)
+    style: str = setting("llama", "the architecture of a block", choices=ARCHITECTURES)
+    style_options: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        kv_heads, is_rotary = self.kv_heads or self.heads, self.style == "llama"
-        checked_head_size(self.hidden, self.heads, kv_heads, self.head_size, is_rotary)
+        self.architecture  # noqa: B018  # It refuses sizes that do not fit together.
+
+    @property
+    def architecture(self) -> Architecture:
+        """What builds the layers, and knows their names in a Hugging Face folder."""
+        kind, kv_heads = ARCHITECTURES[self.style], self.kv_heads or self.heads
+        is_rotary = not kind.learns_positions
+        sizes = {size.name: getattr(self, size.name) for size in fields(Sizes)} | {
+            "kv_heads": kv_heads,
+            "head_size": checked_head_size(
+                self.hidden, self.heads, kv_heads, self.head_size, is_rotary
+            ),
+            "feed_forward": self.feed_forward or kind.expansion * self.hidden,
+        }
+        return kind(**sizes, **self.style_options)
 
 
 class TransformerCache(NamedTuple):
@@ -89,14 +73,14 @@ class Transformer(Layer):
     Shapes: ids (B, T) -> features (B, T, hidden), for T up to `context`.
     """
 
-    def __init__(self, words: int, sizes: TransformerSettings, rng: Rng = None) -> None:
-        is_gpt2, width = sizes.style == "gpt2", sizes.hidden
-        self.context = sizes.context
+    def __init__(self, words: int, architecture: Architecture, rng: Rng = None) -> None:
+        self.context, width = architecture.context, architecture.hidden
         self.embedding = Embedding(words, width, rng)
-        self.positions = LearnedPositions(sizes.context, width, rng) if is_gpt2 else None
-        self.dropout = Dropout(sizes.dropout)
-        self.blocks = [_block(sizes, rng) for _ in range(sizes.layers)]
-        self.norm = _norm(sizes)
+        learned = architecture.learns_positions
+        self.positions = LearnedPositions(self.context, width, rng) if learned else None
+        self.dropout = Dropout(architecture.dropout)
+        self.blocks = [architecture.block(number, rng) for number in range(architecture.layers)]
+        self.norm = architecture.norm()
         for parameter in self.parameters().values():  # Gains and biases have no weight decay.
             parameter.decay = parameter.value.ndim == 2
 
@@ -171,68 +155,28 @@ def _parameters(function: Callable[..., object]) -> set[str]:
     return set(inspect.signature(function).parameters)
 
 
-def _block(sizes: TransformerSettings, rng: Rng) -> TransformerBlock:
-    width, is_gpt2 = sizes.hidden, sizes.style == "gpt2"
-    attention = SelfAttention(
-        width,
-        sizes.heads,
-        rng,
-        kv_heads=sizes.kv_heads,
-        head_size=sizes.head_size,
-        bias=is_gpt2,
-        rotary=None if is_gpt2 else RotaryPositions(sizes.rotary_base),
-    )
-    if is_gpt2:
-        inner = sizes.feed_forward or 4 * width
-        feed_forward = Sequential(
-            up=Linear(width, inner, rng), activation=GELU(), down=Linear(inner, width, rng)
-        )
-    else:
-        inner = sizes.feed_forward or 3 * width
-        feed_forward = Sequential(
-            up=Linear(width, 2 * inner, rng, bias=False),  # The gate's rows come first.
-            activation=SwiGLU(),
-            down=Linear(inner, width, rng, bias=False),
-        )
-    return TransformerBlock(_norm(sizes), attention, _norm(sizes), feed_forward, sizes.dropout)
-
-
-def _norm(sizes: TransformerSettings) -> Layer:
-    return (LayerNorm if sizes.style == "gpt2" else RMSNorm)(sizes.hidden, sizes.norm_epsilon)
-
-
 class TransformerModel(NeuralModel):
     """p(wₜ₊₁ | w₁ … wₜ) = softmax(featuresₜ Wᵀ), where a `Transformer` gives the features.
 
-    If tied, W is the embedding matrix. `TransformerSettings` explains the keywords.
+    If tied, W is the embedding matrix.
     """
 
     kind = "transformer"
     network_prefix = ""
 
-    @suggests_keywords
+    settings: TransformerSettings
+    network: Transformer
+
+    @takes(TransformerSettings)
     def __init__(
-        self,
-        vocabulary: Vocabulary,
-        *,
-        style: str = "llama",
-        hidden: int = 128,
-        layers: int = 4,
-        heads: int = 4,
-        kv_heads: int | None = None,
-        context: int = 128,
-        dropout: float = 0.1,
-        tied: bool = True,
-        feed_forward: int | None = None,
-        head_size: int | None = None,
-        rotary_base: float = 10_000.0,
-        norm_epsilon: float = 1e-5,
-        seed: Seed = 0,
-        fused: bool = True,
+        self, vocabulary: Vocabulary, *, seed: Seed = 0, fused: bool = True, **options: Any
     ) -> None:
-        sizes = TransformerSettings.pick(locals())
-        network = partial(Transformer, sizes=sizes)
-        super().__init__(
-            vocabulary, network, tied=tied, output_bias=False, width=hidden, seed=seed, fused=fused
-        )
-        self.settings = sizes
+        settings = TransformerSettings(**options)
+        network = partial(Transformer, architecture=settings.architecture)
+        head: dict[str, Any] = {
+            "tied": settings.tied,
+            "output_bias": False,
+            "width": settings.hidden,
+        }
+        super().__init__(vocabulary, network, seed=seed, fused=fused, **head)
+        self.settings = settings

@@ -1,6 +1,5 @@
 """Opening a pretrained model."""
 
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -9,16 +8,21 @@ import numpy as np
 
 from scratchlm._support.arrays import Floats
 from scratchlm._support.machine import require_memory
-from scratchlm.errors import ModelFileError, ScratchlmWarning, import_extra, quote
+from scratchlm._support.writing import PathLike
+from scratchlm.errors import ModelFileError, import_extra, quote
+from scratchlm.models.architectures import ARCHITECTURES
+from scratchlm.models.architectures.base import Config, require
 from scratchlm.models.transformer import TransformerModel
 from scratchlm.nn.parameter import ShapesOnly
 from scratchlm.pretrained.folder import INDEX, WEIGHTS, Folder, open_folder
-from scratchlm.pretrained.layouts import LAYOUTS, OUTPUT, pieces, read_settings
-from scratchlm.storage import PathLike, reading_model
-from scratchlm.text.tokenizer_json import read_tokenizer_json
-from scratchlm.text.vocabulary import Vocabulary
+from scratchlm.pretrained.tokenizer_files import (
+    load_vocabulary as load_vocabulary,
+    read_chat_metadata,
+    read_vocabulary,
+)
+from scratchlm.storage import reading_model
 
-_END_OF_TEXT = "<|endoftext|>"
+_OUTPUT = "lm_head.weight"
 _FLOATS = ("F16", "BF16", "F32", "F64")
 _NOT_WEIGHTS = (".attn.bias", ".attn.masked_bias", ".rotary_emb.inv_freq")
 """Older files also hold the causal mask and the rotary frequencies, which we compute."""
@@ -30,69 +34,40 @@ def load_pretrained(path: PathLike, fused: bool = True) -> TransformerModel:
     config = folder.json("config.json")
     with reading_model(folder.path("config.json")):
         settings = read_settings(config, folder.name)
-        vocabulary = _vocabulary(folder, config)
+        vocabulary = read_vocabulary(folder)
         model = TransformerModel(vocabulary, seed=ShapesOnly(), fused=fused, **settings)
-        model.metadata = _chat_settings(folder)
+        model.metadata = read_chat_metadata(folder)
     require_memory(5 * model.count_weights(), folder.name, "choose a smaller model")
     _read_weights(folder, model)
     model.is_initialized = True
     return model
 
 
-def load_vocabulary(path: PathLike) -> Vocabulary:
-    """The same model's vocabulary, without its weights."""
-    folder = open_folder(path)
-    return _vocabulary(folder, folder.json("config.json"))
-
-
-def _vocabulary(folder: Folder, config: dict[str, Any]) -> Vocabulary:
-    """One token both starts and ends a text, and every row of the embedding has a token."""
-    if not folder.has("tokenizer.json") and folder.has("tokenizer.model"):
+def read_settings(config: Config, name: str) -> dict[str, Any]:
+    """Our settings for a config.json. Whatever we do not implement is refused by its name."""
+    try:
+        if (style := config.get("model_type")) not in ARCHITECTURES:
+            raise NotImplementedError(f"the architecture {quote(str(style))}")
+        require(config, {"quantization_config": (None,), "add_cross_attention": (False,)})
+        return {"style": style, "dropout": 0.0, **ARCHITECTURES[style].from_config(config)}
+    except NotImplementedError as error:
         raise ModelFileError(
-            f"{folder.name} has a SentencePiece tokenizer, which scratchlm does not implement: "
-            "use a model with byte-level BPE"
-        )
-    found = read_tokenizer_json(folder.path("tokenizer.json"))
-    special = [found.words[i] for i in sorted(found.special_ids)]
-    end = _END_OF_TEXT if _END_OF_TEXT in special else found.words[found.end_id]
-    if end != _END_OF_TEXT and found.start_id != found.end_id:
-        message = f"{folder.name} has a start token of its own, but a text is read after {end}"
-        warnings.warn(message, ScratchlmWarning, stacklevel=4)
-    size = config.get("vocab_size", len(found))
-    if size < len(found):
-        raise ModelFileError(
-            f"{folder.name} has {len(found):,} tokens, but a vocab_size of {size:,}"
-        )
-    unused = [f"<|unused {i}|>" for i in range(len(found), size)]
-    ends = {"unk": None, "start": end, "end": end}
-    return Vocabulary([*found.words, *unused], found.tokenizer, reserved=special + unused, **ends)
-
-
-def _chat_settings(folder: Folder) -> dict[str, str]:
-    """The chat template, if there is one, and the tokens that it may refer to."""
-    config = folder.json("tokenizer_config.json") if folder.has("tokenizer_config.json") else {}
-    if config.get("add_prefix_space"):
-        raise ModelFileError(
-            f"{folder.name} sets add_prefix_space, which scratchlm does not implement"
-        )
-    if not config.get("chat_template") and folder.has("chat_template.jinja"):
-        config["chat_template"] = folder.path("chat_template.jinja").read_text(encoding="utf-8")
-    if not isinstance(config.get("chat_template"), str):
-        return {}
-    values = {key: config.get(key) for key in ("chat_template", "bos_token", "eos_token")}
-    return {key: v["content"] if isinstance(v, dict) else v for key, v in values.items() if v}
+            f"{name} has {error}, which scratchlm does not implement: "
+            "use another model, such as hf:HuggingFaceTB/SmolLM2-135M"
+        ) from None
 
 
 def _read_weights(folder: Folder, model: TransformerModel) -> None:
     """Copy each tensor into its place. Every place must be filled, and every tensor used."""
-    prefix = LAYOUTS[model.settings.style].prefix
+    architecture = model.settings.architecture
     places: dict[str, Floats] = {}
     for name, parameter in model.distinct_parameters().items():
-        places.update(pieces(name, parameter.value, model.settings))
+        places.update(architecture.pieces(name, parameter.value))
     stored_output = None
     for name, tensor in _tensors(folder):
-        place = places.pop(name.removeprefix(prefix), None)
-        if place is None and name == OUTPUT:
+        name = architecture.prefix + name if architecture.prefix + name in places else name
+        place, tensor = places.pop(name, None), architecture.from_stored(name, tensor)
+        if place is None and name == _OUTPUT:
             stored_output = tensor
         elif place is None:
             raise ModelFileError(
@@ -113,7 +88,7 @@ def _read_weights(folder: Folder, model: TransformerModel) -> None:
         raise ModelFileError(f"{folder.name} lacks the tensor {min(places)}: copy it again")
     if stored_output is not None and (stored_output != model.embedding.weight.value).any():
         raise ModelFileError(
-            f"{folder.name} has an {OUTPUT} of its own: set tie_word_embeddings to false in its "
+            f"{folder.name} has an {_OUTPUT} of its own: set tie_word_embeddings to false in its "
             "config.json"
         )
 

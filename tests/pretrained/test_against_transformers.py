@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose
 
 import scratchlm
 from scratchlm import Corpus, nn
-from scratchlm.pretrained.layouts import LAYOUTS, OUTPUT, pieces
 from scratchlm.text.batches import Batch, previous
 from tests.contract import HELD_OUT
 
@@ -50,7 +49,7 @@ def test_scores_and_gradients_are_theirs(vocabulary, tmp_path, style, dtype, tie
         weight.data += 0.2 * torch.randn_like(weight)
     rounded = {name: x.to(getattr(torch, dtype)) for name, x in peer.state_dict().items()}
     peer.load_state_dict(rounded)
-    rounded.pop(OUTPUT) if tied else None
+    rounded.pop("lm_head.weight") if tied else None
     peer.save_pretrained(tmp_path, state_dict=dict(rounded), max_shard_size=shard)
     scratchlm.write_tokenizer_json(vocabulary, tmp_path / "tokenizer.json")
 
@@ -62,10 +61,11 @@ def test_scores_and_gradients_are_theirs(vocabulary, tmp_path, style, dtype, tie
     (-theirs.mean()).backward()
     _, cache = model.forward(Batch(previous(ids)[:, None], ids[:, None]), ())
     model.backward((1.0, ()), cache, grads := nn.Gradients())
-    weights = {k.removeprefix(LAYOUTS[style].prefix): w for k, w in peer.named_parameters()}
+    weights, architecture = dict(peer.named_parameters()), model.settings.architecture
     for name, parameter in model.distinct_parameters().items():
-        for their_name, gradient in pieces(name, grads[parameter], model.settings):
-            assert_allclose(gradient, weights.pop(their_name).grad, atol=1e-5)
+        for theirs, gradient in architecture.pieces(name, grads[parameter]):
+            gradient = architecture.to_stored(theirs, gradient)
+            assert_allclose(gradient, weights.pop(theirs).grad, atol=1e-5)
     assert not weights
 
 

@@ -1,0 +1,115 @@
+"""What an architecture must say: its layers, its keys in config.json, and its tensors' names."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from scratchlm._support.arrays import Floats, Rng
+from scratchlm._support.settings import Settings, setting
+from scratchlm.models.parts import DROPOUT_HELP, TIED_HELP
+from scratchlm.nn.layer import Layer
+
+Config: TypeAlias = Mapping[str, Any]
+"""The contents of a Hugging Face model's config.json."""
+
+
+@dataclass(frozen=True)
+class Sizes(Settings):
+    """The sizes that every transformer has."""
+
+    hidden: int = setting(128, "the width: the size of each position's vector", at_least=1)
+    layers: int = setting(4, "how many blocks to stack", at_least=1, at_most=1000)
+    heads: int = setting(4, "how many attention heads a block has", at_least=1)
+    kv_heads: int | None = setting(
+        None, "how many heads of keys and values they share (default: `heads`)", at_least=1
+    )
+    context: int = setting(128, "the most tokens that it sees at a time", at_least=1, at_most=10**9)
+    dropout: float = setting(0.1, DROPOUT_HELP, at_least=0, below=1)
+    tied: bool = setting(True, TIED_HELP)
+    feed_forward: int | None = setting(
+        None,
+        "the size of a block's feed-forward layer (default: 4 × `hidden`, or 3 × if it is gated)",
+        at_least=1,
+    )
+    head_size: int | None = setting(
+        None, "the size of a head (default: `hidden` / `heads`)", at_least=1
+    )
+    rotary_base: float = setting(10_000.0, "the base of the rotary positions' angles", at_least=1)
+    norm_epsilon: float = setting(1e-5, "ε, which keeps a norm from dividing by 0", above=0)
+
+
+@dataclass(frozen=True)
+class Architecture(Sizes, ABC):
+    """One kind of transformer, with every size filled in. A subclass may add fields of its own."""
+
+    kv_heads: int
+    head_size: int
+    feed_forward: int
+
+    expansion: ClassVar[int] = 4
+    """The default size of the feed-forward layer, as a multiple of the width."""
+    learns_positions: ClassVar[bool] = False
+    """Whether a learned vector for each position is added to the embeddings."""
+
+    model_type: ClassVar[str]
+    class_name: ClassVar[str]
+    keys: ClassVar[Mapping[str, tuple[str, object]]]
+    """For each field, its key in config.json, and its value if that key is left out."""
+    supported: ClassVar[Mapping[str, tuple[object, ...]]]
+    """The keys of which only these values are implemented. The first is the default."""
+
+    prefix: ClassVar[str] = "model."
+    """What the name of every tensor but the output's starts with."""
+    block_prefix: ClassVar[str] = "layers"
+    tensors: ClassVar[Mapping[str, str]]
+    """Their name for each of our layers, or the names of the layers whose rows it stacks."""
+
+    @abstractmethod
+    def block(self, number: int, rng: Rng) -> Layer:
+        """A new block, for this place in the stack."""
+
+    @abstractmethod
+    def norm(self) -> Layer:
+        """A new norm, such as the one that follows the last block."""
+
+    @classmethod
+    def from_config(cls, config: Config) -> dict[str, Any]:
+        """The fields that config.json gives. What we do not implement is a NotImplementedError."""
+        require(config, cls.supported)
+        return {field: config.get(key, default) for field, (key, default) in cls.keys.items()}
+
+    def to_config(self) -> dict[str, Any]:
+        """The inverse of `from_config`, in the spelling that transformers 4 and 5 both read."""
+        sizes = {key: getattr(self, field) for field, (key, _) in self.keys.items()}
+        return {"model_type": self.model_type, "architectures": [self.class_name], **sizes}
+
+    def pieces(self, name: str, value: Floats) -> Iterator[tuple[str, Floats]]:
+        """Their name for each part of one of our parameters, with a view of that part."""
+        layer, _, kind = name.rpartition(".")
+        prefix = "" if layer == "output" else self.prefix
+        if layer.startswith("blocks."):
+            _, number, layer = layer.split(".", 2)
+            prefix += f"{self.block_prefix}.{number}."
+        names = self.tensors[layer].split()
+        queries, keys = self.heads * self.head_size, self.kv_heads * self.head_size
+        parts = np.split(value, [queries, queries + keys] if len(names) == 3 else len(names))
+        for theirs, part in zip(names, parts, strict=True):
+            yield f"{prefix}{theirs}.{kind}", part
+
+    def to_stored(self, name: str, piece: Floats) -> Floats:
+        """A piece, in the form in which their files hold the tensor of this name."""
+        return piece
+
+    def from_stored(self, name: str, tensor: Floats) -> Floats:
+        """The inverse of `to_stored`."""
+        return tensor
+
+
+def require(config: Config, supported: Mapping[str, tuple[object, ...]]) -> None:
+    """Refuse, by its name, a key that has any other value."""
+    for key, values in supported.items():
+        if config.get(key, values[0]) not in values:
+            raise NotImplementedError(f"{key} {config[key]!r:.60}")
