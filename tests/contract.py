@@ -41,12 +41,15 @@ def check_language_model(model, folder=None, text=HELD_OUT, recurrent=False, **u
         assert_array_equal(model.log_probs(state), log_probs)
         state = advanced
 
-    # Joining is the inverse of selecting.
-    joined = model.join([model.select(state, [2]), model.select(state, [0, 1])])
-    assert_allclose(model.log_probs(joined), model.log_probs(state)[[2, 0, 1]], **close)
+    # States that have read different lengths can be joined, and go on as they would alone.
+    parts = [model.read(corpus.ids[:2]), model.select(state, [2, 0]), model.start()]
+    alone = [model.advance(part, [corpus.ids[0]] * len(model.log_probs(part))) for part in parts]
+    joined = model.advance(model.join(parts), [corpus.ids[0]] * 4)
+    assert_allclose(model.log_probs(joined), np.vstack(list(map(model.log_probs, alone))), **close)
 
-    # A prompt follows the start, and the logits are the log-probabilities plus a constant.
-    prompted = model.read_prompt(corpus.ids[:3])
+    # A prompt starts as the vocabulary says, and logits are log-probabilities plus a constant.
+    first = [] if model.vocabulary.starts_prompts else [model.vocabulary.first_id]
+    prompted = model.read_prompt(np.array([*first, *corpus.ids[:3]]))
     log_probs = model.log_probs(model.read(corpus.ids[:3]))
     assert_allclose(model.log_probs(prompted), log_probs, **close)
     logits = model.logits(prompted)

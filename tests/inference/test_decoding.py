@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 from scratchlm import Tokenizer, generate
 from scratchlm.errors import SettingsError
-from scratchlm.inference.decoding import Decoding, choose
+from scratchlm.inference.decoding import Decoding, choose, penalize_repeats
 from scratchlm.inference.engine import beam_search
 from scratchlm.inference.kernels import draw
 from tests.inference.table import GARDEN_PATH, Table
@@ -108,3 +108,24 @@ def test_a_seed_repeats_and_unk_can_be_banned():
 def test_impossible_settings_are_refused(settings):
     with pytest.raises(SettingsError):
         generate(MODEL, **settings)
+
+
+def test_the_repetition_penalty_scales_the_logits():
+    class Logits(Table):
+        def logits(self, state):
+            return self.log_probs(state) + 10
+
+    row = {"a": 0.6, "b": 0.3, "c": 0.1}
+    rows = {"</s>": row, "a": row, "b": row, "c": row}
+    options = {"max_tokens": 3, "temperature": 0, "repetition_penalty": 1.3}
+    assert generate(Logits(rows), "a", **options) == "a b c a"
+    assert generate(Table(rows), "a", **options) == "a a a a"
+
+
+@pytest.mark.parametrize("penalty", [0.7, 1.3])
+def test_the_repetition_penalty_is_that_of_transformers(penalty):
+    torch, transformers = map(pytest.importorskip, ("torch", "transformers"))
+    logits, seen = np.random.default_rng(0).normal(size=20).astype(np.float32), [*range(12), 3]
+    theirs = transformers.RepetitionPenaltyLogitsProcessor(penalty)
+    expected = theirs(torch.tensor([seen]), torch.tensor(logits[None]))[0]
+    assert_allclose(penalize_repeats(logits, seen, penalty), expected, rtol=1e-6)

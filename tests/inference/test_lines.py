@@ -1,5 +1,6 @@
 import pytest
 
+from scratchlm import Corpus, Tokenizer, train_ngram
 from scratchlm.errors import InputError, SettingsError
 from scratchlm.inference.generation import generate_lines
 from tests.inference.table import GARDEN_PATH, Table
@@ -36,3 +37,15 @@ def test_it_gives_up_with_the_reason():
         generate_lines(MODEL, 3, beam=2)
     with pytest.raises(SettingsError, match="at least 1"):
         generate_lines(MODEL, 0)
+
+
+def test_more_lines_start_with_the_same_ones():
+    assert generate_lines(MODEL, 40, seed=0)[:3] == generate_lines(MODEL, 3, seed=0)
+
+
+def test_a_subword_model_writes_lines_or_documents():
+    corpus = Corpus.from_text("ab\ncd\n", Tokenizer("bpe"), vocab_size=257)
+    model = train_ngram(corpus, 3, "mle")
+    assert generate_lines(model, 3) == ["ab", "cd", "ab"]
+    assert generate_lines(model, 2, "a", max_tokens=2) == ["ab", "ab"]
+    assert generate_lines(model, 2, documents=True) == ["ab\ncd\n"] * 2
