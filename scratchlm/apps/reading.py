@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from scratchlm.text.files import split_lines
 from scratchlm.text.tokenizers import BPETokenizer, Tokenizer
-from scratchlm.text.tokenizers.unicode import compose
+from scratchlm.text.tokenizers.rules import compose
 from scratchlm.text.vocabulary import Vocabulary
 
 _WORDS = Tokenizer("word")

@@ -76,12 +76,12 @@ def test_a_prompt_that_does_not_fit_is_refused(vocabulary, use):
     model.output.bias.value[[vocabulary.end_id, vocabulary.encode(" the")[0]]] = 9
     read, read_prompt_ids = [], model.read_prompt
     model.read_prompt = lambda ids: read.append(ids.tolist()) or read_prompt_ids(ids)
-    fits = " the" * 6 + " sat"
-    assert use(model, fits)
-    with pytest.raises(InputError, match=r"8 tokens.*room for 7.*truncate_prompt=True"):
-        use(model, " sat" + fits)
-    assert use(model, " sat" + fits, truncate_prompt=True)
-    assert read[0][-7:] == read[1] == vocabulary.encode(fits).tolist()
+    text = " the" * 9 + " sat"
+    with pytest.raises(InputError, match="room for 7: shorten it, or pass truncate_prompt=True"):
+        use(model, text)
+    assert use(model, text, truncate_prompt=True)
+    assert read == [vocabulary.encode(text)[-7:].tolist()]
+    assert len(read_prompt(model, " the" * 7).ids) == model.context
 
 
 @pytest.fixture
