@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from scratchlm.apps.chat import MAX_TOKENS, NOT_FOR_CHAT, Chat
+from scratchlm.cli.console import Terminated
 from scratchlm.cli.options import add_model, load_model
 from scratchlm.cli.parser import Parser, given
 from scratchlm.cli.printing import print_json
@@ -38,8 +39,8 @@ def _chat(args: Namespace) -> None:
             for piece in chat.stream(message):
                 reply += piece
                 print("" if args.json else piece, end="", flush=True)
-        except KeyboardInterrupt:
-            if time.monotonic() - interrupted < _SECONDS_TO_LEAVE:
+        except KeyboardInterrupt as signal:
+            if isinstance(signal, Terminated) or time.monotonic() - interrupted < _SECONDS_TO_LEAVE:
                 raise
             interrupted = time.monotonic()
             _log.info("\nThe answer was stopped. Press Ctrl-C again to leave.")
