@@ -1,13 +1,14 @@
 """An assignment: its exercises with their points and cases, and its rules."""
 
 import importlib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from scratchlm.course.assignments.cases import Case, draw_cases
+from scratchlm.course.assignments.cases import Case
 from scratchlm.course.assignments.exercise import Exercise, signatures
-from scratchlm.course.settings import ModelRules, Rules
+from scratchlm.course.settings import LateRules, ModelRules, Rules
 from scratchlm.inference.protocol import require_language_model
 from scratchlm.loading import load
 from scratchlm.text.corpus import Corpus
@@ -16,19 +17,12 @@ BUILT_IN = ("ngram", "backprop", "training", "vectors", "transformer")
 
 
 class Task(NamedTuple):
-    """An exercise, its points, the share of them that is on hidden tests, and its cases."""
+    """An exercise, its points, the share of them that is on hidden tests, and visible cases."""
 
     exercise: Exercise
     points: float
     hidden: float
     cases: list[Case]
-    hidden_cases: list[Case]
-
-    @classmethod
-    def draw(cls, exercise: Exercise, points: float, hidden: float, rules: Rules) -> "Task":
-        """A task with the cases of the rules' seeds."""
-        hidden_cases = draw_cases(exercise, rules.hidden_seed) if hidden else []
-        return cls(exercise, points, hidden, draw_cases(exercise, rules.seed), hidden_cases)
 
     def share(self, hidden: bool) -> float:
         """The share of the points on the hidden tests, or on the visible ones."""
@@ -62,6 +56,9 @@ class Assignment:
     model: ModelTask | None = None
     key: Path | None = None
     is_self_check: bool = False
+    settings_file: Path | None = None
+    late: LateRules = field(default_factory=LateRules)
+    extensions: Mapping[str, str | None] = field(default_factory=dict)
 
     @property
     def functions(self) -> list[str]:
@@ -80,7 +77,7 @@ def built_in(name: str) -> list[Exercise]:
 
 
 def model_solution(name: str) -> str:
-    """The code of a built-in assignment's solution."""
+    """The code of a built-in assignment's key."""
     return (Path(__file__).parent / "solutions" / f"{name}.py").read_text("utf-8")
 
 

@@ -16,20 +16,21 @@ from scratchlm.course.assignments.assignment import (
     built_in,
     result_names,
 )
+from scratchlm.course.assignments.cases import draw_cases
 from scratchlm.course.assignments.exercise import Exercise, signatures
 from scratchlm.course.assignments.own_exercises import check_key, load_exercises
 from scratchlm.course.assignments.self_check import SUFFIX, read_self_check
-from scratchlm.course.settings import ModelRules, Rules
+from scratchlm.course.settings import LateRules, ModelRules, Rules
 from scratchlm.errors import InputError, SettingsError, spelling_options
 from scratchlm.text.files import DEFAULT_ENCODING, read_lines
 
-_SECTIONS = ("assignment", "points", "hidden", "model")
+_SECTIONS = ("assignment", "points", "hidden", "model", "late", "extensions")
 
 
 def load_assignment(source: PathLike, encoding: str = DEFAULT_ENCODING) -> Assignment:
     """Read the assignment, and draw its cases now, so that a fault in it costs no student."""
     if source in BUILT_IN:
-        tasks = [Task.draw(e, len(result_names(e)), 0, Rules()) for e in built_in(str(source))]
+        tasks = [Task(e, len(result_names(e)), 0, draw_cases(e, 0)) for e in built_in(str(source))]
         return Assignment(str(source), tasks, Rules())
     path = Path(source)
     if path.suffix == SUFFIX and path.is_file():
@@ -37,6 +38,7 @@ def load_assignment(source: PathLike, encoding: str = DEFAULT_ENCODING) -> Assig
     settings = read_settings(source, encoding)
     try:
         rules = _section(settings["assignment"], Rules)
+        late = _section(settings["late"], LateRules)
         key = path.parent / rules.exercises if rules.exercises else None
         tasks = _tasks(settings, load_exercises(key) if key else [], rules)
         model = None
@@ -46,7 +48,10 @@ def load_assignment(source: PathLike, encoding: str = DEFAULT_ENCODING) -> Assig
             raise SettingsError("there is nothing to grade: list exercises under [points]")
     except SettingsError as error:
         raise SettingsError(f"{path}: {error}") from error
-    return Assignment(rules.name or path.stem, tasks, rules, model, key)
+    name, extensions = rules.name or path.stem, dict(settings["extensions"])
+    return Assignment(
+        name, tasks, rules, model, key, settings_file=path, late=late, extensions=extensions
+    )
 
 
 def read_settings(path: PathLike, encoding: str) -> configparser.ConfigParser:
@@ -97,15 +102,10 @@ def _tasks(settings: configparser.ConfigParser, own: list[Exercise], rules: Rule
     if any(share > 1 for share in hidden.values()):
         raise SettingsError("each value under [hidden] is a share of the points, from 0 to 1")
     shares = {e: hidden.get(e, rules.hidden) for e, value in points.items() if value}
-    if any(shares.values()) and rules.hidden_seed in (None, 0, rules.seed):
-        raise SettingsError(
-            "hidden tests need a secret: under [assignment], set hidden_seed to a long number "
-            "that is not the seed"
-        )
     names = [signature.name for exercise in shares for signature in signatures(exercise)]
     if twice := [name for name in names if names.count(name) > 1]:
         raise SettingsError(f"two exercises have a function named {twice[0]}: rename yours")
-    tasks = [Task.draw(e, points[e], share, rules) for e, share in shares.items()]
+    tasks = [Task(e, points[e], share, draw_cases(e, rules.seed)) for e, share in shares.items()]
     for task in tasks:
         if task.exercise in own:
             check_key(task.exercise, task.cases)

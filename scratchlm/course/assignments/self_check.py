@@ -6,7 +6,7 @@ nothing about hidden tests. docs/instructors.md gives the layout.
 
 import inspect
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from scratchlm.text.files import open_bytes
 
 SUFFIX = ".json"
 _FORMAT = "scratchlm self-check 1"
+_PUBLIC_RULES = ("seed", "banned", "packages", "python", "seconds", "megabytes")
 
 
 def self_check_bytes(assignment: Assignment) -> bytes:
@@ -27,11 +28,11 @@ def self_check_bytes(assignment: Assignment) -> bytes:
     tasks = [task for task in assignment.tasks if task.share(hidden=False)]
     if not tasks:
         raise InputError("every test is hidden, so a self-check would be empty: lower `hidden`")
-    public = replace(assignment.rules, hidden=0, hidden_seed=None, exercises=None, column=None)
+    public = {name: getattr(assignment.rules, name) for name in _PUBLIC_RULES}
     return wire.dumps(
         {
             "format": _FORMAT,
-            "rules": asdict(replace(public, name=assignment.name)),
+            "rules": {**public, "name": assignment.name},
             "tasks": [_record(task) for task in tasks],
         }
     )
@@ -45,7 +46,7 @@ def read_self_check(path: Path) -> Assignment:
         saved = wire.loads(content)
         if saved["format"] != _FORMAT:
             raise ValueError("another format")
-        rules = replace(Rules(**saved["rules"]), exercises=None)
+        rules = replace(Rules(**saved["rules"]), exercises=None, hidden_seed=None)
         tasks = [*map(_replay, saved["tasks"])]
         return Assignment(rules.name or path.stem, tasks, rules, is_self_check=True)
     except (ValueError, KeyError, TypeError, IndexError) as error:
@@ -101,7 +102,7 @@ def _replay(saved: dict[str, Any]) -> Task:
         rtol=saved["rtol"],
         atol=saved["atol"],
     )
-    return Task(exercise, float(saved["points"]), 0, cases, [])
+    return Task(exercise, float(saved["points"]), 0, cases)
 
 
 def _returned(recorded: Outputs | str, *cache: int) -> object:

@@ -5,14 +5,16 @@ import math
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from scratchlm._support.writing import PathLike
 from scratchlm.course.assignments.assignment import Assignment, result_names
+from scratchlm.course.assignments.cases import draw_cases
 from scratchlm.course.assignments.exercise import signatures
 from scratchlm.course.assignments.loading import load_assignment
+from scratchlm.course.assignments.secret_seed import with_secret_seed
 from scratchlm.course.grading.files import File, files_in, having, with_zips_opened
 from scratchlm.course.grading.judge import Judge
 from scratchlm.course.grading.marking import Verdict
@@ -26,6 +28,11 @@ from scratchlm.text.files import DEFAULT_ENCODING
 
 _GRADESCOPES_PYTHON = "3.10"
 _THIS_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+_NOT_RUN = Verdict(0, "Not run: the grader was stopped before it got this far.")
+_FAILS_IN_SECRET = (
+    "It loses marks on the grader's secret inputs, which are of the same kinds as the visible "
+    "ones. Write it for every input that its docstring allows."
+)
 
 
 def check_submission(
@@ -41,6 +48,8 @@ def check_submission(
     """
     loaded = load_assignment(assignment, encoding)
     found = given_files(files, loaded)
+    if any(task.hidden for task in loaded.tasks):
+        loaded = with_secret_seed(loaded, Path())
     wanted = _functions_named([only] if isinstance(only, str) else only, loaded)
     if wanted:
         tasks = [t for t in loaded.tasks if wanted & {s.name for s in signatures(t.exercise)}]
@@ -101,14 +110,13 @@ class Checking:
         self._started = time.monotonic()
         self._notes: list[str] = []
         self._problems: list[str] = []
-        self._anything_read = False
+        self._anything_read = self._is_ambiguous = False
         self._perplexity: float | None = None
         self._marks: dict[str, Mark] = {}
-        waiting = Verdict(0, "Not run: the grader was stopped before it got this far.")
-        self._set_all(waiting)
+        self._set_all(_NOT_RUN)
         if assignment.model:
             points = assignment.model.rules.points
-            self._marks[MODEL_TEST] = Mark(MODEL_TEST, 0, points, False, waiting.feedback)
+            self._marks[MODEL_TEST] = Mark(MODEL_TEST, 0, points, False, _NOT_RUN.feedback)
 
     def run(self) -> Iterator[Report]:
         """Yield the whole report so far: at the start, and after each exercise."""
@@ -116,21 +124,17 @@ class Checking:
         with ExitStack() as stack:
             files, problems = with_zips_opened(self._files, stack)
             self._add_problems(problems)
-            try:
-                if self._assignment.tasks:
-                    yield from self._check_code(files)
+            if self._assignment.tasks:
+                yield from self._check_code(files)
+            with self._stopping_in_time():
                 self._check_model(having(MODEL_SUFFIXES, files))
-            except DeadlinePassed:
-                self._notes.append(
-                    f"The grader stopped at its deadline of {self._assignment.rules.deadline:g} s. "
-                    "The marks up to then count. Look for a function or a model that is very slow."
-                )
         yield self.report()
 
     def report(self) -> Report:
         """The marks as they stand."""
         packages = ", ".join(["numpy", *self._assignment.rules.package_names])
-        status = "partly read" if self._problems else "graded"
+        status = "ambiguous" if self._is_ambiguous else "partly read"
+        status = status if self._problems else "graded"
         return Report(
             list(self._marks.values()),
             list(self._notes),
@@ -143,32 +147,73 @@ class Checking:
 
     def _check_code(self, files: list[File]) -> Iterator[Report]:
         functions, handout = self._assignment.functions, self._assignment.name
-        code, notes, problems = choose_code(files, functions, handout, self._look_beside)
+        code, notes, problems, doubt = choose_code(files, functions, handout, self._look_beside)
         self._notes += notes
         self._add_problems(problems)
+        if doubt:
+            self._is_ambiguous = True
+            self._problems.append(doubt)
         if code is None:
             self._set_all(Verdict(0, "Not run: there is no code to run.", NO_CODE))
         else:
             yield from self.check_code(code)
 
     def check_code(self, code: Code) -> Iterator[Report]:
-        """Mark this code, and yield the report after each exercise."""
-        assignment = self._assignment
-        # Hidden tests come last, in a process and a folder of their own. Otherwise a function
-        # could save their inputs, and show them in the feedback on a visible test.
-        for hidden in (False, True):
-            box = Sandbox(code, assignment.functions, assignment.rules, self._user, self._deadline)
-            with closing(box):
-                if not hidden:  # Even if every test is hidden, a syntax error is not.
-                    box.load()
-                    self._notes += box.notes
-                    self._add_problems([box.unreadable] if box.unreadable else [])
-                    self._anything_read = not box.unreadable
-                for index, task in enumerate(assignment.tasks):
-                    if task.share(hidden):
-                        cases = task.hidden_cases if hidden else task.cases
-                        self._set(index, hidden, Judge(task.exercise, cases, box).verdicts())
-                        yield self.report()
+        """Mark this code, and yield the report after each exercise.
+
+        If the rules have a `hidden_seed`, a result earns nothing until it is also right on the
+        secret inputs. These come last, in a process and a folder of their own. Otherwise a function
+        could save them, and show them in the feedback on a visible test.
+        """
+        seed, now = self._assignment.rules.hidden_seed, time.monotonic()
+        visible: dict[int, list[Verdict]] = {}
+        deadline = self._deadline if seed is None else (now + self._deadline) / 2
+        with self._stopping_in_time(), closing(self._sandbox(code, deadline)) as box:
+            box.load()  # Even if every test is hidden, a syntax error is not.
+            self._notes += box.notes
+            self._add_problems([box.unreadable] if box.unreadable else [])
+            self._anything_read = not box.unreadable
+            for index, task in enumerate(self._assignment.tasks):
+                if task.share(hidden=False):
+                    visible[index] = verdicts = Judge(task.exercise, task.cases, box).verdicts()
+                    if seed is not None:
+                        verdicts = [_NOT_RUN if v.credit else v for v in verdicts]
+                    self._set(index, False, verdicts)
+                    yield self.report()
+        if seed is not None:
+            yield from self._check_on_secret_inputs(code, seed, visible)
+
+    def _check_on_secret_inputs(
+        self, code: Code, seed: int, visible: dict[int, list[Verdict]]
+    ) -> Iterator[Report]:
+        with self._stopping_in_time(), closing(self._sandbox(code, self._deadline)) as box:
+            for index, task in enumerate(self._assignment.tasks):
+                earned = [verdict.credit > 0 for verdict in visible.get(index, [])]
+                if not task.hidden and not any(earned):
+                    continue
+                gradients = earned[len(signatures(task.exercise)[0].returns) :]
+                judge = Judge(task.exercise, draw_cases(task.exercise, seed), box)
+                secret = judge.verdicts(with_backward=bool(task.hidden) or any(gradients))
+                if index in visible:
+                    self._set(index, False, [*map(_lower, visible[index], secret)])
+                if task.hidden:
+                    self._set(index, True, secret)
+                yield self.report()
+
+    def _sandbox(self, code: Code, deadline: float) -> Sandbox:
+        rules = replace(self._assignment.rules, hidden_seed=None)
+        return Sandbox(code, self._assignment.functions, rules, self._user, deadline)
+
+    @contextmanager
+    def _stopping_in_time(self) -> Iterator[None]:
+        try:
+            yield
+        except DeadlinePassed:
+            note = (
+                f"The grader stopped at its deadline of {self._assignment.rules.deadline:g} s. "
+                "The marks up to then count. Look for a function or a model that is very slow."
+            )
+            self._notes += [note] if note not in self._notes else []
 
     def _check_model(self, files: list[File]) -> None:
         if self._assignment.model:
@@ -188,12 +233,21 @@ class Checking:
                     self._set(index, hidden, [verdict] * len(result_names(task.exercise)))
 
     def _set(self, index: int, hidden: bool, verdicts: list[Verdict]) -> None:
+        """Mark the first results of a task, one for each verdict."""
         task = self._assignment.tasks[index]
-        points = task.points * task.share(hidden) / len(verdicts)
+        names = result_names(task.exercise)
+        points = task.points * task.share(hidden) / len(names)
         visibility = self._assignment.rules.visibility if hidden else "visible"
-        for test, verdict in zip(result_names(task.exercise), verdicts, strict=True):
+        for test, verdict in zip(names, verdicts, strict=False):
             name, feedback = (f"{test} (hidden)", "") if hidden else (test, verdict.feedback)
             score, passed = points * verdict.credit, verdict.credit == 1
             self._marks[name] = Mark(
                 name, score, points, passed, feedback, verdict.mistake, visibility
             )
+
+
+def _lower(visible: Verdict, secret: Verdict) -> Verdict:
+    """The lower mark of the two. The secret verdict's words may quote an input, so are dropped."""
+    if secret.credit >= visible.credit:
+        return visible
+    return Verdict(secret.credit, _FAILS_IN_SECRET, "fails only on secret inputs")

@@ -21,19 +21,25 @@ MOST_BYTES = 1_000_000_000
 """For one file in a zip, and for all that one student's zips hold, once unpacked."""
 
 _MOST_ENTRIES, _MOST_ZIPS = 20_000, 20
-_CLUTTER = re.compile(r"\..*|__MACOSX|__pycache__|Thumbs\.db|desktop\.ini|site-packages", re.DOTALL)
+_CLUTTER = re.compile(
+    r"\..*|__MACOSX|__pycache__|Thumbs\.db|desktop\.ini|site-packages|.*\.secret-seed", re.DOTALL
+)
 _ENCRYPTED, _NAME_IS_UTF8 = 0x1, 0x800
 _LINK = 0o120000
 
 
 @dataclass(frozen=True)
 class File:
-    """`name` is its path as the student wrote it, with `/`. `path` is set if it is on the disk."""
+    """`name` is its path as the student wrote it, with `/`. `path` is set if it is on the disk.
+
+    `uploaded` is higher for a later upload, where the platform tells their order.
+    """
 
     name: str
     size: int
     opener: Callable[[], IO[bytes]]
     path: Path | None = None
+    uploaded: int = 0
 
     @classmethod
     def at(cls, path: Path, name: str) -> "File":
@@ -141,7 +147,8 @@ def with_zips_opened(files: list[File], stack: ExitStack) -> tuple[list[File], l
                 f"{MOST_BYTES // 10**6:,} MB: leave the data out"
             )
         else:
-            waiting, count, size = waiting + members, count + len(members), size + more
+            waiting += [replace(member, uploaded=file.uploaded) for member in members]
+            count, size = count + len(members), size + more
     return sorted(opened, key=lambda file: file.name.count("/")), problems
 
 

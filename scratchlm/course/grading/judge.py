@@ -37,7 +37,7 @@ class Judge:
         self._backward = second[0] if second else None
         self._returned = self._forward.returns + (["cache"] if exercise.backward else [])
 
-    def verdicts(self) -> list[Verdict]:
+    def verdicts(self, with_backward: bool = True) -> list[Verdict]:
         """One for each result of the function, and then one for each gradient."""
         trials: list[Trial] = []
         try:
@@ -50,7 +50,7 @@ class Judge:
             verdicts = mark(self._forward, trials, variants, self._tolerances.results)
         except (Disqualified, RecursionError) as reason:
             verdicts = [failure(str(reason))] * len(self._forward.returns)
-        if self._backward is None:
+        if self._backward is None or not with_backward:
             return verdicts
         try:
             return verdicts + self._judge_backward(trials, verdicts)

@@ -38,7 +38,8 @@ class Mark:
 class Report:
     """The result of checking one submission. Print it for the student's feedback.
 
-    `status` is graded, partly read, unreadable or grader failed, and `problems` says why.
+    `status` is graded, partly read, unreadable, grader failed, or ambiguous if two files could be
+    the submission. `problems` says why.
     """
 
     tests: list[Mark]

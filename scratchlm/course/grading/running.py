@@ -60,9 +60,11 @@ def run_submission(
     corpus = _read_text(text, encoding)
     with ExitStack() as stack:
         files, unopened = with_zips_opened(given_files([file], loaded), stack)
-        code, _, problems = choose_code(files, loaded.functions, loaded.name, look_beside=True)
+        code, _, problems, doubt = choose_code(files, loaded.functions, loaded.name, True)
     if code is None:
         raise InputError([*unopened, *problems][0])
+    if doubt:
+        warnings.warn(doubt, ScratchlmWarning, stacklevel=2)
     _check_first(loaded, code)
     return _run(loaded, project, code, corpus, steps, seed)
 
@@ -104,7 +106,7 @@ def _check_first(assignment: Assignment, code: Code) -> None:
         raise InputError(f"write these functions first: {', '.join(unwritten)}")
     if wrong := dict.fromkeys(test.function for test in report.tests if not test.passed):
         message = f"{', '.join(wrong)} failed scratchlm course check, so the model may not learn"
-        warnings.warn(message, ScratchlmWarning, stacklevel=4)
+        warnings.warn(message, ScratchlmWarning, stacklevel=3)
 
 
 def _run(

@@ -29,49 +29,96 @@ _MOST_FILES = 50
 
 
 class Choice(NamedTuple):
-    """The code to run, or None. `problems` says why a file could not be read."""
+    """The code to run, or None. `problems` says why a file could not be read.
+
+    `doubt` names the files, if more than one could be the submission.
+    """
 
     code: Code | None
     notes: list[str]
     problems: list[str]
+    doubt: str = ""
+
+
+class _Candidate(NamedTuple):
+    """A file that could be read. `work` is how many of the functions it holds, stubs aside."""
+
+    file: File
+    cells: dict[str, str]
+    work: int
+    rank: tuple[bool, int, int, int]
+
+    @property
+    def lines(self) -> set[str]:
+        """Its lines of code, without comments or magics, which an exported notebook changes."""
+        lines = map(str.strip, "\n".join(self.cells.values()).splitlines())
+        return {line for line in lines if line and not line.startswith(("#", "%", "!", "get_ipy"))}
 
 
 def choose_code(
     files: list[File], functions: Collection[str], handout: str, look_beside: bool = False
 ) -> Choice:
-    """The file with the handout's name if it holds any work, or else the one with the most work.
+    """Of the files that hold work: the latest upload, the handout's name, or the most work.
 
     Helper modules are found among `files` or, with `look_beside`, in that file's folder.
     """
-    candidates = sorted(having(CODE_SUFFIXES, files), key=lambda f: not _is_named(f, handout))
-    readable: list[tuple[File, dict[str, str]]] = []
-    problems = []
-    for file in candidates[:_MOST_FILES]:
+    sources = sorted(having(CODE_SUFFIXES, files), key=lambda f: not _is_named(f, handout))
+    candidates, problems = [], []
+    for file in sources[:_MOST_FILES]:
         try:
-            readable.append((file, read_code(file)))
+            candidates.append(_candidate(file, files, functions, handout))
         except InputError as error:
             problems.append(str(error))
-    if not readable:
+    if not candidates:
         return Choice(None, [], problems or [_no_code(files)])
 
-    def rank(candidate: tuple[File, dict[str, str]]) -> tuple[bool, int, int, int]:
-        file, code = candidate[0], "\n".join(candidate[1].values())
-        defined = re.findall(r"^[ \t]*(?:def +)?(\w+) *(?:=|\(.*:|\($)", code, re.MULTILINE)
-        written = [name for name in defined if name in functions]
-        unwritten = code.count("raise NotImplementedError")
-        delegates = not unwritten and any(_helper_files(code, file, files, False))
-        wins = _is_named(file, handout) and (len(written) > unwritten or delegates)
-        work = min(len(set(written)), len(written) - unwritten)
-        return wins, -file.name.count("/") * wins, work, len(set(written))
-
-    main, cells = max(readable, key=rank)
-    helpers = _read_helpers(cells, main, files, look_beside, problems)
-    notes = []
-    if len(candidates) > 1 + len(helpers) * (not look_beside):
-        notes.append(f"There are several files of code. Only {main.name} was run.")
+    candidates.sort(key=lambda candidate: candidate.rank, reverse=True)
+    versions = _versions(candidates, files)
+    main = max(versions, key=lambda version: version.file.uploaded)
+    rivals = [
+        other.file.name
+        for other in versions
+        if other is not main
+        and (other.work, other.file.uploaded) >= (main.work, main.file.uploaded)
+    ]
+    name, doubt, notes = main.file.name, "", []
+    helpers = _read_helpers(main.cells, main.file, files, look_beside, problems)
+    if rivals:
+        doubt = f"{' or '.join([name, *rivals[:3]])} could be the submission: only {name} was run"
+        notes.append(f"{doubt}. Hand in only one of them.")
+    elif len(sources) > 1 + len(helpers) * (not look_beside):
+        notes.append(f"There are several files of code. Only {name} was run.")
     if helpers and look_beside:
-        notes.append(f"{main.name} imports {', '.join(helpers)}: hand in all of these files.")
-    return Choice(Code(cells, helpers), notes, list(dict.fromkeys(problems)))
+        notes.append(f"{name} imports {', '.join(helpers)}: hand in all of these files.")
+    return Choice(Code(main.cells, helpers), notes, list(dict.fromkeys(problems)), doubt)
+
+
+def _candidate(
+    file: File, files: list[File], functions: Collection[str], handout: str
+) -> _Candidate:
+    cells = read_code(file)
+    code = "\n".join(cells.values())
+    defined = re.findall(r"^[ \t]*(?:def +)?(\w+) *(?:=|\(.*:|\($)", code, re.MULTILINE)
+    written = [name for name in defined if name in functions]
+    unwritten = code.count("raise NotImplementedError")
+    delegates = not unwritten and any(_helper_files(code, file, files, False))
+    wins = _is_named(file, handout) and (len(written) > unwritten or delegates)
+    work = min(len(set(written)), len(written) - unwritten)
+    rank = wins, -file.name.count("/") * wins, work, len(set(written))
+    return _Candidate(file, cells, work, rank)
+
+
+def _versions(ranked: list[_Candidate], files: list[File]) -> list[_Candidate]:
+    """The first, and each other file that holds work and is not its helper or a part of it."""
+    first, *others = ranked
+    imported = _read_helpers(first.cells, first.file, files, False, []).values()
+    return [first] + [
+        other
+        for other in others
+        if other.work > 0
+        and not other.lines <= first.lines
+        and not all(code in imported for code in other.cells.values())
+    ]
 
 
 def read_code(file: File) -> dict[str, str]:
@@ -153,9 +200,11 @@ def _beside(path: Path, module: str) -> list[File]:
 
 
 def _read_script(file: File, content: bytes) -> dict[str, str]:
+    """A byte that is not of the file's encoding, as in a comment, becomes U+FFFD."""
     try:
-        encoding, _ = tokenize.detect_encoding(io.BytesIO(content).readline)  # As Python does.
-        code = io.TextIOWrapper(io.BytesIO(content), encoding).read()
+        header = io.BytesIO(content.decode(errors="replace").encode())
+        encoding, _ = tokenize.detect_encoding(header.readline)  # As Python does.
+        code = io.TextIOWrapper(io.BytesIO(content), encoding, errors="replace").read()
         if "\0" not in code:
             return {file.base_name: code}
     except (SyntaxError, UnicodeError, LookupError):
@@ -165,7 +214,8 @@ def _read_script(file: File, content: bytes) -> dict[str, str]:
 
 def _read_notebook(file: File, content: bytes) -> dict[str, str]:
     try:
-        cells = enumerate(json.loads(content)["cells"], 1)
+        text = content.decode(json.detect_encoding(content), errors="replace")
+        cells = enumerate(json.loads(text)["cells"], 1)
         return {
             f"cell {number}": "".join(cell["source"])
             for number, cell in cells

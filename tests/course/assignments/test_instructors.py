@@ -37,7 +37,7 @@ EXERCISES = [
         backward=relu_backward, gradients="dx",
         mistakes={"no gate: where x < 0 the slope is 0.": (relu_forward, lambda dy, x: dy)},
     ),
-    Exercise(reverse, lambda rng, size: [*"abcdefgh"[:size]]),
+    Exercise(reverse, lambda rng, size: rng.permutation([*"abcdefgh"])[:size].tolist()),
 ]
 '''
 
@@ -81,7 +81,7 @@ def test_the_seed_draws_the_inputs():
         ("[points]\ntanh = 1,5", "tanh must be a number"),
         ("[points]\ntanh = nan", "tanh must be a number"),
         ("[points]\ntanh\n[hidden]\ntanh = 50", "from 0 to 1"),
-        ("[points]\ntanh\n[hidden]\ntanh", "set hidden_seed"),
+        ("[points]\ntanh\n[late]\npenalty = 10", "penalty must be at most 1"),
         ("[assignment]\nsed = 1", "has no sed"),
         ("[assignment]\nhidden_seed = x", ": hidden_seed must be a whole number"),
         ("[assignment]\nexercises = absent.py", "cannot run"),
@@ -160,7 +160,7 @@ def test_a_starter_keeps_default_arguments(tmp_path):
     [
         ("dy * (x > 0)", "dy * (x > 0) * 1.01", "relu_backward fails a gradient check: its dx"),
         ("dy * (x > 0)", "dy * (x > 0) * (len(x) != 5)", "fails a gradient check"),
-        ("words[::-1]", "words[:1]", "a constant answer would pass reverse"),
+        ("words[::-1]", "[1]", "a constant answer would pass reverse"),
     ],
 )
 def test_a_key_that_would_misjudge_is_refused(old, new, message, tmp_path):
@@ -197,11 +197,13 @@ def test_tolerances_are_relative_and_can_be_set():
 def test_a_self_check_marks_as_the_visible_tests_do_and_holds_no_secret(tmp_path):
     write(tmp_path / "own.py", OWN)
     rules = "exercises = own.py\nhidden = 0.5\nhidden_seed = 918273645\npython = 3.12"
-    homework = settings(tmp_path, "relu reverse tanh sigmoid", rules, "[hidden]\nsigmoid")
+    homework = settings(
+        tmp_path, "relu reverse tanh sigmoid", rules, "[hidden]\nsigmoid\n[extensions]\nAda"
+    )
     starter = write_handout(homework, tmp_path / "out", notebook=True, self_check=True)
     assert "check_submission('hw-check.json', 'hw.ipynb')" in starter.read_text("utf-8")
     tests = tmp_path / "out/hw-check.json"
-    for secret in ("918273645", "maximum", "own.py", "sigmoid_forward"):
+    for secret in ("918273645", "maximum", "own.py", "sigmoid_forward", 'Ada"'):
         assert secret not in tests.read_text("utf-8")
 
     wrong = (

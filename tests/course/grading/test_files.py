@@ -6,19 +6,23 @@ from contextlib import ExitStack
 
 import pytest
 
+from scratchlm.course import check_submission
 from scratchlm.course.grading import files
 from scratchlm.course.grading.files import File, with_zips_opened
 from scratchlm.course.grading.submission import choose_code
-from tests.course.helpers import notebook, zipped
+from tests.course.helpers import notebook, settings, solution, write, zipped
 
 STARTER = "def f(x):\n    raise NotImplementedError\ndef g(x):\n    raise NotImplementedError\n"
 HALF = STARTER.replace("raise NotImplementedError", "return x", 1)
 WHOLE = STARTER.replace("raise NotImplementedError", "return 2 * x")
 
 
-def choose(contents):
+def choose(contents, in_order=False):
     raw = {name: c.encode() if isinstance(c, str) else c for name, c in contents.items()}
-    given = [File(name, len(c), lambda c=c: io.BytesIO(c)) for name, c in raw.items()]
+    given = [
+        File(name, len(c), lambda c=c: io.BytesIO(c), uploaded=at * in_order)
+        for at, (name, c) in enumerate(raw.items())
+    ]
     with ExitStack() as stack:
         opened, problems = with_zips_opened(given, stack)
         choice = choose_code(opened, ["f", "g"], "hw")
@@ -41,7 +45,50 @@ def choose(contents):
     ],
 )
 def test_the_handouts_name_wins_if_it_holds_any_work(contents, chosen):
-    assert choose(contents).notes == [f"There are several files of code. Only {chosen} was run."]
+    (note,) = choose(contents).notes
+    assert f"nly {chosen} was run." in note
+
+
+OTHER = WHOLE.replace("2 * x", "3 * x")
+
+
+@pytest.mark.parametrize(
+    ("contents", "in_order", "chosen", "is_doubtful"),
+    [
+        ({"hw.py": HALF, "hw_final.py": WHOLE}, False, "hw.py", True),
+        ({"a.py": WHOLE, "b.ipynb": notebook(OTHER)}, False, "a.py", True),
+        ({"hw.py": WHOLE, "old.py": HALF, "starter.py": STARTER}, False, "hw.py", False),
+        ({"hw.py": WHOLE, "hw.ipynb": notebook("%time\n# Mine", WHOLE)}, False, "hw.py", False),
+        ({"hw.py": "from mine import *", "mine.py": WHOLE}, True, "hw.py", False),
+        ({"hw.py": HALF, "hw_final.py": WHOLE}, True, "hw_final.py", False),
+        ({"hw.py": WHOLE, "z.zip": zipped({"a.py": OTHER})}, True, "z.zip/a.py", False),
+        ({"hw.py": WHOLE, "starter.py": STARTER}, True, "hw.py", False),
+        ({"hw.py": WHOLE, "scratch.py": HALF}, True, "scratch.py", True),
+    ],
+)
+def test_of_two_versions_the_later_wins_or_the_doubt_is_told(
+    contents, in_order, chosen, is_doubtful
+):
+    choice = choose(contents, in_order)
+    assert all(f"nly {chosen} was run" in note for note in choice.notes)
+    assert all(name in choice.doubt for name in contents) if is_doubtful else not choice.doubt
+
+
+def test_the_status_tells_of_a_doubt(tmp_path):
+    write(tmp_path / "ada/hw.py", "def tanh_forward(x): return x, x")
+    write(tmp_path / "ada/hw_final.py", solution("backprop"))
+    report = check_submission(settings(tmp_path, "tanh"), tmp_path / "ada")
+    assert report.status == "ambiguous"
+    assert report.problems == ["hw.py or hw_final.py could be the submission: only hw.py was run"]
+
+
+@pytest.mark.parametrize("encoding", ["gbk", "shift_jis", "cp1251"])
+def test_a_comment_may_be_in_any_encoding(encoding):
+    code = f"# да\n{HALF}# нет\n"
+    for name, text in (("hw.py", code), ("hw.ipynb", notebook("@").replace("@", "# да"))):
+        (read,) = choose({name: text.encode(encoding)}).code.cells.values()
+        assert "\ufffd" in read
+        assert (HALF in read) == (name == "hw.py")
 
 
 def test_a_helper_may_lie_beside_the_zip():
