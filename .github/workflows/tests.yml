@@ -35,6 +35,12 @@ jobs:
           python-version: ${{ matrix.python }}
       - run: python -m pip install -e ".[test]"
       - run: scratchlm demo
+      # Chromium's sandbox needs user namespaces, which Ubuntu 24.04 denies to ordinary users.
+      - name: Let Chromium use its sandbox
+        if: runner.os == 'Linux'
+        run: |
+          sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+          chromium --version
       - name: All the tests
         if: runner.os != 'Windows'
         run: python -m pytest -q -n auto
