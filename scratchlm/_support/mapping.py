@@ -1,20 +1,33 @@
 """Arrays that stay in their file. The system reads pages on demand, and processes share them.
 
-An `.npz` is a zip archive. If a member is not compressed, its array lies in the file as it would in
-memory, so it can be mapped, provided that it starts at a multiple of its item size.
+The file is a model's `.npz`, or a temporary one for work that does not fit in memory. The system
+deletes a temporary file when it is closed, so it takes back the room however the process ends.
 """
 
 import math
 import mmap
+import pickle
+import shutil
 import struct
+import tempfile
+import threading
+import weakref
 import zlib
-from collections.abc import Iterator
-from typing import IO, Any
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import IO, Any, TypeAlias, TypeVar
 from zipfile import ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from scratchlm._support.arrays import Ids
+from scratchlm._support.writing import PathLike
+from scratchlm.errors import OutputError, TooLargeError, option
+
+Item = TypeVar("Item")
+
+_MOST_BYTES_IN_MEMORY = 1 << 24
 _ALIGNMENT = 64
 """NumPy pads the header of an `.npy` to a multiple of this."""
 _BLOCK = 1 << 20
@@ -33,23 +46,55 @@ class MappedFile(mmap.mmap):
         return cls(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
-def release_pages(array: NDArray[Any]) -> None:
+def release_pages(array: object) -> None:
     """If an array is mapped, stop counting its file's pages as this process's memory.
 
     They stay in the system's cache, and come back when they are next used.
     """
-    owner: object = array
+    owner = array
     while isinstance(owner, np.ndarray):
         owner = owner.base
     if isinstance(owner, MappedFile) and hasattr(mmap, "MADV_DONTNEED"):
         owner.madvise(mmap.MADV_DONTNEED)
 
 
-def blocks_of(array: NDArray[Any], overlap: int = 0) -> Iterator[NDArray[Any]]:
+class Ranges:
+    """Parts of a vector, end to end, with no copy. Part i is `vector[starts[i] : stops[i]]`."""
+
+    def __init__(self, vector: "Vector", starts: ArrayLike, stops: ArrayLike) -> None:
+        self.vector, self.dtype = vector, vector.dtype
+        self._ends = np.cumsum(np.subtract(stops, starts))
+        self._shifts = stops - self._ends
+
+    def __len__(self) -> int:
+        return int(self._ends[-1])
+
+    def __getitem__(self, positions: Ids | slice) -> NDArray[Any]:
+        if isinstance(positions, slice):
+            positions = np.arange(*positions.indices(len(self)))
+        parts = self._ends.searchsorted(positions, side="right")
+        return gather(self.vector, positions + self._shifts[parts])
+
+
+Vector: TypeAlias = NDArray[Any] | Ranges
+
+
+def gather(vector: Vector, positions: Ids | slice) -> NDArray[Any]:
+    """A copy of `vector[positions]`. None of a mapped vector stays in this process's memory."""
+    values = np.array(vector[positions])
+    release_pages(vector)
+    return values
+
+
+def blocks_of(array: Vector, overlap: int = 0) -> Iterator[NDArray[Any]]:
     """Yield a vector in blocks, so that a pass over a mapped one takes little memory."""
     for start in range(0, len(array), _BLOCK):
         yield array[start : start + _BLOCK + overlap]
         release_pages(array)
+
+
+# An `.npz` is a zip archive. If a member is not compressed, its array lies in the file as it would
+# in memory, so it can be mapped, provided that it starts at a multiple of its item size.
 
 
 def write_aligned(archive: ZipFile, position: int, info: ZipInfo, array: NDArray[Any]) -> None:
@@ -84,3 +129,133 @@ def map_member(archive: ZipFile, name: str, mapped: MappedFile) -> NDArray[Any] 
     if checksum != info.CRC or header_bytes + math.prod(shape) * dtype.itemsize != info.file_size:
         raise BadZipFile(f"Bad CRC-32 or length for file {name!r}")
     return np.ndarray(shape, dtype, mapped, start + header_bytes)
+
+
+class DiskArray:
+    """A vector that grows at its end, and is read a part at a time. Threads may share it."""
+
+    def __init__(self, dtype: DTypeLike, folder: PathLike | None) -> None:
+        self.dtype, self.folder, self._length = np.dtype(dtype), folder, 0
+        self._lock = threading.Lock()
+        with reporting_disk_errors(self.folder):
+            self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        weakref.finalize(self, _discard, self._file)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def append(self, values: NDArray[Any]) -> int:
+        """Add values at the end, and return where they start."""
+        values = np.ascontiguousarray(values, self.dtype)
+        with self._lock, reporting_disk_errors(self.folder):
+            start, self._length = self._length, self._length + len(values)
+            self._file.seek(start * self.dtype.itemsize)
+            self._file.write(values.data)
+            self._file.flush()
+        return start
+
+    def read(self, start: int, stop: int) -> NDArray[Any]:
+        """A copy of `[start:stop]`."""
+        return self.gather([start], [min(stop, len(self))])
+
+    def gather(self, starts: Sequence[int], stops: Sequence[int]) -> NDArray[Any]:
+        """Several ranges, end to end."""
+        values, filled = np.empty(sum(stops) - sum(starts), self.dtype), 0
+        with self._lock, reporting_disk_errors(self.folder):
+            for start, stop in zip(starts, stops, strict=True):
+                part, filled = values[filled : filled + stop - start], filled + stop - start
+                self._file.seek(start * self.dtype.itemsize)
+                if self._file.readinto(part.data) != part.nbytes:
+                    raise OSError("a file is shorter than what was written to it")
+        return values
+
+    def mapped(self) -> NDArray[Any]:
+        """The whole vector, read-only. It stays on disk, and outlives this object."""
+        try:
+            return np.ndarray(len(self), self.dtype, MappedFile.of(self._file))
+        except OSError as error:
+            raise TooLargeError(
+                f"cannot map the result into memory ({error.strerror}): "
+                f"raise ulimit -v, or choose another folder with {option('temp_dir')}"
+            ) from error
+
+
+class GrowingArray:
+    """A vector that grows at its end. It moves from memory to a temporary file when it is long."""
+
+    def __init__(self, dtype: DTypeLike, folder: PathLike | None) -> None:
+        self.dtype, self.folder = np.dtype(dtype), folder
+        self._blocks: list[NDArray[Any]] = []
+        self._disk: DiskArray | None = None
+
+    def append(self, values: ArrayLike) -> None:
+        """Add values at the end."""
+        self._blocks.append(np.asarray(values, self.dtype))
+        if self._disk is None and sum(b.nbytes for b in self._blocks) > _MOST_BYTES_IN_MEMORY:
+            self._disk = DiskArray(self.dtype, self.folder)
+        while self._disk is not None and self._blocks:
+            self._disk.append(self._blocks.pop(0))
+
+    def finished(self) -> NDArray[Any]:
+        """The whole vector. If it is in a file, it is mapped and read-only."""
+        return np.concatenate(self._blocks) if self._disk is None else self._disk.mapped()
+
+
+def joined(blocks: Iterable[ArrayLike], dtype: DTypeLike, folder: PathLike | None) -> NDArray[Any]:
+    """`np.concatenate`, with a long result mapped from a temporary file."""
+    vector = GrowingArray(dtype, folder)
+    for block in blocks:
+        vector.append(block)
+    return vector.finished()
+
+
+def read_twice(items: Iterator[Item], folder: PathLike | None) -> tuple[Iterator[Item], ...]:
+    """`itertools.tee` for two passes in turn. What the first has read waits in a temporary file."""
+    file = tempfile.SpooledTemporaryFile(_MOST_BYTES_IN_MEMORY, dir=folder)  # noqa: SIM115
+
+    def first_pass() -> Iterator[Item]:
+        for item in items:
+            with reporting_disk_errors(folder):
+                pickle.dump(item, file)
+            yield item
+
+    def second_pass() -> Iterator[Item]:
+        size = file.tell()
+        file.seek(0)
+        while file.tell() < size:
+            yield pickle.load(file)
+        file.close()
+        yield from items
+
+    passes = first_pass(), second_pass()
+    weakref.finalize(passes[1], _discard, file)
+    return passes
+
+
+@contextmanager
+def reporting_disk_errors(folder: PathLike | None) -> Iterator[None]:
+    """A block in which a failure to use a temporary file becomes an error that names the folder."""
+    try:
+        yield
+    except OSError as error:
+        where, cause = folder or tempfile.gettempdir(), error.strerror or error
+        raise OutputError(f"cannot use temporary files in {where}: {cause}; {_cure()}") from error
+
+
+def require_disk(needed: float, folder: PathLike | None, what: str) -> None:
+    """Refuse a job now, which would otherwise fill the disk much later."""
+    folder = folder or tempfile.gettempdir()
+    if needed > (free := shutil.disk_usage(folder).free):
+        raise OutputError(
+            f"{what} needs about {needed / 1e9:,.1f} GB of temporary files, "
+            f"and {folder} has {free / 1e9:,.1f} GB: {_cure()}"
+        )
+
+
+def _discard(file: IO[bytes]) -> None:
+    with suppress(OSError):  # On a full disk, closing fails to flush what nobody needs.
+        file.close()
+
+
+def _cure() -> str:
+    return f"free some room, or choose another folder with {option('temp_dir')}"

@@ -9,12 +9,12 @@ from scratchlm.cli.parser import Parser, flag, given
 from scratchlm.cli.paths import OutputPath
 from scratchlm.cli.printing import print_result
 from scratchlm.cli.tokenizer_options import read_tokenizer
-from scratchlm.cli.training_text import add_training_text, read_valid_text, reading_options
+from scratchlm.cli.training_text import add_training_text, read_training_text, read_valid_text
 from scratchlm.inference.scoring import evaluate
 from scratchlm.ngram.settings import NgramSettings, memory_budget, needs_memory, require_room
-from scratchlm.storage import check_model_name, check_writable, is_device
-from scratchlm.text.advice import warn_of_unknown_words
+from scratchlm.storage import check_model_name
 from scratchlm.text.compression import format_suffix
+from scratchlm.text.numbering import warn_of_unknown_words
 
 _LISTS = {"lambdas": (float, "X"), "cutoffs": (int, "N")}
 _BYTES_PER_TOKEN = 8
@@ -34,7 +34,7 @@ def add_train(parser: Parser) -> None:
     for declared in fields(NgramSettings):
         if declared.name in _LISTS:
             kind, metavar = _LISTS[declared.name]
-            described = declared.metadata["help"]
+            described = declared.metadata["help"].replace("`valid`", "--valid")
             group.add_argument(
                 flag(declared.name), nargs="+", type=kind, metavar=metavar, help=described
             )
@@ -45,12 +45,6 @@ def add_train(parser: Parser) -> None:
         metavar="SIZE",
         help="work on disk within this much memory, such as 900M or 2G "
         "(default: only if the text does not fit)",
-    )
-    group.add_argument(
-        "--temp-dir",
-        type=str,
-        metavar="FOLDER",
-        help="where the temporary files go (default: beside the output)",
     )
     parser.add_settings(_Shared(), "as for every kind")
     parser.set_defaults(run=_train)
@@ -64,8 +58,6 @@ def _train(args: Namespace) -> None:
 
 
 def _train_and_save(args: Namespace) -> dict[str, object]:
-    from scratchlm.text.disk_corpus import DiskCorpus
-
     settings = given(args, NgramSettings)
     chosen = NgramSettings(**settings)  # Mistakes are refused before any text is read.
     memory_budget(args.memory, chosen, args.valid is not None)
@@ -79,12 +71,10 @@ def _train_and_save(args: Namespace) -> dict[str, object]:
     if needs_memory(chosen, args.valid is not None):
         size = sum(path.stat().st_size for path in map(Path, args.text) if path.is_file())
         require_room(size / _BYTES_PER_TOKEN)
-    corpus = DiskCorpus(args.text, temp_dir=_temp_dir(args), **reading_options(args))
+    corpus = read_training_text(args)
     if is_arpa:
         writing.check_vocabulary(corpus.vocabulary)
-    if (unk_id := corpus.vocabulary.unk_id) is not None:
-        unknown, words = int(corpus.counts()[unk_id]), corpus.tokens - len(corpus)
-        warn_of_unknown_words(unknown, words, corpus.vocabulary.tokenizer, training=True)
+    warn_of_unknown_words(*corpus.unknown_words(), corpus.vocabulary.tokenizer, training=True)
     valid = read_valid_text(args, corpus.vocabulary)
 
     from scratchlm.ngram.estimation import train_ngram
@@ -98,11 +88,3 @@ def _train_and_save(args: Namespace) -> dict[str, object]:
     if valid is not None and model.normalized:
         result["valid_perplexity"] = evaluate(model, valid).perplexity
     return result
-
-
-def _temp_dir(args: Namespace) -> Path | None:
-    """The system's own folder is the last choice, since it is often small, or held in memory."""
-    if args.temp_dir is not None:
-        check_writable(Path(args.temp_dir, "temporary files"))
-        return Path(args.temp_dir)
-    return None if is_device(args.output) else Path(args.output).resolve().parent

@@ -1,18 +1,25 @@
-"""`train` under `mpiexec`: only rank 0 prints, and some inputs cannot be shared."""
+"""`train` under `mpiexec`: only rank 0 prints, and the ranks of a host share one text."""
 
 import io
-import time
+import os
+import socket
+import tempfile
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 
+import numpy as np
+
+from scratchlm._support.arrays import Ids
+from scratchlm._support.mapping import MappedFile, blocks_of, reporting_disk_errors
+from scratchlm._support.writing import is_device
 from scratchlm.cli.paths import input_paths
 from scratchlm.errors import InputError, MissingExtraError, SettingsError
-from scratchlm.storage import is_device
+from scratchlm.text.corpus import Corpus
+from scratchlm.text.vocabulary import Vocabulary
 from scratchlm.training.distributed.launch import join_ranks, launched_as
 from scratchlm.training.distributed.ranks import Ranks
-from scratchlm.training.times import remember_training_time
 
 
 @contextmanager
@@ -37,10 +44,40 @@ def train_together(parse: Callable[[Sequence[str]], Namespace], arguments: Seque
         args = parse(arguments)
         if ranks.size > 1:
             _require_shareable(args, ranks)
-        started = time.perf_counter()
         args.run(args)
-        if not getattr(args, "uses_trainer", False):  # The trainer keeps its own clock.
-            remember_training_time(args.output, time.perf_counter() - started)
+
+
+def shared_corpus(
+    read: Callable[[], Corpus],
+    ranks: Ranks,
+    vocabulary: Vocabulary | None,
+    classes: Mapping[str, object],
+    folder: Path | None,
+) -> Corpus:
+    """Call `read` on the first rank of each host. All of the host's ranks then map its ids.
+
+    So a text is tokenised once a host, and the system keeps one copy of the pages that are in use.
+    """
+    hosts = ranks.gather(socket.gethostname())
+    reader, found = hosts.index(hosts[ranks.rank]), None
+    with ExitStack() as until_all_have_mapped:
+        if ranks.rank == reader:
+            corpus = read()
+            with reporting_disk_errors(folder):
+                file = until_all_have_mapped.enter_context(tempfile.NamedTemporaryFile(dir=folder))
+                file.writelines(block.data for block in blocks_of(corpus.ids))
+                file.flush()
+            words = None if vocabulary else corpus.vocabulary.to_json()
+            found = file.name, corpus.tokens, corpus._continues, words
+        name, tokens, continues, words = ranks.gather(found)[reader]
+        # Windows lets only a temporary handle open a temporary file.
+        flags = os.O_RDONLY | getattr(os, "O_TEMPORARY", 0)
+        with os.fdopen(os.open(name, flags), "rb") as shared:
+            ids: Ids = np.ndarray(tokens, np.int32, MappedFile.of(shared))
+        ranks.gather(None)
+    corpus = Corpus(ids, vocabulary or Vocabulary.from_json(words, classes))
+    corpus.temp_dir, corpus._continues = folder, continues
+    return corpus
 
 
 def _require_shareable(args: Namespace, ranks: Ranks) -> None:

@@ -1,18 +1,24 @@
 """The flags that name a training text and its vocabulary, and reading that text."""
 
+import os
 from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-from scratchlm.cli.field import add_field
-from scratchlm.cli.options import add_json, load_model
+from scratchlm._support.writing import PathLike, check_writable, is_device
+from scratchlm.cli.field import add_field, text_options
+from scratchlm.cli.options import add_json, load_model, plugins
 from scratchlm.cli.parser import Parser, given
 from scratchlm.cli.paths import InputPath, OutputPath, TrainingOutput
 from scratchlm.cli.tokenizer_options import add_tokenizer, read_tokenizer
 from scratchlm.pretrained.folder import is_pretrained
-from scratchlm.storage import PathLike, is_model_file
+from scratchlm.storage import is_model_file
 from scratchlm.text.compression import format_suffix
 from scratchlm.text.corpus import Corpus
+from scratchlm.text.files import Paths, read_lines
 from scratchlm.text.vocabulary import Vocabulary, VocabularyLimits
+from scratchlm.training.distributed.launch import join_ranks
 
 
 def add_training_text(parser: Parser, output: type[OutputPath] = TrainingOutput) -> None:
@@ -35,6 +41,12 @@ def add_training_text(parser: Parser, output: type[OutputPath] = TrainingOutput)
         help="use the words and tokenizer of this model, to mix with it; or a tokenizer.json, or a "
         "list of words",
     )
+    parser.add_argument(
+        "--temp-dir",
+        type=str,
+        metavar="FOLDER",
+        help="where a long text's temporary files go (default: beside the output)",
+    )
     add_field(parser)
     add_tokenizer(parser)
     parser.add_settings(VocabularyLimits(), "vocabulary")
@@ -46,7 +58,7 @@ def open_vocabulary_source(args: Namespace) -> Any:
     if (path := args.vocab_from) is None:
         return None
     if is_pretrained(path):
-        from scratchlm.pretrained.reading import load_vocabulary
+        from scratchlm.pretrained.tokenizer_files import load_vocabulary
 
         return Namespace(vocabulary=load_vocabulary(path))
     if format_suffix(path) == ".json":
@@ -65,33 +77,60 @@ def open_vocabulary_source(args: Namespace) -> Any:
 
 
 def _has_arpa_header(path: PathLike, encoding: str) -> bool:
-    from scratchlm.text.files import read_lines
-
-    return any(line.strip() == "\\data\\" for line in read_lines(path, encoding))
+    return any(line.strip() == "\\data\\" for line in read_lines(path, encoding, errors="replace"))
 
 
-def read_training_text(args: Namespace, vocabulary: Vocabulary | None = None) -> Corpus:
-    """Read TEXT as the flags of `add_training_text` say, or under a given vocabulary."""
-    return Corpus.from_files(args.text, **reading_options(args, vocabulary))
+def read_training_text(
+    args: Namespace, vocabulary: Vocabulary | None = None, *, rare_words_unknown: bool = False
+) -> Corpus:
+    """Read TEXT as the flags of `add_training_text` say, or under a given vocabulary.
 
-
-def reading_options(args: Namespace, vocabulary: Vocabulary | None = None) -> dict[str, Any]:
-    """The keywords with which `Corpus.from_files` or `DiskCorpus` reads TEXT."""
+    With `rare_words_unknown`, words seen once become `<unk>`, so that a model learns how likely an
+    unknown word is. That is unless the flags choose the words, or the text has `<unk>` already.
+    """
     if vocabulary is None and (source := open_vocabulary_source(args)):
         vocabulary = source.vocabulary
-    return {
-        "tokenizer": read_tokenizer(args, vocabulary.tokenizer if vocabulary else None),
-        "vocabulary": vocabulary,
-        "encoding": args.encoding,
-        "field": args.field,
-        **given(args, VocabularyLimits),
-    }
+    tokenizer = read_tokenizer(args, vocabulary.tokenizer if vocabulary else None)
+    limits = given(args, VocabularyLimits)
+    drops_rare_words = (
+        rare_words_unknown and tokenizer.tokens_are_words and not (vocabulary or limits)
+    )
+
+    def read() -> Corpus:
+        corpus = _read(args, args.text, vocabulary, tokenizer=tokenizer, **limits)
+        if drops_rare_words and not corpus.unknown_words()[0]:
+            return corpus.limited(min_count=2)
+        return corpus
+
+    return _once_on_each_host(read, args, vocabulary)
 
 
 def read_valid_text(args: Namespace, vocabulary: Vocabulary) -> Corpus | None:
     """Read --valid, if it was given."""
     if args.valid is None:
         return None
-    return Corpus.from_files(
-        args.valid, vocabulary=vocabulary, encoding=args.encoding, field=args.field
-    )
+    return _once_on_each_host(lambda: _read(args, args.valid, vocabulary), args, vocabulary)
+
+
+def _read(args: Namespace, paths: Paths, vocabulary: Vocabulary | None, **options: Any) -> Corpus:
+    options |= {"fused": getattr(args, "fused", True), "temp_dir": _temp_dir(args)}
+    return Corpus.from_files(paths, vocabulary=vocabulary, **text_options(args), **options)
+
+
+def _once_on_each_host(
+    read: Callable[[], Corpus], args: Namespace, vocabulary: Vocabulary | None
+) -> Corpus:
+    if (ranks := join_ranks()).size == 1:
+        return read()
+    from scratchlm.cli.ranks import shared_corpus
+
+    return shared_corpus(read, ranks, vocabulary, plugins(args), _temp_dir(args))
+
+
+def _temp_dir(args: Namespace) -> Path | None:
+    """The system's own folder is the last choice, since it is often small, or held in memory."""
+    if (chosen := getattr(args, "temp_dir", None)) is not None:
+        check_writable(Path(chosen, "temporary files"))
+        return Path(chosen)
+    beside = Path(args.output).resolve().parent
+    return beside if os.access(beside, os.W_OK) and not is_device(args.output) else None

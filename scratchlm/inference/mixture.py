@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scratchlm._support.arrays import Floats, Ids, State, checked_ids
-from scratchlm._support.settings import suggests_keywords
-from scratchlm.errors import InputError, ScratchlmWarning, SettingsError, quote
+from scratchlm.errors import InputError, ScratchlmWarning, SettingsError, option, quote
 from scratchlm.inference.normalization import checked_scores
 from scratchlm.inference.protocol import LanguageModel, require_language_model
 from scratchlm.storage import Record, Savable
@@ -17,7 +16,7 @@ from scratchlm.text.corpus import Corpus, Text, as_corpus
 from scratchlm.text.tokenizers import Tokenizer
 from scratchlm.text.vocabulary import Vocabulary
 
-_SHARE = "train one of them again with --vocab-from and the other's file"
+_ONLY_CUT = Tokenizer("whitespace"), Tokenizer("ascii_whitespace")
 
 
 class Mixture(LanguageModel, Savable):
@@ -32,6 +31,7 @@ class Mixture(LanguageModel, Savable):
         self.weights = _checked_weights(weights, len(self.models))
         self.adaptive = any(model.adaptive for model in self.models)
         self.fused = any(model.fused for model in self.models)
+        self.context = min((model.context for model in self.models if model.context), default=None)
         # Each model's id for each of the mixture's words.
         self._ids = [model.vocabulary.ids_of(self.vocabulary) for model in self.models]
 
@@ -54,6 +54,13 @@ class Mixture(LanguageModel, Savable):
     def read(self, ids: Ids) -> State:
         parts = zip(self.models, self._translated(ids), strict=True)
         return tuple(model.read(tokens) for model, tokens in parts)
+
+    def read_prompt(self, ids: Ids) -> State:
+        parts = zip(self.models, self._translated(ids), strict=True)
+        return tuple(model.read_prompt(tokens) for model, tokens in parts)
+
+    def join(self, states: Sequence[State]) -> State:
+        return tuple(model.join(own) for model, *own in zip(self.models, *states, strict=True))
 
     def select(self, state: State, rows: ArrayLike) -> State:
         return tuple(model.select(own, rows) for model, own in zip(self.models, state, strict=True))
@@ -92,7 +99,6 @@ class Mixture(LanguageModel, Savable):
         return cls(parts, record.header["weights"])
 
 
-@suggests_keywords
 def mix(
     models: Iterable[LanguageModel],
     valid: Corpus | Text | None = None,
@@ -106,7 +112,8 @@ def mix(
         return mixture
     if isinstance(valid, Corpus) and any(valid.vocabulary == m.vocabulary for m in models):
         valid = valid.renumbered(mixture.vocabulary)
-    return Mixture(models, fit_weights(part_scores(mixture, as_corpus(valid, mixture.vocabulary))))
+    corpus = as_corpus(valid, mixture.vocabulary, fused=mixture.fused)
+    return Mixture(models, fit_weights(part_scores(mixture, corpus)))
 
 
 def part_scores(mixture: Mixture, corpus: Corpus, *, stream: bool = True) -> Floats:
@@ -140,7 +147,7 @@ def fit_weights(log_probs: Floats) -> list[float]:
     """
     possible = log_probs[:, log_probs.max(axis=0) > -np.inf]
     if not possible.size:
-        raise InputError("every model gives all of --valid probability 0: use a smoothed model")
+        raise InputError("every model gives the whole text probability 0: use a smoothed model")
     p = np.exp(possible - possible.max(axis=0))  # Scaling a token's column changes no rₖₜ.
     weights = np.full(len(p), 1 / len(p))
     for _ in range(2000):
@@ -155,14 +162,20 @@ def _checked_weights(weights: Iterable[float], count: int) -> tuple[float, ...]:
     given = np.array(list(weights), np.float64)
     if given.shape != (count,) or not np.all(given >= 0) or not abs(given.sum() - 1) < 0.011:
         raise SettingsError(
-            f"--weights takes {count} numbers, none negative, that sum to 1, not {given.tolist()}"
+            f"{option('weights')} takes {count} numbers, none negative, that sum to 1, "
+            f"not {given.tolist()}"
         )
     # 0.33 three times means thirds. Weights that are already right keep their last bit.
     return tuple((given if abs(given.sum() - 1) < 1e-12 else given / given.sum()).tolist())
 
 
+def advice_to_share_words() -> str:
+    """The cure for models whose vocabularies differ."""
+    return f"train one of them again, and give it the other's words with {option('vocabulary')}"
+
+
 def _shared_vocabulary(models: Sequence[LanguageModel]) -> Vocabulary:
-    """The first model's vocabulary, or that of the first whose tokenizer an ARPA file lacks."""
+    """The first model's vocabulary. One that only cuts at white space gives way to another."""
     if len(models) < 2:
         raise InputError(f"a mixture needs at least two models, not {len(models)}")
     first = set(models[0].vocabulary)
@@ -170,14 +183,15 @@ def _shared_vocabulary(models: Sequence[LanguageModel]) -> Vocabulary:
         if not model.normalized:
             raise InputError(
                 f"model {number} gives scores that do not sum to 1, so it cannot be mixed: "
-                "train it with another --smoothing"
+                f"train it with another {option('smoothing')}"
             )
         if unshared := first.symmetric_difference(model.vocabulary):
             raise InputError(
                 f"models 1 and {number} have different vocabularies ({len(first):,} and "
-                f"{len(model.vocabulary):,} words; only one has {quote(min(unshared))}): {_SHARE}"
+                f"{len(model.vocabulary):,} words; only one has {quote(min(unshared))}): "
+                + advice_to_share_words()
             )
-    own = [m.vocabulary for m in models if m.vocabulary.tokenizer != Tokenizer("whitespace")]
+    own = [m.vocabulary for m in models if m.vocabulary.tokenizer not in _ONLY_CUT]
     if len({vocabulary.tokenizer for vocabulary in own}) > 1:
-        raise InputError(f"these models tokenise text differently: {_SHARE}")
+        raise InputError(f"these models tokenise text differently: {advice_to_share_words()}")
     return own[0] if own else models[0].vocabulary

@@ -1,4 +1,8 @@
-"""How likely a model finds a text: perplexity, bits per byte, and the scores of its parts."""
+"""How likely a model finds a text: perplexity, bits per byte, and the scores of its parts.
+
+Every function here reduces one array: `checked_scores`, the log-probability of each token.
+A text that is being scored stays text, even where it spells a special token.
+"""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,14 +13,17 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from scratchlm._support.arrays import Floats, Ids
-from scratchlm.errors import InputError
+from scratchlm.errors import InputError, option
 from scratchlm.inference.normalization import checked_scores
 from scratchlm.inference.protocol import LanguageModel, require_language_model
-from scratchlm.text.advice import warn_of_unknown_words
 from scratchlm.text.corpus import Corpus, Text, as_corpus
-from scratchlm.text.numbering import Numbered, Sentences, number_tokens
-from scratchlm.text.sentences import checked_tokens, sentences_of_each, text_bytes, utf8_lengths
-from scratchlm.text.vocabulary import Vocabulary
+from scratchlm.text.numbering import EMPTY_TEXT, Numbering, warn_of_unknown_words
+from scratchlm.text.sentences import (
+    checked_tokens,
+    paid_bytes_of_each,
+    sentences_of_each,
+    utf8_lengths,
+)
 
 Counts = TypeVar("Counts", int, Ids)
 
@@ -67,16 +74,15 @@ class TokenScore:
 
 def evaluate(model: LanguageModel, text: Corpus | Text) -> Evaluation:
     """The perplexity and the bits per byte of a text, read as one unbroken stream."""
-    corpus = as_corpus(text, require_normalized(model).vocabulary)
+    corpus = as_corpus(text, require_normalized(model).vocabulary, special=False, fused=model.fused)
     return evaluation_of(checked_scores(model, corpus), corpus)
 
 
 def evaluation_of(log_probs: Floats, corpus: Corpus) -> Evaluation:
     """The evaluation of a corpus whose tokens have been scored. Shape of log_probs: (N,)."""
-    unk_id = corpus.vocabulary.unk_id
-    known = corpus.ids != (-1 if unk_id is None else unk_id)
-    tokens, oov = len(known), int(np.count_nonzero(~known))
-    warn_of_unknown_words(oov, tokens - len(corpus), corpus.vocabulary.tokenizer, training=False)
+    known, tokens = corpus.ids != corpus.vocabulary.unk_id, corpus.tokens
+    oov, words = corpus.unknown_words()
+    warn_of_unknown_words(oov, words, corpus.vocabulary.tokenizer, training=False)
     nats, bits = float(-log_probs.mean(dtype=np.float64)), None
     if size := corpus.text_size:
         bits = float(bits_per_byte(-nats * tokens, oov, size.unknown_bytes, size.text_bytes))
@@ -92,7 +98,7 @@ def perplexity(log_probs: Floats) -> float:
 def bits_per_byte(
     log_prob: float | Floats, oov: Counts, unknown_bytes: Counts, total_bytes: Counts
 ) -> Floats:
-    """−log₂ p(text) / its bytes, where a word w of n bytes that is not in the vocabulary has
+    """−log₂ p(text) / its `paid_bytes`, where an unknown word w of n bytes has
 
         p(w | history) = p(<unk> | history) (1 / 257)ⁿ⁺¹
 
@@ -109,20 +115,22 @@ def score_sentences(model: LanguageModel, text: Corpus | Text) -> Floats:
     """
     vocabulary = require_language_model(model).vocabulary
     if isinstance(text, Corpus | str) or not isinstance(text, Iterable):
-        corpus = as_corpus(text, vocabulary)
+        corpus = as_corpus(text, vocabulary, special=False, fused=model.fused)
         return _sums(model, corpus, np.ones(len(corpus), np.int64))[0]
     if isinstance(text, Sequence) and not text:  # An empty iterator is more likely a mistake.
         return np.zeros(0)
     items, tokenizer = list(text), vocabulary.tokenizer
     strings = [item for item in items if isinstance(item, str)]
-    sentences: Sentences
+    numbering = Numbering(vocabulary, model.fused)
+    if not items:
+        raise InputError(EMPTY_TEXT)
     if len(strings) == len(items):
         sentences, counts = sentences_of_each(strings, tokenizer)
+        ids = numbering.encode_sentences(sentences)
     else:
-        sentences = [checked_tokens(item, tokenizer) for item in items]
+        ids = numbering.encode_sentences([checked_tokens(item, tokenizer) for item in items])
         counts = np.ones(len(items), np.int64)
-    ids = number_tokens(sentences, vocabulary).known_ids(vocabulary)
-    return _sums(model, Corpus(ids, vocabulary), counts)[0]
+    return _sums(model, Corpus(numbering.known_ids(ids), vocabulary), counts)[0]
 
 
 def score_texts(model: LanguageModel, texts: Iterable[str]) -> TextScores:
@@ -138,13 +146,17 @@ def score_texts(model: LanguageModel, texts: Iterable[str]) -> TextScores:
     if not items:
         return TextScores(*(np.zeros(0, kind) for kind in (float, int, int, float, float, int)))
     sentences, counts = sentences_of_each(items, vocabulary.tokenizer)
-    numbered = number_tokens(sentences, vocabulary)
-    log_prob, bounds = _sums(model, Corpus(numbered.known_ids(vocabulary), vocabulary), counts)
-    oov, unknown_bytes = _unknown_words(numbered, vocabulary, bounds)
+    numbering = Numbering(vocabulary, model.fused)
+    ids = numbering.encode_sentences(sentences)
+    log_prob, bounds = _sums(model, Corpus(numbering.known_ids(ids), vocabulary), counts)
+    oov, unknown_bytes = _unknown_words(ids, numbering, bounds)
+    sizes = paid_bytes_of_each(sentences, vocabulary.tokenizer)
     log_p, tokens = log_prob if model.normalized else log_prob * np.nan, np.diff(bounds)
     with np.errstate(over="ignore"):
         perplexities = np.exp(-log_p / tokens)
-    bits = bits_per_byte(log_p, oov, unknown_bytes, np.fromiter(map(text_bytes, items), np.int64))
+    bits = bits_per_byte(
+        log_p, oov, unknown_bytes, np.add.reduceat(sizes, counts.cumsum() - counts)
+    )
     return TextScores(log_prob, tokens, oov, perplexities, bits, counts)
 
 
@@ -155,14 +167,15 @@ def _sums(model: LanguageModel, corpus: Corpus, counts: Ids) -> tuple[Floats, Id
     return np.add.reduceat(log_probs, bounds[:-1], dtype=np.float64), bounds
 
 
-def _unknown_words(numbered: Numbered, vocabulary: Vocabulary, bounds: Ids) -> tuple[Ids, Ids]:
+def _unknown_words(ids: Ids, numbering: Numbering, bounds: Ids) -> tuple[Ids, Ids]:
     """Between each two bounds: the number of unknown words, and the number of their bytes."""
+    vocabulary = numbering.vocabulary
     unk_id = -1 if vocabulary.unk_id is None else vocabulary.unk_id
-    at = np.flatnonzero((numbered.ids >= len(vocabulary)) | (numbered.ids == unk_id))
+    at = np.flatnonzero((ids >= len(vocabulary)) | (ids == unk_id))
     # The last spelling is for an <unk> that the text itself spells out.
-    spellings = [*numbered.unknown, vocabulary.words[unk_id]]
+    spellings = [*numbering.unknown, vocabulary.words[unk_id]]
     lengths = utf8_lengths(spellings)
-    letters = lengths[np.maximum(numbered.ids[at] - len(vocabulary), -1)]
+    letters = lengths[np.maximum(ids[at] - len(vocabulary), -1)]
     before = at.searchsorted(bounds)
     return np.diff(before), np.diff(np.append(0, letters.cumsum())[before])
 
@@ -208,6 +221,6 @@ def require_normalized(model: LanguageModel) -> LanguageModel:
     if not require_language_model(model).normalized:
         raise InputError(
             "this model gives scores that do not sum to 1, so it has no perplexity: "
-            "use the log_prob of scratchlm score, or train with another --smoothing"
+            f"use the log_prob of its scores, or train with another {option('smoothing')}"
         )
     return model

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scratchlm._support.arrays import Ids
+from scratchlm._support.mapping import release_pages
 from scratchlm.errors import InputError
 from scratchlm.ngram.counting_kernels import number_ngrams, sort_by_word
 from scratchlm.ngram.kernels import ROOT, UNSEEN
@@ -151,7 +152,7 @@ def count_orders(ids: Ids, vocabulary: Vocabulary, order: int) -> Iterator[Count
 
 def _count(corpus: Corpus, order: int) -> tuple[Trie, Ids, Ids]:
     """The trie of a corpus's n-grams, with each node's count and the node of its suffix."""
-    tokens = len(corpus.ids) + len(corpus)
+    tokens = corpus.tokens + len(corpus)
     require_room(tokens)
     words, children, counts, suffixes = [], [], [], []
     below = slice(ROOT, ROOT + 1)  # The nodes of the order below.
@@ -165,6 +166,7 @@ def _count(corpus: Corpus, order: int) -> tuple[Trie, Ids, Ids]:
         at_least = [max(len(level.c) - ahead * len(corpus), 0) for ahead in range(1, order - n + 1)]
         require_room(tokens, [*map(len, counts), *(at_least if n > 1 else ())])
     del level
+    release_pages(corpus.ids)
     return (
         Trie.from_orders(words, children),
         np.concatenate([[0], *counts], dtype=np.int32),

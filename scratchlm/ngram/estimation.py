@@ -2,56 +2,53 @@
 
 import math
 import warnings
-from collections.abc import Sequence
 from dataclasses import asdict, replace
+from typing import Any
 
 import numpy as np
 
 from scratchlm._support.arrays import Floats
 from scratchlm._support.machine import memory_limit
-from scratchlm._support.settings import suggests_keywords
-from scratchlm.errors import ScratchlmWarning, SettingsError
+from scratchlm._support.settings import takes
+from scratchlm.errors import ScratchlmWarning, SettingsError, option
 from scratchlm.ngram.counts import NgramCounts
 from scratchlm.ngram.disk.estimation import estimate_on_disk
 from scratchlm.ngram.fitting import fit_lambdas
 from scratchlm.ngram.methods import Discounts, Method, apply, chosen_method, uniform_distribution
 from scratchlm.ngram.model import NgramModel
 from scratchlm.ngram.pruning import apply_cutoffs
-from scratchlm.ngram.settings import NgramSettings, memory_budget, needs_memory, require_room
+from scratchlm.ngram.settings import NgramSettings, memory_budget, needs_memory
 from scratchlm.ngram.smoothing import STUPID_WEIGHT, Level
 from scratchlm.ngram.table import BackoffTable
 from scratchlm.text.corpus import Corpus, Text, as_corpus
-from scratchlm.text.disk_corpus import DiskCorpus, in_memory
 
 _LARGEST_DEFAULT_BUDGET = 8e9
 
+DiskCorpus = Corpus.from_files
+"""Every corpus moves to disk when it is long, so this is only another name."""
 
-@suggests_keywords
+
+@takes(NgramSettings)
 def train_ngram(
-    text: Corpus | DiskCorpus | NgramCounts | Text,
+    text: Corpus | NgramCounts | Text,
     order: int | None = None,
     smoothing: str = NgramSettings.smoothing,
     *,
     valid: Corpus | Text | None = None,
-    k: float | None = None,
-    discount: float | None = None,
-    lambdas: Sequence[float] | float | None = None,
-    cutoffs: Sequence[int] | int | None = None,
-    prune: float | None = None,
-    closed_vocabulary: bool = False,
     memory: str | float | None = None,
+    **options: Any,
 ) -> NgramModel:
     """Estimate a model from a text, or from its counts. The order is 3, or that of the counts.
 
-    Only `jelinek-mercer` reads `valid`, to fit its weights. `NgramSettings` and docs/ngram.md
-    explain the other keywords. With `memory`, such as "1G" or a number of bytes, the work is done
-    on disk within that budget. So it is if the text turns out not to fit in memory.
+    Only `jelinek-mercer` reads `valid`, to fit its weights. With `memory`, such as "1G" or a
+    number of bytes, the work is done on disk within that budget. So it is if the text turns out
+    not to fit in memory.
     """
     if order is None:
         order = text.order if isinstance(text, NgramCounts) else NgramSettings.order
-    chosen = NgramSettings.pick(locals())
+    chosen = NgramSettings(order, smoothing, **options)
     budget = memory_budget(memory, chosen, valid is not None)
-    if not isinstance(text, Corpus | DiskCorpus | NgramCounts):
+    if not isinstance(text, Corpus | NgramCounts):
         text = Corpus.from_text(text)
     if budget is None:
         try:
@@ -62,7 +59,7 @@ def train_ngram(
             budget = min(memory_limit() / 2, _LARGEST_DEFAULT_BUDGET)
     if budget is not None:
         if isinstance(text, NgramCounts):
-            raise SettingsError("these counts are already in memory: leave out --memory")
+            raise SettingsError(f"these counts are already in memory: leave out {option('memory')}")
         chosen = _with_lambdas(chosen)
         table, discounts = estimate_on_disk(text, chosen, budget)
     if guessed := [str(n) for n, (_, fell_back) in enumerate(discounts, 1) if fell_back]:
@@ -77,12 +74,9 @@ def train_ngram(
 
 
 def _estimate_in_memory(
-    text: Corpus | DiskCorpus | NgramCounts, chosen: NgramSettings, valid: Corpus | Text | None
+    text: Corpus | NgramCounts, chosen: NgramSettings, valid: Corpus | Text | None
 ) -> tuple[NgramSettings, BackoffTable, list[Discounts]]:
     """The settings with any weights that were fitted, the table, and each order's discounts."""
-    if isinstance(text, DiskCorpus):
-        require_room(text.tokens)
-        text = in_memory(text)
     counts = text if isinstance(text, NgramCounts) else NgramCounts(text, chosen.order)
     if counts.order != chosen.order:
         raise SettingsError(
@@ -136,7 +130,8 @@ def estimate(
 def _with_lambdas(chosen: NgramSettings, depth: int = 2) -> NgramSettings:
     if chosen.smoothing != "jelinek-mercer" or chosen.lambdas is not None:
         return chosen
-    _warn("jelinek-mercer's weights are all 0.5: fit them on --valid, or give --lambdas", depth)
+    cure = f"fit them on {option('valid')}, or give {option('lambdas')}"
+    _warn(f"jelinek-mercer's weights are all 0.5: {cure}", depth)
     return replace(chosen, lambdas=[0.5])
 
 

@@ -7,9 +7,8 @@ import numpy as np
 
 from scratchlm._support.arrays import Ids
 from scratchlm._support.machine import require_memory
-from scratchlm._support.settings import suggests_keywords
-from scratchlm.errors import InputError
-from scratchlm.inference.mixture import Mixture, mix
+from scratchlm.errors import InputError, option
+from scratchlm.inference.mixture import Mixture, advice_to_share_words, mix
 from scratchlm.inference.protocol import LanguageModel
 from scratchlm.ngram.model import NgramModel
 from scratchlm.ngram.pruning import renormalize
@@ -19,7 +18,6 @@ from scratchlm.text.corpus import Corpus, Text
 from scratchlm.text.vocabulary import Vocabulary
 
 
-@suggests_keywords
 def merge_ngrams(
     models: Iterable[LanguageModel],
     valid: Corpus | Text | None = None,
@@ -50,7 +48,7 @@ def with_all_words(models: Iterable[LanguageModel]) -> list[LanguageModel]:
         if not model.vocabulary.has_usual_special_tokens:
             raise InputError(
                 "models with special tokens other than <unk>, <s> and </s> need the same words: "
-                "train one of them again with --vocab-from and the other's file"
+                + advice_to_share_words()
             )
         vocabulary = Vocabulary(words, model.vocabulary.tokenizer)
         trie, nodes = Trie.from_ngrams(_ngrams(model, vocabulary), len(vocabulary))
@@ -104,7 +102,7 @@ def _parts(
         elif model.smoothing in ("mle", "stupid-backoff"):
             raise InputError(
                 f"ARPA cannot express a mixture with {model.smoothing}, since only smoothed "
-                "probabilities merge into one model: train with another --smoothing"
+                f"probabilities merge into one model: train with another {option('smoothing')}"
             )
         else:
             yield model, weight

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from scratchlm._support.arrays import Floats, Ids, State, checked_ids
 from scratchlm._support.mapping import blocks_of
-from scratchlm.errors import InputError, ScratchlmWarning, quote
+from scratchlm.errors import InputError, ScratchlmWarning, option, quote
 from scratchlm.inference.protocol import LanguageModel
 from scratchlm.ngram.kernels import UNSEEN
 from scratchlm.ngram.phrases import Phrase, listed_tokens, phrase_tokens
@@ -22,6 +22,7 @@ from scratchlm.ngram.table import BackoffTable
 from scratchlm.ngram.trie import Trie
 from scratchlm.storage import Record, Savable
 from scratchlm.text.corpus import Corpus
+from scratchlm.text.numbering import Numbering
 from scratchlm.text.tokenizers import without_markers
 from scratchlm.text.vocabulary import Vocabulary
 
@@ -87,11 +88,11 @@ class NgramModel(LanguageModel, Savable):
         """The back-off path of each token of one sentence, `</s>` included."""
         vocabulary = self.vocabulary
         if isinstance(sentence, str):
-            ids = Corpus.from_sentences([sentence], vocabulary).ids.tolist()
+            numbering = Numbering(vocabulary, fused=False)
+            encoded = numbering.known_ids(numbering.encode_sentences([sentence]))[:-1]
         else:
-            tokens = without_markers(listed_tokens(sentence, vocabulary))
-            ids = [*vocabulary.encode(tokens).tolist(), vocabulary.end_id]
-        ids.insert(0, vocabulary.start_id)
+            encoded = vocabulary.encode(without_markers(listed_tokens(sentence, vocabulary)))
+        ids = [vocabulary.start_id, *encoded.tolist(), vocabulary.end_id]
         return [self._trace(ids[max(t - self.order, 0) : t], ids[t]) for t in range(1, len(ids))]
 
     def _trace(self, history: Sequence[int], token: int) -> TokenTrace:
@@ -162,7 +163,8 @@ class NgramModel(LanguageModel, Savable):
         before = corpus.ids[max(t - self.order, 0) : t].tolist()
         context = self._context([self.vocabulary.start_id, *before])
         ngram = " ".join(self.vocabulary.tokens([*context, corpus.ids[t]]))
-        cure = "choose another --smoothing" if self.smoothing == "mle" else "use an open vocabulary"
+        is_mle = self.smoothing == "mle"
+        cure = f"choose another {option('smoothing')}" if is_mle else "use an open vocabulary"
         return (
             f'the perplexity is infinite: "{ngram}" in sentence '
             f"{corpus.offsets.searchsorted(t, side='right')} has probability 0 (the first of "

@@ -24,7 +24,6 @@ SMOOTHINGS = (
     "mle",
     "stupid-backoff",
 )
-_SMALLER = "lower --order or --vocab-size, or train on part of the text"
 _ONLY_FOR = {
     "k": ["add-k"],
     "discount": ["kneser-ney", "absolute"],
@@ -49,7 +48,7 @@ class NgramSettings(Settings):
     lambdas: Sequence[float] | None = setting(
         None,
         "for jelinek-mercer, from unigrams up: each order is lambda times its own estimate plus "
-        "(1 - lambda) times the order below (default: fitted on --valid)",
+        "(1 - lambda) times the order below (default: fitted on `valid`)",
     )
     cutoffs: Sequence[int] | None = setting(
         None, "drop n-grams seen at most this often, from unigrams up, such as 0 0 1"
@@ -64,19 +63,21 @@ class NgramSettings(Settings):
         for name, smoothings in _ONLY_FOR.items():
             if getattr(self, name) is not None and self.smoothing not in smoothings:
                 raise SettingsError(
-                    f"{option(name)} does not apply to --smoothing {self.smoothing}: "
+                    f"{option(name)} does not apply to {option('smoothing', self.smoothing)}: "
                     f"leave it out, or choose {' or '.join(smoothings[:2])}"
                 )
         if self.lambdas is not None:
             lambdas = self._for_each_order("lambdas", numbers.Real, float)
             if not all(0 <= weight < 1 for weight in lambdas):
-                raise SettingsError(f"--lambdas must be at least 0 and below 1, not {lambdas}")
+                raise SettingsError(
+                    f"{option('lambdas')} must be at least 0 and below 1, not {lambdas}"
+                )
         if self.cutoffs is not None:
             cutoffs = self._for_each_order("cutoffs", numbers.Integral, int)
             if cutoffs[0] != 0 or cutoffs != sorted(cutoffs):
                 raise SettingsError(
-                    f"--cutoffs must start at 0 and never fall, unlike {cutoffs}: "
-                    "try 0 0 1, and drop rare words with --min-count"
+                    f"{option('cutoffs')} must start at 0 and never fall, unlike {cutoffs}: "
+                    f"try 0 0 1, and drop rare words with {option('min_count')}"
                 )
 
     def _for_each_order(self, name: str, accepted: type, kind: type[Number]) -> list[Number]:
@@ -85,7 +86,7 @@ class NgramSettings(Settings):
         if not 1 <= len(values) <= self.order or not all(isinstance(v, accepted) for v in values):
             raise SettingsError(
                 f"{option(name)} takes one {'whole ' * (kind is int)}number for each order, "
-                f"and --order is {self.order}: {given!r} does not fit"
+                f"and {option('order')} is {self.order}: {given!r} does not fit"
             )
         values = [kind(value) for value in values + values[-1:] * (self.order - len(values))]
         object.__setattr__(self, name, tuple(values))
@@ -99,7 +100,7 @@ def require_room(tokens: float, sizes: Sequence[int] = (0,)) -> None:
     """
     counting = 40 * tokens + 16 * sum(sizes)
     smoothing = 4 * tokens + 22 * sum(sizes) + 70 * max(sizes)
-    advice = f"{_SMALLER}. Kneser-Ney without --prune has no such limit, as it can use the disk"
+    advice = f"{_smaller()}. Kneser-Ney without {option('prune')} can use the disk instead"
     require_memory(2e8 + max(counting, smoothing), "counting this text's n-grams", advice)
     require_numbering(max(tokens, sum(sizes)))
 
@@ -107,19 +108,23 @@ def require_room(tokens: float, sizes: Sequence[int] = (0,)) -> None:
 def require_numbering(count: float) -> None:
     """Refuse more n-grams, or tokens counted at once, than 32 bits can number."""
     if count >= 2**31 - 1:
-        raise TooLargeError(f"a model has room for 2.1 billion n-grams: {_SMALLER}")
+        raise TooLargeError(f"a model has room for 2.1 billion n-grams: {_smaller()}")
+
+
+def _smaller() -> str:
+    return f"lower {option('order')} or {option('vocab_size')}, or train on part of the text"
 
 
 def needs_memory(settings: NgramSettings, has_valid: bool) -> str | None:
     """The setting, if there is one, that needs all the n-grams in memory at once."""
-    lacks = {
-        "katz": "",
-        "absolute": None if settings.discount else " without --discount",
-        "jelinek-mercer": " without --lambdas" if has_valid and not settings.lambdas else None,
-    }.get(settings.smoothing)
-    if lacks is not None:
-        return f"--smoothing {settings.smoothing}{lacks}"
-    return "--prune" if settings.prune else None
+    smoothing = option("smoothing", settings.smoothing)
+    if settings.smoothing == "katz":
+        return smoothing
+    if settings.smoothing == "absolute" and not settings.discount:
+        return f"{smoothing} without {option('discount')}"
+    if settings.smoothing == "jelinek-mercer" and has_valid and not settings.lambdas:
+        return f"{smoothing} without {option('lambdas')}"
+    return option("prune") if settings.prune else None
 
 
 def memory_budget(
@@ -134,10 +139,10 @@ def memory_budget(
             1 + "kmgt".index(match[2].lower())
         )
     if not isinstance(size, numbers.Real) or not 0 < size < math.inf:
-        raise SettingsError(f"--memory must be a size such as 900M or 2G, not {memory!r}")
+        raise SettingsError(f"{option('memory')} must be a size such as 900M or 2G, not {memory!r}")
     if cause := needs_memory(settings, has_valid):
         raise SettingsError(
-            f"{cause} needs all the n-grams in memory: leave out --memory, or use "
-            "kneser-ney, with --cutoffs for a smaller model"
+            f"{cause} needs all the n-grams in memory: leave out {option('memory')}, or use "
+            f"kneser-ney, with {option('cutoffs')} for a smaller model"
         )
     return min(float(size), memory_limit())

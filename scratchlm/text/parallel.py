@@ -7,13 +7,12 @@ from itertools import chain, compress
 import numpy as np
 
 from scratchlm._support.arrays import Ids
-from scratchlm.errors import InputError, ScratchlmWarning, SettingsError
-from scratchlm.storage import PathLike
-from scratchlm.text.corpus import Corpus
+from scratchlm._support.writing import PathLike
+from scratchlm.errors import InputError, ScratchlmWarning, SettingsError, option
+from scratchlm.text.corpus import Corpus, held_out_cuts
 from scratchlm.text.files import DEFAULT_ENCODING
 from scratchlm.text.pairs import Pair, read_pairs
-from scratchlm.text.splitting import reordered, spread_cuts, tail_cuts
-from scratchlm.text.tokenizers import Tokenizer
+from scratchlm.text.tokenizers import Tokenizer, learn_tokenizer
 from scratchlm.text.vocabulary import Vocabulary
 
 
@@ -39,12 +38,13 @@ class ParallelCorpus:
         min_count: int | None = None,
         encoding: str = DEFAULT_ENCODING,
         field: str | None = None,
+        format: str | None = None,
     ) -> "ParallelCorpus":
         """Read two files that correspond line by line, or one that has both sides.
 
         `field` names the two sides of a table or of JSON Lines, as in "de,en".
         """
-        pairs = read_pairs(source, target, encoding, field)
+        pairs = read_pairs(source, target, encoding, field, format)
         return cls.from_pairs(pairs, tokenizer, vocab_size=vocab_size, min_count=min_count)
 
     @classmethod
@@ -55,15 +55,19 @@ class ParallelCorpus:
         *,
         vocab_size: int | None = None,
         min_count: int | None = None,
+        fused: bool = True,
     ) -> "ParallelCorpus":
         """Take (source, target) strings. Each side gets a vocabulary of its own."""
         tokenizer = tokenizer or Tokenizer()
         if tokenizer.unit != "line" or tokenizer.keep_blank_lines:
-            raise SettingsError("pairs go line by line: leave out --unit and --keep-blank-lines")
+            raise SettingsError(
+                "pairs go line by line: "
+                f"leave out {option('unit')} and {option('keep_blank_lines')}"
+            )
         numbered = [_numbered(pair, line) for line, pair in enumerate(pairs, 1)]
         # One tokenizer learns from both sides, so that a name is cut alike in each.
         both_sides = (side for pair in numbered for side in pair[:2])
-        tokenizer = tokenizer.learn(both_sides, vocab_size, min_count)
+        tokenizer = learn_tokenizer(tokenizer, both_sides, vocab_size, min_count, fused=fused)
         kept: list[Pair] = []
         blank: list[Pair] = []
         for pair in numbered:
@@ -72,10 +76,16 @@ class ParallelCorpus:
         if not kept:
             raise InputError("the text is empty: no pair has text on both sides")
         _warn_dropped(blank, "a blank side")
-        source, target = (
-            _side(sentences, tokenizer, vocab_size, min_count)
-            for sentences in ([pair.source for pair in kept], [pair.target for pair in kept])
-        )
+        sides = [pair.source for pair in kept], [pair.target for pair in kept]
+        if (tokens := tokenizer.all_tokens) is None:
+            words = chain.from_iterable(map(tokenizer.tokenize, chain(*sides)))
+            vocabulary = Vocabulary(words, tokenizer)
+        else:
+            vocabulary = Vocabulary(tokens, tokenizer, unk=None)
+        source, target = (Corpus.from_sentences(side, vocabulary, fused=fused) for side in sides)
+        if tokens is None:  # Each side keeps only the words that it has.
+            limits = {"vocab_size": vocab_size, "min_count": min_count}
+            source, target = source.limited(**limits), target.limited(**limits)
         return cls(kept, source, target, len(blank))
 
     def __len__(self) -> int:
@@ -88,6 +98,20 @@ class ParallelCorpus:
     def ids(self) -> Ids:
         """Every id of both sides."""
         return np.concatenate([self.source.ids, self.target.ids])
+
+    @property
+    def tokens(self) -> int:
+        """The number of the target's tokens, end tokens included."""
+        return self.target.tokens
+
+    def unknown_words(self) -> tuple[int, int]:
+        """`Corpus.unknown_words` of both sides together."""
+        source, target = self.source.unknown_words(), self.target.unknown_words()
+        return source[0] + target[0], source[1] + target[1]
+
+    def checksum(self, start: int = 0) -> int:
+        """`Corpus.checksum` of the source and then the target."""
+        return self.target.checksum(self.source.checksum(start))
 
     def counts(self) -> Ids:
         """How often each word of the target's vocabulary occurs."""
@@ -106,8 +130,10 @@ class ParallelCorpus:
         """
         held = max(round(len(self) * fraction), 1)
         if held >= len(self):
-            raise InputError("there are too few pairs to hold some out: add text, or pass --valid")
-        cuts = (spread_cuts if spread else tail_cuts)(np.arange(len(self) + 1), held)
+            raise InputError(
+                f"there are too few pairs to hold some out: add text, or pass {option('valid')}"
+            )
+        cuts = held_out_cuts(np.arange(len(self) + 1), held, spread)
         is_held = np.searchsorted(cuts, np.arange(len(self)), side="right") % 2 == 1
         return self._take(np.flatnonzero(~is_held)), self._take(np.flatnonzero(is_held))
 
@@ -119,14 +145,16 @@ class ParallelCorpus:
         """Drop, with a warning, the pairs that have more tokens than this on either side."""
         is_long = self.lengths() > tokens + 1
         if is_long.all():
-            raise InputError(f"every pair is longer than {tokens} tokens: raise --max-length")
+            raise InputError(
+                f"every pair is longer than {tokens} tokens: raise {option('max_length')}"
+            )
         long = list(compress(self.pairs, is_long))
-        _warn_dropped(long, f"a side longer than --max-length, {tokens} tokens")
+        _warn_dropped(long, f"a side longer than {option('max_length')}, {tokens} tokens")
         return self._take(np.flatnonzero(~is_long)) if long else self
 
     def _take(self, numbers: Ids) -> "ParallelCorpus":
         source, target = (
-            Corpus(reordered(side.ids, side.offsets, numbers), side.vocabulary)
+            side.ranges(side.offsets[numbers], side.offsets[numbers + 1])
             for side in (self.source, self.target)
         )
         return ParallelCorpus([self.pairs[i] for i in numbers], source, target, self.dropped)
@@ -142,18 +170,6 @@ def as_parallel(
         raise InputError("these pairs were tokenised differently: pass model.vocabulary.tokenizer")
     sides = text.source.renumbered(source), text.target.renumbered(target)
     return ParallelCorpus(text.pairs, *sides, text.dropped)
-
-
-def _side(
-    sentences: list[str], tokenizer: Tokenizer, vocab_size: int | None, min_count: int | None
-) -> Corpus:
-    """Exactly one sentence for each string, with a vocabulary of their own."""
-    tokens = tokenizer.all_tokens
-    if tokens is not None:
-        return Corpus.from_sentences(sentences, Vocabulary(tokens, tokenizer, unk=None))
-    words = Vocabulary(chain.from_iterable(map(tokenizer.tokenize, sentences)), tokenizer)
-    corpus = Corpus.from_sentences(sentences, words)
-    return corpus.limited(vocab_size=vocab_size, min_count=min_count)
 
 
 def _numbered(pair: Pair | Sequence[str], line: int) -> Pair:

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import scratchlm
-from scratchlm._support import machine as _machine
+from scratchlm._support import machine
 from scratchlm.ngram.settings import SMOOTHINGS
 from scratchlm.text.files import read_lines
 from tests.contract import HELD_OUT, TEXT
@@ -89,12 +89,12 @@ def test_a_text_too_large_for_memory_goes_to_disk_or_is_refused_unread(
 ):
     (tmp_path / "train.txt").write_text(TEXT * 600)
     expected = train().json(), (tmp_path / "lm.npz").read_bytes()
-    monkeypatch.setattr(_machine, "memory_limit", lambda: 2.001e8)
+    monkeypatch.setattr(machine, "memory_limit", lambda: 2.001e8)
     monkeypatch.setattr("scratchlm.ngram.disk.runs.require_room", lambda tokens: None)
     outcome = train()
     assert "sorted runs on disk" in outcome.err
     assert (outcome.json(), (tmp_path / "lm.npz").read_bytes()) == expected
-    monkeypatch.delattr("scratchlm.text.disk_corpus.DiskCorpus.read")
+    monkeypatch.delattr("scratchlm.text.corpus.Corpus.from_files")
     assert "train on part of the text" in train("--smoothing", "katz").error()
 
 
@@ -136,7 +136,7 @@ def test_help_waits_for_nothing_heavy():
 def test_an_output_named_arpa_is_arpa(name, train, cli):
     expected = train("--valid", "valid.txt").json()["valid_perplexity"]
     assert train("-o", name).json()["output"] == name
-    assert next(read_lines(name)) == "\\data\\"
+    assert list(read_lines(name))[1] == "\\data\\"
     assert cli("eval", name, "valid.txt", "--json").json()["perplexity"] == pytest.approx(expected)
 
 

@@ -89,7 +89,7 @@ def test_an_arpa_file_mixes_with_a_trained_lstm(tmp_path):
     write_arpa(train_ngram(backwards), tmp_path / "lm.arpa")
     models = [scratchlm.load(tmp_path / "lm.arpa"), lstm]
     mixture = mix(models, valid)
-    assert mixture.vocabulary == lstm.vocabulary
+    assert mixture.vocabulary.tokenizer == lstm.vocabulary.tokenizer
     assert evaluate(mixture, valid).perplexity < min(evaluate(m, valid).perplexity for m in models)
     as_arpa_reads_it = Corpus.from_text(valid, vocabulary=models[0].vocabulary)
     assert mix(models, as_arpa_reads_it).weights == mixture.weights
@@ -107,8 +107,11 @@ def test_a_model_of_ones_own_mixes_but_cannot_be_saved(tmp_path):
 @pytest.mark.parametrize(
     ("other", "message"),
     [
-        (lambda: [ngram(2, corpus=TEXT + "zebra")], "only one has 'zebra'.*--vocab-from"),
-        (lambda: [ngram(2, corpus=reordered(Tokenizer(lowercase=True)))], "tokenise.*--vocab-from"),
+        (lambda: [ngram(2, corpus=TEXT + "zebra")], "only one has 'zebra'.*with vocabulary"),
+        (
+            lambda: [ngram(2, corpus=reordered(Tokenizer(lowercase=True)))],
+            "tokenise.*with vocabulary",
+        ),
         (lambda: [ngram(2, "stupid-backoff")], "model 2 .* do not sum to 1"),
         (lambda: ["model.npz"], "not a next-word model"),
         (list, "at least two"),

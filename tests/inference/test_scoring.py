@@ -61,7 +61,7 @@ def test_each_item_gets_exactly_one_score():
 def test_an_unknown_word_pays_for_its_spelling():
     text = "a b\n\nzèbre\n<unk>\n"
     bits = -math.log2(0.5 * 0.3 * 0.9 * 0.1 * 0.1) + (7 + 6) * math.log2(257)
-    expected = bits / len(text.encode())
+    expected = bits / (len(text.encode()) - 1)  # The model pays nothing for the blank line.
     own = Corpus.from_text(text)
     for same in (text, text.replace("\n", "\r\n"), own, own.limited(vocab_size=2)):
         assert scratchlm.evaluate(MODEL, same).bits_per_byte == approx(expected)
@@ -96,7 +96,7 @@ def test_bits_per_byte_with_no_unknown_token():
 
 
 def test_a_text_of_mostly_unknown_words_is_reported():
-    with pytest.warns(ScratchlmWarning, match=r"75% .*\(12 of 16\).*tokenizer char"):
+    with pytest.warns(ScratchlmWarning, match=r"75% .*\(12 of 16\).*tokenizer='char'"):
         scratchlm.evaluate(MODEL, ["Ann", "Bo", "Cy", "a"] * 4)
 
 

@@ -11,7 +11,7 @@ from scratchlm import Corpus, Tokenizer
 def expect_notices():
     """Tiny corpora give these all the time. The tests that care ask for them."""
     with warnings.catch_warnings():
-        for notice in ("the counts of order", "ARPA holds no", "the perplexity is infinite"):
+        for notice in ("the counts of order", "the perplexity is infinite"):
             warnings.filterwarnings("ignore", notice)
         yield
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import scratchlm
 from scratchlm import Corpus, Tokenizer, score_sentences
-from scratchlm.errors import InputError, ModelFileError, ScratchlmError, ScratchlmWarning
+from scratchlm.errors import InputError, ModelFileError, ScratchlmError
 from scratchlm.ngram import read_arpa, train_ngram, write_arpa
 from scratchlm.ngram.arpa import kernels, parsing
 from scratchlm.ngram.spellings import spell
@@ -74,7 +74,6 @@ LENIENT = {
     "no blank lines": ARPA.replace("\n\n", "\n").strip(),
     "more blank lines": ARPA.replace("\n", "\n\n"),
     "capital markers": ARPA.replace("<unk>", "<UNK>").replace("s>", "S>"),
-    "decomposed accents": ARPA.replace("é", "e\u0301"),
     "-inf": ARPA.replace("-99", "-inf"),
     "a probability for <s>": ARPA.replace("-99", "0"),
 }
@@ -85,7 +84,7 @@ def test_read_leniently(name, read):
     model = read(LENIENT[name])
     assert_allclose(log10(model, SENTENCES), LOG10, rtol=1e-6)
     assert model.vocabulary.words[3:] == ("thé", "cat")
-    assert model.vocabulary.tokenizer == Tokenizer("whitespace")
+    assert model.vocabulary.tokenizer == Tokenizer("ascii_whitespace")
     assert model.prob("<s>") == 0
     assert math.log10(model.prob("dog")) == pytest.approx(-100 if name == "no <unk>" else -1)
 
@@ -207,7 +206,7 @@ def test_odd_words_and_high_orders_round_trip(tmp_path):
     write_arpa(model, tmp_path / "lm.arpa.gz")
     packed = (tmp_path / "lm.arpa.gz").read_bytes()
     assert packed[10:].startswith(b"lm.arpa\0")  # The name that unpacking gives it.
-    assert gzip.decompress(packed).startswith(b"\\data\\\n")
+    assert gzip.decompress(packed).split(b"\n")[1] == b"\\data\\"
     again = read_arpa(tmp_path / "lm.arpa.gz")
     assert again.vocabulary.words == model.vocabulary.words
     assert_allclose(log10(again, [words, words[2:]]), log10(model, [words, words[2:]]), rtol=1e-6)
@@ -219,13 +218,11 @@ def test_what_arpa_cannot_express(tmp_path):
         (train_ngram("a b", smoothing="stupid-backoff"), "stupid-backoff"),
         (train_ngram("a b", smoothing="mle"), "mle"),
         (train_ngram(Corpus.from_text("a b", Tokenizer("char"))), "the token ' '"),
-        (Tokenizer(), "this WordTokenizer"),
+        (Tokenizer(), "this Tokenizer"),
     ]:
         with pytest.raises(InputError, match=f"ARPA cannot express {reason}"):
             write_arpa(model, tmp_path / "lm.arpa")
     assert not list(tmp_path.iterdir())
-    with pytest.warns(ScratchlmWarning, match="holds no tokenizer"):
-        write_arpa(train_ngram("a, b"), tmp_path / "lm.arpa")
 
 
 @pytest.mark.parametrize("word", ["a\vb", "\f", "a\x1c", "a\xa0b"])

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from hypothesis import given, strategies as st
 
-from scratchlm import Corpus, Tokenizer, Vocabulary, _machine
+from scratchlm import Corpus, Tokenizer, Vocabulary
+from scratchlm._support import machine
 from scratchlm.errors import InputError, SettingsError, TooLargeError
 from scratchlm.ngram import NgramCounts, counts as counting, kernels, train_ngram
 from scratchlm.ngram.settings import require_room
@@ -70,7 +71,7 @@ def test_the_lockstep_search_equals_the_plain_one():
 def test_too_much_is_refused_before_the_high_orders_are_counted(monkeypatch):
     ids = np.append(np.random.default_rng(0).integers(3, 1003, 100_000), 2)
     corpus = Corpus(ids, Vocabulary(map(str, range(1000))))
-    monkeypatch.setattr(_machine, "memory_limit", lambda: 2.2e8)
+    monkeypatch.setattr(machine, "memory_limit", lambda: 2.2e8)
     assert NgramCounts(corpus, 3).order == 3
     counted, number = [], counting.number_ngrams
     monkeypatch.setattr(counting, "number_ngrams", lambda *a: counted.append(1) or number(*a))
@@ -80,6 +81,6 @@ def test_too_much_is_refused_before_the_high_orders_are_counted(monkeypatch):
 
 
 def test_more_ngrams_than_int32_can_number_are_refused(monkeypatch):
-    monkeypatch.setattr(_machine, "memory_limit", lambda: 1e15)
+    monkeypatch.setattr(machine, "memory_limit", lambda: 1e15)
     with pytest.raises(TooLargeError, match="billion"):
         require_room(1e9, [10**9] * 3)

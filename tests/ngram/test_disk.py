@@ -13,10 +13,11 @@ from hypothesis import given, strategies as st
 from numpy.testing import assert_array_equal
 
 from scratchlm import Corpus, Tokenizer, Vocabulary
+from scratchlm._support import mapping
 from scratchlm.errors import OutputError, SettingsError
 from scratchlm.ngram import DiskCorpus, NgramCounts, smoothing, train_ngram
 from scratchlm.ngram.disk.plan import Plan
-from scratchlm.text import numbering
+from scratchlm.text import sentences
 from tests.contract import TEXT, check_language_model
 from tests.ngram.reference import corpora, zipf_text
 
@@ -72,11 +73,13 @@ def test_one_token_for_start_and_end_and_no_unk(tmp_path):
     ids=["words", "min_count", "char", "vocabulary"],
 )
 def test_a_disk_corpus_holds_what_a_corpus_does(options, tmp_path, monkeypatch):
-    monkeypatch.setattr(numbering, "_CHARACTERS_AT_ONCE", 30)
     paths = [tmp_path / "a.txt", tmp_path / "b.jsonl.gz"]
     paths[0].write_text(TEXT)
     paths[1].write_bytes(gzip.compress(json.dumps({"text": "a new\nrecord, the end"}).encode()))
-    corpus, expected = DiskCorpus(paths, **options), Corpus.from_files(paths, **options)
+    expected = Corpus.from_files(paths, **options)
+    monkeypatch.setattr(sentences, "_CHARACTERS_AT_ONCE", 30)
+    monkeypatch.setattr(mapping, "_MOST_BYTES_IN_MEMORY", 0)
+    corpus = DiskCorpus(paths, **options)
     assert (corpus.vocabulary, len(corpus)) == (expected.vocabulary, len(expected))
     assert_array_equal(corpus.read(0, corpus.tokens), expected.ids)
     assert_array_equal(corpus.counts(), expected.counts())

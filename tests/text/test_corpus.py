@@ -82,8 +82,8 @@ def test_files_as_people_save_them(tmp_path, name, content, encoding):
         ("a.txt", b"", "is empty"),
         ("a.txt", b" \n\n", "is empty"),
         ("a.txt", b"a\0b", "binary"),
-        ("a.txt", TEXT.encode("cp1252"), "pass encoding"),
-        ("a.txt", TEXT.encode("utf-16"), "pass encoding"),
+        ("a.txt", TEXT.encode("cp1252"), "encoding"),
+        ("a.txt", TEXT.encode("utf-16"), "encoding"),
         ("a.gz", b"plain", "cannot read"),
         ("a.xz", lzma.compress(TEXT.encode())[:-9], "cannot read"),
     ],
@@ -169,7 +169,7 @@ def test_hard_wrapped_text_gets_a_suggestion(tmp_path, recwarn):
     Corpus.from_files(tmp_path / "plain.txt")
     assert len(Corpus.from_files(tmp_path / "book.txt", Tokenizer(unit="paragraph"))) == 5
     assert not recwarn
-    with pytest.warns(ScratchlmWarning, match=r"hard-wrapped.*unit paragraph"):
+    with pytest.warns(ScratchlmWarning, match=r"hard-wrapped.*unit='paragraph'"):
         Corpus.from_files(tmp_path / "book.txt")
 
 

@@ -1,5 +1,6 @@
 r"""ARPA, the text format in which toolkits exchange models: read leniently, written strictly.
 
+    # scratchlm tokenizer: {"kind": "word", ...}         a comment, which other toolkits skip
     \data\
     ngram 1=4
     ngram 2=3

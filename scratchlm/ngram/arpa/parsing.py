@@ -9,14 +9,17 @@ import numpy as np
 
 from scratchlm._support.arrays import Floats, Ids
 from scratchlm._support.threads import parallel_map
+from scratchlm._support.writing import PathLike
 from scratchlm.errors import ModelFileError, quote
 from scratchlm.ngram.arpa.kernels import parse_lines
 from scratchlm.ngram.settings import MAX_ORDER
 from scratchlm.ngram.spellings import Spellings, spell
-from scratchlm.storage import PathLike
-from scratchlm.text.tokenizers import END, START, UNKNOWN
+from scratchlm.text.tokenizers import END, START, UNKNOWN, Tokenizer
 
 SPECIAL_WORDS = (UNKNOWN, START, END)
+TOKENIZER_COMMENT = "# scratchlm tokenizer: "
+KENLM_TOKENIZER = Tokenizer("ascii_whitespace")
+"""For a file without that comment."""
 
 _LARGEST_WEIGHT = 99
 """No real back-off weight has a larger log₁₀."""
@@ -40,6 +43,7 @@ class Parser:
     def __init__(self, file: TextIO, path: PathLike) -> None:
         self.file, self.path, self.number, self.line = file, path, 0, ""
         self.ids = {word: i for i, word in enumerate(SPECIAL_WORDS)}
+        self.tokenizer: str | None = None  # Its settings as JSON, if the preamble has them.
         self._read_ahead = ""  # What followed a heading in its block.
 
     def error(self, problem: str, number: int | None = None) -> ModelFileError:
@@ -54,7 +58,10 @@ class Parser:
     def skip_preamble(self) -> bool:
         r"""Read up to `\data\`, and return whether it was found."""
         for self.number in range(1, _LONGEST_PREAMBLE + 1):
-            if self.file.readline().strip().lstrip("\ufeff").lower() == "\\data\\":
+            line = self.file.readline().strip().lstrip("\ufeff")
+            if line.startswith(TOKENIZER_COMMENT):
+                self.tokenizer = line.removeprefix(TOKENIZER_COMMENT)
+            elif line.lower() == "\\data\\":
                 return True
         return False
 

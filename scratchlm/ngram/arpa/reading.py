@@ -1,42 +1,63 @@
 """From the sections of an ARPA file to a model."""
 
-import unicodedata
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from scratchlm._support.machine import require_memory
+from scratchlm._support.writing import PathLike
 from scratchlm.errors import InputError, ModelFileError
-from scratchlm.ngram.arpa.parsing import SPECIAL_WORDS, Parser, Section
+from scratchlm.ngram.arpa.parsing import KENLM_TOKENIZER, SPECIAL_WORDS, Parser, Section
 from scratchlm.ngram.model import NgramModel
 from scratchlm.ngram.table import BackoffTable
 from scratchlm.ngram.trie import Trie
-from scratchlm.storage import PathLike
 from scratchlm.text.files import DEFAULT_ENCODING, open_text
 from scratchlm.text.tokenizers import END, UNKNOWN, Tokenizer
+from scratchlm.text.tokenizers.saving import tokenizer_from_json
 from scratchlm.text.vocabulary import Vocabulary
 
 _MISSING_UNK = -100 * np.log(10)
 """log p(`<unk>`) if a file has none, as in KenLM."""
 
 
-def read_arpa(path: PathLike, *, encoding: str = DEFAULT_ENCODING) -> NgramModel:
-    """Read an ARPA file, which may be compressed. The model cuts text at whitespace."""
-    return _read(path, encoding, verbatim=False)
+def read_arpa(
+    path: PathLike,
+    *,
+    encoding: str = DEFAULT_ENCODING,
+    classes: Mapping[str, object] | None = None,
+) -> NgramModel:
+    """Read an ARPA file, which may be compressed. `classes` holds a user's tokenizer by name.
+
+    A file that scratchlm wrote names its tokenizer. With any other, text is cut as by KenLM.
+    """
+    parser, sections = _parse(path, encoding)
+    if parser.tokenizer is None:
+        return _model(parser, sections, KENLM_TOKENIZER)
+    try:
+        tokenizer = tokenizer_from_json(json.loads(parser.tokenizer), classes or {})
+    except ModelFileError:
+        raise
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise ModelFileError(
+            f"{path}: its comment on the tokenizer is damaged, or from a newer scratchlm: {error}"
+        ) from error
+    return _model(parser, sections, tokenizer)
 
 
 def read_verbatim(path: PathLike) -> NgramModel:
-    """Read as KenLM does: the words keep their spelling, and `<s>` keeps its probability."""
-    return _read(path, DEFAULT_ENCODING, verbatim=True)
+    """Read as KenLM does: with no tokenizer, and with any probability that `<s>` is given."""
+    return _model(*_parse(path, DEFAULT_ENCODING), KENLM_TOKENIZER, verbatim=True)
 
 
-def _read(path: PathLike, encoding: str, verbatim: bool) -> NgramModel:
-    parser, sections = _parse(path, encoding)
+def _model(
+    parser: Parser, sections: list[Section], tokenizer: Tokenizer, verbatim: bool = False
+) -> NgramModel:
     if len(sections) == 2 and not len(sections[1].lines) and not sections[0].log_backoff.any():
         sections.pop()  # A unigram model, padded for KenLM.
     words = list(parser.ids)
-    words = _respelt(words, {words[i] for i in sections[0].ngrams[:, 0].tolist()}, verbatim)
-    vocabulary = Vocabulary(words, Tokenizer("whitespace"))
+    words = _respelt(words, {words[i] for i in sections[0].ngrams[:, 0].tolist()})
+    vocabulary = Vocabulary(words, tokenizer)
     groups = [section.ngrams for section in sections]
     if len(vocabulary) < len(words):  # `<UNK>` has become `<unk>`, so later words have moved up.
         ids = vocabulary.encode(words)
@@ -93,16 +114,18 @@ def _parse(path: PathLike, encoding: str) -> tuple[Parser, list[Section]]:
         raise ModelFileError(f"{neither} that can be read: {error}") from cause
 
 
-def _respelt(words: Sequence[str], listed: set[str], verbatim: bool) -> list[str]:
-    """A file's words, spelt as in tokenised text: `<unk>` for `<UNK>` and, unless `verbatim`, NFC.
+def _respelt(words: Sequence[str], listed: set[str]) -> list[str]:
+    """A file's words, with `<unk>` for `<UNK>`, and likewise for the other special words.
 
     A word keeps its spelling if the other one is also `listed` among the 1-grams.
     """
-    spellings = []
-    for word in words:
-        usual = word if verbatim else unicodedata.normalize("NFC", word)
-        usual = word.lower() if word.lower() in SPECIAL_WORDS else usual
-        spellings.append(word if usual in listed else usual)
-        if word not in SPECIAL_WORDS:
-            listed.add(usual)
+    spellings = list(words)
+    for i, word in enumerate(words):
+        if (
+            word.lower() in SPECIAL_WORDS
+            and word not in SPECIAL_WORDS
+            and word.lower() not in listed
+        ):
+            spellings[i] = word.lower()
+            listed.add(word.lower())
     return spellings

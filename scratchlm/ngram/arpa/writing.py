@@ -1,8 +1,8 @@
 """Writing ARPA files that KenLM and other toolkits read."""
 
 import gzip
+import json
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
@@ -13,15 +13,16 @@ import numpy as np
 from scratchlm._support.arrays import Floats, Ids
 from scratchlm._support.mapping import release_pages
 from scratchlm._support.threads import parallel_map
-from scratchlm.errors import InputError, ScratchlmWarning, quote
+from scratchlm._support.writing import PathLike, write_file
+from scratchlm.errors import InputError, option, quote
 from scratchlm.inference.mixture import Mixture
 from scratchlm.ngram.arpa.kernels import LONGEST_NUMBER, write_lines
+from scratchlm.ngram.arpa.parsing import KENLM_TOKENIZER, TOKENIZER_COMMENT
 from scratchlm.ngram.merging import merge
 from scratchlm.ngram.model import NgramModel
 from scratchlm.ngram.spellings import spell
-from scratchlm.storage import PathLike, write_file
 from scratchlm.text.compression import opener
-from scratchlm.text.tokenizers import Tokenizer, WhitespaceTokenizer
+from scratchlm.text.tokenizers import Tokenizer
 from scratchlm.text.vocabulary import Vocabulary
 
 _ZERO = -99
@@ -46,10 +47,6 @@ def write_arpa(model: object, path: PathLike) -> None:
             "export one from scratchlm train ngram"
         )
     check_expressible(model)
-    tokenizer = model.vocabulary.tokenizer
-    if type(tokenizer) is not WhitespaceTokenizer or tokenizer.lowercase:
-        message = "ARPA holds no tokenizer: give it text that is tokenised as this model's was"
-        warnings.warn(message, ScratchlmWarning, stacklevel=2)
 
     def write(raw: BinaryIO) -> None:
         with _compressing(raw, path) as file:
@@ -70,12 +67,12 @@ def check_settings(smoothing: str | None, tokenizer: Tokenizer) -> None:
     if smoothing in _INEXPRESSIBLE:
         raise InputError(
             f"ARPA cannot express {smoothing}, which {_INEXPRESSIBLE[smoothing]}: "
-            "train with another --smoothing"
+            f"train with another {option('smoothing')}"
         )
     if tokenizer.newline_is_text:
         raise InputError(
-            "ARPA cannot express a bpe model, since it has no place for the merges: "
-            "keep the model as .npz, or train with another --tokenizer"
+            "ARPA cannot express a bpe model, whose texts are not sentences between <s> and </s>: "
+            f"keep the model as .npz, or train with another {option('tokenizer')}"
         )
 
 
@@ -118,6 +115,9 @@ def _text(model: NgramModel) -> Iterator[bytes | memoryview]:
 
     # KenLM loads nothing below order 2, so a unigram model gets an empty section of bigrams.
     sizes = trie.sizes() + [0] * (trie.order == 1)
+    if model.vocabulary.tokenizer != KENLM_TOKENIZER:
+        settings = json.dumps(model.vocabulary.to_json()["tokenizer"])
+        yield f"{TOKENIZER_COMMENT}{settings}\n".encode()
     yield b"\\data\\\n"
     yield from (b"ngram %d=%d\n" % pair for pair in enumerate(sizes, 1))
     for n, size in enumerate(sizes, 1):

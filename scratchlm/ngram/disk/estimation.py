@@ -18,17 +18,15 @@ from scratchlm.ngram.settings import NgramSettings
 from scratchlm.ngram.smoothing import STUPID_WEIGHT, Level
 from scratchlm.ngram.table import BackoffTable
 from scratchlm.text.corpus import Corpus
-from scratchlm.text.disk_corpus import DiskCorpus
 
 
 def estimate_on_disk(
-    corpus: Corpus | DiskCorpus, settings: NgramSettings, memory: float
+    corpus: Corpus, settings: NgramSettings, memory: float
 ) -> tuple[BackoffTable, list[Discounts]]:
     """The very table that `estimate` and `apply_cutoffs` would make, and each order's discounts."""
     words, counts = len(corpus.vocabulary), corpus.counts()
-    folder = corpus.temp_dir if isinstance(corpus, DiskCorpus) else None
     with blas_threads(min(allowed_threads(), MOST_THREADS)):
-        plan = Plan.within(memory, int(counts.sum()), words, folder)
+        plan = Plan.within(memory, corpus.tokens, words, corpus.temp_dir)
         runs, smoother = count_runs(corpus, settings.order, plan), _Smoother(settings, plan)
         # An order is smoothed once the one above is merged, which tells what precedes its n-grams.
         above = Merged(runs.pop(2), None, words, plan) if runs else None

@@ -8,8 +8,8 @@ from typing import TypeVar
 
 from scratchlm._support.progress import progress_bar
 from scratchlm._support.threads import allowed_threads, parallel_map
-from scratchlm.errors import ScratchlmWarning
-from scratchlm.storage import PathLike
+from scratchlm._support.writing import PathLike
+from scratchlm.errors import ScratchlmWarning, option
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -45,7 +45,7 @@ class Plan:
         least = max(_LEAST_TO_WORK_IN, each_token * tokens / _MOST_RUNS)
         if memory < fixed + least:
             warnings.warn(
-                f"--memory is too small for Python and a text of {words:,} distinct words: "
+                f"{option('memory')} is too small for Python and {words:,} distinct words: "
                 f"training may take up to {(fixed + least) / 1e6:,.0f} MB",
                 ScratchlmWarning,
                 stacklevel=5,

@@ -1,20 +1,19 @@
 """Sorted runs of n-grams on disk, and their merging."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from scratchlm._support.arrays import Ids
-from scratchlm._support.disk import DiskArray, require_disk
-from scratchlm.errors import ScratchlmWarning
+from scratchlm._support.mapping import DiskArray, require_disk
+from scratchlm.errors import ScratchlmWarning, option
 from scratchlm.ngram.counts import count_orders
 from scratchlm.ngram.disk.plan import Plan, each, report
 from scratchlm.ngram.settings import require_numbering, require_room
 from scratchlm.text.corpus import Corpus
-from scratchlm.text.disk_corpus import DiskCorpus, in_parts
 
 Result = TypeVar("Result")
 
@@ -48,7 +47,7 @@ class Runs:
         self.word, self.prefix, self.suffix, self.c = (Column(np.int32, plan) for _ in range(4))
 
 
-def count_runs(corpus: Corpus | DiskCorpus, order: int, plan: Plan) -> dict[int, Runs]:
+def count_runs(corpus: Corpus, order: int, plan: Plan) -> dict[int, Runs]:
     """Count each part of the text by itself, and keep the runs of each order from 2 up."""
     orders = {n: Runs(plan) for n in range(2, order + 1)}
 
@@ -60,17 +59,30 @@ def count_runs(corpus: Corpus | DiskCorpus, order: int, plan: Plan) -> dict[int,
                 getattr(orders[n], name)[run] = getattr(counted, name)
         return len(ids), [runs.c.sizes[run] for runs in orders.values()]
 
-    parts, longest = enumerate(in_parts(corpus, plan.run)), 0
+    parts, longest = enumerate(_whole_sentences(corpus, plan.run)), 0
     for tokens, sizes in each("Counting", count, parts, -(-plan.tokens // plan.run)):
         if not longest:  # The first run shows how much all will need, with the merging.
             each_token = (16 * sum(sizes) + 60 * max(sizes, default=0)) / tokens
             require_disk(each_token * (plan.tokens - tokens), plan.folder, "counting this text")
         longest = max(longest, tokens)
     if longest > max(2 * plan.run, 1 << 20):
-        message = f"a sentence of {longest:,} tokens was counted at once, which may exceed --memory"
-        warnings.warn(f"{message}: cut the text into shorter ones", ScratchlmWarning, stacklevel=2)
+        warnings.warn(
+            f"a sentence of {longest:,} tokens was counted at once, which may exceed "
+            f"{option('memory')}: cut the text into shorter ones",
+            ScratchlmWarning,
+            stacklevel=2,
+        )
     report(f"Counted {plan.tokens:,} tokens into sorted runs on disk")
     return orders
+
+
+def _whole_sentences(corpus: Corpus, size: int) -> Iterator[Ids]:
+    """The ids, at most `size` at a time unless one sentence is longer."""
+    offsets, first = corpus.offsets, 0
+    while first < len(corpus):
+        last = max(int(offsets.searchsorted(offsets[first] + size, side="right")) - 1, first + 1)
+        yield corpus.read(offsets[first], offsets[last])
+        first = last
 
 
 class Merged:

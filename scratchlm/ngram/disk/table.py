@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from scratchlm._support.arrays import Floats, Ids, Mask
-from scratchlm._support.disk import DiskArray
+from scratchlm._support.mapping import DiskArray
+from scratchlm._support.writing import PathLike
 from scratchlm.ngram.settings import require_numbering
 from scratchlm.ngram.table import BackoffTable
 from scratchlm.ngram.trie import Trie
-from scratchlm.storage import PathLike
 
 
 class Block(NamedTuple):

@@ -1,10 +1,12 @@
 """One compiled call for a word, and one for a sentence, so that Python adds little to either."""
 
 import numpy as np
-from numba.cpython.unsafe.tuple import tuple_setitem
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from scratchlm._support.arrays import Floats, Ids
-from scratchlm._support.jit import kernel
+from scratchlm._support.jit import Intrinsic, kernel
 from scratchlm.ngram.kernels import UNSEEN, find_child, score
 from scratchlm.ngram.spellings import MISSING, Spellings, hashed, index, look_up
 
@@ -12,6 +14,21 @@ _UNKNOWN, _START, _END = range(3)
 _LOG10_E = 1 / np.log(10)
 _LOG_ZERO = -99 * np.log(10)
 """ARPA files put −99 for log₁₀ 0."""
+
+
+@intrinsic
+def _replaced(typing: object, items: types.UniTuple, position: object, item: object) -> Intrinsic:
+    """A copy of a tuple, with the item at one position replaced."""
+
+    def emit(_: object, builder: ir.IRBuilder, signature: object, args: list[ir.Value]) -> ir.Value:
+        values, wanted, new = args
+        for i in range(len(items)):
+            is_wanted = builder.icmp_signed("==", wanted, wanted.type(i))
+            chosen = builder.select(is_wanted, new, builder.extract_value(values, i))
+            values = builder.insert_value(values, chosen, i)
+        return values
+
+    return items(items, types.intp, items.dtype), emit
 
 
 @kernel
@@ -34,7 +51,7 @@ def step(
         matters = 0 < node < len(log_backoff) and (
             first_child[index(node)] < first_child[index(node + 1)] or log_backoff[index(node)] != 0
         )
-        following = tuple_setitem(following, i, node if matters else UNSEEN)
+        following = _replaced(following, i, node if matters else UNSEEN)
         node = UNSEEN
         if 0 < contexts[i] < len(log_backoff):  # A state from another model stays in bounds.
             node = find_child(word, first_child, contexts[i], token)

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from numba import typeof
 
+from scratchlm._support.writing import PathLike
 from scratchlm.errors import InputError, ModelFileError
 from scratchlm.ngram.arpa.reading import read_verbatim
 from scratchlm.ngram.arpa.writing import check_expressible
@@ -17,7 +18,7 @@ from scratchlm.ngram.kenlm.values import Config, FullScoreReturn, State
 from scratchlm.ngram.kernels import UNSEEN
 from scratchlm.ngram.model import NgramModel
 from scratchlm.ngram.spellings import spell
-from scratchlm.storage import PathLike, is_model_file, read_record, reading_model
+from scratchlm.storage import is_model_file, read_record, reading_model
 
 Result = TypeVar("Result")
 Nodes = tuple[int, ...]
