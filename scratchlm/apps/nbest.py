@@ -1,32 +1,17 @@
 """Reading n-best lists and their references."""
 
-import csv
-import math
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import starmap
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from scratchlm._support.settings import suggests_keywords
+from scratchlm._support.writing import PathLike
 from scratchlm.errors import InputError, quote
-from scratchlm.storage import PathLike
-from scratchlm.text.compression import format_suffix
-from scratchlm.text.documents import (
-    JSON_SUFFIXES,
-    Document,
-    Source,
-    find_field,
-    first_line,
-    iter_documents,
-    json_entries,
-    json_keys,
-)
-from scratchlm.text.files import DEFAULT_ENCODING, Paths, file_name, list_files, read_lines
-from scratchlm.text.tables import Row, csv_rows, tsv_rows
+from scratchlm.text.documents import RecordFile
+from scratchlm.text.fields import Column, Record
+from scratchlm.text.files import DEFAULT_ENCODING, Paths, list_files
 
-_MOSES = "|||"
+_ID, _SCORE = ("id", "1"), ("score", "2")
 _LAYOUTS = "write id, score and text with tabs between them, or id ||| text ||| features ||| score"
-_FIRST_SEPARATOR = re.compile(r'(?:"[^"]*"|[^\s,;]*) *([,;]?)')
 
 
 class Entry(NamedTuple):
@@ -37,131 +22,86 @@ class Entry(NamedTuple):
     text: str
 
 
-@suggests_keywords
 def read_nbest(
-    path: Paths, *, field: str | None = None, encoding: str = DEFAULT_ENCODING
+    path: Paths,
+    *,
+    field: str | None = None,
+    format: str | None = None,
+    encoding: str = DEFAULT_ENCODING,
 ) -> list[Entry]:
     """Read (id, score, text) from one file or folder, or several.
 
-    A file has the three in that order, separated by tabs, spaces, commas or semicolons, or is in
-    Moses' format. A first row of headings is skipped, and if it has "id", "score" and the `field`,
-    "text" by default, it says which columns they are. JSON Lines and Parquet use the same names.
+    Records have the fields "id", "score" and `field`, which is "text" by default. A table with no
+    header has the three in that order. Moses' format is read too.
     """
-    files = list_files(path, encoding)
-    return [entry for file in files for entry in _read_file(file, field or "text", encoding)]
-
-
-def _read_file(path: PathLike, field: str, encoding: str) -> list[Entry]:
-    name, names = file_name(path), ("id", "score", field.lower())
-    entries, columns, width = [], [0, 1, 2], 3
-    for row, (number, fields) in enumerate(_open(path, names, encoding)[1]):
-        headings = [heading.lower() for heading in fields] if row == 0 else []
-        if set(names) <= set(headings):
-            columns, width = list(map(headings.index, names)), len(headings)
-            continue
-        if headings and field != "text":
-            raise InputError(f"{name} has no columns id, score and {quote(field)}: check --field")
-        if "score" in "".join(headings[1:2]):
-            continue
-        key, score, text = (fields[i] if i < len(fields) else "" for i in columns)
-        if not key or not score:
-            problem = "lacks an id or a score"
-        elif not math.isfinite(value := _number(score)):
-            problem = f"has {quote(score)} for a score, not a number such as -12.5"
-        elif len(fields) > width:
-            problem = f"has {len(fields)} columns, not {width}"
-        else:
-            entries.append(Entry(key, value, text))
-            continue
-        raise InputError(f"line {number} of {name} {problem}: {_LAYOUTS}")
-    if not any(entry.text for entry in entries):
-        raise InputError(f"{name} has no hypothesis with any text: {_LAYOUTS}")
+    text, entries = field or ("text", "3"), []
+    for each in list_files(path):
+        file, columns = RecordFile(each, format, encoding), [_ID, _SCORE, text]
+        is_moses = file.format in (None, "text") and "|||" in file.first_line
+        records = _moses_records(file) if is_moses else file.records(columns, only=columns, words=3)
+        found = [_entry(record, text) for record in records]
+        if not any(entry.text for entry in found):
+            raise InputError(f"{file.name} has no hypothesis with any text: {_LAYOUTS}")
+        entries += found
     return entries
 
 
 def read_references(
-    path: PathLike, ids: Collection[str], encoding: str = DEFAULT_ENCODING, field: str | None = None
+    path: PathLike,
+    ids: Collection[str],
+    *,
+    field: str | None = None,
+    format: str | None = None,
+    encoding: str = DEFAULT_ENCODING,
 ) -> dict[str, str]:
     """The right text for each id. Each line is an id and its text, or just the next list's text."""
-    lines, numbered = _open(path, ("id", field or "text"), encoding)
-    rows = dict(numbered)
-    named = {number: row for number, row in rows.items() if row[0] in ids}
-    # A few sentences may begin with a number that happens to be an id.
-    has_tabs = not lines or any("\t" in line.strip() for line in lines)
-    if has_tabs or 2 * len(named) > min(len(rows), len(ids)):
-        references: dict[str, str] = {}
-        for number, (key, *text) in named.items():
-            if key in references or len(text) > 1:
-                raise InputError(
-                    f"line {number} of {path} gives {quote(key)} a second reference: keep one, "
-                    "with a tab between the id and the text"
-                )
-            references[key] = "".join(text)
-        return references
-    if len(lines) != len(ids):  # A blank line is a reference only if one is needed.
-        lines = [line for line in lines if line.strip()]
-    if len(lines) != len(ids):
-        raise InputError(
-            f"{path} has {len(lines)} references for {len(ids)} lists: "
-            "give one a line in the lists' order, or start each with its id"
-        )
-    return dict(zip(ids, lines, strict=True))
+    file, text = RecordFile(path, format, encoding), field or ("text", "2")
+    if file.format in (None, "text") and not _starts_with_ids(file, ids):
+        lines = list(file.lines())
+        if len(lines) != len(ids):  # A blank line is a reference only if one is needed.
+            lines = [line for line in lines if line.strip()]
+        if len(lines) != len(ids):
+            raise InputError(
+                f"{file.name} has {len(lines)} references for {len(ids)} lists: "
+                "give one a line in the lists' order, or start each with its id"
+            )
+        return dict(zip(ids, lines, strict=True))
+    if file.format is None and file.is_plain(text, is_chosen=False):
+        text = ("text", "2")  # `field` is for the lists.
+    references: dict[str, str] = {}
+    for record in file.records([_ID, text], only=[_ID, text], words=2):
+        if (key := record.text(_ID, numbers=True).strip()) in references:
+            raise record.error(f"{quote(key)} has a second reference: keep one")
+        references[key] = _last_text(record, text, 2)
+    return {key: reference for key, reference in references.items() if key in ids}
 
 
-def _open(path: PathLike, names: Sequence[str], encoding: str) -> tuple[list[str], Iterator[Row]]:
-    """A file's lines and its rows. Records have no lines, and give a row of headings first."""
-    if format_suffix(path) in (*JSON_SUFFIXES, ".parquet"):
-        return [], _record_rows(iter_documents(path, names[-1], encoding), names)
-    lines = list(read_lines(path, encoding))
-    first, name = first_line(iter(lines))[0], file_name(path)
-    if json_keys(first):
-        entries = json_entries(first, iter(lines), name)
-        return [], _record_rows(starmap(Source(name, names[-1]).document, entries), names)
-    return lines, _trimmed(_split(lines, first.strip(), len(names), name))
+def _entry(record: Record, text: Column) -> Entry:
+    if not (key := record.text(_ID, numbers=True).strip()):
+        raise record.error(f"the id is empty: {_LAYOUTS}")
+    return Entry(key, record.number(_SCORE), _last_text(record, text, 3))
 
 
-def _record_rows(documents: Iterable[Document], names: Sequence[str]) -> Iterator[Row]:
-    yield Row(0, list(names))
-    for text, fields, _, line in documents:
-        record = fields or {}
-        values = [record.get(find_field([name, f"_{name}"], record) or name) for name in names[:-1]]
-        yield Row(line, [*("" if value is None else str(value) for value in values), text])
+def _last_text(record: Record, text: Column, width: int) -> str:
+    """A row with no header ends with its text, and may leave out an empty one."""
+    if "1" not in record.fields or isinstance(text, str):
+        return record.text(text).strip()
+    if len(cells := record.cells) > width:
+        raise record.error(f"the row has {len(cells)} columns, not {width}: add a header")
+    return "".join(cells[width - 1 :]).strip()
 
 
-def _split(lines: list[str], first: str, columns: int, name: str) -> Iterator[Row]:
-    """The first line decides the separator."""
-    if _MOSES in first:
-        for number, line in enumerate(lines, 1):
-            fields = line.split(_MOSES)
-            yield Row(number, [fields[0], fields[3], fields[1]] if len(fields) > 3 else [line])
-    elif "\t" in first:
-        yield from tsv_rows(lines)
-    elif format_suffix(name) == ".csv":
-        yield from csv_rows(lines, name)
-    elif separator := _FIRST_SEPARATOR.findall(first)[0]:
-        for number, line in enumerate(lines, 1):
-            try:  # Line by line, because a recogniser's text may have a quote that never closes.
-                yield Row(
-                    number, next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-                )
-            except csv.Error as error:
-                raise InputError(f"line {number} of {name} is not valid CSV ({error})") from None
-    else:
-        yield from (Row(n, line.split(None, columns - 1)) for n, line in enumerate(lines, 1))
+def _moses_records(file: RecordFile) -> Iterator[Record]:
+    for number, line in enumerate(file.lines(), 1):
+        if len(cells := line.split("|||")) > 3:
+            yield Record({"id": cells[0], "text": cells[1], "score": cells[3]}, file.name, number)
+        elif line.strip():
+            raise InputError(f"{file.name}, line {number}: a column is missing: {_LAYOUTS}")
 
 
-def _trimmed(rows: Iterable[Row]) -> Iterator[Row]:
-    """Leave out empty rows, the empty cells at a row's end, and the spaces around each cell."""
-    for number, cells in rows:
-        cells = [cell.strip() for cell in cells]
-        while cells and not cells[-1]:
-            cells.pop()
-        if any(cell.strip(",;") for cell in cells):
-            yield Row(number, cells)
-
-
-def _number(text: str) -> float:
-    try:
-        return float(text.replace("−", "-"))
-    except ValueError:
-        return math.nan
+def _starts_with_ids(file: RecordFile, ids: Collection[str]) -> bool:
+    """Most lines must, since a few sentences may begin with a number that happens to be an id."""
+    lines = [line.strip() for line in file.peek(len(ids) + 1) if line.strip(" \t\r\n,;")]
+    keys = [re.split(r"[\s,;]", line, maxsplit=1)[0].strip('"') for line in lines]
+    has_tabs = any("\t" in line for line in lines)
+    return has_tabs or 2 * sum(key in ids for key in keys) > min(len(keys), len(ids))

@@ -10,7 +10,7 @@ from scratchlm.apps.completion import complete
 from scratchlm.apps.nbest import read_nbest, read_references
 from scratchlm.apps.rescoring import rescore
 from scratchlm.apps.settings import Completing, Correcting, Rescoring
-from scratchlm.cli.field import add_field
+from scratchlm.cli.field import add_field, text_options
 from scratchlm.cli.options import add_model, load_model
 from scratchlm.cli.parser import Parser, given
 from scratchlm.cli.paths import InputPath
@@ -66,11 +66,11 @@ def _correct(args: Namespace) -> None:
 
     settings = Correcting(**given(args, Correcting))
     corrector = Corrector(load_model(args), settings)
-    documents = iter_documents(args.text, args.field, args.encoding)
-    for (file, is_plain), group in groupby(documents, lambda one: (one.file, one.fields is None)):
+    documents = iter_documents(args.text, **text_options(args))
+    for (file, is_record), group in groupby(documents, lambda one: (one.file, one.is_record)):
         originals, copies = tee(group)
         texts = (document.text for document in copies)
-        corrected = corrector.correct_lines(texts) if is_plain else map(corrector.correct, texts)
+        corrected = map(corrector.correct, texts) if is_record else corrector.correct_lines(texts)
         for after, (before, _, _, line) in zip(corrected, originals, strict=True):
             if not args.json:
                 print(after.replace("\r", "").replace("\n", " "), flush=True)
@@ -108,10 +108,10 @@ def add_rescore(parser: Parser) -> None:
 def _rescore(args: Namespace) -> None:
     if args.top < 1:
         raise SettingsError(f"--top must be at least 1, not {args.top}")
-    nbest, references = read_nbest(args.nbest, field=args.field, encoding=args.encoding), None
+    nbest, references = read_nbest(args.nbest, **text_options(args)), None
     if args.references is not None:
         ids = dict.fromkeys(entry.id for entry in nbest)
-        references = read_references(args.references, ids, args.encoding, args.field)
+        references = read_references(args.references, ids, **text_options(args))
     result = rescore(load_model(args), nbest, references, **given(args, Rescoring))
     kept = [(key, found) for key, ranked in result.lists.items() for found in ranked[: args.top]]
     if args.json:

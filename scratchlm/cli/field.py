@@ -4,12 +4,14 @@ from argparse import Namespace
 from collections.abc import Callable
 from typing import TypedDict, TypeVar
 
+from scratchlm._support.writing import PathLike
 from scratchlm.cli.parser import Parser, flag
 from scratchlm.errors import spelling_options
-from scratchlm.storage import PathLike
 from scratchlm.text.files import DEFAULT_ENCODING, FORMATS
 
 Opened = TypeVar("Opened")
+
+_FIELD = "the field or column that has the text (default: text); for pairs, two, as in de,en"
 
 
 class TextOptions(TypedDict):
@@ -25,7 +27,7 @@ def text_options(args: Namespace) -> TextOptions:
     return {"field": args.field, "format": args.format, "encoding": args.encoding}
 
 
-def add_field(parser: Parser, meaning: str = "the field or column that has the text") -> None:
+def add_field(parser: Parser, meaning: str = _FIELD) -> None:
     """--field and --format, which are None unless the user gives them."""
     parser.add_argument("--field", type=str, metavar="NAME", help=meaning)
     parser.add_argument(

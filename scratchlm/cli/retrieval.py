@@ -7,7 +7,7 @@ from typing import Any
 
 import scratchlm
 from scratchlm import retrieval
-from scratchlm.cli.field import add_encoding, add_field
+from scratchlm.cli.field import add_encoding, add_field, text_options
 from scratchlm.cli.options import add_json
 from scratchlm.cli.parser import Parser, given
 from scratchlm.cli.paths import InputPath, ModelOutput
@@ -80,7 +80,7 @@ def _index(args: Namespace) -> None:
     if args.stop_words not in (None, "english"):
         stop_words = read_list(args.stop_words, args.encoding)
     concepts = [] if args.concepts is None else read_list(args.concepts, args.encoding)
-    documents = read_documents(args.corpus, field=args.field, encoding=args.encoding)
+    documents = read_documents(args.corpus, **text_options(args))
     if args.mine_concepts:
         concepts += retrieval.mine_concepts(documents, **mining)
     lexicon = retrieval.Lexicon(concepts, max_gap=max_gap) if has_concepts else None
@@ -133,7 +133,7 @@ def _search(args: Namespace) -> None:
             _print_hits(hits)
         return
 
-    queries = read_documents(args.queries, field=args.field, encoding=args.encoding)
+    queries = read_documents(args.queries, **text_options(args))
     settings = {"top": _RUN_DEPTH, "explain": args.explain, **settings}
     results = ((key, index.search(text, **settings)) for key, text in queries.items())
     if args.json:

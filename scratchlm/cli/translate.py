@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from scratchlm.cli import train
-from scratchlm.cli.field import add_field
+from scratchlm.cli.field import add_field, text_options
 from scratchlm.cli.options import add_model, load_model
 from scratchlm.cli.parser import Parser, given
 from scratchlm.cli.paths import InputPath
@@ -35,7 +35,7 @@ def add_train(parser: Parser) -> None:
 
 def _train(args: Namespace) -> None:
     def read(source: str, target: str | None) -> list[Pair]:
-        return list(read_pairs(source, target, args.encoding, args.field))
+        return list(read_pairs(source, target, **text_options(args)))
 
     initial = train.check_settings(args)
     targets = args.target or [None] * len(args.text)
@@ -68,7 +68,7 @@ def add_translate(parser: Parser) -> None:
 
 def _translate(args: Namespace) -> None:
     settings = Translating(**given(args, Translating))
-    lines = (document.text for document in iter_documents(args.text, args.field, args.encoding))
+    lines = (document.text for document in iter_documents(args.text, **text_options(args)))
     for number, translation in enumerate(translate_lines(load_model(args), lines, settings), 1):
         if args.json:
             print_json({"line": number, "translation": translation})

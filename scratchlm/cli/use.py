@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 import scratchlm
 from scratchlm.adaptation.dynamic import DynamicSettings
-from scratchlm.cli.field import add_field
+from scratchlm.cli.field import add_field, text_options
 from scratchlm.cli.options import add_model, load_model
 from scratchlm.cli.parser import Parser, given
 from scratchlm.cli.paths import InputPath, OutputPath
@@ -56,7 +56,7 @@ def _eval(args: Namespace) -> None:
         if len(targets) != len(args.text):
             raise SettingsError(f"give --target once for each of the {len(args.text)} source files")
         files = zip(args.text, targets, strict=True)
-        pairs = (pair for sides in files for pair in read_pairs(*sides, args.encoding, args.field))
+        pairs = (pair for sides in files for pair in read_pairs(*sides, **text_options(args)))
         result = asdict(scratchlm.evaluate_translation(model, pairs, beam=args.beam))
     else:
         vocabulary = require_language_model(model).vocabulary
@@ -104,11 +104,10 @@ def _score(args: Namespace) -> None:
             load_model(args),
             args.text,
             args.output,
-            field=args.field,
-            encoding=args.encoding,
             # A bar would be mixed up with results on the same terminal.
             progress=ranks.rank == 0 and (args.output is not None or not sys.stdout.isatty()),
             ranks=ranks,
+            **text_options(args),
             **given(args, Scoring),
         )
     if ranks.rank > 0:

@@ -1,17 +1,18 @@
 """`train skipgram`, `train cbow`, and `vectors`: the questions that word vectors answer."""
 
-from argparse import Namespace
+from argparse import SUPPRESS, Namespace
 
 import scratchlm
 from scratchlm import vectors
-from scratchlm.cli.field import add_encoding, read_model_file
+from scratchlm._support.writing import PathLike
+from scratchlm.cli.field import add_encoding, add_field, read_model_file, text_options
 from scratchlm.cli.options import add_json, add_plugin, plugins
 from scratchlm.cli.parser import Parser, given
 from scratchlm.cli.paths import InputPath, OutputPath
 from scratchlm.cli.printing import print_json, print_result, table
 from scratchlm.cli.training_text import add_training_text, read_training_text, read_valid_text
 from scratchlm.pretrained.folder import is_pretrained
-from scratchlm.storage import PathLike, check_model_name, is_model_file
+from scratchlm.storage import check_model_name, is_model_file
 from scratchlm.text.compression import format_suffix
 from scratchlm.text.vocabulary import VocabularyLimits
 from scratchlm.vectors.evaluation import Scoring
@@ -83,12 +84,14 @@ def _add_source(parser: Parser) -> None:
         help="trained vectors, a neural model, or a word2vec, fastText .vec or GloVe file",
     )
     add_plugin(parser)
-    add_encoding(parser)
     add_json(parser)
 
 
 def _add_question(parser: Parser) -> None:
     _add_source(parser)
+    parser.add_argument(  # The vectors are the only file here.
+        "--encoding", dest="model_encoding", type=str, default=SUPPRESS, help="as --model-encoding"
+    )
     parser.add_argument("word", metavar="WORD", type=str, help="such as king")
     parser.add_argument("--top", type=int, default=10, metavar="N", help="answers (default: 10)")
 
@@ -134,6 +137,8 @@ def _add_eval(parser: Parser) -> None:
         type=InputPath,
         help="four words a line, or two words and a rating",
     )
+    add_field(parser, "the column of the ratings, or three columns, as in left,right,rating")
+    add_encoding(parser)
     parser.add_settings(Scoring(), "scoring")
     parser.set_defaults(run=_eval)
 
@@ -142,7 +147,7 @@ def _eval(args: Namespace) -> None:
     source = open_vectors(args.model, args)
     for place, path in enumerate(args.files):
         scores = vectors.evaluate_vectors(
-            source, path, encoding=args.encoding, **given(args, Scoring)
+            source, path, **text_options(args), **given(args, Scoring)
         )
         if place and not args.json:
             print()

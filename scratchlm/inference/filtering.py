@@ -3,37 +3,45 @@
 import shutil
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator, Sequence, Sized
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
-from tqdm import tqdm
 
 from scratchlm._support.machine import keep_freed_memory
-from scratchlm._support.settings import suggests_keywords
+from scratchlm._support.progress import progress_bar
+from scratchlm._support.settings import takes
 from scratchlm._support.threads import blas_threads, parallel_map
-from scratchlm.errors import InputError, OutputError, SettingsError
+from scratchlm._support.writing import PathLike, check_writable, is_device, replacing
+from scratchlm.errors import InputError, OutputError, SettingsError, option
 from scratchlm.inference.protocol import LanguageModel, require_language_model
-from scratchlm.inference.records import Block, Scoring, Tally, scored_lines
+from scratchlm.inference.records import Scoring, Tally, record_as_json, scored_lines
 from scratchlm.inference.scoring import require_normalized
-from scratchlm.storage import PathLike, check_writable, is_device, replacing
 from scratchlm.text.advice import warn_of_unknown_words
 from scratchlm.text.compression import compress, format_suffix
-from scratchlm.text.documents import JSON_SUFFIXES, Entry, open_documents
-from scratchlm.text.files import DEFAULT_ENCODING, Paths, Reading, file_name, list_files
+from scratchlm.text.documents import RecordFile, text_column
+from scratchlm.text.files import (
+    DEFAULT_ENCODING,
+    Paths,
+    Reading,
+    file_name,
+    list_files,
+    named_format,
+)
+from scratchlm.text.json_lines import to_json
 
 Value = TypeVar("Value")
 Write = Callable[[bytes], object]
+Block = tuple[list[str], list[str], int]
+"""Texts, their JSON objects, and how many bytes had been read from the disk by their end."""
 
 _CHARACTERS_AT_ONCE = 1 << 22
 _DOCUMENTS_AT_ONCE = 1 << 15
 _DOCUMENTS_WITH_TOKENS_AT_ONCE = 64
-_SECONDS_BETWEEN_LOG_LINES = 15
 
 
 class Ranks(Protocol):
@@ -46,30 +54,28 @@ class Ranks(Protocol):
         """Every rank's value, in the order of the ranks."""
 
 
-@suggests_keywords
+@takes(Scoring)
 def score_files(
     model: LanguageModel,
     paths: Paths,
     output: PathLike | None = None,
     *,
     field: str | None = None,
+    format: str | None = None,
     encoding: str = DEFAULT_ENCODING,
-    max_perplexity: float | None = None,
-    max_bits_per_byte: float | None = None,
-    per_token: bool = False,
-    exp_entropy: bool = False,
     progress: bool = False,
     ranks: Ranks | None = None,
+    **options: Any,
 ) -> Tally:
     """Write each document that passes, with its scores, as JSON Lines. The order is kept.
 
     `output` is compressed as its suffix says, and None is standard output. With `ranks`, each
     scores a share of the files, and the output is the same as from one process.
     """
-    settings = Scoring.pick(locals())
-    has_limit = max_perplexity or max_bits_per_byte
+    settings = Scoring(**options)
+    has_limit = settings.max_perplexity or settings.max_bits_per_byte
     (require_normalized if has_limit else require_language_model)(model)
-    job = _Job(model, settings, list_files(paths, encoding), field, encoding, output, progress)
+    job = _Job(model, settings, list_files(paths), field, format, encoding, output, progress)
     if output is not None:
         _check_output(output, job.files)
     if ranks and ranks.size > 1:
@@ -85,12 +91,13 @@ def score_files(
 
 @dataclass
 class _Job:
-    """This thread reads and writes, while others parse, score and compress."""
+    """This thread reads and writes, while others score and compress."""
 
     model: LanguageModel
     settings: Scoring
     files: list[PathLike]
     field: str | None
+    format: str | None
     encoding: str
     output: PathLike | None
     progress: bool
@@ -98,11 +105,13 @@ class _Job:
     def run(self, files: Sequence[PathLike], write: Write) -> Tally:
         keep_freed_memory()  # Every block allocates the same large arrays again.
         total = Tally()
-        with closing(_Progress(sum(map(_size, files)), self.progress)) as bar:
+        size = sum(map(_size, files)) or None
+        with progress_bar("scoring", size, "B", show=self.progress, unit_scale=True) as bar:
             for data, tally, position in parallel_map(self._score, self._blocks(files)):
                 write(data)
                 total = total.plus(tally)
-                bar.show(position, total)
+                bar.set_postfix_str(f"{total.documents:,} scored, {total.kept:,} kept", False)
+                bar.update(position - bar.n)
         return total
 
     def require_text(self, tally: Tally) -> Tally:
@@ -111,59 +120,44 @@ class _Job:
             raise InputError(f"{file_name(self.files[0])} is empty{others}")
         return tally
 
-    def _score(self, task: tuple[Block, int]) -> tuple[bytes, Tally, int]:
-        lines, tally = scored_lines(self.model, task[0], self.settings)
-        # A lone surrogate has no UTF-8, and its escape is valid JSON.
-        return compress(lines.encode(errors="backslashreplace"), self.output or ""), tally, task[1]
+    def _score(self, block: Block) -> tuple[bytes, Tally, int]:
+        texts, objects, position = block
+        lines, tally = scored_lines(self.model, texts, objects, self.settings)
+        # A file's name may have a lone surrogate. That has no UTF-8, but its escape is valid JSON.
+        return compress(lines.encode(errors="backslashreplace"), self.output or ""), tally, position
 
-    def _blocks(self, files: Sequence[PathLike]) -> Iterator[tuple[Block, int]]:
-        """Each block, with the number of bytes that have been read from the disk by its end."""
-        has_tokens = self.settings.per_token or self.settings.exp_entropy
+    def _blocks(self, files: Sequence[PathLike]) -> Iterator[Block]:
+        has_tokens = "per_token" in self.settings.names
         most = _DOCUMENTS_WITH_TOKENS_AT_ONCE if has_tokens else _DOCUMENTS_AT_ONCE
         done = 0
         for path in files:
-            reading = Reading()
-            source, entries = open_documents(path, self.field, self.encoding, reading)
-            if source.field is None:
-                entries = self.model.vocabulary.tokenizer.sentences(
-                    str(line) for _, line in entries
-                )
-            for some in _batched(entries, most):
-                position = done + (reading.position() or _size(path))
-                yield Block(source, some, len(self.files) > 1), position
+            reading, texts, objects, size = Reading(), [], [], 0
+            for text, as_json in self._documents(path, reading):
+                texts.append(text)
+                objects.append(as_json)
+                if (size := size + len(as_json)) >= _CHARACTERS_AT_ONCE or len(texts) >= most:
+                    yield texts, objects, done + reading.position()
+                    texts, objects, size = [], [], 0
             done += _size(path)
+            if texts:
+                yield texts, objects, done
 
-
-class _Progress:
-    """A bar on a terminal. In a log file, it is a line now and then."""
-
-    def __init__(self, total_bytes: int, shown: bool) -> None:
-        self._total, self._shown, self._logged = total_bytes, shown, time.perf_counter()
-        self._bar = tqdm(
-            total=total_bytes or None,
-            disable=not (shown and sys.stderr.isatty()),
-            leave=False,
-            unit="B",
-            unit_scale=True,
-        )
-
-    def show(self, position: int, tally: Tally) -> None:
-        text = f"{tally.documents:,} scored, {tally.kept:,} kept"
-        if not self._bar.disable:
-            self._bar.set_postfix_str(text, refresh=False)
-            self._bar.update(position - self._bar.n)
-        elif self._shown and time.perf_counter() - self._logged >= _SECONDS_BETWEEN_LOG_LINES:
-            self._logged = time.perf_counter()
-            print(f"{position / self._total:4.0%} {text}" if self._total else text, file=sys.stderr)
-
-    def close(self) -> None:
-        self._bar.close()
+    def _documents(self, path: PathLike, reading: Reading) -> Iterator[tuple[str, str]]:
+        """Each document's text, and its own fields as a JSON object."""
+        file = RecordFile(path, self.format, self.encoding, reading)
+        if column := text_column(file, self.field):
+            names = frozenset(self.settings.names)
+            return ((r.text(column), record_as_json(r, names)) for r in file.records([column]))
+        start = f'{{"file": {to_json(file.name)}, ' if len(self.files) > 1 else "{"
+        lines = self.model.vocabulary.tokenizer.sentences(file.lines())
+        return ((text, f'{start}"line": {n}, "text": {to_json(text)}}}') for n, text in lines)
 
 
 def _share(job: _Job, ranks: Ranks) -> Tally:
     """Each rank scores a run of files into a part beside the output. Rank 0 joins the parts."""
     if job.output is None or any(path == "-" or is_device(path) for path in job.files):
-        raise SettingsError(f"{ranks.size} ranks share files, not pipes: name the files, and -o")
+        cure = f"name the files, and the {option('output')}"
+        raise SettingsError(f"{ranks.size} ranks share files, not pipes: {cure}")
     sizes = np.array([_size(path) + 1 for path in job.files])
     owners = (ranks.size * (sizes.cumsum() - sizes / 2) / sizes.sum()).astype(int)
     mine = [path for path, owner in zip(job.files, owners, strict=True) if owner == ranks.rank]
@@ -188,7 +182,7 @@ def _share(job: _Job, ranks: Ranks) -> Tally:
 
 
 def _check_output(output: PathLike, files: Sequence[PathLike]) -> None:
-    if format_suffix(output) not in ("", *JSON_SUFFIXES):
+    if format_suffix(output) and named_format(output) not in ("json", "jsonl"):
         raise OutputError(
             f"scores are written as JSON Lines, which the name {output} does not say: "
             "end it in .jsonl, and then in .gz, .bz2, .xz or .zst if you wish"
@@ -199,22 +193,6 @@ def _check_output(output: PathLike, files: Sequence[PathLike]) -> None:
         _size(path) and Path(path).samefile(output) for path in files
     ):
         raise OutputError(f"{output} is also an input, and would be lost: choose another output")
-
-
-def _batched(entries: Iterator[Entry], most: int) -> Iterator[list[Entry]]:
-    block: list[Entry] = []
-    size = 0
-    for entry in entries:
-        block.append(entry)
-        if isinstance(entry[1], str):
-            size += len(entry[1])
-        else:
-            size += sum(len(value) for value in entry[1].values() if isinstance(value, Sized))
-        if size >= _CHARACTERS_AT_ONCE or len(block) >= most:
-            yield block
-            block, size = [], 0
-    if block:
-        yield block
 
 
 def _size(path: PathLike) -> int:

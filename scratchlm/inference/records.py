@@ -13,10 +13,9 @@ from scratchlm._support.settings import Settings, setting
 from scratchlm.errors import ScratchlmWarning
 from scratchlm.inference.protocol import LanguageModel
 from scratchlm.inference.scoring import score_texts, score_tokens
-from scratchlm.text.documents import Entry, Source, parse_block
+from scratchlm.text.fields import Fields, Record
 from scratchlm.text.json_lines import to_json
 from scratchlm.text.sentences import sentences_of
-from scratchlm.text.tables import Fields
 
 _NAMES = ("log_prob", "tokens", "oov", "perplexity", "bits_per_byte")
 
@@ -32,7 +31,12 @@ class Scoring(Settings):
         None, "keep only the documents that cost at most this many bits per byte", above=0
     )
     per_token: bool = setting(False, "add each token's log-probability and branching factor")
-    exp_entropy: bool = setting(False, "as --per-token, with exp(entropy) at each token; slow")
+    exp_entropy: bool = setting(False, "as `per_token`, with exp(entropy) at each token; slow")
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The fields that each document gains."""
+        return _NAMES + ("per_token",) * (self.per_token or self.exp_entropy)
 
 
 class Tally(NamedTuple):
@@ -48,19 +52,17 @@ class Tally(NamedTuple):
         return Tally(*map(sum, zip(self, other, strict=True)))
 
 
-class Block(NamedTuple):
-    """Neighbouring entries of one file. `names_file` is whether a plain line's result names it."""
+def record_as_json(record: Record, new_names: frozenset[str]) -> str:
+    """A record's own fields. A line of JSON stays as it is, unless a field has a score's name."""
+    if new_names.isdisjoint(record.fields):
+        return record.json or to_json(record.fields)
+    return to_json(_renamed(record.fields, new_names))
 
-    source: Source
-    entries: list[Entry]
-    names_file: bool
 
-
-def scored_lines(model: LanguageModel, block: Block, settings: Scoring) -> tuple[str, Tally]:
-    """A line of JSON for each document that passes."""
-    has_tokens = settings.per_token or settings.exp_entropy
-    names = _NAMES + ("per_token",) * has_tokens
-    texts, objects = _texts_and_objects(block, frozenset(names))
+def scored_lines(
+    model: LanguageModel, texts: list[str], objects: list[str], settings: Scoring
+) -> tuple[str, Tally]:
+    """For each text that passes, a line of its JSON object with the scores added."""
     scores = score_texts(model, texts)
     passes = np.ones(len(texts), bool)
     if settings.max_perplexity:
@@ -68,32 +70,16 @@ def scored_lines(model: LanguageModel, block: Block, settings: Scoring) -> tuple
     if settings.max_bits_per_byte:
         passes &= scores.bits_per_byte <= settings.max_bits_per_byte
     columns = [_as_json(getattr(scores, name)[passes]) for name in _NAMES]
-    if has_tokens:
+    if "per_token" in settings.names:
         columns.append(
             [to_json(_tokens(model, text, settings)) for text in compress(texts, passes)]
         )
     # The scores go in before each object's closing brace.
-    template = "%s" + "".join(f', "{name}": %s' for name in names) + "}\n"
+    template = "%s" + "".join(f', "{name}": %s' for name in settings.names) + "}\n"
     opened = [text[:-1] for text in compress(objects, passes.tolist())]
     lines = "".join(map(template.__mod__, zip(opened, *columns, strict=True)))
     words = int(scores.tokens.sum() - scores.sentences.sum())
     return lines, Tally(len(texts), len(opened), words, int(scores.oov.sum()))
-
-
-def _texts_and_objects(block: Block, new: frozenset[str]) -> tuple[list[str], list[str]]:
-    """Each document's text, and its own fields as JSON. A line of JSON is kept as it is."""
-    source, entries, names_file = block
-    if source.field is None:
-        start = f'{{"file": {to_json(source.file)}, ' if names_file else "{"
-        objects = [f'{start}"line": {line}, "text": {to_json(text)}}}' for line, text in entries]
-        return [str(text) for _, text in entries], objects
-    texts, records = parse_block(source, entries)
-    return texts, [
-        entry.strip()
-        if isinstance(entry, str) and new.isdisjoint(record)
-        else to_json(_renamed(record, new))
-        for (_, entry), record in zip(entries, records, strict=True)
-    ]
 
 
 def _as_json(numbers: Floats) -> list[object]:

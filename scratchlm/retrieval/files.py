@@ -6,54 +6,60 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TypeAlias
 
-from scratchlm._support.settings import suggests_keywords
-from scratchlm.errors import InputError, quote
-from scratchlm.retrieval.layouts import TEXT_FIELDS, Found, has_records, read_file, require_room
-from scratchlm.storage import PathLike
-from scratchlm.text.compression import format_suffix, opener
-from scratchlm.text.documents import (
-    JSON_SUFFIXES,
-    RECORD_SUFFIXES,
-    iter_documents,
-)
-from scratchlm.text.files import DEFAULT_ENCODING, Paths, file_name, list_files, read_lines
+from scratchlm._support.machine import require_memory
+from scratchlm._support.writing import PathLike
+from scratchlm.errors import InputError, option, quote
+from scratchlm.retrieval.trec import is_trec, read_trec
+from scratchlm.text.documents import RecordFile, text_column
+from scratchlm.text.fields import Column, find_field
+from scratchlm.text.files import DEFAULT_ENCODING, Paths, file_name, list_files, named_format
 
 Documents: TypeAlias = Mapping[str, str] | Iterable[str]
 """Texts by their ids, or texts alone, whose ids are then "1", "2" and so on."""
 
+Found: TypeAlias = Iterator[tuple[int, str | None, str]]
+"""Each document's line number, its id if the file gives one, and its text."""
 
-@suggests_keywords
+_TEXT = ("text", "contents", "query")
+_ID = ("_id", "id", "docid", "docno", "pid", "qid", "query_id")
+_STARTS_WITH_ID = re.compile(r'"?([^\s,;]*\d[^\s,;]*\t|[\w-]*\d"?[,;][^\d\s])')
+_BYTES_PER_CHARACTER = 8
+
+
 def read_documents(
-    path: Paths, *, field: str | None = None, encoding: str = DEFAULT_ENCODING
+    path: Paths,
+    *,
+    field: str | None = None,
+    format: str | None = None,
+    encoding: str = DEFAULT_ENCODING,
 ) -> dict[str, str]:
     """Read documents, or queries, as texts by their ids, from one file or folder or several.
 
-    - JSON Lines, CSV, TSV with a header, or Parquet: each record's `title` and its `field`.
-    - An id, a tab and the text on each line, as in MS MARCO. Or TREC's topics or documents.
-    - Any other file: each line that is not blank. In a folder, such a file is one document.
+    - Records: each one's `title` and its `field`. A table with no header has an id and a text.
+    - TREC's topics or documents.
+    - Plain text: each line that is not blank. In a folder, such a file is one document.
 
     A document with no id gets its line number, and among several files also the file's name.
     """
-    files = list(_files([path] if isinstance(path, str | os.PathLike) else list(path), encoding))
-    require_room(sum(_plain_size(file) for file, _, _ in files))
+    files = list(_files([path] if isinstance(path, str | os.PathLike) else list(path)))
     documents: dict[str, str] = {}
-    places: dict[str, tuple[PathLike, int]] = {}
+    places: dict[str, tuple[str, int]] = {}
     size = checked = 0
-    for file, label, in_folder in files:
-        if in_folder and not has_records(file, field, encoding):
-            found: Found = iter([(1, label, "\n".join(read_lines(file, encoding)))])
-        else:
-            found = read_file(file, field, encoding)
+    for each, label, in_folder in files:
+        file = RecordFile(each, format, encoding)
+        found: Found = _read_file(file, field)
+        if in_folder and (format or named_format(each)) in (None, "text"):
+            found = iter([(1, label, "\n".join(file.lines()))])
         for line, given, text in found:
             key = given.strip() if given is not None else f"{label}:{line}".removeprefix(":")
             if not key or key in places:
                 problem = "the id is empty: give each document its own"
                 if key:
                     other, number = places[key]
-                    where = f"line {number}" + f" of {other}" * (other != file)
+                    where = f"line {number}" + f" of {other}" * (other != file.name)
                     problem = f"the id {quote(key)} is also on {where}: change one"
-                raise InputError(f"{file_name(file)}, line {line}: {problem}")
-            documents[key], places[key], size = text, (file, line), size + len(text)
+                raise InputError(f"{file.name}, line {line}: {problem}")
+            documents[key], places[key], size = text, (file.name, line), size + len(text)
             if size > 1.1 * checked:
                 require_room(checked := size)
     if not documents:
@@ -61,14 +67,19 @@ def read_documents(
     return documents
 
 
+def require_room(characters: int) -> None:
+    """Refuse a text whose index would not fit in memory."""
+    needed = _BYTES_PER_CHARACTER * characters
+    require_memory(needed, "an index of this text", "index the collection in parts")
+
+
 def read_list(path: PathLike, encoding: str = DEFAULT_ENCODING) -> list[str]:
     """Stop words or concepts: one a line or record, or separated by commas or tabs.
 
     `#` starts a comment.
     """
-    lines: Iterable[str] = read_lines(path, encoding)
-    if format_suffix(path) in JSON_SUFFIXES or has_records(path, None, encoding):
-        lines = (document.text for document in iter_documents(path, TEXT_FIELDS, encoding))
+    rows = RecordFile(path, None, encoding).records([("text", "1")], words=1, comment="#")
+    lines = ("\t".join(row.cells) if "1" in row.fields else row.text("text") for row in rows)
     lines = (re.sub(r"(^|\s)#.*", "", line) for line in lines)
     entries = [entry.strip().strip('"') for line in lines for entry in re.split(r"[,;\t]", line)]
     if not any(entries):
@@ -92,7 +103,7 @@ def as_documents(documents: Documents) -> dict[str, str]:
     return texts
 
 
-def _files(paths: list[PathLike], encoding: str) -> Iterator[tuple[PathLike, str, bool]]:
+def _files(paths: list[PathLike]) -> Iterator[tuple[PathLike, str, bool]]:
     """Each file, its name within ids, and whether it was found in a folder."""
     for path in paths:
         if path == "-" or not Path(path).is_dir():
@@ -102,11 +113,44 @@ def _files(paths: list[PathLike], encoding: str) -> Iterator[tuple[PathLike, str
             raise InputError(
                 f"{path} is a BEIR data set: name the file {Path(path, 'corpus.jsonl')}"
             )
-        for file in map(Path, list_files(path, encoding)):
+        for file in map(Path, list_files(path)):
             yield file, (file if len(paths) > 1 else file.relative_to(path)).as_posix(), True
 
 
-def _plain_size(path: PathLike) -> int:
-    """The size of a file that is all text. That of any other is known only once it is read."""
-    is_plain = opener(path) is open and format_suffix(path) not in {*RECORD_SUFFIXES} - {".tsv"}
-    return Path(path).stat().st_size if is_plain and Path(path).is_file() else 0
+def _read_file(file: RecordFile, field: str | None) -> Found:
+    if file.format is None and is_trec(file.first_line):
+        yield from read_trec(file.lines())
+    elif not field and file.format in (None, "csv") and _starts_with_ids(file):
+        file.format = "tsv" if any("\t" in line for line in file.peek()) else "csv"
+        yield from _read_records(file, (*_TEXT, "2"))
+    elif column := text_column(file, field, (*_TEXT, "2") if file.format == "tsv" else _TEXT):
+        yield from _read_records(file, column)
+    else:
+        yield from ((n, None, line) for n, line in enumerate(file.lines(), 1) if line.strip())
+
+
+def _starts_with_ids(file: RecordFile) -> bool:
+    """Whether most of the first lines start with a word that has a digit, and a separator."""
+    lines = list(filter(str.strip, file.peek()))
+    return 2 * sum(bool(_STARTS_WITH_ID.match(line)) for line in lines) > len(lines)
+
+
+def _read_records(file: RecordFile, column: Column) -> Found:
+    """If the first record has an id, each must have one."""
+    has_ids = None
+    for record in file.records([column], only=[column, _ID, "title"]):
+        names, key = tuple(record.fields), (*_ID, "1")
+        if has_ids is None:
+            has_ids = find_field(key, names) not in (None, find_field(column, names))
+        if "1" not in names or isinstance(column, str):
+            has_title = find_field("title", names) not in (None, find_field(column, names))
+            parts = [record.text("title", numbers=True)] if has_title else []
+            text = "\n\n".join(filter(None, [*parts, record.text(column, numbers=True)]))
+        elif len(names) > 1:
+            text = (", " if file.format == "csv" else "\t").join(record.cells[1:])
+        else:
+            cure = f"put a tab between the id and the text, or pass {option('format', 'text')}"
+            raise record.error(f"there is no id: {cure}")
+        if has_ids and type(record.get(key)) not in (str, int, float):
+            raise record.error("there is no id that is a string or a number: give each its own")
+        yield record.line, record.text(key, numbers=True) if has_ids else None, text

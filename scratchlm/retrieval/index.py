@@ -2,66 +2,65 @@
 
 import warnings
 from collections.abc import Iterable
-from dataclasses import asdict
 from itertools import islice, pairwise
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from scratchlm._support.arrays import Ids
-from scratchlm._support.settings import suggests_keywords
+from scratchlm._support.settings import takes
 from scratchlm.errors import InputError, ScratchlmWarning, option, quote
 from scratchlm.retrieval.analyzer import Analyzer, has_unspaced, is_word, tokens
 from scratchlm.retrieval.concepts import Lexicon
 from scratchlm.retrieval.field import Field, Query, saved_names, saved_offsets
-from scratchlm.retrieval.files import Documents, as_documents
-from scratchlm.retrieval.layouts import require_room
+from scratchlm.retrieval.files import Documents, as_documents, require_room
 from scratchlm.retrieval.results import Hit
 from scratchlm.retrieval.searcher import Recent, Searcher
 from scratchlm.retrieval.settings import METHODS, Ranking
 from scratchlm.retrieval.snippets import excerpt
 from scratchlm.storage import Record, Savable
 
-_DEFAULTS = asdict(Ranking())
-
 
 class Index(Savable):
     """Documents, their terms in order, and the analyser that queries go through too.
 
     `documents` maps ids to texts, or lists texts, whose ids are then "1", "2" and so on.
-    `stem` is a Snowball language. `stop_words` is a list, or "english" for the function words
-    of English, which an English stemmer drops unless it is given a list, even an empty one.
+    `stem` is a Snowball language. `stop_words` is a list, False for none, or "english" for the
+    function words of English, which is the default with an English stemmer.
     With `fold_accents`, "zurich" finds "Zürich". With a `lexicon`, the concepts of each
     document are a second field.
     """
 
-    @suggests_keywords
     def __init__(
         self,
         documents: Documents,
         *,
         stem: str | None = None,
-        stop_words: Iterable[str] | None = None,
+        stop_words: Iterable[str] | Literal[False] | None = None,
         fold_accents: bool = False,
         lexicon: Lexicon | None = None,
     ) -> None:
         if not isinstance(lexicon, Lexicon | None):
             raise InputError("lexicon must be a Lexicon, such as Lexicon(['ice_cream'])")
-        analyzer = Analyzer(stem, stop_words, fold_accents=fold_accents)
+        analyzer = Analyzer(
+            stem, () if stop_words is False else stop_words, fold_accents=fold_accents
+        )
         documents = as_documents(documents)
         texts = documents.values()
         require_room(sum(map(len, texts)))
         words = Field.build(texts, analyzer.terms)
         if not words.words:
-            besides = (
-                " but stop words: pass --no-stop-words" if analyzer.stop_words else ": add text"
+            besides = f" but stop words: pass {option('stop_words', False)}" * bool(
+                analyzer.stop_words
             )
-            raise InputError(f"the documents have no words{besides}")
+            raise InputError(f"the documents have no words{besides or ': add text'}")
         concepts = None
         if lexicon is not None:
             concepts = Field.build((" ".join(lexicon.find(text)) for text in texts), str.split)
             if not concepts.words:
-                _warn("no concept was found: give other concepts, or mine with a lower --min-count")
+                _warn(
+                    f"no concept was found: give others, or mine with a lower {option('min_count')}"
+                )
         self._set(documents, analyzer, words, lexicon, concepts)
 
     def _set(
@@ -88,38 +87,19 @@ class Index(Savable):
         """The terms that this index searches for, given a text as the query."""
         return self._analyzer.terms(text, query=True)
 
-    @suggests_keywords
+    @takes(Ranking)
     def search(
-        self,
-        query: str,
-        *,
-        top: int = Ranking.top,
-        method: str = Ranking.method,
-        background: str | None = Ranking.background,
-        mu: float | None = Ranking.mu,
-        background_weight: float = Ranking.background_weight,
-        feedback_documents: int = Ranking.feedback_documents,
-        feedback_terms: int = Ranking.feedback_terms,
-        feedback_weight: float = Ranking.feedback_weight,
-        kernel: str = Ranking.kernel,
-        sigma: float = Ranking.sigma,
-        best_positions: int = Ranking.best_positions,
-        document_weight: float = Ranking.document_weight,
-        concept_weight: float = Ranking.concept_weight,
-        snippets: bool = False,
-        explain: bool = False,
+        self, query: str, *, snippets: bool = False, explain: bool = False, **options: Any
     ) -> list[Hit]:
         """The documents whose models find the query likeliest, the best first.
 
-        `Ranking` explains the settings, from `top` to `concept_weight`.
         `snippets` adds the matching passage to each hit, and `explain` each term's share of
         its score.
         Only documents that share a term with the query count. If none do, a warning says why.
         """
         if not isinstance(query, str):
             raise InputError(f"a query is one string, not a {type(query).__name__}")
-        arguments = locals()
-        searcher = self._searcher({name: arguments[name] for name in _DEFAULTS})
+        searcher = self._searcher(options)
         words, concepts = self._words.query(self.analyze(query)), {}
         if searcher.concepts and self.lexicon:
             weight = searcher.ranking.concept_weight
@@ -130,7 +110,7 @@ class Index(Savable):
         asked, words = words, searcher.with_feedback(words, concepts)
         documents, scores = searcher.best(words, concepts, searcher.ranking.top)
         if not documents.size:
-            why = "no document has all its words; try another --method"
+            why = f"no document has all its words; try another {option('method')}"
             _warn(f"no results for {quote(query)}: {why}")
         found = zip(documents.tolist(), scores.tolist(), strict=True)
         return [
@@ -143,16 +123,16 @@ class Index(Savable):
             for d, score in found
         ]
 
-    def _searcher(self, settings: dict[str, object]) -> Searcher:
+    def _searcher(self, settings: dict[str, Any]) -> Searcher:
         """Checking settings takes as long as a search, so it is done only when they change."""
         latest = self._latest
         if latest is None or latest[0] != settings:
-            ranking = Ranking.pick(settings)
-            changed = {name for name, value in settings.items() if value != _DEFAULTS[name]}
+            ranking = Ranking(**settings)
+            changed = {name for name, value in settings.items() if value != getattr(Ranking, name)}
             for name in sorted(changed - {"top", "method", *METHODS[ranking.method]}):
-                _warn(f"{option(name)} has no effect on --method {ranking.method}")
+                _warn(f"{option(name)} has no effect on {option('method', ranking.method)}")
             if "concept_weight" in changed and ranking.concept_weight and self.lexicon is None:
-                _warn("--concept-weight has no effect: this index was built without concepts")
+                _warn(f"{option('concept_weight')} has no effect: the index has no concepts")
             searcher = Searcher(self._words, self._concepts, ranking, self._recent)
             self._latest = latest = settings, searcher
         return latest[1]
@@ -161,7 +141,7 @@ class Index(Savable):
         if terms := self.analyze(query):
             return f"no document has any of its terms ({', '.join(dict.fromkeys(terms))[:80]})"
         if any(map(is_word, tokens(query))):
-            return "it has only stop words; an index built with --no-stop-words keeps them"
+            return f"it has only stop words; index with {option('stop_words', False)} to keep them"
         return "it has no words"
 
     def _snippet(self, d: int, asked: Query, expanded: Query, searcher: Searcher) -> str:
@@ -193,14 +173,9 @@ class Index(Savable):
         texts = [text.encode(errors="surrogatepass") for text in self.documents.values()]
         header: dict[str, Any] = {
             "ids": self._ids,
-            "stem": self._analyzer.stem,
+            "analyzer": {"stem": self._analyzer.stem, "fold_accents": self._analyzer.fold_accents},
             "stop_words": sorted(self._analyzer.stop_words),
         }
-        bigrams = self._analyzer.bigrams and any(map(has_unspaced, self._words.words))
-        if bigrams or self._analyzer.fold_accents:
-            # Older releases would analyse queries wrongly. With no "stem", they refuse the file.
-            folds = self._analyzer.fold_accents
-            header["analyzer"] = {"stem": header.pop("stem"), "fold_accents": folds}
         arrays: dict[str, Ids] = {
             "text.bytes": np.frombuffer(b"".join(texts), np.uint8),
             "text.offsets": np.cumsum([0, *map(len, texts)], dtype=np.int64),
@@ -217,16 +192,14 @@ class Index(Savable):
         """The inverse of `to_record`. It needs no extra until a query is analysed."""
         ids, text = saved_names(record, "ids"), record.array("text.bytes", np.uint8, None).data
         cuts = pairwise(saved_offsets(record, "text", len(ids), len(text)).tolist())
-        texts = (str(text[start:stop], "utf-8", "surrogatepass") for start, stop in cuts)
+        texts = [str(text[start:stop], "utf-8", "surrogatepass") for start, stop in cuts]
         words = Field.from_record(record, "words", len(ids))
-        settings = record.header.get("analyzer") or {
-            "stem": record.header["stem"],
-            "bigrams": not any(map(has_unspaced, words.words)),  # If so, its runs are whole terms.
-        }
-        analyzer = Analyzer(**settings)
+        analyzer = Analyzer(**record.header.get("analyzer") or {"stem": record.header["stem"]})
         if not isinstance(analyzer.stem, str | None):
             raise ValueError("stem is not a language")
         analyzer.stop_words = frozenset(saved_names(record, "stop_words"))  # Already analysed.
+        if "analyzer" not in record.header and any(map(has_unspaced, words.words)):
+            words = Field.build(texts, analyzer.terms)  # Such a file lacks the bigrams.
         lexicon = concepts = None
         if "lexicon" in record.header:
             lexicon = Lexicon(saved_names(record, "lexicon"), max_gap=record.header["max_gap"])

@@ -8,12 +8,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
+from scratchlm._support.writing import PathLike
 from scratchlm.errors import import_extra
-from scratchlm.storage import PathLike
+
+_FEWEST_BYTES_AT_ONCE, _MOST_BYTES_AT_ONCE = 64, 1 << 14
 
 
 def opener(path: PathLike) -> Callable[..., IO[Any]]:
-    """The `open` that suits a path's suffix, for reading or for writing bytes."""
+    """The `open` that suits a path's suffix, for writing bytes."""
     return _OPENERS.get(Path(path).suffix.lower(), open)
 
 
@@ -34,50 +36,63 @@ def compress(data: bytes, path: PathLike) -> bytes:
     return piece.getvalue()
 
 
-def _open_zstandard(file: PathLike | IO[bytes], mode: str = "rb") -> IO[Any]:
-    zstandard = import_extra("zstandard", "data")
-    if mode == "rb" and not isinstance(file, IO | io.IOBase):
-        return io.BufferedReader(_ZstandardReader(Path(file).open("rb")))
-    return zstandard.open(file, mode, closefd=False)
+def decompressed(file: io.BufferedReader, path: PathLike) -> io.BufferedReader | gzip.GzipFile:
+    """A reader of every stream in a compressed file. Damage anywhere is an OSError or EOFError.
+
+    `lzma.open` and `bz2.open` stop in silence at a damaged or padded stream, and `zstandard.open`
+    takes a truncated file for a whole one. So these three are read one stream after another.
+    """
+    match Path(path).suffix.lower():
+        case ".gz":
+            return gzip.GzipFile(fileobj=file)
+        case ".bz2":
+            pieces = _pieces(file, bz2.BZ2Decompressor, OSError)
+        case ".xz":
+            pieces = _pieces(file, lzma.LZMADecompressor, lzma.LZMAError)
+        case _:
+            zstandard = import_extra("zstandard", "data")
+            decompressor = zstandard.ZstdDecompressor(max_window_size=1 << 31)  # As in long mode.
+            pieces = _pieces(file, decompressor.decompressobj, zstandard.ZstdError)
+    return io.BufferedReader(_JoinedPieces(pieces))
 
 
-class _ZstandardReader(io.RawIOBase):
-    """`zstandard.open` takes a truncated file for a whole one. This raises an error instead."""
+def _pieces(
+    file: IO[bytes], new_stream: Callable[[], Any], damage: type[Exception]
+) -> Iterator[bytes]:
+    stream, data, size = new_stream(), b"", _FEWEST_BYTES_AT_ONCE
+    try:
+        while data := data or file.read(size):
+            if stream.eof:
+                if not (data := data.lstrip(b"\0")):  # Zeros may pad a stream.
+                    continue
+                stream = new_stream()
+            yield (piece := stream.decompress(data))
+            data = stream.unused_data
+            # Where a few bytes grow to megabytes, few are read, so that memory stays small.
+            size = size // 2 if len(piece) > 1 << 20 else size * 2
+            size = min(max(size, _FEWEST_BYTES_AT_ONCE), _MOST_BYTES_AT_ONCE)
+    except damage as error:
+        raise OSError(f"the compressed data is damaged ({error})") from error
+    if not stream.eof:
+        raise EOFError("the compressed file ends too early")
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._pieces, self._piece = file, _zstandard_pieces(file), memoryview(b"")
+
+class _JoinedPieces(io.RawIOBase):
+    def __init__(self, pieces: Iterator[bytes]) -> None:
+        self._pieces, self._piece = filter(None, pieces), memoryview(b"")
 
     def readable(self) -> bool:
         return True
 
-    def fileno(self) -> int:
-        return self._file.fileno()
-
     def readinto(self, buffer: Any) -> int:
-        self._piece = self._piece or memoryview(next(filter(None, self._pieces), b""))
+        self._piece = self._piece or memoryview(next(self._pieces, b""))
         size = min(len(buffer), len(self._piece))
         buffer[:size], self._piece = self._piece[:size], self._piece[size:]
         return size
 
-    def close(self) -> None:
-        self._file.close()
-        super().close()
 
-
-def _zstandard_pieces(file: IO[bytes]) -> Iterator[bytes]:
-    zstandard = import_extra("zstandard", "data")
-    decompressor = zstandard.ZstdDecompressor(max_window_size=1 << 31)  # As `zstd --long=31`.
-    frame = decompressor.decompressobj()
-    data = b""
-    try:
-        while data := data or file.read(1 << 14):
-            frame = decompressor.decompressobj() if frame.eof else frame
-            yield frame.decompress(data)
-            data = frame.unused_data
-    except zstandard.ZstdError as error:
-        raise OSError(str(error)) from error
-    if not frame.eof:
-        raise EOFError("the compressed file ends too early")
+def _open_zstandard(file: PathLike | IO[bytes], mode: str) -> IO[Any]:
+    return import_extra("zstandard", "data").open(file, mode, closefd=False)
 
 
 _OPENERS: dict[str, Callable[..., IO[Any]]] = {
@@ -86,3 +101,4 @@ _OPENERS: dict[str, Callable[..., IO[Any]]] = {
     ".xz": lzma.open,
     ".zst": _open_zstandard,
 }
+COMPRESSED = tuple(_OPENERS)

@@ -1,256 +1,246 @@
-"""The one reader of users' documents: plain text, JSON Lines, CSV, TSV or Parquet."""
+"""The one reader, which turns a file, a folder or standard input into records.
 
-import json
+A kind of data is a few lines on it, which name their columns:
+
+    for record in read_records(paths, ["question", ("answer", "label")]):
+        question, answer = record.text("question"), record.number(("answer", "label"))
+
+A number among a column's names is its position in a table that has no header.
+"""
+
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, starmap
-from typing import NamedTuple, TypeAlias, cast
+from itertools import chain
+from typing import NamedTuple
 
-from scratchlm.errors import InputError, ScratchlmWarning, quote
-from scratchlm.storage import PathLike
-from scratchlm.text.compression import format_suffix
+from scratchlm._support.writing import PathLike
+from scratchlm.errors import ScratchlmWarning, SettingsError, option
+from scratchlm.text.fields import MAX_RECORD, Column, Record, names_of, too_long
 from scratchlm.text.files import (
     DEFAULT_ENCODING,
+    FORMATS,
     Paths,
     Reading,
     file_name,
+    lines_with_ends,
     list_files,
-    read_lines,
+    named_format,
     split_lines,
+    without_end,
 )
-from scratchlm.text.tables import Fields, csv_rows, named_rows, parquet_rows, tsv_rows
+from scratchlm.text.json_lines import array_records, json_records
+from scratchlm.text.parquet import parquet_records
+from scratchlm.text.tables import (
+    FIRST_ROWS,
+    choose_separator,
+    find_header,
+    first_rows,
+    split_rows,
+    table_records,
+)
 
-Field: TypeAlias = str | Sequence[str] | None
-"""The field that holds the text. None is `text`. Several names are defaults, tried in order."""
+_STARTS_JSON = re.compile(r'\s*(\[\s*)?\{\s*"[^"]*"\s*:')
+_LIKE_A_SEPARATOR = re.compile(r"\t|[,;][^\s\d]|^sep=|^# ")
+_NAME = re.compile(r"[^\W\d][\w.-]*")
+_MOST_LINES_AHEAD = 10_000
+_MOST_CHARACTERS_AHEAD = 1 << 22
 
-Entry: TypeAlias = tuple[int, str | Fields]
-"""A line's number, with the line (of text, or of JSON that is not yet parsed) or a table's row."""
 
-JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
-RECORD_SUFFIXES = (*JSON_SUFFIXES, ".csv", ".tsv", ".parquet")
+def read_records(
+    paths: Paths,
+    columns: Sequence[Column],
+    *,
+    format: str | None = None,
+    encoding: str = DEFAULT_ENCODING,
+) -> Iterator[Record]:
+    """The records of files and folders, with all their fields. A table must have the `columns`."""
+    for path in list_files(paths):
+        yield from RecordFile(path, format, encoding).records(columns)
 
-_MISSING = object()
-_JSON = json.JSONDecoder(strict=False)
+
+class RecordFile:
+    """One file, which is read once: as `records`, or as `lines` of plain text.
+
+    `format` is the one that was given, or else that the suffix names. Failing both, it is "json"
+    if the file starts with a JSON object, and otherwise None.
+    """
+
+    def __init__(
+        self, path: PathLike, format: str | None, encoding: str, reading: Reading | None = None
+    ) -> None:
+        if format is not None and format not in FORMATS:
+            raise SettingsError(f"{option('format')} must be one of {', '.join(FORMATS)}")
+        self.path, self.name, self.format = path, file_name(path), format or named_format(path)
+        self._reading = reading
+        self._ahead: list[str] = []
+        newline = "" if self.format == "csv" else "\n"
+        self._rest = lines_with_ends(path, encoding, reading, newline=newline)
+        if self.format is None:
+            start = self.peek(3 if self.first_line in ("[", "{") else 1)
+            self.format = "json" if _STARTS_JSON.match("".join(start)) else None
+
+    @property
+    def first_line(self) -> str:
+        """The first line that is not blank, without the spaces around it."""
+        return next(filter(None, map(str.strip, self.peek(1))), "")
+
+    def peek(self, count: int = FIRST_ROWS) -> list[str]:
+        """The first lines, of which at least `count` have text. They stay to be read."""
+        ahead = self._ahead
+        count -= sum(bool(line.strip(" \t\r\n,;")) for line in ahead)
+        while count > 0 and len(ahead) < _MOST_LINES_AHEAD and (line := next(self._rest, "")):
+            ahead.append(line)
+            count = 0 if len(line) > MAX_RECORD else count - bool(line.strip(" \t\r\n,;"))
+        return [line[:_MOST_CHARACTERS_AHEAD] for line in ahead]
+
+    def is_plain(self, column: Column, is_chosen: bool) -> bool:
+        """Whether the file is lines of text. `is_chosen` is whether the user named the column.
+
+        A file of no known format is a table if a header has the column. If the column was chosen,
+        or the file is piped, a first row of other names makes it a table too, and so an error.
+        """
+        if self.format is not None:
+            return self.format == "text"
+        is_piped = self.path == "-"
+        start = self.peek(1 if is_piped else FIRST_ROWS)  # A pipe may wait for each line's answer.
+        if not is_chosen and not _LIKE_A_SEPARATOR.search("".join(start)):
+            return True
+        if is_chosen and names_of(column)[0].isdecimal():
+            return False
+        rows = first_rows(self.peek(), choose_separator(self.peek(), "\t,;", [column], 0))
+        header, rows = find_header(rows, [column]), [row for row in rows if row.filled]
+        if header and len(header.filled) > 1:  # In prose, a space follows a comma.
+            return not is_chosen and any(cell.startswith(" ") for cell in header.cells)
+        if header:
+            return not (is_chosen and header == rows[0])
+        is_even = len(rows) > 1 and len(rows[0].cells) == len(rows[1].cells) > 1
+        return not (
+            is_even and (is_chosen or is_piped) and all(map(_NAME.fullmatch, rows[0].cells))
+        )
+
+    def lines(self, *, are_records: bool = True) -> Iterator[str]:
+        """The lines without their ends. Unless each is a record, one may be past `MAX_RECORD`."""
+        return map(without_end, self._limited() if are_records else self._all())
+
+    def records(
+        self,
+        columns: Sequence[Column],
+        *,
+        only: Sequence[Column] | None = None,
+        words: int = 0,
+        comment: str | None = None,
+    ) -> Iterator[Record]:
+        """The records. A table's header is the first row that has all the `columns`.
+
+        only: the columns that will be used, if not all. Parquet then reads no others.
+        words: for a table that people type, whose separator may be a comma or a space whatever
+            the suffix. Spaces cut a line into at most this many cells.
+        comment: what starts a line of a table that is to be left out.
+        """
+        if self.format == "parquet":
+            return parquet_records(self.path, only, self._reading)
+        if self.format in ("json", "jsonl"):
+            if self.first_line.startswith("["):
+                return array_records("".join(self._all()), self.name)
+            return json_records(self._limited(), self.name)
+
+        def uncommented(line: str) -> str:
+            return "\n" if comment and line.startswith(comment) else line
+
+        if re.fullmatch("sep=.?", self.first_line):  # Excel's way to name the separator.
+            self._ahead[0] = "\n"
+        start = list(map(uncommented, self.peek()))
+        separator = choose_separator(start, self._separators(start, columns, words), columns, words)
+        rows = split_rows(map(uncommented, self._limited()), separator, self.name, words)
+        # In a typed table, a header shows itself by a word where a number belongs.
+        is_numbered = all(names_of(column)[0].isdecimal() for column in columns)
+        return table_records(rows, self.name, columns, is_numbered or words > 0)
+
+    def _separators(self, start: list[str], columns: Sequence[Column], words: int) -> str:
+        """Sentences have commas, so with no header to show otherwise, they are cut only at tabs."""
+        if self.format == "csv":
+            return ",;\t"
+        needs_header = not all(names_of(column)[-1].isdecimal() for column in columns)
+        has_header = any(find_header(first_rows(start, each), columns) for each in ",;")
+        return "\t,;" if words or needs_header or has_header else "\t"
+
+    def _all(self) -> Iterator[str]:
+        return chain(self._ahead, self._rest)
+
+    def _limited(self) -> Iterator[str]:
+        for number, line in enumerate(self._all(), 1):
+            if len(line) > MAX_RECORD:
+                raise too_long(f"{self.name}, line {number}")
+            yield line
 
 
 class Document(NamedTuple):
-    """A record's text with all its `fields`, or a line of plain text, whose `fields` is None."""
+    """A record's text, or a line of plain text."""
 
     text: str
-    fields: Fields | None
+    is_record: bool
     file: str
     line: int
 
-    @property
-    def place(self) -> str:
-        """The file and the line, for a message. Parquet has rows instead of lines."""
-        unit = "row" if format_suffix(self.file) == ".parquet" else "line"
-        return f"{self.file}, {unit} {self.line}"
-
-
-class Source(NamedTuple):
-    """How one file's entries become documents. `field` is None for plain text."""
-
-    file: str
-    field: str | None
-
-    def document(self, line: int, entry: str | Fields) -> Document:
-        """Parse one entry. A field that is null counts as empty text."""
-        if self.field is None:
-            return Document(str(entry), None, self.file, line)
-        fields = parse_record(entry, self.file, line)
-        text = fields[self.field] if self.field in fields else _nested(fields, self.field)
-        if isinstance(text, str | None):
-            return Document(text or "", fields, self.file, line)
-        place = Document("", fields, self.file, line).place
-        if text is not _MISSING and not isinstance(text, dict):
-            raise InputError(f"{place}: the field {self.field!r} is not a string")
-        raise InputError(
-            f"{place}: there is no field {self.field!r}: choose among {_listed(_names(fields))} "
-            "with --field"
-        )
-
-
-def parse_block(source: Source, entries: Sequence[Entry]) -> tuple[list[str], list[Fields]]:
-    """The texts and the fields of many records: the fast twin of `Source.document`."""
-    records: list[Fields] = []
-    try:
-        for _, entry in entries:
-            record, end = _JSON.raw_decode(entry) if isinstance(entry, str) else (entry, len(entry))
-            if end != len(entry):
-                break
-            records.append(record)
-        texts = [record[source.field or ""] for record in records]
-        if len(texts) == len(entries) and set(map(type, texts)) == {str}:
-            return cast(list[str], texts), records
-    except (ValueError, LookupError, TypeError, RecursionError):
-        pass  # The plain way reads an unusual record, or names the line of a bad one.
-    documents = list(starmap(source.document, entries))
-    return [each.text for each in documents], [each.fields or {} for each in documents]
-
 
 def iter_documents(
-    paths: Paths, field: Field = None, encoding: str = DEFAULT_ENCODING, format: str | None = None
+    paths: Paths,
+    field: str | None = None,
+    encoding: str = DEFAULT_ENCODING,
+    format: str | None = None,
 ) -> Iterator[Document]:
     """Yield each record, and each line of plain text, blank or not, of files and folders."""
-    for path in list_files(paths, encoding):
-        source, entries = open_documents(path, field, encoding, None, format)
-        yield from starmap(source.document, entries)
+    for path in list_files(paths):
+        file = RecordFile(path, format, encoding)
+        if column := text_column(file, field):
+            records = file.records([column], only=[column])
+            yield from (Document(each.text(column), True, file.name, each.line) for each in records)
+        else:
+            yield from (Document(s, False, file.name, n) for n, s in enumerate(file.lines(), 1))
 
 
 def iter_texts(
-    paths: Paths, field: Field = None, encoding: str = DEFAULT_ENCODING, format: str | None = None
+    paths: Paths,
+    field: str | None = None,
+    encoding: str = DEFAULT_ENCODING,
+    format: str | None = None,
 ) -> Iterator[Iterable[str]]:
     """Yield the lines of each text. A record is one text, and so is a whole plain file."""
-    for path in list_files(paths, encoding):
-        source, entries = open_documents(path, field, encoding, None, format)
-        if source.field is None:
-            yield (str(line) for _, line in entries)
-        else:
-            for document in starmap(source.document, entries):
-                yield split_lines(document.text) or [""]
+    for path in list_files(paths):
+        has_records, texts = open_texts(path, field, encoding, format)
+        yield from (split_lines(text) or [""] for text in texts) if has_records else [texts]
 
 
 def open_texts(
     path: PathLike,
-    field: Field = None,
+    field: str | None = None,
     encoding: str = DEFAULT_ENCODING,
     format: str | None = None,
     reading: Reading | None = None,
 ) -> tuple[bool, Iterator[str]]:
     """Whether one file has records, and then each record's text, or else each line."""
-    source, entries = open_documents(path, field, encoding, reading, format)
-    return source.field is not None, (each.text for each in starmap(source.document, entries))
+    file = RecordFile(path, format, encoding, reading)
+    if column := text_column(file, field):
+        return True, (record.text(column) for record in file.records([column], only=[column]))
+    return False, file.lines(are_records=False)
 
 
-def open_documents(
-    path: PathLike,
-    field: Field = None,
-    encoding: str = DEFAULT_ENCODING,
-    reading: Reading | None = None,
-    format: str | None = None,
-) -> tuple[Source, Iterator[Entry]]:
-    """Find one file's format, and start to read it. Another thread may parse the entries.
-
-    The suffix names the format. Without such a suffix, as on standard input, a file is JSON Lines
-    if it starts with an object that has the field, and a table if its first row names a field
-    that was asked for.
-    """
-    name, suffix = file_name(path), f".{format}" if format else format_suffix(path)
-    if format == "text":
-        return Source(name, None), enumerate(read_lines(path, encoding, reading), 1)
-    is_chosen = isinstance(field, str)
-    wanted = [field] if isinstance(field, str) else list(field or ["text"])
-    if suffix == ".parquet":
-        return _records(name, parquet_rows(path, reading), wanted)
-    first, lines = first_line(read_lines(path, encoding, reading))
-    keys = json_keys(first)
-    if suffix in JSON_SUFFIXES or (keys and (is_chosen or find_field(wanted, keys))):
-        return _records(name, json_entries(first, lines, name), wanted)
-    if first and (suffix in RECORD_SUFFIXES or is_chosen):
-        is_tsv = suffix == ".tsv" or (suffix != ".csv" and "\t" in first)
-        columns = _columns(first, is_tsv)
-        if find_field(wanted, columns):
-            rows = tsv_rows(lines) if is_tsv else csv_rows(lines, name)
-            header = next(row for row in rows if find_field(wanted, row.cells))
-            return _records(name, named_rows(header, rows, name), wanted)
-        problem = f"{name} has no column {wanted[0]!r} in its first row ({_listed(columns)})"
-        if suffix not in RECORD_SUFFIXES:
-            message = "--field has no effect on plain text, which is read as lines"
-        elif is_chosen:
-            raise InputError(f"{problem}: choose one of those with --field")
-        else:
-            message = f"{problem}, so it is read as lines: to read one column, pass --field"
+def text_column(file: RecordFile, field: str | None, default: Column = "text") -> Column | None:
+    """The column that has a file's text, or None if the file is plain text."""
+    if not file.is_plain(field or default, is_chosen=field is not None):
+        return field or default
+    if field is not None:
+        message = f"{option('field')} has no effect on plain text, which is read as lines"
         warnings.warn(message, ScratchlmWarning, stacklevel=3)
-    return Source(name, None), enumerate(lines, 1)
-
-
-def find_field(wanted: Iterable[str], names: Iterable[str]) -> str | None:
-    """The first wanted name that exists, as the file spells it: perhaps `Text` for `text`."""
-    names = list(names)
-    for name in wanted:
-        alike = [other for other in names if other.strip().casefold() == name.strip().casefold()]
-        if alike:
-            return name if name in alike else alike[0]
     return None
 
 
-def first_line(lines: Iterator[str]) -> tuple[str, Iterator[str]]:
-    """The first line that has text, or "", and all the lines again."""
-    start = []
-    for line in lines:
-        start.append(line)
-        if line.strip(" \t,;") and not line.startswith("sep="):
-            return line, chain(start, lines)
-    return "", iter(start)
+def open_documents(path, field, encoding, reading):
+    from types import SimpleNamespace
 
-
-def json_keys(line: str) -> list[str]:
-    """The keys of a line that is a JSON object. Any other line has none."""
-    try:
-        return list(parse_record(line, "", 0)) if line.lstrip().startswith("{") else []
-    except InputError:
-        return []
-
-
-def json_entries(first: str, lines: Iterator[str], name: str) -> Iterator[Entry]:
-    """The lines of JSON Lines, or the numbered objects of a file that is one JSON array."""
-    if format_suffix(name) != ".json" or not first.lstrip().startswith("["):
-        return ((number, line) for number, line in enumerate(lines, 1) if line.strip())
-    array = _parse_json("\n".join(lines), name, 1)
-    if not isinstance(array, list) or not all(isinstance(item, dict) for item in array):
-        raise InputError(f'{name} is not a list of objects, such as [{{"text": "some words"}}]')
-    return enumerate(array, 1)
-
-
-def parse_record(entry: str | Fields, name: str, line: int) -> Fields:
-    """A line of JSON as an object. A row stays as it is."""
-    record = _parse_json(entry, name, line) if isinstance(entry, str) else entry
-    if not isinstance(record, dict):
-        raise InputError(f'{name}, line {line}: not an object, such as {{"text": "some words"}}')
-    return record
-
-
-def _parse_json(text: str, name: str, line: int) -> object:
-    try:
-        return _JSON.decode(text)
-    except (ValueError, RecursionError) as error:
-        raise InputError(
-            f"{name}, line {line + getattr(error, 'lineno', 1) - 1}: malformed JSON "
-            f"({getattr(error, 'msg', 'too deep or too long')}): "
-            'each line must be one object, such as {"text": "some words"}'
-        ) from None
-
-
-def _records(
-    name: str, entries: Iterator[Entry], wanted: list[str]
-) -> tuple[Source, Iterator[Entry]]:
-    """The first record decides which of the wanted names is the field."""
-    for line, entry in entries:
-        field = find_field(wanted, parse_record(entry, name, line)) or wanted[0]
-        return Source(name, field), chain([(line, entry)], entries)
-    return Source(name, wanted[0]), entries
-
-
-def _nested(value: object, path: str) -> object:
-    """The field `translation.de` is the field `de` of the object `translation`."""
-    for key in path.split("."):
-        value = value.get(key, _MISSING) if isinstance(value, dict) else _MISSING
-    return value
-
-
-def _names(fields: Fields) -> Iterator[str]:
-    for name, value in fields.items():
-        yield from [f"{name}.{key}" for key in value] if isinstance(value, dict) else [name]
-
-
-def _columns(line: str, is_tsv: bool) -> list[str]:
-    try:
-        return next(tsv_rows([line]) if is_tsv else csv_rows([line], "")).cells
-    except InputError:
-        return [line]
-
-
-def _listed(names: Iterable[str]) -> str:
-    shown = [quote(name) for name in names]
-    return ", ".join(shown[:30]) + ", …" * (len(shown) > 30)
+    has_records, texts = open_texts(path, field, encoding, None, reading)
+    source = SimpleNamespace(
+        field=has_records or None, document=lambda n, s: Document(s, True, "", n)
+    )
+    return source, enumerate(texts, 1)

@@ -1,8 +1,6 @@
 """Finding a user's files, and reading their lines: plain, compressed, or standard input."""
 
-import codecs
 import io
-import lzma
 import os
 import re
 import sys
@@ -11,13 +9,14 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, TextIO, TypeAlias
+from typing import IO, TextIO, TypeAlias, cast
 
-from scratchlm.errors import InputError, ScratchlmWarning
-from scratchlm.storage import PathLike
-from scratchlm.text.compression import format_suffix, opener as opener
+from scratchlm._support.writing import PathLike
+from scratchlm.errors import InputError, ScratchlmWarning, option
+from scratchlm.text.compression import COMPRESSED, decompressed, format_suffix
 
 Paths: TypeAlias = PathLike | Iterable[PathLike]
 """One file or folder, or several. `-` is standard input."""
@@ -27,12 +26,17 @@ DEFAULT_ENCODING = "utf-8-sig"
 
 FORMATS = ("text", "jsonl", "json", "csv", "tsv", "parquet")
 
-QUOTED_CELL = re.compile(r'"[^"]*(?:""[^"]*)*"')
-"""A cell as a spreadsheet quotes it, with any quote inside it doubled."""
+MAX_LINE = 128_000_000
+"""In characters. The corpus text8 is one line of 100 million."""
 
-_HEAD_BYTES = 4096
-# What often lies beside text files, and may start with no NUL byte.
-_NOT_TEXT = re.compile(r".*\.(npz|zip|pdf|docx?|xlsx?|pptx?|png|jpe?g|gif|db)|desktop\.ini", re.I)
+_RECORD_SUFFIX = re.compile(rf"\.(jsonl?|ndjson|csv|tsv|parquet)({'|'.join(COMPRESSED)})?$")
+_ABOUT_THE_DATA = re.compile(
+    r"(readme|licen[cs]e)(\.(md|txt|rst))?|(dataset_infos?|state)\.json|desktop\.ini", re.I
+)
+_NOT_TEXT = re.compile(
+    r"\.(np[yz]|arpa|vec|safetensors|gguf|py[cd]|db|zip|tar|pdf|docx?|xlsx?|pptx?|od[tsp]|epub"
+    r"|png|jpe?g|gif|webp|heic|ico|mp[34]|wav|mov|crc|md5|sha256)"
+)
 
 
 @dataclass
@@ -44,12 +48,8 @@ class Reading:
 
     def position(self) -> int:
         """How many bytes have been read from the disk. It is 0 for a pipe or a closed file."""
-        if self.file is None or self.file.closed:
-            return 0
-        try:
-            return os.lseek(self.file.fileno(), 0, os.SEEK_CUR)
-        except OSError:
-            return 0
+        file = self.file
+        return file.tell() if file and not file.closed and file.seekable() else 0
 
 
 def file_name(path: PathLike) -> str:
@@ -57,16 +57,17 @@ def file_name(path: PathLike) -> str:
     return "standard input" if path == "-" else os.fspath(path)
 
 
-def list_files(paths: Paths, encoding: str = DEFAULT_ENCODING) -> list[PathLike]:
-    """The paths in order, with each folder replaced by its files at any depth, sorted by name.
+def named_format(path: PathLike) -> str | None:
+    """The format of records that a file's suffix names, if it names one."""
+    named = _RECORD_SUFFIX.search(Path(path).name.lower())
+    return named[1].replace("ndjson", "jsonl") if named else None
 
-    In a folder, hidden files and links to folders are left out. So are binary files, with a
-    warning. Parquet does not count as binary.
-    """
+
+def list_files(paths: Paths, encoding: str = "") -> list[PathLike]:
+    """The paths in order, with each folder replaced by its data at any depth, sorted by name."""
     files: list[PathLike] = []
     for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
-        is_folder = path != "-" and Path(path).is_dir()
-        files += _text_files(Path(path), encoding) if is_folder else [path]
+        files += _data_files(Path(path)) if path != "-" and Path(path).is_dir() else [path]
     return files
 
 
@@ -82,20 +83,44 @@ def read_lines(
     Lines end at LF or CRLF, as `wc -l` counts them, and a carriage return inside one becomes a
     space. In a file that this would leave as a single line, each carriage return ends a line.
     """
-    name, has_warned, line = file_name(path), False, ""
-    with open_text(path, encoding, reading, errors=errors) as file:
-        for number, line in enumerate(_lines(file), 1):
-            text = line.rstrip("\r\n")
-            if "\0" in text:
+    return map(without_end, lines_with_ends(path, encoding, reading, errors=errors))
+
+
+def lines_with_ends(
+    path: PathLike,
+    encoding: str,
+    reading: Reading | None = None,
+    *,
+    errors: str = "strict",
+    newline: str = "\n",
+) -> Iterator[str]:
+    """A file's lines as they are. No more than `MAX_LINE` characters of one are ever read."""
+    name, line = file_name(path), ""
+    with open_text(path, encoding, reading, errors=errors, newline=newline) as file:
+        for number, line in enumerate(_lines(iter(partial(file.readline, MAX_LINE + 1), "")), 1):
+            if len(line) > MAX_LINE:
+                raise InputError(
+                    f"{name}, line {number}: a line may have {MAX_LINE:,} characters at most: "
+                    "break it into shorter lines"
+                )
+            if "\0" in line:
                 raise InputError(f"{name} is binary, not text: line {number} has a NUL")
-            if "\r" in text and not has_warned:
-                message = f"{name}, line {number}: a carriage return was read as a space"
-                warnings.warn(message, ScratchlmWarning, stacklevel=2)
-                has_warned = True
             # A byte-order mark also starts each part of files that were joined with `cat`.
-            yield text.replace("\r", " ").removeprefix("\ufeff")
+            yield line.removeprefix("\ufeff")
     if reading:
-        reading.ends_with_newline = line.endswith("\n")
+        reading.ends_with_newline = line.endswith(("\n", "\r"))
+
+
+def without_end(line: str) -> str:
+    """A line's text, in which a carriage return counts as a space."""
+    return line.rstrip("\r\n").replace("\r", " ")
+
+
+def split_lines(text: str) -> list[str]:
+    """Cut a string into lines just as `read_lines` cuts a file."""
+    if "\r" not in text:
+        return text.removesuffix("\n").split("\n") if text else []
+    return list(map(without_end, _lines(io.StringIO(text, newline="\n"))))
 
 
 @contextmanager
@@ -110,35 +135,26 @@ def open_text(
     """Open, decompress and decode a file. Refuse one that is binary, or in another encoding."""
     with open_bytes(path, reading) as binary:
         try:
-            _refuse_binary(_head(binary), file_name(path), encoding)
+            _refuse_binary(binary.peek(4096), file_name(path), encoding)
             with io.TextIOWrapper(binary, encoding, errors, newline) as file:
                 yield file
         except UnicodeError as error:
             raise InputError(
                 f"{file_name(path)} is not {encoding.removesuffix('-sig')} text: "
-                "pass --encoding, such as cp1252 or utf-16"
+                f"pass {option('encoding')}, such as cp1252 or utf-16"
             ) from error
 
 
-def split_lines(text: str) -> list[str]:
-    """Cut a string into lines just as `read_lines` cuts a file."""
-    if "\r" not in text:
-        return text.removesuffix("\n").split("\n") if text else []
-    lines = _lines(io.StringIO(text, newline="\n"))
-    return [line.rstrip("\r\n").replace("\r", " ") for line in lines]
-
-
 @contextmanager
-def open_bytes(path: PathLike, reading: Reading | None = None) -> Iterator[IO[bytes]]:
+def open_bytes(path: PathLike, reading: Reading | None = None) -> Iterator[io.BufferedReader]:
     """Open and decompress a file. Any failure to read it becomes an error that names it."""
     try:
-        source = sys.stdin.fileno() if path == "-" else path
-        options = {"closefd": False} if path == "-" else {}
-        with opener(path)(source, "rb", **options) as file:
+        with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
             if reading:
                 reading.file = file
-            yield file
-    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+            is_compressed = Path(path).suffix.lower() in COMPRESSED
+            yield cast(io.BufferedReader, decompressed(file, path) if is_compressed else file)
+    except (OSError, EOFError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"cannot read {file_name(path)}: {reason}") from error
 
@@ -153,55 +169,50 @@ def _lines(lines: Iterator[str]) -> Iterator[str]:
     return chain(start, lines)
 
 
-def _head(file: IO[bytes]) -> bytes:
-    """The first bytes, which stay to be read."""
-    return file.peek(_HEAD_BYTES)[:_HEAD_BYTES]  # type: ignore[attr-defined]
-
-
-def _is_binary(head: bytes, encoding: str) -> bool:
-    """No text has a NUL byte, unless its encoding is UTF-16 or UTF-32."""
-    try:
-        is_wide = b"\0" in "a".encode(encoding)
-    except LookupError as error:
-        raise InputError(f"--encoding {encoding} is unknown: try utf-8, cp1252, utf-16") from error
-    is_wide = is_wide or head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return head.startswith(b"%PDF-") or (b"\0" in head and not is_wide)
-
-
 def _refuse_binary(head: bytes, name: str, encoding: str) -> None:
+    try:
+        allows_nul = b"\0" in "a".encode(encoding)
+    except LookupError as error:
+        cure = "try utf-8, cp1252 or utf-16"
+        raise InputError(f"{option('encoding', encoding)} is unknown: {cure}") from error
     if head.startswith(b"mmap lm "):
         raise InputError(f"{name} is a KenLM binary: use the ARPA file that it was built from")
-    if _is_binary(head, encoding):
+    if head.startswith(b"%PDF-") or (b"\0" in head and not allows_nul):
         raise InputError(
-            f"{name} is binary, not text: save it as plain text. If it is compressed, end its "
-            "name in .gz, .bz2, .xz or .zst. If it is UTF-16 text, pass --encoding utf-16"
+            f"{name} is binary, not text: save it as plain text. If it is compressed, end its name "
+            f"in .gz, .bz2, .xz or .zst. If it is UTF-16 text, pass {option('encoding', 'utf-16')}"
         )
 
 
-def _text_files(folder: Path, encoding: str) -> list[Path]:
-    files: list[Path] = []
-    skipped: list[Path] = []
-    for path in sorted(_visible_files(folder), key=Path.as_posix):
-        (files if _holds_text(path, encoding) else skipped).append(path)
+def _data_files(folder: Path) -> list[Path]:
+    """A folder's files, without those that describe its data or were made from it."""
+    found = sorted(_visible_files(folder), key=Path.as_posix)
+    data = [path for path in found if not _ABOUT_THE_DATA.fullmatch(path.name)]
+    if not any(path.suffix in (".md", ".rst") for path in data) or any(map(named_format, data)):
+        found = data  # Otherwise, a README is one page among others.
+    texts = [path for path in found if not _NOT_TEXT.fullmatch(format_suffix(path))]
+    files = [path for path in texts if not _holds_scores(path)] or texts
     if not files:
         raise InputError(f"{folder} has no text files: save the documents as plain text")
-    if skipped:
-        message = f"left out {len(skipped)} of the files as binary, not text, such as {skipped[0]}"
-        warnings.warn(message, ScratchlmWarning, stacklevel=3)
+    if others := sorted({*found} - {*files}):
+        message = f"left out {len(others)} of the files as not text or as earlier output"
+        warnings.warn(f"{message}, such as {others[0]}", ScratchlmWarning, stacklevel=3)
     return files
 
 
-def _holds_text(path: Path, encoding: str) -> bool:
-    if _NOT_TEXT.fullmatch(path.name):
+def _holds_scores(path: Path) -> bool:
+    """Whether `score` wrote this file, or the shell has just made it empty for `score` to write."""
+    if named_format(path) in (None, "parquet"):
         return False
     with open_bytes(path) as file:
-        return format_suffix(path) == ".parquet" or not _is_binary(_head(file), encoding)
+        first = file.readline(1 << 25)
+    return not first or all(name in first for name in (b"log_prob", b"oov", b"bits_per_byte"))
 
 
 def _visible_files(folder: Path) -> Iterator[Path]:
     """Unlike `rglob`, this fails on a folder that it may not read, and never enters `.git`."""
     for path in folder.iterdir():
-        if path.name.startswith("."):
+        if path.name.startswith((".", "_")):
             continue
         if path.is_file():
             yield path

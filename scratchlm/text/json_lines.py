@@ -1,9 +1,77 @@
-"""Writing a value as one line of JSON."""
+"""Reading records from JSON, and writing a value as one line of it."""
 
 import base64
 import json
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+from scratchlm.errors import InputError
+from scratchlm.text.fields import Record
+
+MAX_DEPTH = 100
+"""How deep objects and arrays may be nested."""
+
+_EXAMPLE = '{"text": "some words"}'
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+# An escaped backslash, a whole surrogate pair, or (in the group) half of one.
+_ESCAPE = re.compile(r"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)")
+
+
+def json_records(lines: Iterable[str], name: str) -> Iterator[Record]:
+    """The object on each line that is not blank."""
+    for number, line in enumerate(lines, 1):
+        if not (line := line.strip()):
+            continue
+        try:  # This is the fast way, for a line that needs no check and no repair.
+            fields, end = _parse_strictly(line)
+        except (ValueError, RecursionError):
+            end = 0
+        if end != len(line) or _SURROGATE.search(line):
+            fields, line = _parse(line, name, number), ""
+        if not line or line.count("[") + line.count("{") > MAX_DEPTH:
+            _check_depth(fields, name, number)
+        if not isinstance(fields, dict):
+            raise InputError(f"{name}, line {number}: not an object, such as {_EXAMPLE}")
+        yield Record(fields, name, number, "line", line)
+
+
+def array_records(text: str, name: str) -> Iterator[Record]:
+    """The objects of a file that is one array."""
+    array = _parse(text, name, 1)
+    _check_depth(array, name, 1)
+    if not isinstance(array, list) or not all(isinstance(item, dict) for item in array):
+        raise InputError(f"{name} is not a list of objects, such as [{_EXAMPLE}]")
+    return (Record(fields, name, number, "item") for number, fields in enumerate(array, 1))
+
+
+def _parse(text: str, name: str, line: int) -> object:
+    """JSON as Python writes it, with NaN. Half of a surrogate pair becomes U+FFFD."""
+    try:
+        mended = _ESCAPE.sub(lambda escape: "\ufffd" if escape[1] else escape[0], text)
+        return json.loads(mended, strict=False)
+    except RecursionError:
+        raise _too_deep(name, line) from None
+    except ValueError as error:
+        raise InputError(
+            f"{name}, line {line + getattr(error, 'lineno', 1) - 1}: malformed JSON "
+            f"({getattr(error, 'msg', 'a number is too long')}): "
+            f"each line must be one object, such as {_EXAMPLE}, or the whole file a list of them"
+        ) from None
+
+
+def _check_depth(value: object, name: str, line: int) -> None:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        groups = [each for each in level if isinstance(each, dict | list)]
+        if not groups:
+            return
+        level = [v for each in groups for v in (each.values() if isinstance(each, dict) else each)]
+    raise _too_deep(name, line)
+
+
+def _too_deep(name: str, line: int) -> InputError:
+    return InputError(f"{name}, line {line}: JSON may be nested {MAX_DEPTH} levels deep at most")
 
 
 def to_json(value: object) -> str:
@@ -29,4 +97,6 @@ def _as_json_type(value: object) -> object:
     return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)
 
 
+# `int` raises a ValueError for NaN and Infinity.
+_parse_strictly = json.JSONDecoder(parse_constant=int).raw_decode
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=_as_json_type).encode

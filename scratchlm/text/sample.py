@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from scratchlm._support.writing import PathLike, replacing
 from scratchlm.errors import OutputError
-from scratchlm.storage import PathLike, replacing
 
 _PARAGRAPHS_IN_A_BLOCK = 8
 

@@ -1,33 +1,38 @@
-"""The rows of CSV, TSV and Parquet files, as programs and spreadsheets save them."""
+"""Tables as people and spreadsheets save them: the separator, the header, and the rows."""
 
 import csv
-import io
 import re
-from collections import deque
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
-from typing import NamedTuple, TypeAlias
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from copy import copy
+from itertools import chain, islice, tee
+from typing import NamedTuple
 
-from scratchlm.errors import InputError, import_extra
-from scratchlm.storage import PathLike
-from scratchlm.text.compression import format_suffix
-from scratchlm.text.files import (
-    DEFAULT_ENCODING,
-    QUOTED_CELL,
-    Reading,
-    file_name,
-    open_bytes,
-    read_lines,
+from scratchlm.errors import InputError, option
+from scratchlm.text.fields import (
+    MAX_RECORD,
+    Column,
+    Record,
+    find_field,
+    listed,
+    names_of,
+    no_such_field,
+    without_blank_end,
 )
 
-Fields: TypeAlias = dict[str, object]
-"""One record: a JSON object, or a table's row under the names of its columns."""
+MAX_COLUMNS = 20_000
+"""Excel has 16,384."""
 
-_INSIDE_QUOTES = r'[^"\t]*(?:""[^"\t]*)*'
-_OPENS_CELL = re.compile(rf'(?:^|\t)"{_INSIDE_QUOTES}$')
-_CONTINUES_CELL = re.compile(_INSIDE_QUOTES)
-_CLOSES_CELL = re.compile(rf'{_INSIDE_QUOTES}"(?:\t|$)')
-_ROWS_AT_ONCE = 1000
+FIRST_ROWS = 30
+"""How many rows are searched for the header. Blank ones do not count."""
+
+_TOTALS = re.compile(r"\s*((Grand |Sub)?[Tt]otals?|(GRAND )?TOTALS?|Sum|SUM|Average|Mean):?\s*")
+_ONE_WORD = re.compile(r"[^\W\d]{2,}")
+_USUAL_NAME = re.compile(
+    r"(?i)(\w+[ _])?(id|text|source|target|src|tgt|trg|input|output|sentence|translation|question"
+    r"|answer|english|german|french|spanish|en|de|fr|es|it|pt|nl|ru|zh|ja|ar|cs)[ _]?\d?"
+)
 
 
 class Row(NamedTuple):
@@ -36,26 +41,162 @@ class Row(NamedTuple):
     line: int
     cells: list[str]
 
+    @property
+    def filled(self) -> list[str]:
+        """The cells that are not blank, without the spaces around them."""
+        return list(filter(None, map(str.strip, self.cells)))
 
-def read_rows(path: PathLike, encoding: str = DEFAULT_ENCODING) -> Iterator[Row]:
-    """Every row of a `.csv` file, or of any other file as tab-separated, header included."""
-    lines = read_lines(path, encoding)
-    return csv_rows(lines, file_name(path)) if format_suffix(path) == ".csv" else tsv_rows(lines)
+
+def split_rows(lines: Iterable[str], separator: str, name: str, words: int = 0) -> Iterator[Row]:
+    """Cut lines, which have their ends, into rows. A space makes at most `words` cells."""
+    csv.field_size_limit(MAX_RECORD)
+    if separator == " ":
+        rows = (Row(n, line.strip().split(None, words - 1)) for n, line in enumerate(lines, 1))
+    else:
+        rows = _tsv_rows(iter(lines)) if separator == "\t" else _csv_rows(lines, separator, name)
+    for row in rows:
+        if len(row.cells) > MAX_COLUMNS:
+            raise InputError(f"{name}, line {row.line}: a table may have {MAX_COLUMNS:,} columns")
+        yield row
 
 
-def csv_rows(lines: Iterable[str], name: str) -> Iterator[Row]:
-    """Rows whose cells are separated by commas, semicolons or tabs, as the first row's are."""
-    lines = iter(lines)
-    start = list(islice(lines, _ROWS_AT_ONCE))
-    first = QUOTED_CELL.sub("", next(filter(str.strip, start), ""))
-    if first.startswith("sep="):  # Excel's way to name the separator.
-        start[0] = ""
-    csv.field_size_limit(2**31 - 1)
-    ended = (f"{line}\n" for line in chain(start, lines))
-    reader = csv.reader(
-        ended, delimiter=max(",;\t", key=first.count), skipinitialspace=True, strict=True
+def first_rows(lines: Sequence[str], separator: str, words: int = 0) -> list[Row]:
+    """The rows of a file's first lines, as far as this separator makes sense of them."""
+    rows = []
+    with suppress(InputError):
+        for row in split_rows(lines, separator, "", words):
+            rows.append(row)
+    return rows
+
+
+def choose_separator(
+    lines: Sequence[str], separators: str, columns: Sequence[Column], words: int
+) -> str:
+    """The separator that shows the header, or else gives the most rows one width.
+
+    With `words`, spaces are the separator if no other one fits half of the rows.
+    """
+
+    def fit(separator: str) -> tuple[int, int]:
+        rows = first_rows(lines, separator)
+        widths = Counter(len(row.cells) for row in rows if row.filled)
+        if header := find_header(rows, columns):
+            return len(header.cells), widths[len(header.cells)]
+        if words and separator != "\t":  # A comma after the first word may be part of a text.
+            widths = Counter(len(c) for _, c in rows if c and len(c[0].split()) == 1)
+        return 0, max((count for width, count in widths.items() if width > 1), default=0)
+
+    best = max(separators, key=fit)
+    return " " if words and fit(best) < (0, sum(map(bool, map(str.strip, lines))) / 2) else best
+
+
+def find_header(rows: Sequence[Row], columns: Sequence[Column]) -> Row | None:
+    """The first row that names every column, if the rows above it can be a title.
+
+    A title is narrower than the header, or is set off by an empty row. So a cell that happens to
+    say "text" cannot turn the data above it into a title.
+    """
+    names = [tuple(n for n in names_of(column) if not n.isdecimal()) for column in columns]
+    widest = 0
+    for row in rows:
+        filled = row.filled
+        # A number is a column's position, unless the header itself is numbers, as pandas writes.
+        wanted = columns if row.line == 1 and all(map(str.isdecimal, filled)) else ()
+        if widest < max(len(filled), 2) and all(
+            find_field(column, tuple(filled))
+            for column in (names if all(names) else wanted or [()])
+        ):
+            return row
+        widest = max(widest, len(filled) * (not filled[0].startswith("#"))) if filled else 0
+    return None
+
+
+def table_records(
+    rows: Iterator[Row], name: str, columns: Sequence[Column], may_lack_header: bool
+) -> Iterator[Record]:
+    """The rows below the header, without empty ones and without a row of totals.
+
+    If no header names the columns, they are numbered, provided that each has a number among its
+    names. Unless `may_lack_header` is sure of that, a first row like a header is then an error.
+    """
+    start: list[Row] = []
+    for _ in range(FIRST_ROWS):
+        start += _up_to_a_filled_row(rows)
+    if header := find_header(start, columns):
+        names, start = _column_names(header, name), start[start.index(header) + 1 :]
+    elif filled := [row for row in start if row.filled]:
+        names, widest = [], max(len(row.filled) for row in filled)
+        first = next(row for row in filled if len(row.filled) >= min(widest, 2))
+        if unnumbered := [column for column in columns if not names_of(column)[-1].isdecimal()]:
+            first = next(row for row in filled if len(row.filled) == widest)
+            missing = [each for each in unnumbered if not find_field(each, tuple(first.filled))]
+            raise InputError(
+                f"{name}, line {first.line}: "
+                f"{no_such_field((missing or unnumbered)[0], first.filled)}, by name or by "
+                f"number, or read whole lines with {option('format', 'text')}"
+            )
+        if not may_lack_header and _is_like_a_header(first, filled):
+            raise InputError(
+                f"{name}, line {first.line}: {listed(first.filled)} looks like a header: name the "
+                f"columns with {option('field')}, or give their numbers if that row is data"
+            )
+    else:
+        return
+    for line, cells in _data_rows(chain(start, rows), keeps_blank_cells=len(names) == 1):
+        if header and (len(cells) < len(names) or any(map(str.strip, cells[len(names) :]))):
+            raise InputError(
+                f"{name}, line {line}: the row has {len(cells)} cells, and the header has "
+                f"{len(names)}: look for a separator or a line break inside a cell"
+            )
+        keys = names or map(str, range(1, len(cells) + 1))
+        yield Record(dict(zip(keys, cells, strict=False)), name, line)
+
+
+def _up_to_a_filled_row(rows: Iterator[Row]) -> list[Row]:
+    """The next row that is not blank, after one that stands for any blank ones before it."""
+    blank: list[Row] = []
+    for row in rows:
+        if row.filled or row.cells == [""]:
+            return [*blank, row]
+        blank = [row]
+    return []
+
+
+def _column_names(header: Row, name: str) -> list[str]:
+    names = [cell.strip() for cell in without_blank_end(header.cells)]
+    if repeated := [key for key, count in Counter(names).items() if key and count > 1]:
+        raise InputError(f"{name}, line {header.line}: two columns are named {repeated[0]!r}")
+    return [key or f"column {number}" for number, key in enumerate(names, 1)]
+
+
+def _is_like_a_header(first: Row, rows: Sequence[Row]) -> bool:
+    """Whether a row has the usual names of columns, or is the only one of single words."""
+    words_only = [row for row in rows if row.line >= first.line and len(row.filled) > 1]
+    words_only = [row for row in words_only if all(map(_ONE_WORD.fullmatch, row.filled))]
+    return all(map(_USUAL_NAME.fullmatch, first.filled)) or (
+        words_only == [first] and len(rows) > 2
     )
-    number = 1
+
+
+def _data_rows(rows: Iterable[Row], keeps_blank_cells: bool) -> Iterator[Row]:
+    """A row like "Total, 12.5" holds totals if it is the last, or if it has an empty cell."""
+    held: list[Row] = []
+    for row in rows:
+        first = next(filter(str.strip, row.cells), "")
+        if _TOTALS.fullmatch(first) and len(row.cells) > 1 and _is_numeric(row.filled[1:]):
+            held += [row] * (len(row.filled) == len(row.cells))
+        elif first or (keeps_blank_cells and row.cells):
+            yield from held
+            held.clear()
+            yield row
+
+
+def _is_numeric(cells: list[str]) -> bool:
+    return not any(map(str.isalpha, "".join(cells))) and all(map(re.compile(r"\d").search, cells))
+
+
+def _csv_rows(lines: Iterable[str], separator: str, name: str) -> Iterator[Row]:
+    reader, number = csv.reader(lines, delimiter=separator, strict=True), 1
     try:
         for cells in reader:
             yield Row(number, cells)
@@ -67,82 +208,23 @@ def csv_rows(lines: Iterable[str], name: str) -> Iterator[Row]:
         ) from None
 
 
-def tsv_rows(lines: Iterable[str]) -> Iterator[Row]:
-    """Tab-separated rows. The quotes that a spreadsheet added are undone; other quotes are text.
+def _tsv_rows(lines: Iterator[str]) -> Iterator[Row]:
+    """Rows as Python's `csv` reads them. In a row that it could not have written, quotes are text.
 
-    A cell in quotes is a spreadsheet's if it holds a doubled quote or a line break, or if the
-    file's first rows are all quoted by a spreadsheet's rule.
+    Corpora have such rows: `"Who?" he said`, or a quote that opens in one row and closes in a
+    later one.
     """
-    rows = (Row(number, text.split("\t")) for number, text in _whole_rows(iter(lines)))
-    start = list(islice(rows, _ROWS_AT_ONCE))
-    follows_rule = _quoted_by_rule([cell for row in start for cell in row.cells if cell.strip()])
-    for row in chain(start, rows):
-        for i, cell in enumerate(row.cells):
-            if QUOTED_CELL.fullmatch(cell) and (follows_rule or '""' in cell or "\n" in cell):
-                row.cells[i] = cell[1:-1].replace('""', '"')
-        yield row
-
-
-def named_rows(header: Row, rows: Iterable[Row], name: str) -> Iterator[tuple[int, Fields]]:
-    """The rows below a header, each with its line number. Blank lines are not rows."""
-    names = [cell.strip() for cell in header.cells]
-    while names and not names[-1]:  # Spreadsheets save the empty columns that were once used.
-        names.pop()
-    if repeated := [key for key in names if key and names.count(key) > 1]:
-        raise InputError(f"{name}, line {header.line}: two columns are named {repeated[0]!r}")
-    names = [key or f"column {number}" for number, key in enumerate(names, 1)]
-    for line, cells in rows:
-        if not any(map(str.strip, cells)) and (len(names) > 1 or not cells):
-            continue
-        if len(cells) < len(names) or any(map(str.strip, cells[len(names) :])):
-            raise InputError(
-                f"{name}, line {line}: the row has {len(cells)} cells, and the header has "
-                f"{len(names)}: look for a separator or a line break inside a cell"
-            )
-        yield line, dict(zip(names, cells, strict=False))
-
-
-def parquet_rows(path: PathLike, reading: Reading | None = None) -> Iterator[tuple[int, Fields]]:
-    """The rows of a Parquet file, each with its number, counting from 1."""
-    parquet = import_extra("pyarrow.parquet", "data")
-    with open_bytes(path, reading) as file:
-        try:
-            table = parquet.ParquetFile(
-                file if file.seekable() else io.BytesIO(file.read()),
-                buffer_size=1 << 20,
-                pre_buffer=False,
-            )
-            batches = table.iter_batches(_ROWS_AT_ONCE, use_threads=False)
-            yield from enumerate(chain.from_iterable(batch.to_pylist() for batch in batches), 1)
-        except (ValueError, import_extra("pyarrow", "data").ArrowException) as error:
-            raise InputError(f"cannot read {path} as Parquet: {error}") from error
-
-
-def _quoted_by_rule(cells: list[str]) -> bool:
-    """Either every cell but the numbers is quoted, or just those with a comma, quote or newline."""
-    plain = [cell for cell in cells if not QUOTED_CELL.fullmatch(cell)]
-    if all(re.fullmatch(r"[-+.\deE]+", cell) for cell in plain):
-        return True
-    quoted = [cell[1:-1] for cell in cells if QUOTED_CELL.fullmatch(cell)]
-    needs_quotes = re.compile(r'[,"\n]').search
-    return all(map(needs_quotes, quoted)) and not any(map(needs_quotes, plain))
-
-
-def _whole_rows(lines: Iterator[str]) -> Iterator[tuple[int, str]]:
-    """Join the lines of a quoted cell. A quote that is not closed before the next tab is text."""
-    ahead: deque[str] = deque()
-    number = 1
-    while (row := ahead.popleft() if ahead else next(lines, None)) is not None:
-        last = row
-        while '"' in last and _OPENS_CELL.search(last):
-            if not ahead:
-                for line in islice(lines, _ROWS_AT_ONCE):
-                    ahead.append(line)
-                    if not _CONTINUES_CELL.fullmatch(line):
-                        break
-            if not (ahead and (closed := _CLOSES_CELL.match(ahead[-1]))):
-                break
-            row, last = "\n".join([row, *ahead]), ahead[-1][closed.end() :]
-            ahead.clear()
-        yield number, row
-        number += row.count("\n") + 1
+    lines, number = tee(lines, 1)[0], 1
+    while line := next(lines, ""):
+        cells, height = line.rstrip("\r\n").split("\t"), 1
+        if '"' in line:
+            reader = csv.reader(chain([line], copy(lines)), delimiter="\t", strict=True)
+            with suppress(csv.Error):
+                quoted = next(reader)
+                tabs = {more.count("\t") for more in islice(copy(lines), reader.line_num - 1)}
+                if not (tabs == {len(cells) - 1} and "\t" in "".join(quoted)):
+                    cells, height = quoted, reader.line_num
+                    list(islice(lines, height - 1))
+            del reader  # Its copy of the lines would keep all the later ones in memory.
+        yield Row(number, cells if cells != [""] or '"' in line else [])
+        number += height

@@ -2,13 +2,14 @@
 
 from itertools import chain
 
-from scratchlm.errors import InputError, SettingsError
-from scratchlm.storage import PathLike
-from scratchlm.text.compression import format_suffix
-from scratchlm.text.files import DEFAULT_ENCODING, file_name, read_lines
-from scratchlm.text.tables import read_rows
+from scratchlm._support.writing import PathLike
+from scratchlm.errors import InputError, SettingsError, option
+from scratchlm.text.documents import RecordFile
+from scratchlm.text.files import DEFAULT_ENCODING, file_name, named_format, read_lines
 from scratchlm.text.tokenizers import END, START, UNKNOWN, Tokenizer
 from scratchlm.text.vocabulary import Vocabulary
+
+_WORD = ("word", "token", "1")
 
 
 def read_word_list(
@@ -17,15 +18,16 @@ def read_word_list(
     """The words of a file, in its order, normalised as the tokenizer normalises text.
 
     White space separates them. If the lines are each a word and then a number, such as a count,
-    the numbers are left out. Of a CSV or TSV file, the first column is read.
+    the numbers are left out. Of a CSV or TSV file, the column `word` or the first is read.
     """
     if tokenizer.newline_is_text:
         raise SettingsError(
-            "a list of words has no merges: give --vocab-from a model or a tokenizer.json, "
-            "or choose another --tokenizer"
+            f"a list of words has no merges: give {option('vocab_from')} a model or a "
+            f"tokenizer.json, or choose another {option('tokenizer')}"
         )
-    if format_suffix(path) in (".csv", ".tsv"):
-        rows = [row.cells[0].split() for row in read_rows(path, encoding) if row.cells]
+    if named_format(path) in ("csv", "tsv"):
+        records = RecordFile(path, None, encoding).records([_WORD], words=1)
+        rows = [record.text(_WORD).split() for record in records]
     else:
         rows = [line.split() for line in read_lines(path, encoding) if line.strip()]
         if all(len(row) == 2 and row[1].replace(".", "").lstrip("-").isdecimal() for row in rows):

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from scratchlm._support.arrays import Floats, Ids
-from scratchlm._support.settings import Settings, setting, suggests_keywords
-from scratchlm.storage import PathLike
+from scratchlm._support.settings import Settings, setting, takes
+from scratchlm._support.writing import PathLike
 from scratchlm.text.files import DEFAULT_ENCODING
 from scratchlm.text.tokenizers import Tokenizer
 from scratchlm.vectors.questions import Analogy, Pair, read_questions
@@ -32,13 +32,15 @@ class Scoring(Settings):
     )
 
 
-@suggests_keywords
+@takes(Scoring)
 def evaluate_vectors(
     model: object,
     path: PathLike,
     *,
-    most_frequent: int = Scoring.most_frequent,
+    field: str | None = None,
+    format: str | None = None,
     encoding: str = DEFAULT_ENCODING,
+    **options: Any,
 ) -> dict[str, Any]:
     """Score word vectors, or a neural model's embedding, on a file of analogies or rated pairs.
 
@@ -46,8 +48,11 @@ def evaluate_vectors(
     `pearson` correlations of cosine with rating. Both give `total`, `covered` and `coverage`.
     A score is None if too little is covered to define it.
     """
-    most_frequent = Scoring(most_frequent).most_frequent
-    vectors, questions = WordVectors.from_model(model), read_questions(path, encoding)
+    most_frequent = Scoring(**options).most_frequent
+    vectors, questions = (
+        WordVectors.from_model(model),
+        read_questions(path, encoding, field, format),
+    )
     if isinstance(questions[0], Pair):
         return _score_pairs(vectors, questions)
     return _score_analogies(vectors, questions, most_frequent)

@@ -15,8 +15,8 @@ from typing import IO, BinaryIO
 import numpy as np
 
 from scratchlm._support.machine import require_memory
-from scratchlm.errors import InputError, ScratchlmWarning, SettingsError, quote
-from scratchlm.storage import PathLike, write_file
+from scratchlm._support.writing import PathLike, write_file
+from scratchlm.errors import InputError, ScratchlmWarning, SettingsError, option, quote
 from scratchlm.text.compression import compress, format_suffix
 from scratchlm.text.files import DEFAULT_ENCODING, open_bytes, read_lines
 from scratchlm.text.tokenizers import Tokenizer
@@ -46,6 +46,8 @@ def load_vectors(path: PathLike, *, encoding: str = DEFAULT_ENCODING) -> WordVec
     words: dict[str, None] = {}
     numbers, repeated, broken = array("f"), [], []
     for row, (word, vector) in enumerate(read(path, encoding), 1):
+        if not word:  # fastText and word2vec may write one, which no text can ask for.
+            continue
         if _UNDECODED.search(word):
             broken.append(word)
         elif (word := normalize(word)) in words:
@@ -71,9 +73,8 @@ def _report_broken(broken: list[str], not_ascii: int, path: PathLike, encoding: 
     """If more words are broken than are valid and not ASCII, the encoding is the wrong one."""
     name = encoding.removesuffix("-sig")
     if sum(not _CUT_SHORT.fullmatch(word) for word in broken) > not_ascii:
-        raise InputError(
-            f"the words of {path} are not {name}: pass --encoding, such as latin-1"
-        ) from UnicodeError()
+        cure = f"pass {option('encoding')}, such as latin-1"
+        raise InputError(f"the words of {path} are not {name}: {cure}")
     _warn(
         f"left out {len(broken):,} of the words of {path}, which are not valid {name}, "
         f"such as {quote(_UNDECODED.sub('?', broken[0]))}"
@@ -141,12 +142,13 @@ def _read_text(path: PathLike, encoding: str) -> Iterator[tuple[str, "array[floa
         fields = _fields(line)
         word = fields[:-size]
         try:
-            if not word or (len(word) > 1 and _is_number(word[-1])):
+            is_empty_word = line[0] in " \t" and len(fields) == size
+            if not (word or is_empty_word) or (len(word) > 1 and _is_number(word[-1])):
                 raise ValueError(f"it has {len(fields) - 1}")
             vector = array("f", map(float, fields[-size:]))
         except ValueError as error:
             raise InputError(
-                f"line {number} of {path} is not a word and {size} numbers "
+                f"{path}, line {number}: this is not a word and {size} numbers "
                 f"({str(error)[:80]}): correct that line, "
                 "or name a word2vec, fastText .vec or GloVe file"
             ) from error
@@ -166,8 +168,7 @@ def _numbered_lines(path: PathLike, encoding: str) -> Iterator[tuple[int, str]]:
     except InputError as error:
         if not isinstance(error.__cause__, UnicodeError | None):  # None is a NUL byte.
             raise
-        message = f"{error}; a binary vector file must end in .bin"
-        raise InputError(message) from UnicodeError()  # UTF-16 has NUL bytes too.
+        raise InputError(f"{error}; a binary vector file must end in .bin") from error
 
 
 def _fields(line: str) -> list[str]:
@@ -196,7 +197,7 @@ def _read_binary(path: PathLike, encoding: str) -> Iterator[tuple[str, "array[fl
                 raise EOFError(f"it goes on after its {count:,} vectors")
         except (UnicodeError, LookupError) as error:
             raise InputError(
-                f"cannot read the words of {path} with --encoding {encoding}"
+                f"cannot read the words of {path} with {option('encoding', encoding)}"
             ) from error
         except EOFError as error:
             raise InputError(

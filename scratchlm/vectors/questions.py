@@ -5,18 +5,19 @@
 
     tiger cat 7.35                similarity: two words and a rating
 
-Tabs, commas, semicolons or spaces separate the columns. A line that starts with # is a comment.
+A line that starts with # is a comment.
 """
 
-import csv
 import re
 from typing import NamedTuple
 
-from scratchlm.errors import InputError
-from scratchlm.storage import PathLike
-from scratchlm.text.files import read_lines
+from scratchlm._support.writing import PathLike
+from scratchlm.errors import InputError, option
+from scratchlm.text.documents import RecordFile
+from scratchlm.text.fields import Record, find_field, listed, parse_number
 
-_RATING = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,2})?")
+_WORDS = (("word1", "w1", "1"), ("word2", "w2", "2"))
+_RATING_NAME = re.compile(r"(?i)score|rating|sim|related|human|mean|gold")
 
 
 class Analogy(NamedTuple):
@@ -29,59 +30,71 @@ class Pair(NamedTuple):
     rating: float
 
 
-def read_questions(path: PathLike, encoding: str) -> list[Analogy] | list[Pair]:
-    """The rows of a file: pairs if most of them have a rating, and otherwise analogies."""
-    lines = {number: line.strip() for number, line in enumerate(read_lines(path, encoding), 1)}
-    rows = {n: _cells(line) for n, line in lines.items() if not line.startswith("#")}
-    rows = {number: cells for number, cells in rows.items() if cells}
-    if 2 * sum(_rating(cells) is not None for cells in rows.values()) >= len(rows) > 0:
-        return _pairs(rows, path)
+def read_questions(
+    path: PathLike, encoding: str, field: str | None = None, format: str | None = None
+) -> list[Analogy] | list[Pair]:
+    """The rows of a file: pairs if most of them have a rating, and otherwise analogies.
+
+    `field` names the rating's column, or else three columns: the two words and the rating.
+    """
+    file, names = RecordFile(path, format, encoding), field.split(",") if field else []
+    words = tuple((name,) for name in names[:2]) if len(names) == 3 else _WORDS
+    rows = list(file.records(words, words=100, comment="#"))
+    if field or 2 * sum(map(_has_rating, rows)) >= len(rows) > 0:
+        return _pairs(rows, words, names[-1] if names else _rating_column(rows))
     section, analogies = "", []
-    for number, cells in rows.items():
+    for row in rows:
+        cells = [_word(cell) for cell in row.cells]
         if cells[0].startswith(":"):
             section = " ".join(cells).lstrip(": ")
-        elif len(cells) == 4:
+        elif len(cells) == 4 and all(cells):
             analogies.append(Analogy(section, tuple(cells)))
         else:
-            raise InputError(
-                f"line {number} of {path} is not four words of an analogy, nor two words and a "
-                "rating: correct it, or start it with #"
+            raise row.error(
+                "this is not four words of an analogy, nor two words and a rating: "
+                "correct it, or start it with #"
             )
     if not analogies:
-        raise InputError(f"{path} is empty: it has no analogies and no rated pairs")
+        raise InputError(f"{file.name} is empty: it has no analogies and no rated pairs")
     return analogies
 
 
-def _pairs(rows: dict[int, list[str]], path: PathLike) -> list[Pair]:
+def _pairs(rows: list[Record], columns: tuple[tuple[str, ...], ...], column: str) -> list[Pair]:
     pairs = []
-    for place, (number, cells) in enumerate(rows.items()):
-        if (rating := _rating(cells)) is not None:
-            pairs.append(Pair(tuple(cells[:2]), rating))
-        elif place or len(cells) < 3:  # Only the first row may name the columns.
-            raise InputError(
-                f"line {number} of {path} is not two words and a rating: "
-                "correct it, or start it with #"
+    for row in rows:
+        words = tuple(_word(row.text(each, numbers=True)) for each in columns)
+        cell = str(row.get(column, "") if column.isdecimal() else row.value(column))
+        if (rating := _rating(cell)) is not None and all(words):
+            pairs.append(Pair(words, rating))
+        elif not (row is rows[0] and _RATING_NAME.search(cell)):  # That would be a header.
+            raise row.error(
+                f"{listed([*words, cell])} are not two words and a rating: "
+                "correct the line, or start it with #"
             )
-    if all(pair.words[0].isdecimal() for pair in pairs):
-        raise InputError(f"the first column of {path} holds numbers, not words: delete it")
+    if pairs and all(pair.words[0].isdecimal() for pair in pairs):
+        cure = f"name the words and the rating, as in {option('field', '2,3,4')}"
+        raise rows[-1].error(f"the first column holds numbers, not words: {cure}")
     return pairs
 
 
-def _cells(line: str) -> list[str]:
-    # A row has at least two separators. A single comma is inside a number.
-    delimiter = next((mark for mark in "\t;," if line.count(mark) >= 2), None)
-    if delimiter is None:
-        return line.split()
-    try:
-        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-    except csv.Error:
-        return [line]
-    return [cell.strip() for cell in cells if cell.strip()]
+def _rating_column(rows: list[Record]) -> str:
+    """The first column after the words that has a digit: SimLex-999 has others on both sides."""
+    names = tuple(max(rows, key=lambda row: len(row.fields)).fields)
+    after = names[names.index(find_field(_WORDS[1], names) or names[1]) + 1 :]
+    cells = {name: "".join(str(row.fields.get(name)) for row in rows) for name in after}
+    return next((name for name in after if any(map(str.isdigit, cells[name]))), names[0])
 
 
-def _rating(cells: list[str]) -> float | None:
-    """The first number after the words: SimLex-999 has other columns on both sides of it."""
+def _has_rating(row: Record) -> bool:
+    cells = row.cells
     if len(cells) > 3 and cells[1].isdecimal():
-        return None  # An analogy, "one 1 two 2", or a header, "Word 1 Word 2 Rating".
-    number = next(filter(_RATING.fullmatch, cells[2:]), None)
-    return None if number is None else float(number.replace(",", "."))
+        return False  # It is an analogy such as "one 1 two 2".
+    return any(_rating(cell) is not None for cell in cells[2:])
+
+
+def _rating(cell: str) -> float | None:
+    return parse_number(_word(cell).replace(",", "."))  # No rating has thousands.
+
+
+def _word(cell: str) -> str:
+    return re.sub(r'^"(.+)"$', r"\1", cell.strip())

@@ -19,11 +19,12 @@ def file(tmp_path):
     [
         '0\t-1.5\tyes, "no"\n1\t2\t\n',
         '0 -1.5 yes, "no"\n1 2',
-        '\ufeffid\tscore\ttext\r\n\r\n0\t−1.5\tyes, "no"\t\r\n\t\t\r\n1\t2e0\r\n',
+        '\ufeffid\tscore\ttext\r\n\r\n0\t−1.5\tyes, "no"\t\r\n\t\t\r\n1\t2e0\t\r\n',
         '0\t-1.5\t"yes, ""no"""\n"1"\t"2"\t""\n',
         'id,score,text\n0,-1.5,"yes, ""no"""\n1,2,\n',
         ' Text , note , ID , score \n"yes, ""no""",x,0,-1.5,\n,,1,2,\n',
-        '"0";"-1.5";"yes, ""no"""\n1;2;\n',
+        'Lists,,\nid,score,text\n0,-1.5,"yes, ""no"""\n1,2,\nTotal,0.5,\n',
+        '"0";"-1,5";"yes, ""no"""\n1;2;\n',
         '0 ||| yes, "no"  ||| LM0= -7 TM0= 1 2 ||| -1.5 ||| 0-0\n1 |||  ||| LM0= 0 ||| 2\n',
     ],
 )
@@ -36,11 +37,11 @@ def test_layouts(file, text):
     [
         ("\n", "no hypothesis"),
         ("id\tscore\ttext\n", "no hypothesis"),
-        ("u1\t1\ta\nu1\n", "line 2 .* lacks an id or a score"),
-        ("0 ||| a ||| 1\n", "line 1 .* lacks an id or a score"),
-        ("u1\thello\t-1\n", "line 1 .* 'hello' for a score"),
-        ("u1\t-1,5\ta\n", "'-1,5' for a score"),
-        ("u1\tnan\ta\n", "'nan' for a score"),
+        ("u1\t1\ta\nu1\n", "line 2: column 2 is missing"),
+        ("0 ||| a ||| 1\n", "line 1: a column is missing"),
+        ("u1\thello\t-1\n", "line 1: the score is 'hello'"),
+        ("u1\t-1,500\ta\n", "the score is '-1,500'"),
+        ("u1\tnan\ta\n", "the score is 'nan'"),
         ("u1\t-1\t-2\ta\n", "4 columns, not 3"),
         ("u1,-1,5,a\n", "4 columns, not 3"),
         ("u1\t-1\nu1\t-2\n", "no hypothesis with any text"),
@@ -69,8 +70,8 @@ def test_references(file, text):
     ("text", "message"),
     [
         ("a\n", "1 references for 2 lists"),
-        ("u1 a\nu1 b\nu2 c\n", "line 2 .* gives 'u1' a second reference"),
-        ("u1\ta\tb\nu2\tc\n", "line 1 .* a second reference"),
+        ("u1 a\nu1 b\nu2 c\n", "line 2: 'u1' has a second reference"),
+        ("u1\ta\tb\nu2\tc\n", "line 1: the row has 3 columns"),
     ],
 )
 def test_references_that_do_not_fit(file, text, message):

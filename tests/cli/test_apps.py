@@ -70,7 +70,7 @@ def test_rescore_mistakes(cli):
     Path("references.txt").write_text(f"U1\t{RIGHT}")
     command = ("rescore", "model.npz", "nbest.txt", "--references", "references.txt")
     assert "'u1' has no reference" in cli(*command).error()
-    assert "line 1 of train.txt" in cli("rescore", "model.npz", "train.txt").error()
+    assert "train.txt, line 1" in cli("rescore", "model.npz", "train.txt").error()
 
 
 @pytest.mark.parametrize("command", ["complete", "correct", "rescore"])

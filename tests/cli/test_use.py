@@ -79,7 +79,7 @@ def test_a_field_with_the_name_of_a_score_is_not_lost(cli):
         1,
         "mine",
     )
-    assert row["text"] == "a \ud83d"
+    assert row["text"] == "a \ufffd"
     assert "already have a field 'tokens'" in outcome.err
 
 
@@ -128,3 +128,9 @@ def test_generate_writes_whole_new_lines(cli):
     lines = cli("generate", "m.npz", "--count", 30, "--new-only", "shards", "--seed", 0).out
     assert len(lines.splitlines()) == 30
     assert not set(lines.splitlines()) & {*LINES, ""}
+
+
+def test_the_output_is_strict_json_whatever_the_input(cli):
+    Path("a.jsonl").write_text('{"text": "a", "n": NaN}\n{"text": "a\tb", "n": 1e999}\n')
+    lines = cli("score", "m.npz", "a.jsonl").out.splitlines()
+    assert [json.loads(line, parse_constant=int)["n"] for line in lines] == [None, None]

@@ -3,6 +3,7 @@ import json
 import signal
 import subprocess
 import sys
+from argparse import Namespace
 
 import pytest
 from numpy.testing import assert_array_equal
@@ -48,7 +49,7 @@ def test_rare_words_are_dropped_unless_the_user_sets_a_limit(cli, flags, kept):
 def test_the_outputs_name_picks_its_format(cli, folder, name, start):
     assert cli("train", "skipgram", "text.txt", "-o", name).status == 0
     assert (folder / name).read_bytes().startswith(start)
-    assert knows_the_topics(open_vectors(name))
+    assert knows_the_topics(open_vectors(name, Namespace()))
 
 
 @pytest.mark.parametrize("name", ["royal.npz", "royal.vec", "royal.bin"])
@@ -77,12 +78,13 @@ def test_a_neural_model_answers_every_question(cli, folder):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-def test_the_encoding_applies_to_the_vectors_only_if_they_need_it(cli, folder, encoding):
+def test_the_vectors_have_an_encoding_of_their_own(cli, folder, encoding):
     write_vectors(ROYAL, "royal.vec")
     (folder / "royal.vec").write_text((folder / "royal.vec").read_text(), encoding)
     (folder / "a.txt").write_text("male female king queen\n", "utf-16")
-    outcome = cli("vectors", "eval", "royal.vec", "a.txt", "--encoding", "utf-16", "--json")
-    assert outcome.json()["accuracy"] == 1
+    flags = ("--encoding", "utf-16", "--model-encoding", encoding, "--json")
+    assert cli("vectors", "eval", "royal.vec", "a.txt", *flags).json()["accuracy"] == 1
+    assert cli("vectors", "similar", "royal.vec", "king", "--encoding", encoding).status == 0
 
 
 @pytest.mark.parametrize(
@@ -91,9 +93,9 @@ def test_the_encoding_applies_to_the_vectors_only_if_they_need_it(cli, folder, e
         ("vectors similar royal.npz kng", "did you mean 'king'"),
         ("vectors similar royal.npz king --top 0", "--top must be"),
         ("vectors similar absent.npz king", "cannot read absent.npz"),
-        ("vectors similar text.txt king", "line 1 of text.txt"),
+        ("vectors similar text.txt king", "text.txt, line 1"),
         ("vectors analogy royal.npz king male", "PLUS"),
-        ("vectors eval royal.npz text.txt", "line 1 of text.txt"),
+        ("vectors eval royal.npz text.txt", "text.txt, line 1"),
         ("train cbow absent.txt -o v.npz --window 0", "--window must be at least 1"),
         ("train cbow text.txt -o v.npz --min-count 9999", "lower --min-count"),
         ("train cbow text.txt -o v.npz --lr 9", "lower --lr"),

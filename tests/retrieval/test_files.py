@@ -35,10 +35,10 @@ def test_json_lines(tmp_path, name):
     ("line", "cause"),
     [
         ('{"_id": "b", "text": "two"', "malformed JSON"),
-        pytest.param("[" * 200_000, "malformed JSON", id="deep"),
+        pytest.param("[" * 200_000, "JSON may be nested", id="deep"),
         ('["b", "two"]', "not an object"),
-        ('{"text": "two"}', 'no "_id"'),
-        ('{"_id": true, "text": "two"}', 'no "_id"'),
+        ('{"text": "two"}', "there is no id"),
+        ('{"_id": true, "text": "two"}', "there is no id"),
         ('{"_id": " ", "text": "two"}', "the id is empty"),
         ('{"_id": "b", "body": "two"}', "there is no field 'text': choose among '_id', 'body'"),
         ('{"_id": "b", "text": ["two"]}', "the field 'text' is not a string"),
@@ -52,7 +52,7 @@ def test_a_bad_line_is_named_by_its_number(tmp_path, line, cause):
 
 def test_tab_separated_ids(tmp_path):
     assert read_documents(write(tmp_path / "q.tsv.gz", "q9\tone\ttwo\n")) == {"q9": "one\ttwo"}
-    with pytest.raises(InputError, match="line 2: no tab"):
+    with pytest.raises(InputError, match="line 2: there is no id"):
         read_documents(write(tmp_path / "q.tsv", "1\tone\n2 two\n"))
 
 
@@ -66,9 +66,7 @@ def test_a_folder(tmp_path):
     }
     for name, text in files.items():
         write(tmp_path / name, text)
-    with pytest.warns(
-        ScratchlmWarning, match="1 of the files as binary, not text, such as .*p.PDF"
-    ):
+    with pytest.warns(ScratchlmWarning, match="1 of the files as not text .*p.PDF"):
         documents = read_documents(tmp_path)
     assert list(documents.items()) == [
         ("a/x.md.gz", "deep"),
@@ -115,7 +113,8 @@ def test_a_run_has_six_columns_whatever_the_ids():
         ("q.txt", "id\ttext\n51\tred fox\n7\told, dog\n"),
         ("q.tsv", '"51"\t"red fox"\r\n"7"\t"old, dog"\r\n'),
         ("q.tsv", "text\tqid\nred fox\t51\nold, dog\t7\n"),
-        ("q.tsv", "docid\tbody\n51\tred fox\n7\told, dog\n"),
+        ("q.tsv", "Queries\n\ndocid\tquery\n51\tred fox\n7\told, dog\n"),
+        ("q.txt", '51,red fox\n7,"old, dog"\n'),
         ("q.csv", 'ID,Text\n51,red fox\n7,"old, dog"\n'),
         ("q.jsonl", '{"id": 51, "contents": "red fox"}\n{"id": "7", "contents": "old, dog"}'),
         (
@@ -139,9 +138,11 @@ def test_words_before_tabs_are_not_ids(tmp_path):
     assert read_documents(path) == {"1": "dog\tHund", "2": "cat\tKatze"}
 
 
-def test_ids_that_cannot_be_used_are_pointed_out(tmp_path):
-    with pytest.warns(ScratchlmWarning, match="some start like an id"):
-        assert list(read_documents(write(tmp_path / "q.txt", "51,fox\n7,dog\n"))) == ["1", "2"]
+def test_a_header_of_other_names_is_no_document(tmp_path):
+    path = write(tmp_path / "q.tsv", "docid\tbody\n51\tred fox\n7\tdog\n")
+    with pytest.raises(InputError, match="'docid', 'body' looks like a header"):
+        read_documents(path)
+    assert read_documents(path, field="body") == {"51": "red fox", "7": "dog"}
 
 
 def test_a_field_of_the_users_choice(tmp_path):
@@ -153,10 +154,10 @@ def test_a_field_of_the_users_choice(tmp_path):
 
 def test_several_files_and_a_folder_of_records(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    files = {"a.jsonl": GOOD, "b.jsonl.gz": '{"text": "two"}', "c.json": '{\n"x": 1}', "d.txt": "3"}
+    files = {"a.jsonl": GOOD, "b.jsonl.gz": '{"text": "two"}', "d.txt": "3"}
     for name, text in files.items():
         write(tmp_path / "all" / name, text)
-    expected = {"a": "one", "b.jsonl.gz:1": "two", "c.json": files["c.json"], "d.txt": "3"}
+    expected = {"a": "one", "b.jsonl.gz:1": "two", "d.txt": "3"}
     assert read_documents("all") == expected
     assert read_documents(["all/a.jsonl", "all/d.txt"]) == {"a": "one", "all/d.txt:1": "3"}
     with pytest.raises(InputError, match=r"'a' is also on line 1 of all.a\.jsonl"):

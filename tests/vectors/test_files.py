@@ -193,3 +193,8 @@ def test_a_subword_is_a_word_only_with_its_space(tmp_path):
         nearest = {other for other, _ in found.similar("king", 1000)}
         assert "queen" in nearest
         assert "ing" not in nearest
+
+
+def test_an_empty_word_is_left_out(tmp_path):
+    (tmp_path / "a.vec").write_text("3 2\nup 0 1\n 1 1\nright 1 0\n")
+    assert list(load_vectors(tmp_path / "a.vec")) == ["up", "right"]
