@@ -11,16 +11,16 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, product
 from numbers import Real
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from scratchlm._support.arrays import Floats, Ids
-from scratchlm._support.settings import suggests_keywords
+from scratchlm._support.settings import takes
 from scratchlm.apps.error_rate import count_words, word_errors
 from scratchlm.apps.reading import reader_of
 from scratchlm.apps.settings import Rescoring
-from scratchlm.errors import InputError, SettingsError, quote
+from scratchlm.errors import InputError, SettingsError, option, quote
 from scratchlm.inference.protocol import LanguageModel, require_language_model
 from scratchlm.text.corpus import Corpus
 
@@ -71,16 +71,12 @@ class Rescored(Generic[Key]):
         )
 
 
-@suggests_keywords
+@takes(Rescoring)
 def rescore(
     model: LanguageModel,
     nbest: Iterable[tuple[Key, float, str]],
     references: Mapping[Key, str] | None = None,
-    *,
-    weight: float = Rescoring.weight,
-    length_bonus: float = Rescoring.length_bonus,
-    unknown_penalty: float = Rescoring.unknown_penalty,
-    tune: bool = Rescoring.tune,
+    **options: Any,
 ) -> Rescored[Key]:
     """Re-rank (id, score, text) triples.
 
@@ -89,20 +85,21 @@ def rescore(
     `references` holds the right text for each id. With `tune`, the weight and the bonus are
     those that make the fewest errors against the references.
     """
-    options = Rescoring.pick(locals())
-    if options.tune and references is None:
-        raise SettingsError("--tune needs the right answers: pass --references too")
+    settings = Rescoring(**options)
+    if settings.tune and references is None:
+        cure = f"pass {option('references')} too"
+        raise SettingsError(f"{option('tune')} needs the right answers: {cure}")
     lists = _grouped(nbest)
     errors = None if references is None else _errors(lists, references)
     scores, texts = zip(*(entry for entries in lists.values() for entry in entries), strict=True)
     edges = np.cumsum([0, *map(len, lists.values())])
     log_probs, unknown = _score(require_language_model(model), texts)
     words = [len(text.split()) for text in texts]
-    features = np.array([scores, log_probs - options.unknown_penalty * unknown, words])
+    features = np.array([scores, log_probs - settings.unknown_penalty * unknown, words])
 
-    weight, bonus, rates = options.weight, options.length_bonus, []
+    weight, bonus, rates = settings.weight, settings.length_bonus, []
     if errors is not None and references is not None:
-        if options.tune:
+        if settings.tune:
             weight, bonus = _tune(features, errors, edges, (weight, bonus))
         chosen = [errors[_winners(features, edges, *at)] for at in [(weight, bonus), (0, 0)]]
         chosen.append(np.minimum.reduceat(errors, edges[:-1]))

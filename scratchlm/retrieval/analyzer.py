@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Literal
 
-from scratchlm.errors import SettingsError, import_extra, quote
+from scratchlm.errors import SettingsError, import_extra, option, quote
 from scratchlm.retrieval.english import FUNCTION_WORDS
 from scratchlm.text.tokenizers import Tokenizer
 
@@ -39,8 +39,8 @@ class Analyzer:
 
     `stem` is a Snowball language. `stop_words` is a list, or "english" for the function words
     of English. None means "english" with an English stemmer, and otherwise none.
-    `fold_accents` removes accents. With `bigrams`, each two neighbouring characters of Chinese or
-    Japanese are a term.
+    `fold_accents` removes accents. Each two neighbouring characters of Chinese or Japanese are a
+    term.
     """
 
     def __init__(
@@ -49,9 +49,8 @@ class Analyzer:
         stop_words: Iterable[str] | None = None,
         *,
         fold_accents: bool = False,
-        bigrams: bool = True,
     ) -> None:
-        self.stem, self.fold_accents, self.bigrams = stem, bool(fold_accents), bigrams
+        self.stem, self.fold_accents = stem, bool(fold_accents)
         if stop_words is None:
             stop_words = "english" if stem in ("english", "porter") else ()
         if isinstance(stop_words, str):
@@ -80,9 +79,7 @@ class Analyzer:
 
     def _words(self, text: str, query: bool) -> Iterator[tuple[str, tuple[int, int]]]:
         for piece in re.finditer(r"\S+", text):  # Piece by piece, so a reader can stop early.
-            spans = _spans(piece[0])
-            if self.bigrams and has_unspaced(piece[0]):
-                spans = _bigram_spans(piece[0], query)
+            spans = _bigram_spans(piece[0], query) if has_unspaced(piece[0]) else _spans(piece[0])
             for i, j in spans:
                 word = self._spelling(piece[0][i:j])
                 if word not in self.stop_words and is_word(word):
@@ -118,7 +115,7 @@ def stemmer(language: str) -> Callable[[list[str]], list[str]]:
     snowball = import_extra("Stemmer", "text")
     if language not in snowball.algorithms():
         languages = ", ".join(snowball.algorithms())
-        raise SettingsError(f"--stem must be one of {languages}, not {quote(language)}")
+        raise SettingsError(f"{option('stem')} must be one of {languages}, not {quote(language)}")
     return snowball.Stemmer(language, 0).stemWords  # Without its cache: callers keep their own.
 
 

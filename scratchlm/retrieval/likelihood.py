@@ -19,7 +19,7 @@ _COMMON = 16  # A term is common if it is in more documents than this, and than 
 class DocumentModels(ABC):
     """A unigram model for every document of a field.
 
-    Concepts are measured against the words, their `host`: p(c | d) is the chance that a word
+    Concepts are measured against the words, their `host`: p(c | d) is the probability that a word
     of d starts c. Against other concepts alone, a lexicon's only concept would tell nothing.
     """
 

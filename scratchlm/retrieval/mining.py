@@ -7,27 +7,26 @@ information, the numerator, would favour whatever is rare.
 """
 
 from collections import Counter
+from typing import Any
 
 import numpy as np
 
 from scratchlm._support.arrays import Floats, Ids
-from scratchlm._support.settings import suggests_keywords
+from scratchlm._support.settings import takes
 from scratchlm.retrieval.concepts import BARRIERS, content_words, lemma, normal_forms, pieces
 from scratchlm.retrieval.field import Field
 from scratchlm.retrieval.files import Documents, as_documents
 from scratchlm.retrieval.settings import Mining
 
 
-@suggests_keywords
-def mine_concepts(
-    documents: Documents, *, min_count: int = Mining.min_count, min_npmi: float = Mining.min_npmi
-) -> list[str]:
+@takes(Mining)
+def mine_concepts(documents: Documents, **options: Any) -> list[str]:
     """Concepts for a `Lexicon`: pairs of content words, then triples, each the commonest first.
 
     Words are neighbours if only stop words are between them. A triple is a mined pair, taken as one
     word x, and the word y after it.
     """
-    mining, texts = Mining(min_count, min_npmi), as_documents(documents).values()
+    mining, texts = Mining(**options), as_documents(documents).values()
     spellings: dict[str, list[str]] = {}
 
     def analyze(piece: str) -> list[str]:

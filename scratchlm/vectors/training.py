@@ -2,17 +2,20 @@
 
 import math
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import asdict
+from itertools import chain
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
 from scratchlm._support.arrays import Ids
 from scratchlm._support.machine import require_memory
-from scratchlm._support.settings import suggests_keywords
-from scratchlm.errors import DivergedError, InputError
+from scratchlm._support.progress import progress_bar
+from scratchlm._support.settings import takes
+from scratchlm._support.threads import blas_threads, parallel_map
+from scratchlm.errors import DivergedError, InputError, option
 from scratchlm.text.corpus import Corpus, Text, as_corpus
 from scratchlm.vectors.kernels.descent import descend
 from scratchlm.vectors.kernels.rows import LANES, zero_rows
@@ -24,31 +27,22 @@ _DIVERGED = 10 * math.log(2)
 """Ten times the loss, for each score, of vectors that know nothing."""
 
 
-@suggests_keywords
+@takes(VectorTraining)
 def train_vectors(
     text: Corpus | Text,
     valid: Corpus | Text | None = None,
     *,
     min_count: int | None = None,
-    method: str = VectorTraining.method,
-    embedding: int = VectorTraining.embedding,
-    window: int = VectorTraining.window,
-    negative: int = VectorTraining.negative,
-    sample: float | None = VectorTraining.sample,
-    epochs: int = VectorTraining.epochs,
-    lr: float = VectorTraining.lr,
-    seed: int = VectorTraining.seed,
-    threads: int | None = VectorTraining.threads,
     progress: bool = True,
+    **options: Any,
 ) -> WordVectors:
     """Train skip-gram vectors, or with `method="cbow"` CBOW's.
 
     `text` and `valid` are corpora, or anything that `Corpus.from_text` takes. Without `min_count`,
-    a corpus keeps its vocabulary, and other text keeps the words seen five times. `VectorTraining`
-    explains the other keywords. Each epoch's loss, in nats for each word
-    predicted, is in the result's `.training["history"]`.
+    a corpus keeps its vocabulary, and other text keeps the words seen five times. Each epoch's
+    loss, in nats for each word predicted, is in the result's `.training["history"]`.
     """
-    asked = VectorTraining.pick(locals())
+    asked = VectorTraining(**options)
     if not isinstance(text, Corpus):
         text = Corpus.from_text(text, min_count=MIN_COUNT if min_count is None else min_count)
     elif min_count is not None:
@@ -58,26 +52,16 @@ def train_vectors(
     counts = text.counts()
     counts[list(text.vocabulary.special_ids)] = 0  # Windows skip special tokens, such as <unk>.
     if np.count_nonzero(counts) < 2:
-        raise InputError("word vectors need two different words: lower --min-count, or add text")
+        cure = f"lower {option('min_count')}, or add text"
+        raise InputError(f"word vectors need two different words: {cure}")
 
-    sentences, history = Sentences(text), []
-    with (
-        closing(_Trainer(counts, plan)) as trainer,
-        tqdm(
-            total=plan.epochs * len(text.ids),
-            disable=not (progress and sys.stderr.isatty()),
-            leave=False,
-            unit=" tokens",
-            unit_scale=True,
-        ) as bar,
-    ):
+    sentences, trainer, history = Sentences(text), _Trainer(counts, plan), []
+    total = plan.epochs * len(text.ids)
+    with progress_bar("training", total, " tokens", show=progress, unit_scale=True) as bar:
         if held_out is not None:
             trainer.run(held_out, 0, bar)  # Refuses an unusable validation text before training.
         for epoch in range(1, plan.epochs + 1):
-            row: dict[str, float] = {
-                "epoch": epoch,
-                "train_loss": trainer.run(sentences, epoch, bar),
-            }
+            row = {"epoch": epoch, "train_loss": trainer.run(sentences, epoch, bar)}
             line = f"epoch {epoch}: training loss {row['train_loss']:.4f}"
             if held_out is not None:
                 row["valid_loss"] = trainer.run(held_out, 0, bar)
@@ -104,7 +88,7 @@ class _Trainer:
         require_memory(
             3 * 4 * len(counts) * (size + LANES),
             f"training {len(counts):,} vectors of size {size:,}",
-            "lower --embedding, or raise --min-count",
+            f"lower {option('embedding')}, or raise {option('min_count')}",
         )
         self.plan, self.sampler = plan, Sampler(counts, plan)
         self.v, self.u = zero_rows(len(counts), size), zero_rows(len(counts), size)
@@ -114,49 +98,40 @@ class _Trainer:
         v -= 0.5
         v *= 2 / size
         v[:, size:] = v[counts == 0] = 0
-        self.stopped = np.zeros(1, bool)
-        self.pool = ThreadPoolExecutor(plan.threads)
 
     def run(self, sentences: Sentences, epoch: int, bar: tqdm) -> float:
         """One pass over a text, and its mean loss. Epoch 0 only measures, on fixed windows."""
         rng = np.random.default_rng([self.plan.seed, 1 + epoch])
-        jobs = sentences.jobs(rng)
+        jobs = sentences.jobs(rng, self.plan)
         tokens = [int(sentences.lengths[job].sum()) for job in jobs]
         done = (
             epoch - 1 + np.cumsum([0, *tokens], dtype=np.int64) / len(sentences.ids)
         ) / self.plan.epochs
         rates = self.plan.lr * (1 - done) if epoch else np.zeros_like(done)
+        rngs = rng.spawn(len(jobs))
 
-        def work(
-            job: Ids, rng: np.random.Generator, first: float, last: float
-        ) -> tuple[float, int]:
-            windows = self.sampler.draw(sentences, job, rng)
+        def work(i: int) -> tuple[float, int]:
+            windows = self.sampler.draw(sentences, jobs[i], rngs[i])
+            first, last = rates[i : i + 2]
             steps = np.linspace(first, last, len(windows.words), endpoint=False, dtype=np.float32)
             around = min(2 * self.plan.window, LONGEST_SENTENCE)
             h = zero_rows(around, self.plan.embedding)
-            cbow = self.plan.method == "cbow"
-            return descend(self.v, self.u, windows, steps, cbow, h, self.stopped)
+            return descend(self.v, self.u, windows, steps, self.plan.method == "cbow", h)
 
-        # An empty job compiles the kernels here, in the one thread that Ctrl-C can interrupt.
-        loss, predictions = work(jobs[0][:0], rng, 0, 0)
-        results = self.pool.map(work, jobs, rng.spawn(len(jobs)), rates, rates[1:])
-        for (job_loss, job_predictions), job_tokens in zip(results, tokens, strict=True):
-            loss += job_loss
-            predictions += job_predictions
-            if not job_loss <= _DIVERGED * (1 + self.plan.negative) * job_predictions:
-                raise DivergedError(
-                    f"training diverged in epoch {epoch}: lower --lr from {self.plan.lr}"
-                )
-            bar.update(job_tokens if epoch else 0)
+        loss, predictions = 0.0, 0
+        # The first job compiles the kernels, in the one thread that Ctrl-C can interrupt.
+        results = chain([work(0)], others := parallel_map(work, range(1, len(jobs))))
+        with blas_threads(self.plan.threads or 1), closing(others):  # type: ignore[type-var]
+            for (job_loss, job_predictions), job_tokens in zip(results, tokens, strict=True):
+                loss, predictions = loss + job_loss, predictions + job_predictions
+                if not job_loss <= _DIVERGED * (1 + self.plan.negative) * job_predictions:
+                    cure = f"lower {option('lr')} from {self.plan.lr}"
+                    raise DivergedError(f"training diverged in epoch {epoch}: {cure}")
+                bar.update(job_tokens if epoch else 0)
         if not predictions:
             raise InputError(
-                f"no sentence of the {'text' if epoch else '--valid text'} has two words left to "
-                "predict each other: put a sentence on each line, lower --min-count, or pass "
-                "--sample 0"
+                f"no sentence of the {'text' if epoch else 'validation text'} has two words left "
+                f"to predict each other: put a sentence on each line, lower {option('min_count')}, "
+                f"or pass {option('sample', 0)}"
             )
         return loss / predictions
-
-    def close(self) -> None:
-        """End the threads at once, even in the middle of a job."""
-        self.stopped[0] = True
-        self.pool.shutdown(cancel_futures=True)

@@ -1,4 +1,4 @@
-"""What word2vec leaves to chance: the words it skips, each window's reach, and the negatives."""
+"""Subsampling, random window sizes, and negative samples."""
 
 from typing import NamedTuple
 
@@ -11,6 +11,9 @@ from scratchlm.vectors.settings import LONGEST_SENTENCE, VectorTraining
 
 _TOKENS_PER_JOB = 32_768
 """Large enough to hide NumPy's call overhead, and small enough to stay in the CPU's cache."""
+
+_PRODUCTS_PER_JOB = 1 << 31
+"""About a second's work. Ctrl-C waits for the jobs that have started."""
 
 
 class Windows(NamedTuple):
@@ -49,10 +52,12 @@ class Sentences:
         self.bounds = np.sort(np.concatenate([offsets, *cuts]))
         self.lengths = np.diff(self.bounds)
 
-    def jobs(self, rng: np.random.Generator) -> list[Ids]:
+    def jobs(self, rng: np.random.Generator, settings: VectorTraining) -> list[Ids]:
         """Every piece once, shuffled, in groups of about equal work."""
         order = rng.permutation(len(self.lengths))
-        marks = np.arange(_TOKENS_PER_JOB, len(self.ids), _TOKENS_PER_JOB)
+        products = settings.window * (1 + settings.negative) * settings.embedding
+        size = min(_TOKENS_PER_JOB, _PRODUCTS_PER_JOB // products)
+        marks = np.arange(size, len(self.ids), size)
         return np.split(order, np.searchsorted(np.cumsum(self.lengths[order]), marks))
 
 

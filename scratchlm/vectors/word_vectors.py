@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scratchlm._support.arrays import Floats
-from scratchlm.errors import InputError, SettingsError, quote
+from scratchlm.errors import InputError, SettingsError, option, quote
 from scratchlm.nn.layers.embedding import Embedding
 from scratchlm.storage import Record, Savable
 from scratchlm.text.tokenizers import Tokenizer
@@ -61,7 +61,7 @@ class WordVectors(Savable):
         if (broken := np.flatnonzero(~np.isfinite(self._lengths))).size:
             raise InputError(
                 f"the vector of {quote(self.vocabulary.words[broken[0]])} is not finite: "
-                "remove it, or train again with a lower --lr"
+                f"remove it, or train again with a lower {option('lr')}"
             )
         self.training: dict[str, Any] = {}
 
@@ -121,7 +121,7 @@ class WordVectors(Savable):
         if weight.shape[1] != self.size:
             raise SettingsError(
                 f"the vectors have {self.size} dimensions and the model's embedding has "
-                f"{weight.shape[1]}: train it with --embedding {self.size}"
+                f"{weight.shape[1]}: train it with {option('embedding', self.size)}"
             )
         if model.vocabulary == self.vocabulary:  # Even parts of words then have their vectors.
             sources = {i: i for i in np.flatnonzero(self._lengths).tolist()}
@@ -130,8 +130,8 @@ class WordVectors(Savable):
             sources = {row: i for row, i in found if i is not None}
         if not sources:
             raise InputError(
-                "the vectors and the model have no word in common: check --lowercase and "
-                "--tokenizer, or train vectors on the model's text"
+                f"the vectors and the model have no word in common: check {option('lowercase')} "
+                f"and {option('tokenizer')}, or train vectors on the model's text"
             )
         rows, vectors = list(sources), self.vectors[list(sources.values())]
         weight[rows] = vectors * (np.linalg.norm(weight[rows]) / np.linalg.norm(vectors) or 1)
@@ -180,7 +180,7 @@ class WordVectors(Savable):
 
     def _nearest(self, query: Floats, asked: list[int], top: int) -> list[tuple[str, float]]:
         if not isinstance(top, numbers.Integral) or top < 1:
-            raise SettingsError(f"--top must be a whole number, at least 1, not {top!r}")
+            raise SettingsError(f"{option('top')} must be a whole number, at least 1, not {top!r}")
         is_answer = np.zeros(len(self.vectors), bool)
         is_answer[list(self._words)] = True
         is_answer &= self._lengths > 0

@@ -88,9 +88,9 @@ def test_settings_never_leak_from_one_search_to_the_next(index):
 
 
 def test_a_setting_without_effect_is_pointed_out(index):
-    with pytest.warns(ScratchlmWarning, match="mu has no effect on method jm"):
+    with pytest.warns(ScratchlmWarning, match="mu has no effect on method='jm'"):
         index.search("vitamin", method="jm", mu=3)
-    with pytest.warns(ScratchlmWarning, match="built without concepts"):
+    with pytest.warns(ScratchlmWarning, match="has no concepts"):
         Index(["a"]).search("a", concept_weight=0.5)
 
 
@@ -165,7 +165,7 @@ def test_the_first_releases_file_still_opens(saved):
         ("text.bytes", lambda a: a | 128),
         ("ids", lambda ids: ["same"] * len(ids)),
         ("words", lambda words: list(range(len(words)))),
-        ("stem", lambda _: ["english"]),
+        ("analyzer", lambda _: {"stem": ["english"]}),
     ],
 )
 def test_a_damaged_file_never_reaches_a_kernel(index, tmp_path, name, damage):
@@ -198,7 +198,6 @@ def test_folded_accents(tmp_path):
     queries = ["zurich", "ZÜRICH", "lodz", "strasse", "दल"]
     assert [ids(index.search(query)) for query in queries] == [["1"], ["1"], ["2"], ["2"], ["4"]]
     assert index.analyze("ou où") == []
-    assert "stem" not in index.to_record().header  # So a release that cannot fold refuses it.
 
 
 def test_chinese_and_japanese_need_no_spaces(tmp_path):
@@ -211,7 +210,8 @@ def test_chinese_and_japanese_need_no_spaces(tmp_path):
     assert index.search("猫", snippets=True)[0].snippet.endswith("这是别的话。我的猫很可爱")
 
 
-def test_an_index_from_before_bigrams_keeps_its_whole_runs():
-    record = Index(["tokyo", "kyoto"]).to_record()
-    record.header["words"] = ["東京都", "京都"]
-    assert ids(Index.from_record(record).search("東京都")) == ["1"]
+def test_a_saved_index_without_bigrams_gains_them():
+    record = Index(["東京都", "大阪"]).to_record()
+    record.header |= {"stem": record.header.pop("analyzer")["stem"], "words": ["東京都", "大阪"]}
+    record.arrays |= {"words.terms": np.int32([0, 1]), "words.offsets": np.int64([0, 1, 2])}
+    assert ids(Index.from_record(record).search("東京")) == ["1"]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from hypothesis import given, strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 from scratchlm.nn import Gradients
 from scratchlm.vectors import CBOW, SkipGram
@@ -21,14 +21,14 @@ def random_windows(rng, words, length, reach, negative):
     return Windows(ids[:, 0].copy(), starts, stops, ids[:, 1:].copy())
 
 
-def fused(layer, windows, rates, stopped=False):
+def fused(layer, windows, rates):
     """The kernel's (loss, predictions, v, u), starting from the layer's weights."""
     words, size = layer.embedding.weight.value.shape
     v, u = zero_rows(words, size), zero_rows(words, size)
     v["numbers"][:, :size] = layer.embedding.weight.value
     u["numbers"][:, :size] = layer.output.weight.value
     h = zero_rows((windows.stops - windows.starts).max() - 1, size)
-    totals = descend(v, u, windows, rates, isinstance(layer, CBOW), h, np.array([stopped]))
+    totals = descend(v, u, windows, rates, isinstance(layer, CBOW), h)
     assert not v["numbers"][:, size:].any() and not u["numbers"][:, size:].any()
     return *totals, v["numbers"][:, :size], u["numbers"][:, :size]
 
@@ -84,14 +84,6 @@ def test_the_loss_keeps_growing_past_where_a_float32_would_freeze():
     loss, pairs, _, _ = fused(layer, windows, np.zeros(length, np.float32))
     assert loss > 2**27
     assert loss / pairs == pytest.approx(np.logaddexp(0, -10) + 100 * np.logaddexp(0, 10), rel=1e-6)
-
-
-def test_a_stopped_kernel_does_no_more():
-    rng = np.random.default_rng(0)
-    layer, windows = SkipGram(5, 3, rng), random_windows(rng, 5, 10, 2, 2)
-    loss, predictions, v, _ = fused(layer, windows, np.ones(10, np.float32), stopped=True)
-    assert (loss, predictions) == (0, 0)
-    assert_array_equal(v, layer.embedding.weight.value)
 
 
 @given(st.integers(1, 50), st.integers(1, 300))

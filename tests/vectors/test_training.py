@@ -100,7 +100,7 @@ def test_a_corpus_keeps_its_vocabulary_but_unseen_words_get_no_vector():
     [
         ("a a a a a a", None, "two different words"),
         (["a", "b"] * 9, None, "no sentence of the text has two words"),
-        (LINES, "only strangers here", "no sentence of the valid text"),
+        (LINES, "only strangers here", "no sentence of the validation text"),
     ],
 )
 def test_a_text_with_nothing_to_predict_is_refused(text, valid, message):
@@ -151,17 +151,15 @@ def test_a_terminal_gets_a_bar_and_a_line_for_each_epoch(monkeypatch):
 
 
 def test_an_interrupt_stops_the_threads_and_drops_the_waiting_jobs(monkeypatch):
-    flags, descend, threads = [], training.descend, threading.active_count()
+    threads = threading.active_count()
 
     def interrupt(bar, tokens):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(training.tqdm, "monitor_interval", 0)
     monkeypatch.setattr(training.tqdm, "update", interrupt)
-    monkeypatch.setattr(training, "descend", lambda *a: flags.append(a[-1]) or descend(*a))
     with pytest.raises(KeyboardInterrupt):
         train(topic_lines(100) * 200, threads=2, epochs=10**9)
-    assert flags[0][0]
     assert threading.active_count() <= threads
 
 

@@ -14,7 +14,7 @@ def draw(sentences, min_count=1, **settings):
     counts, pieces = corpus.counts(), Sentences(corpus)
     counts[:3] = 0
     sampler = Sampler(counts, VectorTraining(**settings))
-    return corpus, [sampler.draw(pieces, job, rng) for job in pieces.jobs(rng)]
+    return corpus, [sampler.draw(pieces, job, rng) for job in pieces.jobs(rng, VectorTraining())]
 
 
 @given(st.lists(st.integers(1, 12), min_size=1, max_size=8), st.integers(1, 6))

@@ -100,7 +100,7 @@ def test_vectors_start_the_shared_rows_of_a_model_at_its_own_scale():
 
 
 def test_a_model_that_does_not_fit_is_refused():
-    with pytest.raises(SettingsError, match="embedding 3"):
+    with pytest.raises(SettingsError, match="embedding=3"):
         ROYAL.initialize(scratchlm.LSTMModel(Vocabulary(WORDS), hidden=4))
     with pytest.raises(InputError, match="no word in common"):
         ROYAL.initialize(scratchlm.LSTMModel(Vocabulary(["zebra"]), hidden=3))

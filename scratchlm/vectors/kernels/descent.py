@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from scratchlm._support.arrays import Floats, Mask
+from scratchlm._support.arrays import Floats
 from scratchlm._support.jit import kernel
 from scratchlm.fused.kernels.scalar import ONE, sigmoid
 from scratchlm.vectors.kernels.rows import dot, load, plus_scaled, prefetch, store, zeros
@@ -16,13 +16,7 @@ _BLOCK = 8
 
 @kernel
 def descend(
-    v: Floats,
-    u: Floats,
-    windows: Windows,
-    rates: Floats,
-    cbow: bool,
-    h: Floats,
-    stopped: Mask,
+    v: Floats, u: Floats, windows: Windows, rates: Floats, cbow: bool, h: Floats
 ) -> tuple[float, int]:
     """Take one step of SGD for each window in turn. Return (summed loss, words predicted).
 
@@ -35,7 +29,7 @@ def descend(
     would otherwise learn M times more slowly than it does under skip-gram.
 
     Shapes: v, u (V, D); rates (windows,); h (at least M, D), as scratch space. The three
-    matrices come from `zero_rows`. Another thread ends the call by setting `stopped[0]`.
+    matrices come from `zero_rows`.
     """
     words, starts, stops, negatives = windows
     context = np.empty(len(h), np.int32)
@@ -45,8 +39,6 @@ def descend(
     # The loss is −log Π σ(±score). Multiplying first saves nearly all of the logarithms.
     loss, likelihood, predictions = 0.0, 1.0, 0
     for t in range(len(words)):
-        if stopped[0]:
-            break
         # The next window's rows come from memory while this one is worked on.
         ahead = min(t + 1, len(words) - 1)
         prefetch(v, words[min(stops[ahead], len(words) - 1)])
