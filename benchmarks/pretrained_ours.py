@@ -19,7 +19,7 @@ from pretrained_workloads import (
 
 import scratchlm
 from scratchlm.inference.decoding import Decoding
-    from scratchlm.inference.engine import decode
+from scratchlm.inference.engine import decode
 
 
 def generate(given=None):
