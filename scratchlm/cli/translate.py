@@ -46,7 +46,8 @@ def _train(args: Namespace) -> None:
     other = initial or open_vocabulary_source(args)
     tokenizer = read_tokenizer(args, other.vocabulary.tokenizer if other else None)
     pairs = [pair for files in zip(args.text, targets, strict=True) for pair in read(*files)]
-    corpus = ParallelCorpus.from_pairs(pairs, tokenizer, **given(args, VocabularyLimits))
+    limits = given(args, VocabularyLimits)
+    corpus = ParallelCorpus.from_pairs(pairs, tokenizer, fused=args.fused, **limits)
     valid = read(args.valid, args.valid_target) if args.valid else None
     source, target = (
         train.with_unknown_word(side, args).vocabulary for side in (corpus.source, corpus.target)

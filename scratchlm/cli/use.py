@@ -61,7 +61,7 @@ def _eval(args: Namespace) -> None:
     else:
         vocabulary = require_language_model(model).vocabulary
         corpus = Corpus.from_files(
-            args.text, vocabulary=vocabulary, encoding=args.encoding, field=args.field
+            args.text, vocabulary=vocabulary, special=False, fused=args.fused, **text_options(args)
         )
         if is_dynamic:
             result = asdict(scratchlm.evaluate_dynamically(model, corpus, **dynamic))

@@ -21,7 +21,6 @@ from scratchlm.errors import InputError, OutputError, SettingsError, option
 from scratchlm.inference.protocol import LanguageModel, require_language_model
 from scratchlm.inference.records import Scoring, Tally, record_as_json, scored_lines
 from scratchlm.inference.scoring import require_normalized
-from scratchlm.text.advice import warn_of_unknown_words
 from scratchlm.text.compression import compress, format_suffix
 from scratchlm.text.documents import RecordFile, text_column
 from scratchlm.text.files import (
@@ -33,6 +32,7 @@ from scratchlm.text.files import (
     named_format,
 )
 from scratchlm.text.json_lines import to_json
+from scratchlm.text.numbering import warn_of_unknown_words
 
 Value = TypeVar("Value")
 Write = Callable[[bytes], object]

@@ -234,13 +234,3 @@ def text_column(file: RecordFile, field: str | None, default: Column = "text") -
         message = f"{option('field')} has no effect on plain text, which is read as lines"
         warnings.warn(message, ScratchlmWarning, stacklevel=3)
     return None
-
-
-def open_documents(path, field, encoding, reading):
-    from types import SimpleNamespace
-
-    has_records, texts = open_texts(path, field, encoding, None, reading)
-    source = SimpleNamespace(
-        field=has_records or None, document=lambda n, s: Document(s, True, "", n)
-    )
-    return source, enumerate(texts, 1)

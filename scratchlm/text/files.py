@@ -63,7 +63,7 @@ def named_format(path: PathLike) -> str | None:
     return named[1].replace("ndjson", "jsonl") if named else None
 
 
-def list_files(paths: Paths, encoding: str = "") -> list[PathLike]:
+def list_files(paths: Paths) -> list[PathLike]:
     """The paths in order, with each folder replaced by its data at any depth, sorted by name."""
     files: list[PathLike] = []
     for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
