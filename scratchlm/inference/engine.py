@@ -12,7 +12,7 @@ the rows in one batch, because a model reads its weights once for a whole batch.
 A row that samples has one state in the batch. A beam search has one for each hypothesis.
 """
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
@@ -30,44 +30,39 @@ class Engine:
 
     def __init__(self, model: LanguageModel) -> None:
         self.model = model
+        self.rows: dict[Row, int] = {}
+        """The rows that are running, in the order of the batch, and how many states each has."""
         self._state: State = ()
-        self._owners: list[Row] = []
-        """The row that each state of the batch belongs to. A row's states are adjacent."""
-
-    @property
-    def rows(self) -> Counter[Row]:
-        """The rows that are running, each with its number of states."""
-        return Counter(self._owners)
 
     def add(self, row: Row) -> None:
         """Let a row join the batch, unless it has nothing to write."""
         if row.finish_reason is None:
             state = row.prompt.state
-            self._state = self.model.join([self._state, state]) if self._owners else state
-            self._owners.append(row)
+            self._state = self.model.join([self._state, state]) if self.rows else state
+            self.rows[row] = 1
 
     def remove(self, row: Row) -> None:
         """Drop a row that is not wanted any more."""
-        self._keep([i for i, owner in enumerate(self._owners) if owner is not row])
+        is_kept = np.repeat([other is not row for other in self.rows], list(self.rows.values()))
+        if self.rows.pop(row, 0):
+            self._state = self.model.select(self._state, np.flatnonzero(is_kept))
 
     def step(self) -> None:
         """Score the next token for every state, let each row choose, and read what was chosen."""
-        model, rows = self.model, self.rows
-        scores = {kind: getattr(model, kind)(self._state) for kind in {row.needs for row in rows}}
-        parents, tokens, first = [], [], 0
-        for row, width in rows.items():
-            for parent, token in row.extend(scores[row.needs][first : first + width]):
+        model, state = self.model, self._state
+        scores, going_on, parents, tokens, first = {}, {}, [], [], 0
+        for row, width in self.rows.items():
+            if row.needs not in scores:  # One call serves the whole batch.
+                scores[row.needs] = getattr(model, row.needs)(state)
+            if choices := row.extend(scores[row.needs][first : first + width]):
+                going_on[row] = len(choices)
+            for parent, token in choices:
                 parents.append(first + parent)
                 tokens.append(token)
             first += width
-        self._keep(parents)
-        if tokens:
-            self._state = model.advance(self._state, tokens)
-
-    def _keep(self, places: list[int]) -> None:
-        if places != list(range(len(self._owners))):
-            self._state = self.model.select(self._state, places) if places else ()
-            self._owners = [self._owners[i] for i in places]
+        if parents and parents != list(range(first)):  # A row has left, or a beam has branched.
+            state = model.select(state, parents)
+        self.rows, self._state = going_on, model.advance(state, tokens) if tokens else ()
 
 
 def run_rows(model: LanguageModel, rows: Iterable[Row], batch_size: int = 16) -> Iterator[Row]:
@@ -93,13 +88,13 @@ def stream_ids(row: Row) -> Iterator[int]:
         rng, count = row.rng or np.random.default_rng(settings.seed), settings.max_tokens
         if ids := model.fast_sample(row.prompt.state, count, settings.temperature, row.banned, rng):
             row.ids, row.finish_reason = ids, "length"
+            yield from ids
     engine, shown = Engine(model), 0
     engine.add(row)
-    while not row.finish_reason:
+    while engine.rows:
+        engine.step()
         yield from row.ids[shown:]
         shown = len(row.ids)
-        engine.step()
-    yield from row.ids[shown:]
     row.check()
 
 
