@@ -24,6 +24,8 @@ from scratchlm.inference.prompts import Prompt
 from scratchlm.inference.protocol import LanguageModel
 from scratchlm.inference.rows import BeamSearch, Hypothesis, Row, Sample, ends_with, new_row
 
+BATCH_SIZE = 16
+
 
 class Engine:
     """Extends its rows by one token at each `step`."""
@@ -65,7 +67,9 @@ class Engine:
         self.rows, self._state = going_on, model.advance(state, tokens) if tokens else ()
 
 
-def run_rows(model: LanguageModel, rows: Iterable[Row], batch_size: int = 16) -> Iterator[Row]:
+def run_rows(
+    model: LanguageModel, rows: Iterable[Row], batch_size: int = BATCH_SIZE
+) -> Iterator[Row]:
     """Yield the rows, finished and in order. When one leaves the batch, the next one joins."""
     engine, waiting, started = Engine(model), iter(rows), deque[Row]()
     while True:

@@ -9,7 +9,7 @@ import numpy as np
 from scratchlm._support.settings import setting, takes
 from scratchlm.errors import InputError, SettingsError, option
 from scratchlm.inference.decoding import Decoding
-from scratchlm.inference.engine import run_rows, stream_ids
+from scratchlm.inference.engine import BATCH_SIZE, run_rows, stream_ids
 from scratchlm.inference.prompts import TRUNCATE_HELP, read_prompt
 from scratchlm.inference.protocol import LanguageModel, require_language_model
 from scratchlm.inference.rows import ends_with, new_row
@@ -113,9 +113,10 @@ def generate_lines(
 def _samples(
     model: LanguageModel, text: str, settings: Generating, documents: bool, count: int
 ) -> Iterator[str | None]:
-    """Lines or documents for ever, `count` rows at a time. None is a row that did not end in time.
+    """Lines or documents for ever. None stands for a row that did not end in time.
 
-    Row i has the i-th generator of the seed, however many rows run beside it.
+    Row i has the i-th generator of the seed, however many rows run beside it. A batch's rows start
+    together, so that this also works for a model whose state grows with the text.
     """
     vocabulary, seeds = model.vocabulary, np.random.default_rng(settings.seed)
     prompt = read_prompt(model, text, settings.truncate_prompt)
@@ -127,9 +128,8 @@ def _samples(
         return ends_line or ids[-1] in vocabulary.end_ids
 
     while True:
-        numbers = range(1 if has_lines and not text else count)
-        rows = (new_row(model, prompt, settings, stop, seeds.spawn(1)[0]) for _ in numbers)
-        for row in run_rows(model, rows):
+        rngs = seeds.spawn(1 if has_lines and not text else min(count, BATCH_SIZE))
+        for row in run_rows(model, [new_row(model, prompt, settings, stop, rng) for rng in rngs]):
             ids = [i for i in row.ids if i not in vocabulary.end_ids]
             written = vocabulary.decode(ids, after=prompt.text)
             *whole, last = written.split("\n") if has_lines else [written]

@@ -16,8 +16,8 @@ class LanguageModel(ABC):
     """p(w₁ … wₙ) = Πₜ p(wₜ | w₁ … wₜ₋₁), with the history summed up in a state.
 
     A state is a tuple of arrays, or of such tuples, whose first axis is the batch. It is a
-    value: no method changes one. Log-probabilities are natural. The start token has
-    probability 0, unless it is also the end token. A neural model with a state or a `context`
+    value: no method changes one. Log-probabilities are natural. `vocabulary.never_predicted`
+    has probability 0. A neural model with a state or a `context`
     remembers past the end token. Any other is back at its start after it.
 
     A model of your own needs `vocabulary`, `start`, `log_probs` and `advance`.
@@ -91,7 +91,7 @@ class LanguageModel(ABC):
         return map_leaves(lambda array: array[rows], state)
 
     def join(self, states: Sequence[State]) -> State:
-        """Several batches of states as one, in order. They may have read different lengths."""
+        """Several batches of states as one, in order. Their arrays must differ only in rows."""
         same_leaves = zip(*map(leaves, states), strict=True)
         return map_leaves(lambda _: np.concatenate(next(same_leaves)), states[0])
 
@@ -103,7 +103,7 @@ class LanguageModel(ABC):
         banned: list[int],
         rng: np.random.Generator,
     ) -> list[int] | None:
-        """The tokens that `decode` would sample, if the model has a faster way to find them."""
+        """The tokens that the engine would sample, if the model has a faster way to find them."""
         return None
 
     def check_vocabulary(self, corpus: Corpus) -> None:

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from scratchlm import Corpus, Tokenizer, train_ngram
@@ -49,3 +50,17 @@ def test_a_subword_model_writes_lines_or_documents():
     assert generate_lines(model, 3) == ["ab", "cd", "ab"]
     assert generate_lines(model, 2, "a", max_tokens=2) == ["ab", "ab"]
     assert generate_lines(model, 2, documents=True) == ["ab\ncd\n"] * 2
+
+
+def test_a_state_may_grow_with_the_text():
+    class History(Table):
+        def start(self, batch=1):
+            return (super().start(batch)[0][:, None],)
+
+        def log_probs(self, state):
+            return self.table[state[0][:, -1]]
+
+        def advance(self, state, ids):
+            return (np.column_stack([state[0], ids]),)
+
+    assert generate_lines(History(GARDEN_PATH), 40, seed=0) == generate_lines(MODEL, 40, seed=0)
