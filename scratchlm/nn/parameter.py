@@ -1,8 +1,11 @@
 """The arrays that layers learn."""
 
-import numpy as np
+from typing import Any
 
-from scratchlm._support.arrays import Floats, Rng
+import numpy as np
+from numpy.typing import NDArray
+
+from scratchlm._support.arrays import Floats, Ids, Rng
 
 
 class Parameter:
@@ -32,6 +35,15 @@ class Parameter:
             np.random.default_rng(rng).standard_normal(dtype=np.float32, out=value)
             value *= scale
         return cls(value)
+
+    @property
+    def stored(self) -> NDArray[Any]:
+        """The array as it lies in memory. It is `value`, unless a subclass stores fewer bits."""
+        return self.value
+
+    def read(self, rows: Ids | slice = slice(None)) -> Floats:
+        """These rows as floats, not to be changed. Unlike `value`, it never alters the storage."""
+        return self.value[rows]
 
     def __repr__(self) -> str:
         return f"<Parameter {self.value.dtype} {self.value.shape}{', frozen' * self.frozen}>"
