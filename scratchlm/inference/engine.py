@@ -4,10 +4,10 @@ A *row* is one text that is being written. It has its own prompt, settings, rand
 stopping rule, so its neighbours do not change what it writes. The engine keeps the states of all
 the rows in one batch, because a model reads its weights once for a whole batch.
 
-                 step 1   2   3   4   5
-    "The cat"        sat  on  it  </s>           Rows have read different lengths.
-    "Once"           upon </s>                   A row leaves the batch when it finishes,
-    "I think"                 so  ,   too        and another may join between any two steps.
+    step          1      2      3      4
+    "The cat"     sat    on     it     </s>     The prompts have different lengths.
+    "Birds"       sing   </s>                   A row leaves the batch when it finishes,
+    "I think"                   so     too      and another may join between any two steps.
 
 A row that samples has one state in the batch. A beam search has one for each hypothesis.
 """
@@ -52,19 +52,23 @@ class Engine:
     def step(self) -> None:
         """Score the next token for every state, let each row choose, and read what was chosen."""
         model, state = self.model, self._state
-        scores, going_on, parents, tokens, first = {}, {}, [], [], 0
+        # One call of the model serves every row: `log_probs`, or `logits` for those with a penalty.
+        scores = {kind: getattr(model, kind)(state) for kind in {row.needs for row in self.rows}}
+
+        going_on, parents, tokens, first = {}, [], [], 0
         for row, width in self.rows.items():
-            if row.needs not in scores:  # One call serves the whole batch.
-                scores[row.needs] = getattr(model, row.needs)(state)
-            if choices := row.extend(scores[row.needs][first : first + width]):
-                going_on[row] = len(choices)
+            choices = row.extend(scores[row.needs][first : first + width])
             for parent, token in choices:
                 parents.append(first + parent)
                 tokens.append(token)
+            if choices:
+                going_on[row] = len(choices)
             first += width
+
         if parents and parents != list(range(first)):  # A row has left, or a beam has branched.
             state = model.select(state, parents)
-        self.rows, self._state = going_on, model.advance(state, tokens) if tokens else ()
+        self._state = model.advance(state, tokens) if tokens else ()
+        self.rows = going_on
 
 
 def run_rows(
@@ -86,14 +90,8 @@ def run_rows(
 
 def stream_ids(row: Row) -> Iterator[int]:
     """Run one row alone, and yield each token as soon as it is settled."""
-    model, settings = row.model, row.settings
-    is_cut = settings.is_greedy or settings.top_k or settings.top_p or row.needs == "logits"
-    if type(row) is Sample and not (is_cut or row.stop) and row.prompt.may_follow is None:
-        rng, count = row.rng or np.random.default_rng(settings.seed), settings.max_tokens
-        if ids := model.fast_sample(row.prompt.state, count, settings.temperature, row.banned, rng):
-            row.ids, row.finish_reason = ids, "length"
-            yield from ids
-    engine, shown = Engine(model), 0
+    yield from row.write_at_once()
+    engine, shown = Engine(row.model), 0
     engine.add(row)
     while engine.rows:
         engine.step()

@@ -42,6 +42,7 @@ class Row(ABC):
             self.finish_reason = "length"
         self.needs = "log_probs" if self.settings.repetition_penalty == 1 else "logits"
         """The model's method whose scores `extend` takes."""
+        self._rng = self.rng or np.random.default_rng(self.settings.seed)
         vocabulary = self.model.vocabulary
         self.banned = list(vocabulary.padding_ids)
         if not self.settings.unk and vocabulary.unk_id is not None:
@@ -54,6 +55,10 @@ class Row(ABC):
         Each pair of the result is (which of the n states, the token that it reads next).
         A row that returns none has finished.
         """
+
+    def write_at_once(self) -> list[int]:
+        """Finish the row and return its ids, if the model has a faster way than single steps."""
+        return []
 
     def allowed(self, scores: Floats, is_first: bool) -> Floats:
         """The scores, with −∞ for each token that may not come next."""
@@ -78,8 +83,7 @@ class Sample(Row):
         if settings.repetition_penalty != 1:
             seen = list({*self.prompt.ids, *self.ids})
             logits = penalize_repeats(logits, seen, settings.repetition_penalty)
-        self.rng = self.rng or np.random.default_rng(settings.seed)
-        token = choose(logits, settings, self.rng, self.model.fused)
+        token = choose(logits, settings, self._rng, self.model.fused)
         if token is None:
             self.finish_reason = "no token"
             return []
@@ -89,6 +93,16 @@ class Sample(Row):
         elif len(self.ids) == settings.max_tokens:
             self.finish_reason = "length"
         return [] if self.finish_reason else [(0, token)]
+
+    def write_at_once(self) -> list[int]:
+        settings, state = self.settings, self.prompt.state
+        is_cut = settings.is_greedy or settings.top_k or settings.top_p
+        if is_cut or self.stop or self.needs == "logits" or self.prompt.may_follow is not None:
+            return []
+        count, temperature = settings.max_tokens, settings.temperature
+        if ids := self.model.fast_sample(state, count, temperature, self.banned, self._rng):
+            self.ids, self.finish_reason = ids, "length"
+        return self.ids
 
 
 class Hypothesis(NamedTuple):
