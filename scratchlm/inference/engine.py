@@ -22,7 +22,7 @@ from scratchlm._support.arrays import State
 from scratchlm.inference.decoding import Decoding
 from scratchlm.inference.prompts import Prompt
 from scratchlm.inference.protocol import LanguageModel
-from scratchlm.inference.rows import BeamSearch, Hypothesis, Row, Sample, ends_with, new_row
+from scratchlm.inference.rows import BeamSearch, Hypothesis, Row, ends_with, new_row
 
 BATCH_SIZE = 16
 
