@@ -1,12 +1,16 @@
-"""The files of a Hugging Face model: in a folder, or on the hub under `hf:OWNER/NAME`."""
+"""The files of a Hugging Face model: in a folder, or on the hub under `hf:OWNER/NAME@REVISION`."""
 
 import json
 import os
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from scratchlm.errors import ModelFileError, import_extra
-from scratchlm.storage import PathLike, reading_model
+from scratchlm._support.writing import PathLike
+from scratchlm.errors import ModelFileError, ScratchlmWarning, import_extra
+from scratchlm.storage import reading_model
 
 WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
 _HUB = "hf:"
@@ -18,7 +22,7 @@ def is_pretrained(path: PathLike) -> bool:
 
 
 def open_folder(path: PathLike) -> "Folder":
-    """The files that a name stands for. Nothing is downloaded until it is asked for."""
+    """The files that a name stands for. Each is downloaded when it is first asked for."""
     return _HubFolder(path) if os.fspath(path).startswith(_HUB) else Folder(path)
 
 
@@ -38,62 +42,93 @@ class Folder:
             raise ModelFileError(f"{self.name} has no {file}, so it is no whole Hugging Face model")
         return Path(self.name, file)
 
-    def json(self, file: str) -> dict[str, Any]:
-        """The contents of a JSON file."""
+    def json(self, file: str, required: bool = True) -> dict[str, Any]:
+        """The contents of a JSON file. One that is not `required` is empty if it is missing."""
+        if not required and not self.has(file):
+            return {}
         path = self.path(file)
         with reading_model(path):
             return dict(json.loads(path.read_bytes()))
 
 
+class _UnreachableError(ModelFileError):
+    """The hub gave no answer."""
+
+
 class _HubFolder(Folder):
-    """Files in huggingface_hub's cache. Once the weights are there, the hub is not asked."""
+    """Files in huggingface_hub's cache, all from the commit that config.json came from.
+
+    The cache also records each file that the commit lacks, so the hub is asked only once about any.
+    """
 
     def __init__(self, path: PathLike) -> None:
         super().__init__(path)
         self._hub = import_extra("huggingface_hub", "hub")
         self._errors = import_extra("huggingface_hub.errors", "hub")
-        self._repository = self.name.removeprefix(_HUB)
-        self._is_offline = False
-        if any(map(self._cached, (WEIGHTS, INDEX))):
-            self._is_offline = all(map(self._cached, ("config.json", "tokenizer.json")))
+        self._repository, _, revision = self.name.removeprefix(_HUB).partition("@")
+        self._revision, self._is_offline = revision or "main", False
+        self._snapshot = self.path("config.json").parent
+        self._revision = self._snapshot.name
 
     def has(self, file: str) -> bool:
-        if self._cached(file) or self._is_offline:
-            return bool(self._cached(file))
-        url = self._hub.hf_hub_url(self._repository, file)
-        return self._ask(self._hub.get_hf_file_metadata, url) is not None
+        known = self._cached(file)
+        if known is not None or self._is_offline:
+            return isinstance(known, str)
+        url = self._hub.hf_hub_url(self._repository, file, revision=self._revision)
+        try:
+            is_there = self._ask(self._hub.get_hf_file_metadata, url) is not None
+        except _UnreachableError:
+            # Another program may have filled the cache, and recorded no missing file.
+            if not (self._snapshot / "tokenizer_config.json").exists():
+                raise
+            self._is_offline = True
+            message = f"cannot reach the hub to ask if {self.name} has more files, such as {file}"
+            warnings.warn(message, ScratchlmWarning, stacklevel=2)
+            return False
+        if not is_there:
+            with suppress(OSError):  # The cache may be read-only.
+                missing = self._snapshot.parents[1] / ".no_exist" / self._revision
+                missing.mkdir(parents=True, exist_ok=True)
+                (missing / file).touch()
+        return is_there
 
     def path(self, file: str) -> Path:
-        found = self._cached(file) or self._ask(self._hub.hf_hub_download, self._repository, file)
+        found = self._cached(file)
+        if not isinstance(found, str):
+            download = self._hub.hf_hub_download
+            found = self._ask(download, self._repository, file, revision=self._revision)
         if found is None:
-            raise ModelFileError(f"found no {file} for {self.name}: check the name, hf:OWNER/NAME")
+            raise ModelFileError(
+                f"found no {file} for {self.name}: check the name, which is hf:OWNER/NAME or "
+                "hf:OWNER/NAME@REVISION"
+            )
         return Path(found)
 
-    def _cached(self, file: str) -> str | None:
-        found = self._ask(self._hub.try_to_load_from_cache, self._repository, file)
-        return found if isinstance(found, str) else None
+    def _cached(self, file: str) -> object:
+        """The file's path; another object if it is known to be missing; or else None."""
+        look_up = self._hub.try_to_load_from_cache
+        return self._ask(look_up, self._repository, file, revision=self._revision)
 
-    def _ask(self, function: Any, *arguments: str) -> Any:
+    def _ask(self, function: Callable[..., Any], *arguments: str, **options: str) -> Any:
         """Call the hub's library. A file that the model does not have gives None."""
         errors = self._errors
         try:
-            return function(*arguments)
+            return function(*arguments, **options)
         except errors.GatedRepoError:
             problem = "it is gated: accept its terms on the hub, then run hf auth login"
         except (errors.RepositoryNotFoundError, errors.HFValidationError):
             problem = "the hub has no such model: check the name, which is hf:OWNER/NAME"
         except Exception as error:  # The library raises the errors of its own HTTP client too.
-            status = getattr(
-                getattr(error.__cause__ or error, "response", None), "status_code", None
-            )
-            status = status or getattr(getattr(error, "response", None), "status_code", None)
+            responses = (getattr(raised, "response", None) for raised in (error.__cause__, error))
+            status = next((r.status_code for r in responses if r is not None), None)
             if status == 404:
                 return None
             if isinstance(error, OSError) and error.errno and error.filename:
                 raise
-            problem = (
-                "the hub cannot be reached, and it was not downloaded before: check the network"
-            )
-            if status:
-                problem = f"the hub answered with status {status}: check the name, and your access"
+            if status is None:
+                raise _UnreachableError(
+                    f"cannot download {self.name}: the hub cannot be reached, and it was not "
+                    "downloaded before: check the network"
+                ) from None
+            problem = f"the hub answered with status {status}: check the name, and your access"
         raise ModelFileError(f"cannot download {self.name}: {problem}")

@@ -3,19 +3,20 @@
 import json
 import os
 import shutil
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from scratchlm._support.arrays import Floats
+from scratchlm._support.machine import require_memory
 from scratchlm._support.writing import PathLike, replacing_folder
 from scratchlm.errors import InputError, OutputError, import_extra
 from scratchlm.models.transformer import TransformerModel
 from scratchlm.pretrained.folder import WEIGHTS
-from scratchlm.pretrained.layouts import LAYOUTS, OUTPUT, pieces
-from scratchlm.text.tokenizer_json import write_tokenizer_json
+from scratchlm.text.tokenizer_json import Json, adding_start, to_tokenizer_json
+from scratchlm.text.tokenizers import BPETokenizer
 
 _FILES = {"config.json", WEIGHTS, "tokenizer.json", "tokenizer_config.json"}
 
@@ -25,24 +26,76 @@ def save_pretrained(model: TransformerModel, folder: PathLike) -> None:
 
     The folder appears whole or not at all. It replaces only an empty one, or an earlier export.
     """
-    _check_exportable(model)
+    check_exportable(model)
     check_replaceable(folder)
-    safetensors = import_extra("safetensors", "hub")
-    tensors, config = _tensors(model), _config(model)
-    end = model.vocabulary.words[model.vocabulary.end_id]
-    tokenizer = {"tokenizer_class": "PreTrainedTokenizerFast", "bos_token": end, "eos_token": end}
+    files, architecture = _json_files(model), model.settings.architecture
+    require_memory(4 * model.count_weights(), "the export", "export to a .gguf file")
+    tensors = {
+        name: np.ascontiguousarray(architecture.to_stored(name, piece), np.float32)
+        for name, piece in named_pieces(model)
+    }
+    save_file = import_extra("safetensors.numpy", "hub").save_file
     with replacing_folder(folder) as new:
-        write_tokenizer_json(model.vocabulary, new / "tokenizer.json")
-        (new / "tokenizer_config.json").write_text(json.dumps(tokenizer | model.metadata, indent=2))
-        (new / "config.json").write_text(json.dumps(config, indent=2))
-        try:
-            import_extra("safetensors.numpy", "hub").save_file(
-                tensors, new / WEIGHTS, {"format": "pt"}
+        for name, contents in files.items():
+            indent = None if name == "tokenizer.json" else 2
+            (new / name).write_text(
+                json.dumps(contents, indent=indent, ensure_ascii=False), "utf-8"
             )
-        except safetensors.SafetensorError as error:
+        try:
+            save_file(tensors, new / WEIGHTS, {"format": "pt"})
+        except import_extra("safetensors", "hub").SafetensorError as error:
             raise OSError(error) from error
         shutil.copymode(new / "config.json", new / WEIGHTS)  # The library makes it private.
         check_replaceable(folder)  # Someone may have put a file there in the meantime.
+
+
+def check_exportable(model: object) -> None:
+    """Refuse a model that other programs would run differently."""
+    if getattr(model, "kind", None) == "transformer-int8":
+        raise InputError(
+            "a quantized model cannot be exported: export the one that it was made from"
+        )
+    if type(model) is not TransformerModel:
+        raise InputError(f"only a transformer can be exported so, not this {type(model).__name__}")
+    if model.vocabulary.tokenizer.newline_is_text and model.vocabulary.never_predicted is not None:
+        raise InputError(
+            "this model never predicts its start token, and other programs would, so the scores "
+            "would differ: train with a vocabulary that has one token for start and end"
+        )
+
+
+def named_pieces(model: TransformerModel) -> Iterator[tuple[str, Floats]]:
+    """The weights under their names in transformers, one at a time."""
+    for name, parameter in model.distinct_parameters().items():
+        yield from model.settings.architecture.pieces(name, parameter.value)
+
+
+def _json_files(model: TransformerModel) -> dict[str, Json]:
+    vocabulary, tokenizer = model.vocabulary, to_tokenizer_json(model.vocabulary)
+    start, end = vocabulary.tokens([vocabulary.first_id, vocabulary.end_id])
+    named = model.metadata  # A pretrained model's own named tokens, and its chat template.
+    if isinstance(vocabulary.tokenizer, BPETokenizer):
+        named = {"bos_token": start, "eos_token": end} | named
+        if vocabulary.starts_prompts:
+            tokenizer["post_processor"] = adding_start(start, vocabulary.first_id)
+    ends = [vocabulary.end_id, *sorted(vocabulary.end_ids - {vocabulary.end_id})]
+    config = model.settings.architecture.to_config() | {
+        "vocab_size": len(vocabulary),
+        "bos_token_id": vocabulary.first_id,
+        "eos_token_id": ends if len(ends) > 1 else ends[0],
+        "torch_dtype": "float32",
+    }
+    settings = {
+        "tokenizer_class": "PreTrainedTokenizerFast",
+        # Without this, transformers 4 gives GPT-2 token_type_ids, which change its scores.
+        "model_input_names": ["input_ids", "attention_mask"],
+        "clean_up_tokenization_spaces": False,
+        "model_max_length": model.settings.context,
+        **named,
+    }
+    if (tokenizer["pre_tokenizer"] or {}).get("add_prefix_space"):
+        settings["add_prefix_space"] = True  # Without this, transformers 4 turns it off.
+    return {"config.json": config, "tokenizer.json": tokenizer, "tokenizer_config.json": settings}
 
 
 def check_replaceable(folder: PathLike) -> None:
@@ -73,60 +126,3 @@ def _is_our_export(folder: Path) -> bool:
         is_ours = "transformers_version" not in config and "architectures" in config
         return is_ours and next(iter(tokenizer), None) == "tokenizer_class"
     return False
-
-
-def _check_exportable(model: object) -> None:
-    if getattr(model, "kind", None) == "transformer-int8":
-        raise InputError(
-            "a quantized model cannot be exported: export the one that it was made from"
-        )
-    if type(model) is not TransformerModel:
-        raise InputError(
-            f"a Hugging Face folder holds a transformer, not this {type(model).__name__}"
-        )
-    sizes, vocabulary = model.settings, model.vocabulary
-    if not vocabulary.tokenizer.newline_is_text:
-        raise InputError("a Hugging Face folder needs subwords: train with --tokenizer bpe")
-    if vocabulary.never_predicted is not None:
-        raise InputError(
-            "this model never predicts its start token, and transformers would, so the scores "
-            "would differ: train with a vocabulary that has one token for start and end"
-        )
-    if sizes.style == "gpt2" and sizes.head_size not in (None, sizes.hidden / sizes.heads):
-        raise InputError("GPT-2 in transformers has no --head-size of its own: use --style llama")
-
-
-def _tensors(model: TransformerModel) -> dict[str, Floats]:
-    sizes, tensors = model.settings, {}
-    for name, parameter in model.distinct_parameters().items():
-        value = parameter.value
-        if sizes.style == "gpt2" and sizes.kv_heads and ".qkv." in name:
-            # GPT-2 has no grouped keys and values, so each head gets a copy of its group's.
-            heads = value.reshape(sizes.heads + 2 * sizes.kv_heads, -1)
-            copies = [1] * sizes.heads + [sizes.heads // sizes.kv_heads] * (2 * sizes.kv_heads)
-            value = np.repeat(heads, copies, axis=0).reshape(-1, *value.shape[1:])
-        for theirs, part in pieces(name, value, sizes):
-            prefix = "" if theirs == OUTPUT else LAYOUTS[sizes.style].prefix
-            tensors[prefix + theirs] = np.ascontiguousarray(part, np.float32)
-    return tensors
-
-
-def _config(model: TransformerModel) -> dict[str, Any]:
-    sizes, layout, block = model.settings, LAYOUTS[model.settings.style], model.blocks[0]
-    actual = vars(sizes) | {
-        "kv_heads": block.attention.kv_heads,
-        "head_size": block.attention.head_size,
-        "feed_forward": block.feed_forward.down.weight.value.shape[1],
-    }
-    vocabulary = model.vocabulary
-    ends = {
-        key: vocabulary.id(model.metadata.get(key, vocabulary.words[vocabulary.end_id]))
-        for key in ("bos_token", "eos_token")
-    }
-    return {
-        "model_type": sizes.style,
-        "architectures": [layout.architecture],
-        "vocab_size": len(vocabulary),
-        **{f"{key}_id": token for key, token in ends.items()},
-        **{key: actual[ours] for ours, (key, _) in layout.settings.items()},
-    }

@@ -13,12 +13,11 @@ from scratchlm._support.settings import Settings, setting
 from scratchlm.errors import InputError, SettingsError, option, quote
 from scratchlm.text.files import split_lines
 from scratchlm.text.tokenizers import END, START, UNKNOWN, Tokenizer
+from scratchlm.text.tokenizers.pretrained import PADDING
 from scratchlm.text.tokenizers.saving import require_savable, tokenizer_from_json
 
 END_OF_TEXT = "<|endoftext|>"
 _USUAL = {"unk": UNKNOWN, "start": START, "end": END, "reserved": ()}
-PADDING = "<|unused {}|>"
-"""The name, by its id, of a row that a pretrained model has and its tokenizer lacks."""
 
 
 @dataclass(frozen=True)
@@ -227,6 +226,8 @@ class Vocabulary:
 
     def decode(self, ids: ArrayLike, after: str = "") -> str:
         """Readable text for ids, to follow the text `after`. The end token becomes a newline."""
+        if self.tokenizer.newline_is_text:
+            return "".join(self.stream(checked_ids(ids, len(self)).tolist(), after))
         join = self.tokenizer.join
         line = self.tokenizer.tokenize(after.rpartition("\n")[2]) if after else []
         tokens = self._to_join(checked_ids(ids, len(self)).tolist())
@@ -237,7 +238,9 @@ class Vocabulary:
         return self.tokenizer.stream(self._to_join(ids), after)
 
     def _to_join(self, ids: Iterable[int]) -> Iterator[str]:
-        return (END if i == self.end_id else self.words[i] for i in ids)
+        newline = "\n" if self.tokenizer.newline_is_text else END
+        shown = dict.fromkeys(self.end_ids & self.special_ids, newline)
+        return (shown.get(i, "" if i in self.padding_ids else self.words[i]) for i in ids)
 
     # Saving.
 

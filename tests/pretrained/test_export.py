@@ -94,7 +94,9 @@ def test_a_failure_leaves_the_old_folder(folder, other, monkeypatch, error, mome
     if moment == "writing":
         monkeypatch.setattr(os, "fsync", fail)
     else:
-        monkeypatch.setattr(Path, "rename", lambda a, b: (fail if a.name == "new" else rename)(a, b))
+        monkeypatch.setattr(
+            Path, "rename", lambda a, b: (fail if a.name == "new" else rename)(a, b)
+        )
     with pytest.raises((KeyboardInterrupt, OutputError)):
         scratchlm.save_pretrained(model, folder)
     assert contents(folder.parent) == before

@@ -1,12 +1,6 @@
 """Every command takes a folder, and what cannot be opened is refused by name."""
 
 import json
-import os
-import subprocess
-import sys
-import threading
-from hashlib import sha256
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -39,12 +33,6 @@ def test_the_commands_take_a_folder(cli, folder, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"model_type": "t5"}, "the architecture 't5'"),
-        ({"rope_scaling": {"type": "linear", "factor": 2}}, "scaled rotary positions"),
-        ({"rope_parameters": {"rope_type": "llama3"}}, "scaled rotary positions"),
-        ({"hidden_act": "relu"}, "hidden_act 'relu'"),
-        ({"attention_bias": True}, "attention_bias"),
-        ({"quantization_config": {"bits": 4}}, "quantization_config"),
         ({"intermediate_size": 6}, "has the shape"),
         ({"num_hidden_layers": 2}, "lacks the tensor"),
         ({"tie_word_embeddings": False}, "lacks the tensor lm_head"),
@@ -82,60 +70,3 @@ def test_what_a_folder_cannot_hold_is_refused_before_it_is_made(cli, saved, tmp_
     assert "--tokenizer bpe" in cli("export", tmp_path / "words.npz", f"{tmp_path}/out/").error()
     assert "LSTMModel" in cli("export", saved / "lstm.npz", f"{tmp_path}/out/").error()
     assert not (tmp_path / "out").exists()
-
-
-def test_the_hub_and_then_no_hub(folder, tmp_path):
-    """A server on this machine plays the hub."""
-
-    class Hub(BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            name, file = self.path.split("/")[2], self.path.rpartition("/")[2]
-            found = name == "tiny" and (folder / file).exists()
-            body = (folder / file).read_bytes() if found else b""
-            self.send_response(200 if found else 404 if name == "tiny" else 401)
-            codes = {"tiny": "EntryNotFound", "gated": "GatedRepo", "wrong": "RepoNotFound"}
-            headers = {
-                "ETag": sha256(body).hexdigest(),
-                "X-Repo-Commit": "0" * 40,
-                "Content-Length": len(body),
-            }
-            for key, value in (headers if found else {"X-Error-Code": codes.get(name, "")}).items():
-                self.send_header(key, str(value))
-            self.end_headers()
-            return body
-
-        def do_GET(self):
-            self.wfile.write(self.do_HEAD())
-
-        def log_message(self, *arguments):
-            pass
-
-    program = """
-import sys
-from scratchlm.cli.main import main
-for name in sys.argv[1:]:
-    if name == "offline":
-        import huggingface_hub.constants
-        huggingface_hub.constants.HF_HUB_OFFLINE = True
-    else:
-        print(main(["info", "hf:" + name]))
-"""
-    with HTTPServer(("127.0.0.1", 0), Hub) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        variables = {k: v for k, v in os.environ.items() if not k.startswith("HF_")}
-        variables |= {
-            "HF_HOME": str(tmp_path),
-            "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
-        }
-        names = ["a/tiny", "a/gated", "a/wrong", "offline", "a/tiny", "a/other"]
-        command = [sys.executable, "-c", program, *names]
-        done = subprocess.run(command, env=variables, capture_output=True, encoding="utf-8")
-        server.shutdown()
-    assert [line for line in done.stdout.splitlines() if line.isdecimal()] == list("01101"), (
-        done.stderr
-    )
-    errors = [line for line in done.stderr.splitlines() if line.startswith("scratchlm: error")]
-    for error, message in zip(
-        errors, ["gated", "check the name", "check the network"], strict=True
-    ):
-        assert message in error

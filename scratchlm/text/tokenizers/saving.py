@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from scratchlm.errors import ModelFileError, SettingsError, option
+from scratchlm.text.tokenizers.pretrained import PretrainedTokenizer
 from scratchlm.text.tokenizers.tokenizer import BPETokenizer, Tokenizer
 
 _PLAIN_DATA = (int, float, str, tuple, list, dict, set, frozenset)
@@ -15,6 +16,8 @@ def tokenizer_from_json(saved: Mapping[str, Any], classes: Mapping[str, object])
     """The tokenizer that a model file describes. `classes` holds the user's classes by name."""
     settings = {name: _with_tuples(value) for name, value in saved.items()}
     if (name := settings.pop("class", None)) is None:
+        if "definition" in settings:
+            return PretrainedTokenizer(**settings)
         return (BPETokenizer if "merges" in settings else Tokenizer)(**settings)
     found = classes.get(name)
     if not (isinstance(found, type) and issubclass(found, Tokenizer)):

@@ -59,7 +59,10 @@ def byte_spans(sentence: str, lengths: Iterable[int]) -> list[Span]:
     is_first_byte = (byte & 0xC0 != 0x80 for byte in utf8(sentence))
     characters_begun = list(accumulate(is_first_byte, initial=0))
     edges = accumulate(lengths, initial=0)
-    return [(characters_begun[a + 1] - 1, characters_begun[b]) for a, b in pairwise(edges)]
+    return [
+        (characters_begun[a + 1] - 1, characters_begun[b]) if a < b else (0, 0)
+        for a, b in pairwise(edges)
+    ]
 
 
 class Bytes:
