@@ -227,6 +227,8 @@ def utf8_length(text: str) -> int:
 
 def utf8_lengths(texts: list[str]) -> Ids:
     """`utf8_length` of each text, with no Python call for each."""
+    if all(map(str.isascii, texts)):
+        return np.fromiter(map(len, texts), np.int64, len(texts))
     encoded = map(str.encode, texts, repeat("utf-8"), repeat("surrogatepass"))
     return np.fromiter(map(len, encoded), np.int64, len(texts))
 
@@ -256,11 +258,14 @@ def paid_bytes_of_each(sentences: list[str], tokenizer: Tokenizer) -> Ids:
         return np.array([paid_bytes(text, tokenizer) for text in sentences], np.int64)
     texts = [*map(str.strip, sentences, repeat(" "))] if tokenizer.tokens_are_words else sentences
     lengths = utf8_lengths(texts) + 1
-    # Nothing is dropped from printable ASCII with single spaces, unless it has `<s>` or `</s>`.
+    # Nothing is dropped from printable ASCII with single spaces, unless it has a marker like `<s>`.
     data = np.frombuffer(" ".join(["", *texts, ""]).encode("utf-8", "surrogatepass"), np.uint8)
     before, byte = data[:-1], data[1:]
-    is_unusual = (byte.view(np.int8) < ord(" ")) | ((before == ord(" ")) & (byte == ord(" ")))
-    is_unusual |= (before | 32 == ord("s")) & (byte == ord(">"))
+    is_unusual = np.maximum(before, byte) == ord(" ")
+    is_unusual |= byte.view(np.int8) < ord(" ")  # Any byte that is not ASCII is negative here.
+    is_unusual |= byte == ord(">")
+    if not is_unusual.any():
+        return lengths
     for i in np.flatnonzero(np.logical_or.reduceat(is_unusual, lengths.cumsum() - lengths)):
         text = tokenizer.normalize(texts[i])
         if text.isprintable() and "  " not in text and "s>" not in text:
