@@ -3,16 +3,19 @@
 import logging
 import os
 import re
+import sys
+import tempfile
 import textwrap
 from argparse import Namespace
 from collections.abc import Iterable
+from contextlib import ExitStack
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import scratchlm.explain as views
-from scratchlm.cli.field import add_field
+from scratchlm._support.writing import is_device
+from scratchlm.cli.field import add_field, text_options
 from scratchlm.cli.options import add_json, add_model, load_model
 from scratchlm.cli.parser import Parser, given
 from scratchlm.cli.paths import InputPath, OutputPath
@@ -20,8 +23,9 @@ from scratchlm.cli.printing import print_result
 from scratchlm.cli.tokenizer_options import add_tokenizer, read_tokenizer
 from scratchlm.errors import InputError, SettingsError, import_extra
 from scratchlm.explain.settings import Counting, Explaining, plot_format
+from scratchlm.explain.texts import TextFile
 from scratchlm.text.corpus import Corpus
-from scratchlm.text.documents import iter_texts
+from scratchlm.text.files import file_name
 
 _ENDS_IN_A_SUFFIX = re.compile(r"\S\.[A-Za-z][A-Za-z\d]{0,4}\s*$")
 _VECTOR_FILE = re.compile(r"\.(vec|bin)(\.gz|\.bz2|\.xz|\.zst)?$", re.IGNORECASE)
@@ -67,21 +71,20 @@ def _explain(args: Namespace) -> None:
     if args.text == args.target == "-":
         raise SettingsError("only one of TEXT and --target can be standard input")
     settings = Explaining(**given(args, Explaining))
-    if Path(args.output).suffix.lower() in (".npz", ".txt", ".png", ".svg", ".pdf"):
-        raise SettingsError(f"the page is HTML, so {args.output} will not do: end it in .html")
-    text = _lines(args.text, args.words, "--text", args)
-    target = _lines(args.target, args.target_text, "--target-text", args)
-    paths = [args.model, *args.compare]
-    names = [Path(path).name for path in paths]  # A page gets shared, so it names no folder,
-    names = names if len(set(names)) == len(names) else paths  # unless that tells models apart.
-    page = views.explain(
-        _open(args.model, args),
-        text,
-        target=target,
-        compare={n: _open(p, args) for n, p in zip(names[1:], args.compare, strict=True)},
-        name=names[0],
-        max_tokens=settings.max_tokens,
-    )
+    require_html(args.output)
+    name, *others = page_names([args.model, *args.compare])
+    with ExitStack() as stack:
+        text = _text(args.text, args.words, "--text", args, stack)
+        target = _text(args.target, args.target_text, "--target-text", args, stack)
+        model, compared = _open(args.model, args), (_open(path, args) for path in args.compare)
+        page = views.explain(
+            model,
+            text,
+            target=target,
+            compare=dict(zip(others, compared, strict=True)),
+            name=name,
+            max_tokens=settings.max_tokens,
+        )
     page.save(args.output)
     for notice in page.notices:
         logging.getLogger(__name__).info(notice)
@@ -91,23 +94,44 @@ def _explain(args: Namespace) -> None:
     print_result(result | ({"notices": page.notices} if args.json else {}), args.json)
 
 
+def require_html(path: str) -> None:
+    """Refuse a name that promises another format."""
+    if Path(path).suffix.lower() not in ("", ".html", ".htm"):
+        raise SettingsError(f"the page is HTML, so {path} will not do: end it in .html")
+
+
+def page_names(paths: list[str]) -> list[str]:
+    """A page gets shared, so it names no folder, unless that tells the models apart."""
+    names = [Path(path).name for path in paths]
+    return names if len(set(names)) == len(names) else paths
+
+
+def text_file(path: str, args: Namespace, stack: ExitStack, is_reread: bool) -> TextFile:
+    """A pipe can be read only once, so it is copied if several models must read it."""
+    if is_reread and (path == "-" or (is_device(path) and not Path(path).is_dir())):
+        copy = Path(stack.enter_context(tempfile.TemporaryDirectory()), Path(file_name(path)).name)
+        copy.write_bytes(sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes())
+        path = str(copy)
+    return TextFile(path, **text_options(args))
+
+
 def _is_file(name: str) -> bool:
     """`Path.exists` would raise for a sentence that is too long to be a name."""
     return name == "-" or os.path.lexists(name)
 
 
-def _lines(
-    argument: str | None, words: str | None, flag: str, args: Namespace
+def _text(
+    argument: str | None, words: str | None, flag: str, args: Namespace, stack: ExitStack
 ) -> Iterable[str] | None:
-    """A file's lines, or the text that was typed. A mistyped name never passes as a sentence."""
+    """A file, or the text that was typed. A mistyped name never passes as a sentence."""
     if words is not None:
         if argument is not None:
             raise SettingsError(f"{flag} takes the place of {argument}: give only one of them")
-        return [words]
+        return words
     if argument is None:
         return None
     if _is_file(argument):
-        return chain.from_iterable(iter_texts(argument, args.field, args.encoding))
+        return text_file(argument, args, stack, is_reread=bool(args.compare))
     folder = re.split(r"[/\\]", argument)[0]
     is_in_a_folder = folder != argument and (folder in ("", "~") or _is_file(folder))
     if len(argument.split()) < 2 or is_in_a_folder or _ENDS_IN_A_SUFFIX.search(argument):
@@ -116,7 +140,7 @@ def _lines(
             f"pass it with {flag}"
         )
     logging.getLogger(__name__).info("No file is called %r, so it is taken as text.", argument[:60])
-    return [argument]
+    return argument
 
 
 def _open(path: str, args: Namespace) -> Any:
@@ -125,7 +149,7 @@ def _open(path: str, args: Namespace) -> Any:
         from scratchlm.storage import is_model_file
 
         if not is_model_file(path):
-            return open_vectors(path, args.encoding)
+            return open_vectors(path, args)
     return load_model(args, path)
 
 
@@ -158,7 +182,7 @@ def _stats(args: Namespace) -> None:
     if args.output is not None:  # Any mistake is reported before a long text is read.
         plot_format(args.output)
         import_extra("matplotlib", "plot")
-    read = partial(Corpus.from_files, encoding=args.encoding, field=args.field)
+    read = partial(Corpus.from_files, **text_options(args))
     text = read(args.text, tokenizer)
     # A tokenizer that learns has now done so, and --valid must be cut in the same way.
     valid = None if args.valid is None else read(args.valid, text.vocabulary.tokenizer)

@@ -1,7 +1,6 @@
-"""Where a model looked: among its own past states, or in the source of a translation."""
+"""Attention weights: over a model's own past states, or over the source of a translation."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,10 +8,7 @@ from scratchlm._support.arrays import Floats
 from scratchlm.errors import import_extra
 from scratchlm.explain.markup import data, label, running_text
 from scratchlm.explain.passage import Passage, Word
-from scratchlm.explain.plotting import PHONE, Plot
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from scratchlm.explain.plotting import PHONE, Figure, Plot
 
 _PLOTTED, _PLOTTED_ON_A_PHONE = 40, 12
 """Tokens along each side of a plot. More could not be labelled."""
@@ -33,14 +29,14 @@ class Attention(Plot):
         self.keys = [START.token, *self.tokens[:-1]]
         self._passage = passage
 
-    def _draw(self, figure: "Figure", narrow: bool) -> None:
+    def _draw(self, figure: Figure, narrow: bool) -> None:
         tokens = self._passage.marked
         _heat_map(figure, narrow, self.weights, tokens, [START.token, *tokens], "the state after")
 
     def _body(self) -> str:
         return (
-            "<p>Point at a token to shade the earlier states from which it was predicted, the "
-            "heaviest in full. The plot shows the first tokens.</p>"
+            "<p>Point at a token to shade the earlier states from which it was predicted. A larger "
+            "weight has a stronger shade. The plot shows the first tokens.</p>"
             + text_with_start(self._passage)
             + data("attention", self._passage, rows=_visible_weights([self.weights]))
             + self._svg()
@@ -58,7 +54,7 @@ class Alignment(Plot):
         self.targets = [target.labels for _, target in pairs]
         self._pairs = pairs
 
-    def _draw(self, figure: "Figure", narrow: bool) -> None:
+    def _draw(self, figure: Figure, narrow: bool) -> None:
         source, target = self._pairs[0]
         _heat_map(figure, narrow, self.weights[0], target.marked, source.marked, "source")
 
@@ -70,8 +66,8 @@ class Alignment(Plot):
             for source, target in self._pairs
         )
         return (
-            "<p>Point at a token of a translation to shade the source tokens that it attended to, "
-            "the heaviest in full. The plot shows the start of the first sentence.</p>"
+            "<p>Point at a token of a translation to shade the source tokens that it attended to. "
+            "A larger weight has a stronger shade. The plot shows the first sentence.</p>"
             f'<div class="pairs">{pairs}</div>'
             + data("attention", targets, rows=_visible_weights(self.weights))
             + self._svg()
@@ -85,7 +81,7 @@ def text_with_start(passage: Passage) -> str:
 
 
 def _visible_weights(blocks: Sequence[Floats]) -> list[list[tuple[int, float]]]:
-    """For each query, (a key's number, per cent), heaviest first: four, and all over 0.5%."""
+    """For each query, (a key's number, per cent), largest first: four, and all over 0.5%."""
     rows, first_key = [], 0
     for block in blocks:
         for row in block:
@@ -97,14 +93,14 @@ def _visible_weights(blocks: Sequence[Floats]) -> list[list[tuple[int, float]]]:
 
 
 def _heat_map(
-    figure: "Figure", narrow: bool, weights: Floats, rows: list[str], columns: list[str], what: str
+    figure: Figure, narrow: bool, weights: Floats, rows: list[str], columns: list[str], what: str
 ) -> None:
     most = _PLOTTED_ON_A_PHONE if narrow else _PLOTTED
     weights = weights[:most, :most]
     height, width = weights.shape
     inches = max(2.6 + 0.17 * width, 4.5), max(1.6 + 0.17 * height, 3.5)
     figure.set_size_inches((PHONE, 4.4) if narrow else inches)
-    # One colour, from clear to solid, shows on light paper and on dark.
+    # One colour, from clear to solid, shows on a light or a dark background.
     colors = import_extra("matplotlib.colors", "plot")
     ramp = colors.LinearSegmentedColormap.from_list("attention", ["#1f84d600", "#1f84d6ff"])
     norm = colors.PowerNorm(0.5, vmin=0, vmax=1)  # A square root keeps small weights visible.

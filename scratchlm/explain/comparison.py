@@ -5,25 +5,22 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from scratchlm._support.arrays import Floats
+from scratchlm._support.arrays import Floats, Ids
 from scratchlm.errors import InputError
 from scratchlm.explain.markup import safe, table
 from scratchlm.explain.page import Page
-from scratchlm.explain.passage import as_lines
-from scratchlm.explain.plotting import PHONE, Plot, line_styles
+from scratchlm.explain.plotting import Figure, Plot, line_chart
 from scratchlm.explain.summary import Summary
+from scratchlm.explain.texts import Text, TextFile, as_lines, rereadable
 from scratchlm.explain.view import View
-from scratchlm.inference.protocol import LanguageModel, require_language_model
-from scratchlm.inference.scoring import NATS_PER_LETTER, Evaluation, evaluate
+from scratchlm.inference.protocol import LanguageModel
+from scratchlm.inference.scoring import NATS_PER_LETTER, evaluate
 from scratchlm.text.corpus import Corpus
 from scratchlm.text.sentences import utf8_length
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 ONLY_BITS = (
     "These models have different vocabularies, so their perplexities do not compare. "
@@ -32,30 +29,22 @@ ONLY_BITS = (
 _CHARACTERS, _LISTED, _CONTEXT_WORDS = 3000, 20, 6
 
 
-def compare(
-    models: Mapping[str, LanguageModel] | Iterable[LanguageModel], text: str | Iterable[str]
-) -> Page:
+def compare(models: Mapping[str, LanguageModel] | Iterable[LanguageModel], text: Text) -> Page:
     """Evaluate models, which a dict can name, on one text: a string, or its lines.
 
     `page["table"].rows` has the figures. The other views are "curves" and "differences".
     """
     if not isinstance(models, Mapping):
         models = {f"model {number}": model for number, model in enumerate(models, 1)}
-    lines = list(as_lines(text))
-    evaluations = {name: evaluate(model, "\n".join(lines)) for name, model in models.items()}
-    return comparison_page(models, ComparisonTable(models, evaluations, {}), lines)
-
-
-def comparison_page(
-    models: Mapping[str, LanguageModel], figures: "ComparisonTable", lines: Iterable[str]
-) -> Page:
-    """The page for models that have been evaluated. It reads only the start of the text."""
-    views: dict[str, View] = {"table": figures}
+    if not models:
+        raise InputError("there are no models to compare")
+    text = rereadable(text)
+    views: dict[str, View] = {"table": ComparisonTable(models, text)}
     histories = {name: getattr(model, "history", None) for name, model in models.items()}
     if any(histories.values()):
         views["curves"] = OverlaidCurves({name: rows for name, rows in histories.items() if rows})
     if len(models) > 1:
-        views["differences"] = Differences(models, "\n".join(islice(lines, _CHARACTERS)))
+        views["differences"] = Differences(models, "\n".join(islice(as_lines(text), _CHARACTERS)))
     return Page("Comparison", {"": views}, [ONLY_BITS] * vocabularies_differ(models.values()))
 
 
@@ -65,29 +54,16 @@ def vocabularies_differ(models: Iterable[LanguageModel]) -> bool:
 
 
 class ComparisonTable(View):
-    """`rows` has, for each model, its name, kind, size and training time, and what `eval` gives."""
+    """`rows` has, for each model, its name, kind and size, and what `eval` gives."""
 
     title = "The models"
 
-    def __init__(
-        self,
-        models: Mapping[str, LanguageModel],
-        evaluations: Mapping[str, Evaluation],
-        seconds: Mapping[str, float | None],
-    ) -> None:
-        if not models:
-            raise InputError("there are no models to compare")
-        self.rows: list[dict[str, Any]] = [
-            {
-                "model": name,
-                "kind": Summary(require_language_model(model)).facts["kind"],
-                "parameters": _parameters(Summary(model).facts),
-                "training_seconds": seconds.get(name),
-                **asdict(evaluations[name]),
-                **({"adaptive": True} if model.adaptive else {}),
-            }
-            for name, model in models.items()
-        ]
+    def __init__(self, models: Mapping[str, LanguageModel], text: str | TextFile) -> None:
+        self.rows: list[dict[str, Any]] = []
+        for name, model in models.items():
+            result, facts = evaluate(model, _to_score(text, model)), Summary(model).facts
+            row = {"model": name, "kind": facts["kind"], "parameters": _parameters(facts)}
+            self.rows.append(row | asdict(result) | ({"adaptive": True} if model.adaptive else {}))
 
     def for_reading(self) -> list[dict[str, str]]:
         """The main columns, rounded."""
@@ -96,7 +72,6 @@ class ComparisonTable(View):
                 "model": row["model"],
                 "kind": row["kind"] + " (adapts to the text)" * ("adaptive" in row),
                 "parameters": "-" if row["parameters"] is None else f"{row['parameters']:,}",
-                "training time": "-" if (s := row["training_seconds"]) is None else f"{s:,.1f} s",
                 "perplexity": f"{row['perplexity']:,.1f}",
                 "unknown words": f"{row['oov']:,}",
                 "bits per byte": f"{row['bits_per_byte']:.3f}",
@@ -107,6 +82,13 @@ class ComparisonTable(View):
     def _body(self) -> str:
         rows = self.for_reading()
         return table(list(rows[0]), [list(map(safe, row.values())) for row in rows])
+
+
+def _to_score(text: str | TextFile, model: LanguageModel) -> str | Corpus:
+    if isinstance(text, str):
+        return text
+    reading = asdict(text) | {"special": False, "fused": model.fused}
+    return Corpus.from_files(reading.pop("path"), vocabulary=model.vocabulary, **reading)
 
 
 def _parameters(facts: Mapping[str, Any]) -> int | None:
@@ -126,20 +108,17 @@ class OverlaidCurves(Plot):
     def __init__(self, histories: Mapping[str, list[dict[str, Any]]]) -> None:
         self.histories = dict(histories)
 
-    def _draw(self, figure: "Figure", narrow: bool) -> None:
-        figure.set_size_inches(PHONE if narrow else 7.5, 3.6)
-        axes, lines = figure.subplots(), []
-        for rows, style in zip(self.histories.values(), line_styles(), strict=False):
-            losses = [row["valid_loss"] or row["train_loss"] for row in rows]
-            lines += axes.plot([row["step"] for row in rows], losses, marker="o", **style)
-        axes.set(xlabel="step", ylabel="nats for each token")
-        axes.grid()
-        axes.legend(lines, [name[-22 if narrow else -50 :] for name in self.histories])
+    def _draw(self, figure: Figure, narrow: bool) -> None:
+        lines = {
+            name: np.array([(r["step"], r["valid_loss"] or r["train_loss"]) for r in rows]).T
+            for name, rows in self.histories.items()
+        }
+        line_chart(figure, narrow, lines).set(xlabel="step", ylabel="nats for each token")
 
     def _body(self) -> str:
         return (
             "<p>Each model's loss on its own validation text, or else on its training text. "
-            f"Heights compare only under the same vocabulary.</p>{self._svg()}"
+            f"Losses compare only under the same vocabulary.</p>{self._svg()}"
         )
 
 
@@ -169,13 +148,13 @@ class Differences(View):
             for i in np.argsort(-np.ptp(bits, axis=0), kind="stable")[:_LISTED]
         ]
         return (
-            f"<p>The bits that each model spends on a word, among the first {len(self.words):,}. "
-            "An unknown word also pays for its spelling.</p>"
+            f"<p>Each model's −log₂ p of a word, in bits, among the first {len(self.words):,}. "
+            "For an unknown word, this includes its spelling.</p>"
             + table(["After", "Word", *map(safe, self.bits)], rows)
         )
 
 
-def _bits_of_words(model: LanguageModel, text: str, ends: Floats) -> Floats:
+def _bits_of_words(model: LanguageModel, text: str, ends: Ids) -> Floats:
     """Each token's cost goes to the first word that does not end before it."""
     vocabulary, tokenizer = model.vocabulary, model.vocabulary.tokenizer
     sentences = list(re.finditer(r"(?s).+" if tokenizer.newline_is_text else r".*\S.*", text))

@@ -1,17 +1,25 @@
 """The loss during training."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from scratchlm._support.arrays import Floats
-from scratchlm.explain.plotting import BLUE, ORANGE, PHONE, Plot
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from scratchlm.explain.plotting import BLUE, ORANGE, PHONE, Figure, Plot
+from scratchlm.models.base import TrainableModel
+from scratchlm.vectors.word_vectors import WordVectors
 
 _MOST_POINTS = 300
+
+
+def training_views(model: object) -> dict[str, "Curves"]:
+    """The curves, for a model that has been trained."""
+    if isinstance(model, TrainableModel) and model.history:
+        return {"training": Curves(model.history, model.step_losses)}
+    if isinstance(model, WordVectors) and model.training.get("history"):
+        return {"training": Curves(model.training["history"], np.zeros(0))}
+    return {}
 
 
 class Curves(Plot):
@@ -29,7 +37,7 @@ class Curves(Plot):
         )
         self.step_losses = step_losses.copy()
 
-    def _draw(self, figure: "Figure", narrow: bool) -> None:
+    def _draw(self, figure: Figure, narrow: bool) -> None:
         count = 1 + bool(self.step_losses.size)
         figure.set_size_inches((PHONE, 2.6 * count) if narrow else (3 + 3 * count, 3.2))
         panels = figure.subplots(*((count, 1) if narrow else (1, count)), squeeze=False).ravel()

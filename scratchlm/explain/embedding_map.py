@@ -1,18 +1,17 @@
-"""Word vectors, flattened to two dimensions."""
+"""Word vectors, projected onto two dimensions."""
 
 from collections.abc import Iterable
 from itertools import islice
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from scratchlm._support.arrays import Floats, Ids
+from scratchlm._support.arrays import Floats
 from scratchlm.explain.markup import label
-from scratchlm.explain.plotting import BLUE, INK, MUTED, PHONE, Plot
+from scratchlm.explain.plotting import BLUE, INK, MUTED, PHONE, Figure, Plot
+from scratchlm.models.base import TrainableModel
+from scratchlm.nn.layers.embedding import Embedding
 from scratchlm.text.vocabulary import Vocabulary
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from scratchlm.vectors.word_vectors import WordVectors
 
 _FREQUENT, _FROM_THE_TEXT = 250, 100
 _WIDTH, _HEIGHT, _FONT = 9.0, 6.0, 8.0
@@ -33,18 +32,31 @@ def principal_components(vectors: Floats) -> tuple[Floats, Floats]:
     return places, s[:2] ** 2 / (s @ s or 1)
 
 
-def mapped_ids(vocabulary: Vocabulary, vectors: Floats, tokens: Iterable[str]) -> tuple[Ids, int]:
-    """The text's words and then the most frequent others, and how many are the text's."""
+def embedding_views(model: object, tokens: Iterable[str]) -> dict[str, "EmbeddingMap"]:
+    """The map, for a model that has word vectors."""
+    if isinstance(model, WordVectors):
+        return map_views("embeddings", model.vocabulary, model.vectors, tokens)
+    embedding = getattr(model, "embedding", None)
+    if isinstance(model, TrainableModel) and isinstance(embedding, Embedding):
+        return map_views("embeddings", model.vocabulary, embedding.weight.value, tokens)
+    return {}
+
+
+def map_views(
+    name: str, vocabulary: Vocabulary, vectors: Floats, tokens: Iterable[str]
+) -> dict[str, "EmbeddingMap"]:
+    """A map of the text's words and the most frequent others, if there are two or more."""
 
     def with_a_vector(ids: Iterable[int], most: int) -> list[int]:
         words = (i for i in ids if i not in vocabulary.special_ids)
         return list(islice((i for i in words if vectors[i].any()), most))
 
-    own = with_a_vector(
-        dict.fromkeys(vocabulary.id(t) for t in tokens if t in vocabulary), _FROM_THE_TEXT
-    )
-    others = [i for i in with_a_vector(range(len(vocabulary)), _FREQUENT) if i not in own]
-    return np.array(own + others, np.intp), len(own)
+    in_text = dict.fromkeys(vocabulary.id(token) for token in tokens if token in vocabulary)
+    own = with_a_vector(in_text, _FROM_THE_TEXT)
+    ids = own + [i for i in with_a_vector(range(len(vocabulary)), _FREQUENT) if i not in own]
+    if len(ids) < 2:
+        return {}
+    return {name: EmbeddingMap(vocabulary.labels(ids), vectors[ids], len(own))}
 
 
 class EmbeddingMap(Plot):
@@ -61,7 +73,7 @@ class EmbeddingMap(Plot):
         directions = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
         self.points, self.explained = principal_components(directions)
 
-    def _draw(self, figure: "Figure", narrow: bool) -> None:
+    def _draw(self, figure: Figure, narrow: bool) -> None:
         width = PHONE if narrow else _WIDTH
         figure.set_size_inches(width, _HEIGHT)
         figure.set_layout_engine("none")  # Labels are placed by the size of the axes.

@@ -1,18 +1,16 @@
 """The activations that a model names, such as an LSTM's gates and states, at each token."""
 
-import base64
-
 import numpy as np
 
 from scratchlm._support.arrays import Floats
-from scratchlm.explain.markup import data, notice, running_text
+from scratchlm.explain.markup import as_base64, data, menus, notice, running_text
 from scratchlm.explain.passage import Passage
 from scratchlm.explain.view import View
 
 VALUES_ON_A_PAGE = 900_000
 """Each is a byte, or 4/3 in base 64. With the rest of a page, that stays under 2 MB."""
 
-_OF_AN_LSTM = ("forget_gate", "input_gate", "output_gate", "cell")
+_LSTM_NAMES = ("forget_gate", "input_gate", "output_gate", "cell")
 
 
 class Gates(View):
@@ -24,17 +22,15 @@ class Gates(View):
         """`values` may cover only the start of the passage."""
         # A model with one layer may leave that axis out.
         self.values = {name: x.reshape(-1, *x.shape[-2:]) for name, x in values.items()}
-        self._whole = passage
-        passage = Passage(passage[: next(iter(values.values())).shape[-2]])
-        self.tokens = passage.labels
-        self._is_lstm = all(name in values for name in _OF_AN_LSTM)
+        self.tokens = passage.labels[: next(iter(values.values())).shape[-2]]
+        self._is_lstm = all(name in values for name in _LSTM_NAMES)
         shapes = {name: x.shape for name, x in self.values.items()}
         alike = tuple(name for name in shapes if shapes[name] == next(iter(shapes.values())))
-        self._shown = _OF_AN_LSTM if self._is_lstm else alike  # One table needs one shape.
+        self._shown = _LSTM_NAMES if self._is_lstm else alike  # One table needs one shape.
         self.title = "The recurrent state" if is_recurrent else "Activations"
         if self._is_lstm:
             self.title = "Gates and cell state"
-        self._passage, self._room = passage, VALUES_ON_A_PAGE
+        self._passage, self._most_values = passage, VALUES_ON_A_PAGE
 
     def _body(self) -> str:
         values = np.nan_to_num([self.values[name] for name in self._shown]).astype(np.float64)
@@ -44,9 +40,9 @@ class Gates(View):
         scales = np.maximum(np.abs(values).max(axis=2), 1)
         scaled = values / scales[:, :, None]
         levels = np.where(is_gate[:, None, None, None], 254 * scaled, 127 * (scaled + 1))
-        busiest = np.argsort(-levels.std(axis=2).sum(axis=0), axis=1, kind="stable")
-        kept = max(self._room // (names * layers * (steps + 6)), 1)  # A scale takes 6 more.
-        units = np.sort(busiest[:, :kept], axis=1)
+        by_variation = np.argsort(-levels.std(axis=2).sum(axis=0), axis=1, kind="stable")
+        kept = max(self._most_values // (names * layers * (steps + 6)), 1)  # A scale takes 6 more.
+        units = np.sort(by_variation[:, :kept], axis=1)
         rows = np.take_along_axis(levels.swapaxes(2, 3), units[None, :, :, None], axis=2)
         equation = "Each value is taken just after the token is read."
         if self._is_lstm:
@@ -58,20 +54,18 @@ class Gates(View):
         return (
             f"<p>{equation} The unit that varies most is picked first.</p>"
             + (notice(limited + "most. Python gives them all.") if kept < hidden else "")
-            + '<p class="controls"><label>Layer <select name="layer"></select></label> '
-            '<label>Unit <select name="unit"></select></label> '
-            '<label>Colour the text by <select name="value"></select></label></p>'
-            '<div class="scroll" tabindex="0"><table class="steps"></table></div>'
+            + menus("Layer", "Unit", "Colour the text by")
+            + '<div class="scroll" tabindex="0"><table class="steps"></table></div>'
             '<p class="legend"></p>'
-            + running_text(self._passage, "signed scroll")
+            + running_text(Passage(self._passage[:steps]), "signed scroll")
             + data(
                 "gates",
-                self._whole,
+                self._passage,
                 names=[name.replace("_", " ") for name in self._shown],
                 isGate=is_gate.tolist(),
                 units=units.tolist(),
-                busiest=busiest[:, 0].tolist(),
+                mostVaried=by_variation[:, 0].tolist(),
                 scales=np.take_along_axis(scales, units[None], axis=2).round(2).tolist(),
-                levels=base64.b64encode(rows.round().astype(np.uint8).tobytes()).decode(),
+                levels=as_base64(rows),
             )
         )

@@ -1,19 +1,15 @@
-"""How far back through time one token's loss reaches."""
+"""How the gradient of one token's loss vanishes or explodes back through time."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from scratchlm._support.arrays import Floats, Ids, State, leaves, map_leaves
-from scratchlm.explain.markup import printable, safe, table
-from scratchlm.explain.plotting import PHONE, Plot, line_styles, log_scale
+from scratchlm.explain.markup import safe, table
+from scratchlm.explain.plotting import Figure, Plot, line_chart, log_scale
 from scratchlm.models.neural import NeuralModel
 from scratchlm.nn.gradients import Gradients
 from scratchlm.text.batches import Batch
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _MOST_STEPS, _MOST_LOSSES = 50, 16
 
@@ -23,7 +19,7 @@ def gradient_norms(model: NeuralModel, ids: Ids) -> tuple[Ids, Floats]:
 
     s is all that the model carries from step to step: h and c, of every layer. The positions t
     are spread over the text, and run side by side as a batch. The model's own backward pass is
-    called a step at a time, which lays bare the gradient that each step hands to the one before.
+    called a step at a time, which gives the gradient that each step passes to the one before.
 
     Returns the positions (N,) and the norms (N, K), for k = 1 … K. Needs two tokens or more.
     """
@@ -50,13 +46,12 @@ def gradient_norms(model: NeuralModel, ids: Ids) -> tuple[Ids, Floats]:
 
 def _states_before(model: NeuralModel, ids: Ids, starts: Ids) -> State:
     """One batch of the model's memories, each from just before it reads ids[start]."""
-    state, memories = model.start(), []
+    state, states = model.start(), []
     for t in range(starts[-1] + 1):
         if t in starts:
-            memories.append(state[1])
+            states.append(state)
         state = model.advance(state, ids[t : t + 1])
-    columns = zip(*map(leaves, memories), strict=True)
-    return map_leaves(lambda _: np.concatenate(next(columns)), memories[0])
+    return model.join(states)[1]
 
 
 def _norms(d_state: State) -> Floats:
@@ -79,33 +74,26 @@ class GradientDecay(Plot):
 
     title = "The gradient back through time"
 
-    def __init__(self, readers: Mapping[str, tuple[NeuralModel, Ids]]) -> None:
+    def __init__(self, models: Mapping[str, tuple[NeuralModel, Ids]]) -> None:
         self.positions: dict[str, Ids] = {}
         self.norms: dict[str, Floats] = {}
         self.decay: dict[str, Floats] = {}
-        for name, (model, ids) in readers.items():
+        for name, (model, ids) in models.items():
             self.positions[name], norms = gradient_norms(model, ids)
             self.norms[name] = norms
             self.decay[name] = np.median(norms / np.maximum(norms[:, :1], 1e-300), axis=0)
 
-    def _draw(self, figure: "Figure", narrow: bool) -> None:
-        figure.set_size_inches(PHONE if narrow else 7.5, 3.6)
-        axes, lines = figure.subplots(), []
+    def _draw(self, figure: Figure, narrow: bool) -> None:
+        lines = {
+            name: np.array([np.arange(1, len(decay) + 1), np.where(decay > 0, decay, np.nan)])
+            for name, decay in self.decay.items()
+        }
+        axes = line_chart(figure, narrow, lines)
         axes.axhline(1, linewidth=0)  # The scale holds even if every gradient is 0.
         log_scale(axes, "y")
-        for decay, style in zip(self.decay.values(), line_styles(), strict=False):
-            shown = np.where(decay > 0, decay, np.nan)
-            lines += axes.plot(np.arange(1, len(decay) + 1), shown, marker=".", **style)
         low, high = axes.get_ylim()
         axes.set(xlabel="steps back", ylabel="norm, relative to 1 step back")
         axes.set_ylim(min(low, 0.08), max(high, 1.2))
-        axes.locator_params("x", integer=True)
-        axes.grid()
-        names = map(printable, self.decay)  # The ends of long paths are what tells them apart.
-        most = 22 if narrow else 49
-        axes.legend(
-            lines, [name if len(name) <= most + 1 else "…" + name[-most:] for name in names]
-        )
 
     def _body(self) -> str:
         longest = max(map(len, self.decay.values()))
@@ -117,6 +105,6 @@ class GradientDecay(Plot):
         return (
             "<p>The norm of the gradient of one token's loss, with respect to the recurrent state "
             f"that many steps earlier: the median over up to {_MOST_LOSSES} tokens of this text. "
-            "Training can hardly teach a model to use what lies beyond the point where this has "
-            "vanished.</p>" + self._svg() + table(["Steps back", *map(str, steps)], rows)
+            "Where it is near 0, training cannot teach the model to use a token from that far "
+            "back.</p>" + self._svg() + table(["Steps back", *map(str, steps)], rows)
         )

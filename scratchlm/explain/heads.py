@@ -1,13 +1,12 @@
-"""Where each head of a transformer looked."""
+"""The attention weights of each head of a transformer."""
 
-import base64
 import math
 
 import numpy as np
 
 from scratchlm._support.arrays import Floats
 from scratchlm.explain.attention import START, text_with_start
-from scratchlm.explain.markup import data, notice
+from scratchlm.explain.markup import as_base64, cut_notice, data, menus
 from scratchlm.explain.passage import Passage
 from scratchlm.explain.view import View
 
@@ -24,9 +23,8 @@ class Heads(View):
     title = "Attention heads"
 
     def __init__(self, weights: Floats, passage: Passage) -> None:
-        self._whole = passage
-        self._passage = Passage(passage[: weights.shape[-1]])
-        self.weights, self.tokens = weights, self._passage.labels
+        self.weights, self.tokens = weights, passage.labels[: weights.shape[-1]]
+        self._passage = passage
         self.keys = [START.token, *self.tokens[:-1]]
 
     def _body(self) -> str:
@@ -34,25 +32,23 @@ class Heads(View):
         steps = min(steps, max(math.isqrt(2 * _WEIGHTS_ON_A_PAGE // (layers * heads)), 1))
         queries, keys = np.tril_indices(steps)  # The weights of later keys are all 0.
         # Taking the square root gives small weights more of a byte's 256 levels.
-        levels = np.rint(255 * np.sqrt(np.nan_to_num(self.weights[:, :, queries, keys])))
-        cut = f"This view shows the first {steps:,} tokens."
+        levels = 255 * np.sqrt(np.nan_to_num(self.weights[:, :, queries, keys]))
         return (
             "<p>Pick a head, and point at a token to shade the tokens that the head attended to "
             "while the model predicted it. The square has a row for each predicted token, and a "
             "column for each token that it may attend to.</p>"
-            + (notice(cut) if steps < len(self._whole) else "")
-            + '<p class="controls"><label>Layer <select name="layer"></select></label> '
-            '<label>Head <select name="head"></select></label></p>'
-            f'<canvas width="{steps}" height="{steps}" role="img" '
+            + cut_notice(steps, self._passage)
+            + menus("Layer", "Head")
+            + f'<canvas width="{steps}" height="{steps}" role="img" '
             'aria-label="The weights of this head, as a square"></canvas>'
             + text_with_start(Passage(self._passage[:steps]))
             + data(
                 "heads",
-                self._whole,
-                # Rounding makes ties, among which the heaviest weight must still come first.
-                heaviest=self.weights[:, :, :steps].argmax(axis=3).tolist(),
+                self._passage,
+                # Rounding makes ties, among which the largest weight must still come first.
+                largest=self.weights[:, :, :steps].argmax(axis=3).tolist(),
                 layers=layers,
                 heads=heads,
-                levels=base64.b64encode(levels.astype(np.uint8).tobytes()).decode(),
+                levels=as_base64(levels),
             )
         )

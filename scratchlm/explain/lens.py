@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from scratchlm._support.arrays import Floats
-from scratchlm.explain.markup import data, label, notice, safe
+from scratchlm.explain.markup import cut_notice, data, label, safe
 from scratchlm.explain.passage import Passage
 from scratchlm.explain.view import View
 from scratchlm.text.vocabulary import Vocabulary
@@ -30,8 +30,7 @@ class LogitLens(View):
         self.log_probs, self.guess_log_probs = np.array(own), np.array(highest)
         steps = self.log_probs.shape[1]
         self.tokens, self.guesses = passage.labels[:steps], list(map(vocabulary.labels, best))
-        self._passage = passage
-        self._is_right, self._is_cut = np.array(best) == ids[:steps], steps < len(ids)
+        self._passage, self._is_right = passage, np.array(best) == ids[:steps]
 
     def _body(self) -> str:
         tokens = self._passage.marked[: len(self.tokens)]
@@ -40,12 +39,11 @@ class LogitLens(View):
         for layer, row in enumerate(guesses):
             cells = [self._cell(layer, t, guess) for t, guess in enumerate(row)]
             rows.append(f"<tr><th>Layer {layer}{''.join(cells)}")
-        cut = f"This view shows the first {len(text):,} tokens."
         return (
             "<p>This is the logit lens: each layer's output goes straight to the final norm and "
             "the softmax. Under each token of the text is each layer's likeliest token for that "
             "place. It is shaded by its probability, and in bold if it is right.</p>"
-            + (notice(cut) if self._is_cut else "")
+            + cut_notice(len(text), self._passage)
             + '<div class="scroll" tabindex="0"><table class="lens">'
             f"<thead><tr><th>Text<th>{'<th>'.join(text)}<tbody>{''.join(rows)}</table></div>"
             + data("lens", self._passage)

@@ -1,11 +1,15 @@
 """Pieces of HTML. A user's text reaches a page only through these functions, so it stays text."""
 
+import base64
 import json
 import zlib
 from collections.abc import Iterable, Sequence
 from html import escape
 from importlib.resources import files
 
+import numpy as np
+
+from scratchlm._support.arrays import Floats
 from scratchlm.explain.passage import Passage
 
 _LONGEST_LABEL = 40
@@ -67,6 +71,22 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[str]], kind: str = ""
 def notice(text: str) -> str:
     """Something that the reader should know about what follows."""
     return f'<p class="notice" role="note">{safe(text)}</p>'
+
+
+def cut_notice(shown: int, passage: Passage) -> str:
+    """A notice, if a view has room for only the start of the text."""
+    return notice(f"This view shows the first {shown:,} tokens.") if shown < len(passage) else ""
+
+
+def menus(*names: str) -> str:
+    """Labelled menus, which page.js fills."""
+    labelled = (f"<label>{name} <select></select></label>" for name in names)
+    return f'<p class="controls">{" ".join(labelled)}</p>'
+
+
+def as_base64(levels: Floats) -> str:
+    """Numbers from 0 to 255, rounded to a byte each, for `data`."""
+    return base64.b64encode(levels.round().astype(np.uint8).tobytes()).decode()
 
 
 def data(widget: str, passage: Passage, **values: object) -> str:

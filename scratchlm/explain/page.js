@@ -116,18 +116,18 @@ function onPoint(tokens, data, callback) {
 }
 
 // Shade the keys of the query that is pointed at. `row(t)` gives its pairs of key and per cent,
-// heaviest first. The function that this returns shades them for any query, or for the last again.
+// largest first. The function that this returns shades them for any query, or for the last again.
 function shadeOnPoint(section, data, row) {
   const keys = all(section, ".keys .t");
   const queries = all(section, ".queries .t[tabindex]");
-  let asked = Math.min(8, Math.floor(queries.length / 2));
-  function shade(t = asked) {
+  let current = Math.min(8, Math.floor(queries.length / 2));
+  function shade(t = current) {
     if (t >= queries.length) return;
-    asked = t;
+    current = t;
     const weights = row(t);
     keys.forEach((key) => key.removeAttribute("style"));
     weights.forEach(([j, percent]) => keys[j].style.setProperty("--v", percent / weights[0][1]));
-    queries.forEach((query, i) => query.classList.toggle("asked", i === t));
+    queries.forEach((query, i) => query.classList.toggle("current", i === t));
   }
   onPoint(queries, data, (t, token) => {
     shade(t);
@@ -235,7 +235,7 @@ const widgets = {
     section.oninput = (event) => {
       if (event.target === layer) {
         fill(unit, data.units[layer.selectedIndex]);
-        unit.value = data.busiest[layer.selectedIndex];
+        unit.value = data.mostVaried[layer.selectedIndex];
       }
       body.replaceChildren(...data.names.map(row));
       const [values, scale] = series(colour.selectedIndex);
@@ -275,8 +275,8 @@ const widgets = {
     layer.append(...upTo(data.layers).map((n) => new Option(n)));
     head.append(...upTo(data.heads).map((n) => new Option(n)));
     const shade = shadeOnPoint(section, data, (t) => {
-      const heaviest = data.heaviest[layer.selectedIndex][head.selectedIndex][t];
-      const keys = upTo(t + 1).sort((i, j) => level(t, j) - level(t, i) || (j === heaviest) - (i === heaviest));
+      const largest = data.largest[layer.selectedIndex][head.selectedIndex][t];
+      const keys = upTo(t + 1).sort((i, j) => level(t, j) - level(t, i) || (j === largest) - (i === largest));
       return keys.filter((j) => level(t, j)).map((j) => [j, 100 * (level(t, j) / 255) ** 2]);
     });
     section.oninput = () => {

@@ -4,11 +4,11 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from scratchlm._support.writing import PathLike, write_file
 from scratchlm.errors import ScratchlmWarning
 from scratchlm.explain.markup import document, framed, notice, safe
 from scratchlm.explain.plotting import why_no_plots
 from scratchlm.explain.view import View
-from scratchlm.storage import PathLike, write_file
 
 
 class Page(Mapping[str, Any]):

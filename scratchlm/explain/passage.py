@@ -1,21 +1,18 @@
-"""The stretch of text that a page is about."""
+"""The part of a text that a page is about."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice, pairwise
-from os import PathLike
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from scratchlm._support.arrays import Ids
 from scratchlm.errors import InputError
-from scratchlm.text.files import split_lines
-from scratchlm.text.sentences import sentences_of
 from scratchlm.text.tokenizers import END, UNKNOWN, Tokenizer
 from scratchlm.text.vocabulary import Vocabulary
 
-_LINES_IN_A_TOKEN = 8
-"""More newlines than a token is likely to hold."""
+_CHARACTERS_IN_A_TOKEN = 50
+"""More than the tokens of a text are likely to have, on average."""
 
 
 class Word(NamedTuple):
@@ -46,11 +43,10 @@ class Passage(tuple[Word, ...]):
     """Words in order. `</s>` ends each sentence, but for one that was cut short."""
 
     @classmethod
-    def read(cls, lines: Iterable[str], tokenizer: Tokenizer, limit: int) -> tuple["Passage", bool]:
-        """The first `limit` tokens, and whether there are more. The rest is never read."""
-        sentences: Iterable[str] = (sentence for _, sentence in tokenizer.sentences(lines))
-        if tokenizer.newline_is_text:
-            sentences = sentences_of("\n".join(islice(lines, _LINES_IN_A_TOKEN * limit)), tokenizer)
+    def read(
+        cls, sentences: Iterable[str], tokenizer: Tokenizer, limit: int
+    ) -> tuple["Passage", bool]:
+        """The first `limit` tokens, and whether there are more. Later sentences are not read."""
         words: list[Word] = []
         for sentence in sentences:
             words += _words(sentence, tokenizer, limit + 1)
@@ -108,17 +104,10 @@ class Passage(tuple[Word, ...]):
         return (Passage(self[start:stop]) for start, stop in pairwise(sorted(stops)))
 
 
-def as_lines(text: str | Iterable[str]) -> Iterator[str]:
-    """The lines of a string, or of each of several, as they are needed."""
-    if isinstance(text, PathLike):
-        raise InputError(f"{text} is a path, not text: pass its read_text()")
-    for item in text if isinstance(text, Iterable) and not isinstance(text, str) else [text]:
-        if not isinstance(item, str):
-            raise InputError("text must be a string, or a list of lines")
-        yield from split_lines(item) or [""]
-
-
 def _words(sentence: str, tokenizer: Tokenizer, limit: int) -> list[Word]:
+    beginning = sentence[: _CHARACTERS_IN_A_TOKEN * limit]  # It may be a whole book.
+    if len(tokenizer.tokenize(beginning)) > 2 * limit + _CHARACTERS_IN_A_TOKEN:
+        sentence = beginning
     tokens, spans = tokenizer.tokenize(sentence), tokenizer.spans(sentence)
     if len(spans) != len(tokens):  # Lower-casing makes the three tokens of <UNK> one.
         sentence = tokenizer.normalize(sentence)

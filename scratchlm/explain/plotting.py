@@ -1,27 +1,30 @@
-"""Matplotlib's figures, and their inline SVG, which follows the page into the dark."""
+"""Matplotlib's figures, and their inline SVG, which supports dark mode."""
 
 import io
 import re
 import warnings
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
+from scratchlm._support.arrays import Floats
 from scratchlm.errors import MissingExtraError, import_extra
-from scratchlm.explain.markup import notice, safe
+from scratchlm.explain.markup import notice, printable, safe
 from scratchlm.explain.view import View
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+    from matplotlib.axes import Axes as Axes
+    from matplotlib.figure import Figure as Figure
+else:  # matplotlib is optional, so only a type checker imports it here.
+    Axes = Figure = Any
 
 # Okabe and Ito's blue, vermilion and green, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN = "#0072b2", "#c25400", "#007d5b"
 INK, MUTED, GRID, PAPER = "#1f2328", "#59636e", "#d8dee4", "#ffffff"
-_VARIABLES = {
+_CSS_VARIABLES = {
     BLUE: "blue",
     ORANGE: "orange",
     GREEN: "green",
@@ -49,17 +52,17 @@ class Plot(View):
     """A view that matplotlib draws."""
 
     @abstractmethod
-    def _draw(self, figure: "Figure", narrow: bool) -> None:
+    def _draw(self, figure: Figure, narrow: bool) -> None:
         """Size an empty figure, and draw on it. A narrow one is as wide as `PHONE`."""
 
-    def figure(self) -> "Figure":
+    def figure(self) -> Figure:
         """A new matplotlib `Figure`."""
         figure = self._figure(narrow=False)
         # Jupyter knows how to show a figure only once pyplot has started, which this never does.
         vars(figure)["_repr_png_"] = partial(_png, figure)
         return figure
 
-    def _figure(self, narrow: bool) -> "Figure":
+    def _figure(self, narrow: bool) -> Figure:
         with styled():
             figure = import_extra("matplotlib.figure", "plot").Figure(layout="constrained")
             self._draw(figure, narrow)
@@ -72,7 +75,7 @@ class Plot(View):
         return f'<div class="plot wide">{wide}</div><div class="plot narrow">{narrow}</div>'
 
 
-def _png(figure: "Figure") -> bytes:
+def _png(figure: Figure) -> bytes:
     figure.savefig(file := io.BytesIO(), format="png")
     return file.getvalue()
 
@@ -93,18 +96,18 @@ def styled() -> Iterator[None]:
         yield
 
 
-def svg(figure: "Figure", description: str) -> str:
+def svg(figure: Figure, description: str) -> str:
     """HTML for a figure, with each of our colours replaced by the style sheet's variable."""
     file = io.StringIO()
     with styled(), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph |Matplotlib currently")  # Its font draws nothing.
-        unsigned = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-        figure.savefig(file, format="svg", metadata=unsigned)
+        warnings.filterwarnings("ignore", "Glyph |Matplotlib currently")  # The browser draws text.
+        no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        figure.savefig(file, format="svg", metadata=no_metadata)
     inside = file.getvalue().partition("<svg")[2].partition(">")[2]
 
     def themed(tag: re.Match[str]) -> str:  # Only tags change, and never the text between them.
         text = re.sub(r' id="[a-zA-Z.\d]+_\d+"', "", tag[0])  # The next figure repeats these.
-        for colour, name in _VARIABLES.items():
+        for colour, name in _CSS_VARIABLES.items():
             text = text.replace(colour, f"var(--{name})")
         return re.sub(r"'DejaVu Sans',[^;\"]*", "Verdana, 'DejaVu Sans', sans-serif", text)
 
@@ -115,13 +118,20 @@ def svg(figure: "Figure", description: str) -> str:
     )
 
 
-def line_styles() -> Iterator[dict[str, Any]]:
-    """Yield styles that differ in their dashes too, so that colour is never the only clue."""
-    pairs = zip(cycle([BLUE, ORANGE, GREEN]), cycle(["-", "--", ":", "-."]))
-    return ({"color": colour, "linestyle": dashes} for colour, dashes in pairs)
+def line_chart(figure: Figure, narrow: bool, lines: Mapping[str, Floats]) -> Axes:
+    """A line for each model, through points of shape (2, N). Their dashes differ, as colours do."""
+    figure.set_size_inches(PHONE if narrow else 7.5, 3.6)
+    axes, longest = figure.subplots(), 22 if narrow else 49
+    styles = zip(lines.values(), cycle([BLUE, ORANGE, GREEN]), cycle(["-", "--", ":", "-."]))
+    drawn = [axes.plot(*xy, f".{dashes}", color=colour)[0] for xy, colour, dashes in styles]
+    names = map(printable, lines)  # The ends of long paths are what tells them apart.
+    axes.legend(drawn, [name if len(name) <= longest else "…" + name[-longest:] for name in names])
+    axes.locator_params("x", integer=True)
+    axes.grid()
+    return axes
 
 
-def log_scale(axes: "Axes", which: str) -> None:
+def log_scale(axes: Axes, which: str) -> None:
     """Make "x", "y" or both of them logarithmic, with plain numbers at the ticks."""
     ticker = import_extra("matplotlib.ticker", "plot")
     for name in which:

@@ -1,4 +1,4 @@
-"""What a model expected at each token, and how far the token surprised it."""
+"""What a model expected at each token, and how surprising the token was."""
 
 import math
 from collections.abc import Sequence
@@ -26,10 +26,10 @@ _ALTERNATIVES, _IN_A_TOOLTIP, _MOST_SURPRISING = 10, 5, 5
 
 
 def tempered(log_probs: Floats, temperatures: Sequence[float]) -> tuple[Floats, Floats]:
-    """log Z and exp(entropy) of q = exp(s) / Z, for each τ. s = (log p − max log p) / τ.
+    """log Z and exp(H) of q = exp(s) / Z, for each τ. s = (log p − max log p) / τ.
 
-    The entropy of q is log Z − Σᵥ qᵥ sᵥ. Most of an n-gram model's words tie with others, so each
-    distinct value is worked out once. Shapes: (V,) -> two of (temperatures,).
+    The entropy of q is H = log Z − Σᵥ qᵥ sᵥ. Most of an n-gram model's words tie with others, so
+    each distinct value is worked out once. Shapes: (V,) -> two of (temperatures,).
     """
     values, repeats = np.unique(log_probs[log_probs > -np.inf], return_counts=True)
     if not values.size:
@@ -61,21 +61,21 @@ class Predictions(View):
                 raise InputError("this model's probabilities are not numbers: train it again")
             best = likeliest(row, _ALTERNATIVES)
             found.append((row[token], best, row[best], *tempered(row, TEMPERATURES)))
-        log_probs, best, best_log_probs, log_z, spreads = map(np.array, zip(*found, strict=True))
+        log_probs, best, best_log_probs, log_z, exp_h = map(np.array, zip(*found, strict=True))
         self.tokens = model.vocabulary.labels(ids)
         self.log_probs: Floats = log_probs.astype(np.float64)
         with np.errstate(over="ignore"):
             self.branching_factors: Floats = np.exp(-self.log_probs)
-        self.exp_entropies: Floats = spreads[:, _ONE]
+        self.exp_entropies: Floats = exp_h[:, _ONE]
         self.alternatives = [model.vocabulary.labels(row) for row in best]
         self.alternative_log_probs: Floats = best_log_probs.astype(np.float64)
         self.perplexity = perplexity(self.log_probs) if model.normalized else None
         self.shares: Floats | None = None
         self._readings, self._passage = readings, passage
-        self._log_z, self._tempered_exp_entropies = log_z, spreads
+        self._log_z, self._tempered_exp_entropies = log_z, exp_h
         self._parts: list[str] = []
 
-    def _credit(self, parts: dict[str, "Predictions"], weights: Sequence[float]) -> None:
+    def _set_shares(self, parts: dict[str, "Predictions"], weights: Sequence[float]) -> None:
         """Find λₖ pₖ / Σⱼ λⱼ pⱼ: how much of a mixture's probability each of its parts gave."""
         terms = np.exp([part.log_probs for part in parts.values()]).T * weights
         total = terms.sum(axis=1, keepdims=True)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from scratchlm._support.settings import Settings, setting
+from scratchlm._support.writing import PathLike
 from scratchlm.errors import SettingsError
 from scratchlm.ngram.settings import MAX_ORDER
-from scratchlm.storage import PathLike
 
 
 @dataclass(frozen=True)

@@ -1,24 +1,19 @@
 """A text's counts, and the laws that make n-grams sparse."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from scratchlm._support.arrays import Floats, Ids
+from scratchlm._support.writing import PathLike, replacing
 from scratchlm.errors import InputError
 from scratchlm.explain.markup import document
-from scratchlm.explain.plotting import BLUE, ORANGE, PHONE, Plot, log_scale, styled
+from scratchlm.explain.plotting import BLUE, ORANGE, PHONE, Axes, Figure, Plot, log_scale, styled
 from scratchlm.explain.settings import Counting, plot_format
 from scratchlm.explain.summary import facts
 from scratchlm.ngram.counts import NgramCounts
 from scratchlm.ngram.kernels import UNSEEN
-from scratchlm.storage import PathLike, replacing
 from scratchlm.text.corpus import Corpus, Text
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _HELD_OUT = 0.1
 _POINTS_FITTED = 100
@@ -72,25 +67,26 @@ def unseen_shares(train: Corpus, held_out: Corpus, order: int) -> list[float]:
     Every occurrence counts. Sentences are padded as for `NgramCounts`, and `<s>` is no unigram.
     The list stops early if no sentence is long enough.
     """
-    trie, words = NgramCounts(train, order)._trie, held_out.vocabulary.words
+    trie = NgramCounts(train, order)._trie
     start, end = held_out.vocabulary.start_id, held_out.vocabulary.end_id
-    theirs = train.vocabulary.ids_of(held_out.vocabulary)
-    is_seen = np.array([word in train.vocabulary for word in words]) & (train.counts()[theirs] > 0)
+    train_ids = train.vocabulary.ids_of(held_out.vocabulary)
+    is_known = np.array([word in train.vocabulary for word in held_out.vocabulary])
+    is_seen = is_known & (train.counts()[train_ids] > 0)
     is_seen[start] = True
     padded = np.insert(held_out.ids, held_out.offsets[:-1], start)
     is_start = np.zeros(len(padded), bool)  # One token may both start and end a sentence.
     is_start[held_out.offsets[:-1] + np.arange(len(held_out))] = True
     # The n-grams that end at `ends` have these nodes in the trie. Each round adds a word to them.
-    ends, nodes = np.arange(len(padded)), np.where(is_seen[padded], theirs[padded] + 1, UNSEEN)
+    ends, nodes = np.arange(len(padded)), np.where(is_seen[padded], train_ids[padded] + 1, UNSEEN)
     shares = [float(np.mean(nodes[~is_start] == UNSEEN))]
     for _ in range(1, order):
         goes_on = (padded[ends] != end) | is_start[ends]
         if not goes_on.any():
             break
         ends, contexts = ends[goes_on] + 1, nodes[goes_on]
-        asked = (contexts != UNSEEN) & is_seen[padded[ends]]
+        possible = (contexts != UNSEEN) & is_seen[padded[ends]]
         nodes = np.full(len(ends), UNSEEN)
-        nodes[asked] = trie.children(contexts[asked], theirs[padded[ends[asked]]])
+        nodes[possible] = trie.children(contexts[possible], train_ids[padded[ends[possible]]])
         shares.append(float(np.mean(nodes == UNSEEN)))
     return shares
 
@@ -104,7 +100,7 @@ class TextStats(Plot):
     - `growth` (2, points) is numbers of tokens, and how many types they hold.
 
     Zipf's law is count ∝ rank⁻ᵅ, and Heaps' is types ∝ tokensᵝ. Both are fitted to points that
-    are evenly spaced on the logarithmic axis, since the rare words would otherwise decide alone.
+    are evenly spaced on the logarithmic axis, or the many rare words would dominate the fit.
     """
 
     title = "Text statistics"
@@ -121,12 +117,12 @@ class TextStats(Plot):
         first_seen = np.full(len(counts), len(ids), np.int32)
         np.minimum.at(first_seen, ids, np.arange(len(ids), dtype=np.int32))
         # In the first few tokens nearly every word is new, whatever the language.
-        sizes = _spread(min(100, len(ids) // 10 + 1), len(ids))
+        sizes = _log_spaced(min(100, len(ids) // 10 + 1), len(ids))
         self.growth: Ids = np.array([sizes, np.sort(first_seen).searchsorted(sizes)])
         self._heaps = PowerLaw.fit(*self.growth)
 
-        repeated = int((self.counts > 1).sum())  # Counts of 1 are a floor, not a slope.
-        ranks = _spread(1, repeated if repeated > 1 else self.types)
+        repeated = int((self.counts > 1).sum())  # The many counts of 1 would flatten the line.
+        ranks = _log_spaced(1, repeated if repeated > 1 else self.types)
         self._zipf = PowerLaw.fit(ranks, self.counts[ranks - 1])
         self.zipf_exponent = self._zipf and 0.0 - self._zipf.slope
         self.heaps_exponent = self._heaps and self._heaps.slope
@@ -165,10 +161,10 @@ class TextStats(Plot):
             else:
                 figure.savefig(file, format=suffix, dpi=150)
 
-    def _draw(self, figure: "Figure", narrow: bool) -> None:
+    def _draw(self, figure: Figure, narrow: bool) -> None:
         figure.set_size_inches((PHONE, 11) if narrow else (9, 6.4))
         zipf, heaps, coverage, unseen = figure.subplots(*((4, 1) if narrow else (2, 2))).ravel()
-        ranks = _spread(1, self.types, 400)
+        ranks = _log_spaced(1, self.types, 400)
         _draw_law(zipf, ranks, self.counts[ranks - 1], self._zipf)
         zipf.set(title="Zipf's law", xlabel="rank", ylabel="count")
         _draw_law(heaps, self.growth[0], self.growth[1], self._heaps)
@@ -187,12 +183,12 @@ class TextStats(Plot):
         return self._svg() + "".join(facts(self.describe())) + f"<p>{EXPONENTS}</p>"
 
 
-def _spread(first: int, last: int, points: int = _POINTS_FITTED) -> Ids:
+def _log_spaced(first: int, last: int, points: int = _POINTS_FITTED) -> Ids:
     """Distinct whole numbers, about evenly spaced in their logarithms."""
     return np.unique(np.geomspace(first, last, points).round().astype(np.int64))
 
 
-def _draw_law(axes: "Axes", x: Ids, y: Ids, law: PowerLaw | None) -> None:
+def _draw_law(axes: Axes, x: Ids, y: Ids, law: PowerLaw | None) -> None:
     axes.plot(x, y, ".", color=BLUE, markersize=4, label="this text")
     if law:
         equation = f"slope {law.slope:.2f}"

@@ -1,21 +1,25 @@
 """The views of a sequence-to-sequence model, which reads its text a sentence at a time."""
 
-from collections.abc import Iterable, Iterator
-from itertools import chain, zip_longest
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from scratchlm._support.arrays import Floats, Ids
 from scratchlm.errors import InputError
 from scratchlm.explain.attention import Alignment
+from scratchlm.explain.curves import training_views
+from scratchlm.explain.embedding_map import embedding_views, map_views
 from scratchlm.explain.gates import Gates
-from scratchlm.explain.insides import embedding_views, map_views, training_views
 from scratchlm.explain.passage import Passage, Word
 from scratchlm.explain.predictions import NextWord, Predictions
+from scratchlm.explain.texts import Text, TextFile, as_lines
 from scratchlm.explain.view import View
-from scratchlm.inference.decoding import Decoding, decode
+from scratchlm.inference.decoding import Decoding
+from scratchlm.inference.engine import decode
 from scratchlm.inference.protocol import LanguageModel
 from scratchlm.models.seq2seq.model import Seq2SeqModel
+from scratchlm.text.files import named_format
+from scratchlm.text.pairs import read_pairs
 from scratchlm.text.tokenizers import END
 
 
@@ -26,9 +30,9 @@ class Translations:
     """
 
     def __init__(
-        self, model: Seq2SeqModel, sources: Iterable[str], targets: Iterable[str] | None, limit: int
+        self, model: Seq2SeqModel, sources: Text, targets: Text | None, limit: int
     ) -> None:
-        self.model, self.is_cut, self.is_own = model, False, False
+        self.model, self.is_cut, self.has_own_translation = model, False, False
         self.pairs: list[tuple[Passage, Passage]] = []
         self.readings: list[tuple[LanguageModel, Ids]] = []
         for source_line, target_line in _line_pairs(sources, targets):
@@ -54,7 +58,7 @@ class Translations:
         else:
             greedy = Decoding(max_tokens=min(2 * len(source) + 48, room), temperature=0)
             ids = decode(decoder, decoder.start(), greedy, one_sentence=True)
-            target, self.is_own = Passage.of_ids(ids, vocabulary), True
+            target, self.has_own_translation = Passage.of_ids(ids, vocabulary), True
         self.is_cut |= len(target) == room and not target[-1].is_end
         sides = source.known_to(self.model.source_vocabulary), target.known_to(vocabulary)
         self.pairs.append(sides)
@@ -62,7 +66,7 @@ class Translations:
 
     def side(self, which: int) -> Passage:
         """All the sources, for 0, or all the targets, for 1."""
-        return Passage(chain.from_iterable(pair[which] for pair in self.pairs))
+        return Passage(word for pair in self.pairs for word in pair[which])
 
     def views(self) -> dict[str, View]:
         """Each target given its source, with the true tokens as the decoder's inputs."""
@@ -87,8 +91,8 @@ class Translations:
         return views
 
 
-def learned_views(model: Seq2SeqModel, read: Translations | None) -> dict[str, View]:
-    """The curves, and a map for each language."""
+def parameter_views(model: Seq2SeqModel, read: Translations | None) -> dict[str, View]:
+    """The views that need no text: the training curves, and each language's embeddings."""
     source, target = (read.side(which).tokens if read else [] for which in (0, 1))
     vectors = model.encoder.embed.parameters()["words.weight"].value
     maps = map_views("source_embeddings", model.source_vocabulary, vectors, source)
@@ -97,21 +101,29 @@ def learned_views(model: Seq2SeqModel, read: Translations | None) -> dict[str, V
     return training_views(model) | embedding_views(model, target) | maps
 
 
-def _line_pairs(sources: Iterable[str], targets: Iterable[str] | None) -> Iterator[tuple[str, str]]:
-    """Yield each source with its target, or with "". As in training, half a pair is skipped."""
-    if targets is None:
-        sides = (line.strip().partition("\t") for line in sources if line.strip())
-        yield from ((source, target.strip()) for source, _, target in sides)
-        return
-    # Both sides are read to the end first, so that files which are out of step are never shown.
-    pairs = list(zip_longest(sources, targets))
-    if any(None in pair and (pair[0] or pair[1] or "").strip() for pair in pairs):
-        left, right = (sum(line is not None for line in side) for side in zip(*pairs, strict=True))
-        raise InputError(
-            f"the source has {left} lines and the target has {right}: "
-            "the two must correspond line by line"
-        )
-    yield from (pair for pair in pairs if all(line and line.strip() for line in pair))
+def _line_pairs(sources: Text, targets: Text | None) -> Iterator[tuple[str, str]]:
+    """Each source with its target, or with "". As in training, half a pair is skipped."""
+    pairs: Iterable[Sequence[str]]
+    if targets is not None:
+        # Both sides are read to the end first, so that files which are out of step are never shown.
+        left, right = list(as_lines(sources)), list(as_lines(targets))
+        if any(map(str.strip, left[len(right) :] + right[len(left) :])):
+            raise InputError(
+                f"the source has {len(left)} lines and the target has {len(right)}: "
+                "the two must correspond line by line"
+            )
+        pairs = zip(left, right, strict=False)
+    elif isinstance(sources, TextFile) and _has_both_sides(sources):
+        found = read_pairs(sources.path, None, sources.encoding, sources.field, sources.format)
+        pairs = (pair[:2] for pair in found)
+    else:
+        sides = (line.strip().partition("\t") for line in as_lines(sources) if line.strip())
+        return ((source, target.strip()) for source, _, target in sides)
+    return ((source, target) for source, target in pairs if source.strip() and target.strip())
+
+
+def _has_both_sides(file: TextFile) -> bool:
+    return "," in file.field if file.field else (file.format or named_format(file.path)) == "tsv"
 
 
 def _joined(sentences: list[dict[str, Floats]]) -> dict[str, Floats]:

@@ -36,6 +36,36 @@ def test_a_file_gives_evals_numbers(explain, cli, folder):
     assert "zebra" in Parsed((folder / "page.html").read_text("utf-8")).texts
 
 
+@pytest.mark.parametrize("settings", [{"kind": "bpe"}, {"unit": "paragraph"}, {"kind": "char"}])
+def test_explain_compare_and_eval_read_a_text_alike(explain, cli, folder, settings):
+    corpus = scratchlm.Corpus.from_text(TRAIN, scratchlm.Tokenizer(**settings))
+    scratchlm.train_ngram(corpus, smoothing="witten-bell").save("m.npz")
+    files = {
+        "ended.txt": "the cat\n\nsat on\nthe mat\n",
+        "unended.txt": "the cat\nsat",
+        "records.jsonl": '{"text": "the cat\\n"}\n{"text": "a dog\\nsat"}\n',
+        "separated.txt": "the cat\n<|endoftext|>\na dog\n",
+        "two/a.txt": "the cat\n",
+        "two/b.txt": "a dog\n",
+    }
+    (folder / "two").mkdir()
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    for name in {name.partition("/")[0] for name in files}:
+        expected = cli("eval", "m.npz", name, "--json").json()
+        (row,) = cli("compare", "m.npz", "--text", name, "--json").json()
+        for found in (explain("m.npz", name).json(), row):
+            assert found["tokens"] == expected["tokens"], name
+            assert found["perplexity"] == pytest.approx(expected["perplexity"]), name
+
+
+def test_several_models_read_one_pipe(process, cli, folder):
+    (folder / "copy.npz").write_bytes((folder / "ngram.npz").read_bytes())
+    rows = process("compare", "ngram.npz", "copy.npz", "--text", "-", "--json", input=TEXT).json()
+    expected = cli("eval", "ngram.npz", "my text.txt", "--json").json()
+    assert [row["perplexity"] for row in rows] == [expected["perplexity"]] * 2
+
+
 def test_a_file_as_people_save_it_gives_the_same_page(explain, folder):
     explain("ngram.npz", "my text.txt").json()
     expected = (folder / "page.html").read_bytes()
@@ -89,6 +119,8 @@ def test_a_translator(explain, folder):
     result = explain("m.npz", "der hund", "--target", "target").json()
     assert (result["views"][0], result["tokens"]) == ("alignment", 4)
     assert explain("m.npz", "--text", "hund", "--target-text", "dog").json()["tokens"] == 2
+    (folder / "pairs.tsv").write_text("source\ttarget\nder hund\tthe dog sits\n")
+    assert explain("m.npz", "pairs.tsv").json() == result | {"notices": []}
     assert "--target-text" in explain("m.npz", "der hund", "--target", "tagret").error()
     assert "standard input" in explain("m.npz", "-", "--target", "-").error()
 
@@ -110,6 +142,7 @@ def test_no_input_is_overwritten(cli, folder):
     assert "also an input" in cli("explain", "ngram.npz", "notes.html", "-o", "notes.html").error()
     assert "also an input" in cli("stats", "notes.html", "-o", "notes.html").error()
     assert "end it in .html" in cli("explain", "ngram.npz", "-o", "train.txt").error()
+    assert "end it in .html" in cli("explain", "ngram.npz", "-o", "grades.csv").error()
     assert "only one" in cli("explain", "ngram.npz", "a b", "--text", "c", "-o", "x.html").error()
     assert (folder / "notes.html").read_text() == TEXT
 

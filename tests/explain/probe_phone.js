@@ -26,7 +26,7 @@ async function languageModel(seen) {
   const having = (elements, name) => elements.findIndex((element) => element.classList.contains(name));
   each("tokens", "a")[0].click();
   seen.chosen = { focus: tokens.indexOf(page().activeElement), place: places.findIndex((place) => place.selected),
-    path: having(rows, "chosen"), gate: having(headings, "chosen"), query: having(queries, "asked") };
+    path: having(rows, "chosen"), gate: having(headings, "chosen"), query: having(queries, "current") };
   seen.unknown = [places[1], rows[1].cells[0], headings[1]].map((element) => element.textContent);
   seen.marked = [...page().querySelectorAll("#tokens [data-unknown], [id^=part2] :is(.keys, .signed) [data-unknown]")].map((t) => t.textContent);
   seen.heaviest = queries.map((query) => (send(query, "mouseenter"), tip().textContent.split(" ")[0]));

@@ -8,7 +8,7 @@ from scratchlm.explain import compare, explain
 from tests.contract import HELD_OUT, TEXT
 
 
-def test_the_table_has_evals_figures_and_the_training_time(cli, saved, tmp_path):
+def test_the_table_has_evals_figures(cli, saved, tmp_path):
     text, letters, page = tmp_path / "t", tmp_path / "&lt.npz", tmp_path / "page.html"
     text.write_text(HELD_OUT)
     cli("train", "ngram", text, "--tokenizer", "char", "--smoothing", "witten-bell", "-o", letters)
@@ -17,10 +17,10 @@ def test_the_table_has_evals_figures_and_the_training_time(cli, saved, tmp_path)
     for row, model in zip(done.json(), models, strict=True):
         assert row.items() >= cli("eval", model, text, "--json").json().items()
         assert (row["model"], row["parameters"] > 0) == (str(model), True)
-        assert (row["training_seconds"] is not None) == (model == letters)
     assert "Only bits per byte" in done.err
     html = page.read_text(encoding="utf-8")
     assert "&amp;lt.npz" in html
+    assert tmp_path.name not in html
     assert "Only bits per byte" not in cli("compare", *models[1:2] * 2, "--text", text).err
 
 
@@ -34,6 +34,15 @@ def test_the_words_costs_add_up_to_the_texts(kind):
     assert page["differences"].words == line.split()
     total = page["table"].rows[0]["bits_per_byte"] * size
     assert page["differences"].bits["a"].sum() - end == pytest.approx(total, rel=1e-5)
+
+
+@pytest.mark.parametrize("text", ["the cat sat\non a mat\n", "the cat sat\non a mat"])
+def test_python_keeps_a_last_newline_as_evaluate_does(text):
+    model = scratchlm.train_ngram(Corpus.from_text(TEXT, Tokenizer("bpe")), smoothing="witten-bell")
+    expected = pytest.approx(scratchlm.evaluate(model, text).perplexity)
+    for given in (text, text.splitlines(keepends=True)):
+        assert compare([model], given)["table"].rows[0]["perplexity"] == expected
+        assert explain(model, given)["tokens"].perplexity == expected
 
 
 def test_an_explain_page_says_when_perplexities_do_not_compare(ngram, lstm):

@@ -186,7 +186,7 @@ def test_mistakes_are_named(ngram, lstm, translator):
         explain(ngram, TEXT, compare=translator)
     with pytest.raises(SettingsError, match="compare"):
         explain(translator, TEXT, compare=ngram)
-    with pytest.raises(SettingsError, match="--target"):
+    with pytest.raises(SettingsError, match="target is for"):
         explain(ngram, TEXT, target=TEXT)
     with pytest.raises(SettingsError, match="at most 5000"):
         explain(ngram, TEXT, max_tokens=5001)
