@@ -15,14 +15,14 @@ BLOCK = 64
 """How many queries attend at a time."""
 
 MOST_KEYS_KEPT = 256
-"""A block that sees more keys than this computes its weights again in the backward pass."""
+"""A block that ends after this many keys computes its weights again in the backward pass."""
 
 
 class Block(NamedTuple):
-    """Some neighbouring queries, and how many keys the last of them sees."""
+    """Some neighbouring queries, and the keys that any of them sees."""
 
     queries: slice
-    keys: int
+    keys: slice
 
 
 class BlocksCache(NamedTuple):
@@ -38,13 +38,16 @@ class BlocksCache(NamedTuple):
     @property
     def weights(self) -> Floats:
         """All the weights, as `AttentionCache` has them, for someone who wants to look."""
-        whole = Block(slice(0, self.queries.shape[-2]), self.keys.shape[-2])
+        whole = Block(slice(0, self.queries.shape[-2]), slice(0, self.keys.shape[-2]))
         return _unstacked(self.weights_of(whole), self.queries)
 
     def blocks(self) -> list[Block]:
         n_queries, earlier = self.queries.shape[-2], self.keys.shape[-2] - self.queries.shape[-2]
-        ends = [(start, min(start + BLOCK, n_queries)) for start in range(0, n_queries, BLOCK)]
-        return [Block(slice(start, end), earlier + end) for start, end in ends]
+        window, blocks = self.layer.window or earlier + n_queries, []
+        for start in range(0, n_queries, BLOCK):
+            end, first_key = min(start + BLOCK, n_queries), max(earlier + start + 1 - window, 0)
+            blocks.append(Block(slice(start, end), slice(first_key, earlier + end)))
+        return blocks
 
     def stacked(self, x: Floats, block: Block) -> Floats:
         """A block's rows of x, with the heads that share their keys one above another."""
@@ -52,24 +55,26 @@ class BlocksCache(NamedTuple):
 
     def weights_of(self, block: Block) -> Floats:
         """softmax(s Q Kᵀ), for a block's stacked queries and the keys that they see."""
-        keys = self.keys[..., : block.keys, :]
+        keys = self.keys[..., block.keys, :]
         scores = np.ascontiguousarray(
             matmul(self.stacked(self.queries, block), keys.swapaxes(-1, -2))
         )
-        scale = self.layer._scale(self.queries)
-        if self.mask is None:
-            causal_softmax(rows(scores), block.queries.stop - block.queries.start, scale)
+        layer, scale = self.layer, self.layer._scale(self.queries)
+        n_queries, n_keys = block.queries.stop - block.queries.start, keys.shape[-2]
+        if self.mask is None and n_keys <= (layer.window or n_keys):
+            causal_softmax(rows(scores), n_queries, scale)
             return scores
-        mask = self.mask[..., block.queries, : block.keys]
-        return self.layer._softmax(scale * scores, self.layer._visible(mask.shape, mask))
+        mask = None if self.mask is None else self.mask[..., block.queries, block.keys]
+        visible = layer._visible((*self.queries.shape[:-2], n_queries, n_keys), mask)
+        return layer._softmax(scale * scores, visible)
 
 
 class FusedAttention(Attention):
     """The same function as `Attention`.
 
     Causal attention takes its queries a block at a time. A block skips the keys after its end,
-    which saves up to half of the work. And the T × T weights are never all in memory, so the
-    memory that it needs is linear in T.
+    which saves up to half of the work, and those before its window. And the T × T weights are
+    never all in memory, so the memory that it needs is linear in T.
     """
 
     def forward(  # type: ignore[override]  # Its cache is its own.
@@ -86,9 +91,9 @@ class FusedAttention(Attention):
         context = np.empty_like(queries, np.result_type(queries, keys, values), shape=shape)
         for block in cache.blocks():
             weights = cache.weights_of(block)
-            attended = matmul(weights, values[..., : block.keys, :])
+            attended = matmul(weights, values[..., block.keys, :])
             context[..., block.queries, :] = _unstacked(attended, queries)
-            if block.keys <= MOST_KEYS_KEPT:
+            if block.keys.stop <= MOST_KEYS_KEPT:
                 cache.kept.append(weights)
         return context, cache
 
@@ -102,7 +107,7 @@ class FusedAttention(Attention):
             np.zeros_like(x, d_context.dtype) for x in (queries, keys, values)
         )
         for n, block in enumerate(cache.blocks()):
-            seen = (..., slice(block.keys), slice(None))
+            seen = (..., block.keys, slice(None))
             weights = kept[n] if n < len(kept) else cache.weights_of(block)
             d_attended = cache.stacked(d_context, block)
             matmul(weights.swapaxes(-1, -2), d_attended, d_values[seen], d_values[seen])

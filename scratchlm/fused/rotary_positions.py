@@ -1,5 +1,6 @@
 """`RotaryPositions`, in one pass over memory."""
 
+import math
 from functools import lru_cache
 
 import numpy as np
@@ -17,19 +18,26 @@ class FusedRotaryPositions(RotaryPositions):
         self, start: int | Ids, shape: tuple[int, ...], dtype: DTypeLike
     ) -> tuple[Floats, Floats]:
         if isinstance(start, int):
-            return _remembered(self.base, start, shape[-2:], dtype)
+            return _remembered(self.base, self.slowdown, self.share, start, shape[-2:], dtype)
         return super().cos_and_sin(start, shape, dtype)
 
     def _rotate(self, x: Floats, cos: Floats, sin: Floats) -> Floats:
-        cos, sin = cos.reshape(-1, *cos.shape[-2:]), sin.reshape(-1, *cos.shape[-2:])
+        cos, sin = (
+            each.reshape(math.prod(each.shape[:-2]), *each.shape[-2:]) for each in (cos, sin)
+        )
         heads = np.ascontiguousarray(x).reshape(len(cos), -1, *x.shape[-2:])
-        y = np.empty_like(heads)
+        y = np.empty_like(heads) if self.share == 1 else heads.copy()
         rotate(heads, cos, sin, y)
         return y.reshape(x.shape)
 
 
 @lru_cache(maxsize=32)  # Every layer asks for the same angles, and so does every training step.
 def _remembered(
-    base: float, start: int, shape: tuple[int, ...], dtype: DTypeLike
+    base: float,
+    slowdown: float | tuple[float, ...],
+    share: float,
+    start: int,
+    shape: tuple[int, ...],
+    dtype: DTypeLike,
 ) -> tuple[Floats, Floats]:
-    return RotaryPositions(base).cos_and_sin(start, shape, dtype)
+    return RotaryPositions(base, slowdown=slowdown, share=share).cos_and_sin(start, shape, dtype)

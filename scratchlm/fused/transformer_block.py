@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from scratchlm._support.arrays import Cache, Floats, Rng
+from scratchlm._support.arrays import Cache, Floats, Ids, Rng
 from scratchlm.fused.activations import FusedGELU, FusedSwiGLU
 from scratchlm.fused.attention import FusedAttention
 from scratchlm.fused.dropout import FusedDropout
 from scratchlm.fused.kernels import transformer_step as kernels
-from scratchlm.fused.kernels.products import NO_BIAS
 from scratchlm.fused.kernels.teamwork import work_queue
 from scratchlm.fused.linear import FEW_VECTORS, FusedLinear
 from scratchlm.fused.norms import FusedLayerNorm, FusedRMSNorm
@@ -22,6 +21,7 @@ from scratchlm.nn.layers.sequential import Sequential
 from scratchlm.nn.layers.transformer_block import TransformerBlock
 
 _FLOAT32 = np.dtype(np.float32)
+_NO_ROTATION = np.zeros((1, 0), _FLOAT32)
 _NORMS, _LINEAR = (FusedRMSNorm, FusedLayerNorm), (FusedLinear, FusedQuantizedLinear)
 
 
@@ -53,7 +53,6 @@ class FusedTransformerBlock(TransformerBlock):
             and runs_as(attention.qkv, *_LINEAR)
             and (attention.rotary is None or runs_as(attention.rotary, FusedRotaryPositions))
             and runs_as(attention.attention, FusedAttention)
-            and attention.attention.scaled
             and runs_as(attention.output, *_LINEAR)
             and runs_as(self.dropout, FusedDropout)
             and runs_as(self.feed_forward_norm, *_NORMS)
@@ -68,23 +67,32 @@ class FusedTransformerBlock(TransformerBlock):
         """Shapes: x (B, D) -> y (B, D)."""
         attention: Any = self.attention
         up, activation, down = vars(self.feed_forward).values()
-        queue, size = work_queue(12 * x.shape[1] ** 2), attention.head_size
-        norm = self.attention_norm.arrays()
+        queue, norm = work_queue(12 * x.shape[1] ** 2), self.attention_norm.arrays()
         qkv = kernels.before_attention(queue, x, norm, attention.qkv.matrix())
-        context = np.zeros((len(x), attention.heads, size), _FLOAT32)
-        for row, buffer in enumerate(past.next_buffers(attention.kv_heads, size, _FLOAT32)):
-            position, cos, sin = past.lengths[row], NO_BIAS, NO_BIAS
-            if attention.rotary:
-                (cos,), (sin,) = attention.rotary.cos_and_sin(position, (1, size), _FLOAT32)
-            heads = qkv[row].reshape(-1, size)
-            kernels.attend(queue, heads, cos, sin, buffer, position, context[row])
         return kernels.after_attention(
             queue,
             x,
-            context.reshape(len(x), -1),
+            _attend(queue, attention, qkv.reshape(len(x), -1, attention.head_size), past),
             attention.output.matrix(),
             self.feed_forward_norm.arrays(),
             up.matrix(),
             type(activation) is FusedSwiGLU,
             down.matrix(),
         )
+
+
+def _attend(queue: Ids, layer: SelfAttention, qkv: Floats, past: Past) -> Floats:
+    """What lies between the layer's two products. Shapes: qkv (B, H + 2G, d) -> (B, H d)."""
+    heads, groups, size = layer.heads, layer.kv_heads, layer.head_size
+    for norm, first, end in [(layer.query_norm, 0, heads), (layer.key_norm, heads, heads + groups)]:
+        if norm:
+            qkv[:, first:end, None] = norm.forward(qkv[:, first:end, None].copy())[0]
+    context = np.zeros((len(qkv), heads, size), _FLOAT32)
+    window, scale = layer.attention.window, layer.attention._scale(qkv)
+    for row, buffer in enumerate(past.next_buffers(groups, size, _FLOAT32)):
+        position, cos, sin = past.lengths[row], _NO_ROTATION, _NO_ROTATION
+        if layer.rotary:
+            cos, sin = layer.rotary.cos_and_sin(position, (1, size), _FLOAT32)
+        first = max(position + 1 - window, 0) if window else 0
+        kernels.attend(queue, qkv[row], cos, sin, buffer, first, position, scale, context[row])
+    return context.reshape(len(qkv), -1)

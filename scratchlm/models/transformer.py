@@ -10,7 +10,7 @@ import numpy as np
 
 from scratchlm._support.arrays import Cache, Floats, Ids, Mask, Rng
 from scratchlm._support.settings import setting, takes
-from scratchlm.errors import InputError
+from scratchlm.errors import InputError, SettingsError, option
 from scratchlm.models.architectures import ARCHITECTURES
 from scratchlm.models.architectures.base import Architecture, Sizes
 from scratchlm.models.base import Seed
@@ -49,6 +49,8 @@ class TransformerSettings(Sizes):
             ),
             "feed_forward": self.feed_forward or kind.expansion * self.hidden,
         }
+        if unknown := self.style_options.keys() - ({own.name for own in fields(kind)} - {*sizes}):
+            raise SettingsError(f"{option('style', self.style)} has no option {min(unknown)!r}")
         return kind(**sizes, **self.style_options)
 
 
@@ -66,9 +68,10 @@ class TransformerCache(NamedTuple):
 class Transformer(Layer):
     """From tokens to the features that predict the token after each.
 
-        ids → embedding → + learned positions (gpt2) → dropout → block × layers → norm → features
+        ids → embedding → + learned positions → dropout → block × layers → norm → features
 
-    `past`, `mask` and `positions` are explained in `SelfAttention`.
+    The architecture gives the blocks and the norm, and says whether there are learned positions
+    and whether the embeddings are scaled. `SelfAttention` explains the optional inputs.
 
     Shapes: ids (B, T) -> features (B, T, hidden), for T up to `context`.
     """
@@ -76,6 +79,7 @@ class Transformer(Layer):
     def __init__(self, words: int, architecture: Architecture, rng: Rng = None) -> None:
         self.context, width = architecture.context, architecture.hidden
         self.embedding = Embedding(words, width, rng)
+        self.embedding_scale = width**0.5 if architecture.scales_embeddings else 1.0
         learned = architecture.learns_positions
         self.positions = LearnedPositions(self.context, width, rng) if learned else None
         self.dropout = Dropout(architecture.dropout)
@@ -93,7 +97,7 @@ class Transformer(Layer):
         positions: Ids | None = None,
     ) -> tuple[Floats, TransformerCache]:
         x, embedding = self.embedding.forward(ids)
-        start = start_of(past, positions)
+        x, start = self.embedding_scale * x, start_of(past, positions)
         x, learned = self.positions.forward(x, start) if self.positions else (x, None)
         x, dropout = self.dropout.forward(x, rng)
         blocks, stream, inputs = [], [], given(past=past, mask=mask, positions=positions)
@@ -113,7 +117,7 @@ class Transformer(Layer):
         dx = self.dropout.backward(dx, cache.dropout, grads)
         if self.positions:
             dx = self.positions.backward(dx, cache.positions, grads)
-        self.embedding.backward(dx, cache.embedding, grads)
+        self.embedding.backward(self.embedding_scale * dx, cache.embedding, grads)
 
     @property
     def can_cache(self) -> bool:

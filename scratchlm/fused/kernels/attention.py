@@ -25,7 +25,7 @@ def causal_softmax(scores: Floats, queries: int, scale: float) -> None:
 
 @kernel
 def rotate(x: Floats, cos: Floats, sin: Floats, y: Floats) -> None:
-    """Shapes: x and y (B, H, T, D); cos and sin (B, T, D/2)."""
+    """Shapes: x and y (B, H, T, D); cos and sin (B, T, R/2), to turn the first R entries."""
     half = cos.shape[2]
     for n, h, t in np.ndindex(x.shape[:3]):
         a, b, c, s = x[n, h, t, :half], x[n, h, t, half:], cos[n, t], sin[n, t]

@@ -4,7 +4,6 @@ NumPy's call overhead would take as long as reading the weights, so the block is
 first and last take all the texts at once, so that each weight is fetched once.
 """
 
-import math
 from typing import TypeAlias
 
 import numpy as np
@@ -33,22 +32,33 @@ def before_attention(queue: Ids, x: Floats, norm: Norm, qkv: Matrix) -> Floats:
 
 @kernel
 def attend(
-    queue: Ids, qkv: Floats, cos: Floats, sin: Floats, past: Floats, position: int, context: Floats
+    queue: Ids,
+    qkv: Floats,
+    cos: Floats,
+    sin: Floats,
+    past: Floats,
+    first: int,
+    position: int,
+    scale: float,
+    context: Floats,
 ) -> None:
     """For one text, write the token's key and value to `past`, and add to its zeroed context.
 
-    Shapes: qkv (H + 2G, d); cos and sin (d/2,), or (0,) for no rotation; past (2, G, capacity, d);
+    The token sees the positions from `first` up to its own.
+
+    Shapes: qkv (H + 2G, d); cos and sin (1, R/2), to turn R entries; past (2, G, capacity, d);
     context (H, d).
     """
     (heads, size), groups = context.shape, past.shape[1]
     if qkv.shape != (heads + 2 * groups, size) or past.shape[3] != size or heads % groups:
         raise ValueError(MISFIT)
     turned = qkv[: heads + groups].reshape(1, -1, 1, size)
-    rotate(turned, cos.reshape(1, 1, len(cos)), sin.reshape(1, 1, len(sin)), turned)
+    rotate(turned, cos.reshape(1, *cos.shape), sin.reshape(1, *sin.shape), turned)
     for g in range(2 * groups):
         for i in range(size):
             past[g // groups, g % groups, position, i] = qkv[heads + g, i]
-    _attend(queue, qkv, past, np.empty((heads, position + 1), np.float32), context)
+    weights = np.empty((heads, position + 1 - first), np.float32)
+    _attend(queue, qkv, past, first, np.float32(scale), weights, context)
 
 
 @kernel
@@ -102,22 +112,38 @@ def _normalized(x: Floats, norm: Norm) -> Floats:
 
 
 @inline
-def _attend(queue: Ids, queries: Floats, past: Floats, weights: Floats, context: Floats) -> None:
-    """Add softmax(q Kᵀ / √d) V to each head's row of context (H, d). weights (H, T) is scratch."""
-    job = jobs.bind(_some_heads, (queries, past, weights, context))
+def _attend(
+    queue: Ids,
+    queries: Floats,
+    past: Floats,
+    first: int,
+    scale: np.float32,
+    weights: Floats,
+    context: Floats,
+) -> None:
+    """Add softmax(s q Kᵀ) V to each head's row of context (H, d). weights (H, T) is scratch."""
+    job = jobs.bind(_some_heads, (queries, past, first, scale, weights, context))
     share(queue, job, len(context), 2 * weights.shape[1] * past.shape[1] * past.strides[2])
 
 
 @inline
 def _some_heads(
-    queries: Floats, past: Floats, weights: Floats, context: Floats, start: int, end: int
+    queries: Floats,
+    past: Floats,
+    first: int,
+    scale: np.float32,
+    weights: Floats,
+    context: Floats,
+    start: int,
+    end: int,
 ) -> None:
     (heads, size), length = context.shape, weights.shape[1]
     for h in range(start, end):
         group = h // (heads // past.shape[1])
-        keys, values, row, out = past[0, group], past[1, group], weights[h], context[h]
+        keys, values = past[0, group, first:], past[1, group, first:]
+        row, out = weights[h], context[h]
         dot_rows(keys, queries[h], row, 0, length)
-        share_of_one = ONE / exponentiate(row, np.float32(1 / math.sqrt(size)))[1]
+        share_of_one = ONE / exponentiate(row, scale)[1]
         for t in range(length):
             weight = row[t] * share_of_one
             for i in range(size):

@@ -1,8 +1,8 @@
 """What an architecture must say: its layers, its keys in config.json, and its tensors' names."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -14,6 +14,18 @@ from scratchlm.nn.layer import Layer
 
 Config: TypeAlias = Mapping[str, Any]
 """The contents of a Hugging Face model's config.json."""
+
+_SUPPORTED_BY_ALL: dict[str, tuple[object, ...]] = {
+    "is_causal": (True,),
+    "is_encoder_decoder": (False, None),
+    "add_cross_attention": (False, None),
+    "attention_chunk_size": (None,),
+    "kv_sharing_modes": (None,),
+    "num_kv_shared_layers": (0, None),
+    "per_layer_config": (None, {}),
+    "quantization_config": (None,),
+}
+"""transformers obeys these keys whatever the architecture."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +65,8 @@ class Architecture(Sizes, ABC):
     """The default size of the feed-forward layer, as a multiple of the width."""
     learns_positions: ClassVar[bool] = False
     """Whether a learned vector for each position is added to the embeddings."""
+    scales_embeddings: ClassVar[bool] = False
+    """Whether the embeddings are multiplied by √hidden."""
 
     model_type: ClassVar[str]
     class_name: ClassVar[str]
@@ -78,7 +92,12 @@ class Architecture(Sizes, ABC):
     @classmethod
     def from_config(cls, config: Config) -> dict[str, Any]:
         """The fields that config.json gives. What we do not implement is a NotImplementedError."""
-        require(config, cls.supported)
+        require(config, {**_SUPPORTED_BY_ALL, **cls.supported})
+        if "sliding" not in (own.name for own in fields(cls)):
+            # transformers would forget older tokens when it generates, though not when it scores.
+            require(config, {"sliding_window": (None,)})
+            if "sliding_attention" in (config.get("layer_types") or ()):
+                raise NotImplementedError("layer_types with sliding_attention")
         return {field: config.get(key, default) for field, (key, default) in cls.keys.items()}
 
     def to_config(self) -> dict[str, Any]:
@@ -106,6 +125,34 @@ class Architecture(Sizes, ABC):
     def from_stored(self, name: str, tensor: Floats) -> Floats:
         """The inverse of `to_stored`."""
         return tensor
+
+
+def with_rotary_keys(config: Config) -> dict[str, Any]:
+    """The configuration, with `rope_type`, `rope_theta` and the like at its top level.
+
+    transformers 5 keeps them in `rope_parameters`. Version 4 kept some in `rope_scaling`, and
+    before that `rope_type` was named `type`. Where both are given, `rope_scaling` is used.
+    """
+    rotary = config.get("rope_scaling") or config.get("rope_parameters") or {}
+    if any(isinstance(value, dict) for value in rotary.values()):
+        raise NotImplementedError("rope_parameters for each type of layer")
+    return {**config, "rope_type": rotary.get("type", "default"), **rotary}
+
+
+def sliding_blocks(config: Config, layers: int, by_default: Callable[[int], bool]) -> list[int]:
+    """The numbers of the blocks that see only a window, from `layer_types` if that is given."""
+    types = config.get("layer_types")
+    if types is None:
+        return [number for number in range(layers) if by_default(number)]
+    sliding = [number for number, kind in enumerate(types) if kind == "sliding_attention"]
+    if types != layer_types(layers, sliding):
+        raise NotImplementedError(f"layer_types other than {layers} of full or sliding attention")
+    return sliding
+
+
+def layer_types(layers: int, sliding: Collection[int]) -> list[str]:
+    """The inverse of `sliding_blocks`."""
+    return ["sliding_attention" if n in sliding else "full_attention" for n in range(layers)]
 
 
 def require(config: Config, supported: Mapping[str, tuple[object, ...]]) -> None:

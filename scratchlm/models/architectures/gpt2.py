@@ -7,7 +7,7 @@ from typing import Any
 
 from scratchlm._support.arrays import Floats, Rng
 from scratchlm.errors import InputError, option
-from scratchlm.models.architectures.base import Architecture
+from scratchlm.models.architectures.base import Architecture, Config
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.layers.gelu import GELU
 from scratchlm.nn.layers.layer_norm import LayerNorm
@@ -54,6 +54,7 @@ class GPT2(Architecture):
         "activation_function": ("gelu_new", "gelu_pytorch_tanh", "gelu_fast"),
         "scale_attn_weights": (True,),
         "scale_attn_by_inverse_layer_idx": (False, None),
+        "pruned_heads": ({}, None),
     }
     tensors = {
         "embedding": "wte",
@@ -67,6 +68,18 @@ class GPT2(Architecture):
         "norm": "ln_f",
         "output": "lm_head",
     }
+    aliases = {
+        "hidden_size": "n_embd",
+        "num_hidden_layers": "n_layer",
+        "num_attention_heads": "n_head",
+        "max_position_embeddings": "n_positions",
+    }
+
+    @classmethod
+    def from_config(cls, config: Config) -> dict[str, Any]:
+        """Where both are given, transformers believes the alias."""
+        by_alias = {key: config[alias] for alias, key in cls.aliases.items() if alias in config}
+        return super().from_config({**config, **by_alias})
 
     def to_config(self) -> dict[str, Any]:
         if self.heads * self.head_size != self.hidden:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scratchlm._support.arrays import Floats, Mask
-from scratchlm.errors import InputError
+from scratchlm.errors import InputError, SettingsError
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
 
@@ -21,10 +21,11 @@ class AttentionCache(NamedTuple):
 class Attention(Layer):
     """context = A V, where A = softmax(s Q Kᵀ) over the keys that a query may see.
 
-    s is 1 / √D if `scaled`, and otherwise 1. A query that may see no key gets zeros.
+    s is `scale` if given, or 1 / √D if `scaled`, or else 1. A query that may see no key gets zeros.
     The mask is true where a key is kept: (B, T_k) for padding, (B, T_q, T_k) for a pattern in each
     row, or (B, H, T_q, T_k) for one in each head. An axis of size 1 stands for all of its entries.
-    If `causal`, the queries are the last T_q positions, and none sees a later key.
+    If `causal`, the queries are the last T_q positions, and none sees a later key. With a `window`
+    too, each sees only that many keys, of which its own is the last (sliding-window attention).
 
     Shapes: Q (B, T_q, D), K (B, T_k, D), V (B, T_k, D_v) -> context (B, T_q, D_v).
     Gradients: dV = Aᵀ d_context, dA = d_context Vᵀ, dS = A ⊙ (dA − Σₖ Aₖ dAₖ) over the keys k,
@@ -35,9 +36,17 @@ class Attention(Layer):
     and its gradient is the sum over that group.
     """
 
-    def __init__(self, *, scaled: bool = True, causal: bool = False) -> None:
-        self.scaled = scaled
-        self.causal = causal
+    def __init__(
+        self,
+        *,
+        scaled: bool = True,
+        causal: bool = False,
+        window: int | None = None,
+        scale: float | None = None,
+    ) -> None:
+        if window is not None and not (causal and window >= 1):
+            raise SettingsError("a window needs causal attention, and must hold at least one key")
+        self.scaled, self.causal, self.window, self.scale = scaled, causal, window, scale
 
     def forward(
         self, queries: Floats, keys: Floats, values: Floats, mask: Mask | None = None
@@ -69,7 +78,7 @@ class Attention(Layer):
         return weights * (d_weights - (weights * d_weights).sum(axis=-1, keepdims=True))
 
     def _scale(self, queries: Floats) -> float:
-        return queries.shape[-1] ** -0.5 if self.scaled else 1.0
+        return self.scale or (queries.shape[-1] ** -0.5 if self.scaled else 1.0)
 
     def _visible(self, shape: tuple[int, ...], mask: Mask | None) -> Mask:
         n_queries, n_keys = shape[-2:]
@@ -78,6 +87,8 @@ class Attention(Layer):
             visible &= broadcast_mask(mask, shape)
         if self.causal:
             visible &= np.tri(n_queries, n_keys, n_keys - n_queries, dtype=bool)
+        if self.window:
+            visible &= ~np.tri(n_queries, n_keys, n_keys - n_queries - self.window, dtype=bool)
         return visible
 
 

@@ -15,9 +15,11 @@ from scratchlm.nn.layers.rotary_positions import RotaryPositions
 
 
 class SelfAttentionCache(NamedTuple):
+    """`queries` and `keys` each have the caches of their norm and of their rotation."""
+
     qkv: Floats
-    query_rotation: Cache
-    key_rotation: Cache
+    queries: tuple[Cache, Cache]
+    keys: tuple[Cache, Cache]
     attention: AttentionCache
     output: Floats
 
@@ -30,7 +32,9 @@ class SelfAttention(Layer):
         y = [head₁; …; head_H] W_outputᵀ + b_output
 
     G is `kv_heads`. Usually G = H, and each head has its own K and V. With a smaller G, groups of
-    H / G heads share them (grouped-query attention). `rotary` turns each Q and K before they meet.
+    H / G heads share them (grouped-query attention). Before they meet, each Q and K may go
+    through a norm, which keeps their dot products small, and be turned by `rotary`.
+    `window` and `scale` are those of `Attention`.
 
     Shapes: x (B, T, D) -> y (B, T, D); W_qkv ((H + 2G) d, D); W_output (D, H d). The size d of a
     head is D / H, unless it is given.
@@ -50,14 +54,20 @@ class SelfAttention(Layer):
         kv_heads: int | None = None,
         head_size: int | None = None,
         bias: bool = True,
+        output_bias: bool | None = None,
+        query_norm: Layer | None = None,
+        key_norm: Layer | None = None,
         rotary: RotaryPositions | None = None,
+        window: int | None = None,
+        scale: float | None = None,
     ) -> None:
         self.heads, self.kv_heads = heads, kv_heads or heads
         self.head_size = checked_head_size(size, heads, self.kv_heads, head_size, bool(rotary))
         self.qkv = Linear(size, (heads + 2 * self.kv_heads) * self.head_size, rng, bias=bias)
-        self.rotary = rotary
-        self.attention = Attention(causal=True)
-        self.output = Linear(heads * self.head_size, size, rng, bias=bias)
+        self.query_norm, self.key_norm, self.rotary = query_norm, key_norm, rotary
+        self.attention = Attention(causal=True, window=window, scale=scale)
+        output_bias = bias if output_bias is None else output_bias
+        self.output = Linear(heads * self.head_size, size, rng, bias=output_bias)
 
     def forward(
         self,
@@ -69,26 +79,40 @@ class SelfAttention(Layer):
         qkv, qkv_cache = self.qkv.forward(x)
         ends = [self.heads, self.heads + self.kv_heads]
         queries, keys, values = np.split(self._split_heads(qkv), ends, axis=1)
-        query_rotation = key_rotation = None
+        start = start_of(past, positions)
+        queries, query_cache = self._prepare(queries, self.query_norm, start)
+        keys, key_cache = self._prepare(keys, self.key_norm, start)
         if self.rotary:
-            queries, query_rotation = self.rotary.forward(queries, start_of(past, positions))
-            keys, key_rotation = self.rotary.forward(keys, start_of(past, positions))
             values = values.copy()  # A view would keep all of qkv until the backward pass.
-        context, attention = self._attend(queries, keys, values, past, mask)
-        y, output = self.output.forward(self._join_heads(context))
-        return y, SelfAttentionCache(qkv_cache, query_rotation, key_rotation, attention, output)
+        context, attention_cache = self._attend(queries, keys, values, past, mask)
+        y, output_cache = self.output.forward(self._join_heads(context))
+        return y, SelfAttentionCache(
+            qkv_cache, query_cache, key_cache, attention_cache, output_cache
+        )
 
     def backward(self, dy: Floats, cache: SelfAttentionCache, grads: Gradients) -> Floats:
         d_context = self._split_heads(self.output.backward(dy, cache.output, grads))
         d_queries, d_keys, d_values = self.attention.backward(d_context, cache.attention, grads)
-        if self.rotary:
-            d_queries = self.rotary.backward(d_queries, cache.query_rotation, grads)
-            d_keys = self.rotary.backward(d_keys, cache.key_rotation, grads)
+        d_queries = self._prepare_backward(d_queries, self.query_norm, cache.queries, grads)
+        d_keys = self._prepare_backward(d_keys, self.key_norm, cache.keys, grads)
         d_qkv = self._join_heads(d_queries, d_keys, d_values)
         return self.qkv.backward(d_qkv, cache.qkv, grads)
 
     def activations(self, cache: SelfAttentionCache) -> dict[str, Floats]:
         return {"attention": cache.attention.weights[0]}
+
+    def _prepare(self, x: Floats, norm: Layer | None, start: int | Ids) -> tuple[Floats, Cache]:
+        """rotary(norm(x)), for the queries or the keys."""
+        x, norm_cache = norm.forward(x) if norm else (x, None)
+        x, rotation = self.rotary.forward(x, start) if self.rotary else (x, None)
+        return x, (norm_cache, rotation)
+
+    def _prepare_backward(
+        self, dy: Floats, norm: Layer | None, cache: Cache, grads: Gradients
+    ) -> Floats:
+        norm_cache, rotation = cache
+        dy = self.rotary.backward(dy, rotation, grads) if self.rotary else dy
+        return norm.backward(dy, norm_cache, grads) if norm else dy
 
     def _attend(
         self, queries: Floats, keys: Floats, values: Floats, past: Past | None, mask: Mask | None
