@@ -7,10 +7,8 @@ from scratchlm.errors import InputError
 from scratchlm.fused.kernels.int8 import dequantize
 from scratchlm.fused.kernels.products import NO_BIAS, Matrix, linear
 from scratchlm.fused.kernels.teamwork import work_queue
-from scratchlm.fused.linear import FEW_VECTORS
+from scratchlm.fused.linear import FEW_VECTORS, product_in_blocks
 from scratchlm.nn.layers.quantized import GROUP, QuantizedLinear
-
-_WEIGHTS_AT_ONCE = 1 << 21
 
 
 class FusedQuantizedLinear(QuantizedLinear):
@@ -30,16 +28,12 @@ class FusedQuantizedLinear(QuantizedLinear):
         if len(rows(x)) <= FEW_VECTORS:
             y = linear(work_queue(integers.size), *self.matrix(), rows(x).copy())
         else:
-            y = np.empty((len(rows(x)), len(integers)), np.float32)
-            step = max(_WEIGHTS_AT_ONCE // self.inputs, 1)
-            for some in (slice(start, start + step) for start in range(0, len(scales), step)):
-                weights = np.empty(integers[some].shape, np.float32)
-                dequantize(
-                    integers[some].ravel(),
-                    scales[some].reshape(weights.size // GROUP),
-                    weights.ravel(),
-                )
-                np.matmul(rows(x), weights[:, : self.inputs].T, out=y[:, some])
-            if self.bias:
-                y += self.bias.value
+            padding = integers.shape[1] - self.inputs
+            padded = np.pad(rows(x), [(0, 0), (0, padding)]) if padding else rows(x)
+            bias = self.bias.value if self.bias else None
+            y = product_in_blocks(padded, integers.shape, self._unpack, bias)
         return y.reshape(*x.shape[:-1], len(integers)), None
+
+    def _unpack(self, some: slice, weights: Floats) -> None:
+        scales = self.scales.value[some].reshape(weights.size // GROUP)
+        dequantize(self.integers.value[some].ravel(), scales, weights.ravel())

@@ -7,11 +7,17 @@ The range is the same, so nothing needs scaling, but only two or three decimal d
 That is enough for the factors of a matrix product, whose rounding errors mostly cancel in the sum.
 It is not enough for the sum itself, or for a weight that takes many small steps. So those stay
 float32. This is called mixed precision (Micikevicius et al., 2018).
+
+Most pretrained models come in bfloat16. NumPy has no such type, so their bits are kept as uint16.
 """
 
-import numpy as np
+from typing import Any
 
-from scratchlm._support.arrays import Floats
+import numpy as np
+from numpy.typing import NDArray
+
+from scratchlm._support.arrays import Floats, Ids
+from scratchlm.nn.parameter import Parameter
 
 
 def rounded(x: Floats) -> Floats:
@@ -25,3 +31,48 @@ def rounded(x: Floats) -> Floats:
 def matmul(a: Floats, b: Floats) -> Floats:
     """cᵢⱼ = Σₖ rounded(aᵢₖ) rounded(bₖⱼ), where the products and the sum are float32."""
     return rounded(a) @ rounded(b)
+
+
+def widened(bits: Ids) -> Floats:
+    """The float32 that each bfloat16 stands for, exactly: its bits, and then 16 zeros."""
+    return np.left_shift(bits, 16, dtype=np.uint32).view(np.float32)
+
+
+def all_finite(bits: Ids) -> bool:
+    """NaN and infinity have an exponent of all ones, so for each sign their bits are highest."""
+    return bool(bits.view(np.int16).max() < 0x7F80 and bits.max() < 0xFF80)
+
+
+class Bfloat16Parameter(Parameter):
+    """A weight that takes two bytes for each number, for as long as it is only read.
+
+    Whoever asks for `value` might change it, as an optimiser does, and a small change would be lost
+    in bfloat16. So from then on it is stored as float32. The numbers are the same either way.
+    """
+
+    _array: NDArray[Any]
+
+    @classmethod
+    def convert(cls, parameter: Parameter, bits: Ids) -> None:
+        """Make a parameter hold these bits, in place, so that tied layers go on sharing it."""
+        vars(parameter).pop("value", None)
+        parameter.__class__ = cls
+        vars(parameter)["_array"] = bits
+
+    @property
+    def value(self) -> Floats:
+        if (array := self._array).dtype == np.uint16:
+            self._array = widened(array)
+        return self._array
+
+    @value.setter
+    def value(self, value: Floats) -> None:
+        self._array = value
+
+    @property
+    def stored(self) -> NDArray[Any]:
+        return self._array
+
+    def read(self, rows: Ids | slice = slice(None)) -> Floats:
+        chosen = self._array[rows]
+        return widened(chosen) if chosen.dtype == np.uint16 else chosen

@@ -46,7 +46,8 @@ class Parameter:
         return self.value[rows]
 
     def __repr__(self) -> str:
-        return f"<Parameter {self.value.dtype} {self.value.shape}{', frozen' * self.frozen}>"
+        dtype = "bfloat16" if self.stored.dtype == np.uint16 else self.stored.dtype
+        return f"<Parameter {dtype} {self.stored.shape}{', frozen' * self.frozen}>"
 
 
 class ShapesOnly(np.random.Generator):

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 import scratchlm
 from scratchlm import Corpus, TransformerModel, nn
-from scratchlm.fused import quantized
+from scratchlm.fused import linear
 from scratchlm.fused.kernels import transformer_step
 from scratchlm.nn.layers.quantized import QuantizedLinear
 from tests.contract import TEXT
@@ -77,7 +77,7 @@ def test_one_token_at_a_time(
 
 @given(st.integers(1, 100), st.integers(1, 40), st.integers(1, 40), st.booleans(), rngs)
 def test_a_quantized_linear_layer(monkeypatch, inputs, outputs, vectors, bias, rng):
-    monkeypatch.setattr(quantized, "_WEIGHTS_AT_ONCE", 500)
+    monkeypatch.setattr(linear, "_WEIGHTS_AT_ONCE", 500)
     layer = QuantizedLinear(inputs, outputs, bias=bias)
     layer.round_from(rng.normal(size=(outputs, inputs)))
     if bias:

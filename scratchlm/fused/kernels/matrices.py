@@ -4,11 +4,12 @@ import numpy as np
 
 from scratchlm._support.arrays import Floats
 from scratchlm._support.jit import inline, kernel
+from scratchlm.fused.kernels.bfloat16 import as_float
 
 
 @inline
 def dot_rows(weight: Floats, x: Floats, out: Floats, start: int, end: int) -> None:
-    """Rows `start` to `end` of out = weight @ x.
+    """Rows `start` to `end` of out = weight @ x. The weights may be the bits of bfloat16.
 
     They go four at a time, from far apart, which keeps more fetches under way.
     """
@@ -17,10 +18,10 @@ def dot_rows(weight: Floats, x: Floats, out: Floats, start: int, end: int) -> No
         b, c, d = min(a + quarter, last), min(a + 2 * quarter, last), min(a + 3 * quarter, last)
         sum_a = sum_b = sum_c = sum_d = x.dtype.type(0)
         for j in range(len(x)):
-            sum_a += weight[a, j] * x[j]
-            sum_b += weight[b, j] * x[j]
-            sum_c += weight[c, j] * x[j]
-            sum_d += weight[d, j] * x[j]
+            sum_a += as_float(weight[a, j]) * x[j]
+            sum_b += as_float(weight[b, j]) * x[j]
+            sum_c += as_float(weight[c, j]) * x[j]
+            sum_d += as_float(weight[d, j]) * x[j]
         out[a], out[b], out[c], out[d] = sum_a, sum_b, sum_c, sum_d
 
 

@@ -1,8 +1,9 @@
-"""A linear layer on a few vectors, with float or int8 weights, shared between two threads."""
+"""A linear layer on a few vectors, with float32, bfloat16 or int8 weights, on two threads."""
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scratchlm._support.arrays import Floats, Ids
 from scratchlm._support.jit import inline, kernel
@@ -15,12 +16,14 @@ from scratchlm.nn.layers.quantized import GROUP
 MISFIT = "a layer's weights do not fit its neighbours"
 NO_BIAS = np.zeros(0, np.float32)
 
-Matrix: TypeAlias = tuple[Floats, Floats | None, Floats]
+Matrix: TypeAlias = tuple[NDArray[Any], Floats | None, Floats]
 """A layer's weight, scales and bias, for `linear`."""
 
 
 @kernel
-def linear(queue: Ids, weight: Floats, scales: Floats | None, bias: Floats, x: Floats) -> Floats:
+def linear(
+    queue: Ids, weight: NDArray[Any], scales: Floats | None, bias: Floats, x: Floats
+) -> Floats:
     """The twin of `QuantizedLinear.forward`, or with no scales of `Linear.forward`, in float32.
 
     The bias may be `NO_BIAS`. Shapes: x (N, in) -> (N, out).

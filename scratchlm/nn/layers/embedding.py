@@ -1,9 +1,8 @@
 """The embedding layer."""
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from scratchlm._support.arrays import Floats, Ids, checked_ids
+from scratchlm._support.arrays import Floats, Ids, Rng, checked_ids
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.parameter import Parameter
@@ -16,12 +15,12 @@ class Embedding(Layer):
     Gradients: dW[w] = Σₙ dyₙ, over the positions n whose id is w. Ids have no gradient.
     """
 
-    def __init__(self, words: int, size: int, rng: np.random.Generator | None = None) -> None:
+    def __init__(self, words: int, size: int, rng: Rng = None) -> None:
         self.weight = Parameter.uniform((words, size), 0.1, rng)
 
     def forward(self, ids: ArrayLike) -> tuple[Floats, Ids]:
-        ids = checked_ids(ids, len(self.weight.value))
-        return self.weight.value[ids], ids
+        ids = checked_ids(ids, len(self.weight.stored))
+        return self.weight.read(ids), ids
 
     def backward(self, dy: Floats, ids: Ids, grads: Gradients) -> None:
         if not self.weight.frozen:

@@ -20,7 +20,7 @@ class LoRALinear(Linear):
 
     def __init__(self, linear: Linear, rank: int, rng: Rng = None) -> None:
         self.weight, self.bias = linear.weight, linear.bias
-        (outputs, inputs), dtype = linear.weight.value.shape, linear.weight.value.dtype
+        (outputs, inputs), dtype = self.weight.stored.shape, self.weight.read(slice(1)).dtype
         self.lora_a = Parameter(
             Parameter.uniform((rank, inputs), inputs**-0.5, rng).value.astype(dtype)
         )
