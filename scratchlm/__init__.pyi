@@ -10,9 +10,8 @@ from . import (
 )
 from .adaptation.cache import NeuralCache as NeuralCache
 from .adaptation.dynamic import evaluate_dynamically as evaluate_dynamically
-from .inference.decoding import generate as generate
 from .inference.filtering import score_files as score_files
-from .inference.lines import generate_lines as generate_lines
+from .inference.generation import generate as generate, generate_lines as generate_lines
 from .inference.mixture import Mixture as Mixture, mix as mix
 from .inference.protocol import LanguageModel as LanguageModel
 from .inference.scoring import (
@@ -44,7 +43,9 @@ from .models.window import WindowModel as WindowModel
 from .ngram.estimation import train_ngram as train_ngram
 from .ngram.model import NgramModel as NgramModel
 from .pretrained.writing import save_pretrained as save_pretrained
+from .text.batches import Batch as Batch, batches as batches
 from .text.corpus import Corpus as Corpus
+from .text.examples import Example as Example
 from .text.parallel import ParallelCorpus as ParallelCorpus
 from .text.tokenizer_json import (
     read_tokenizer_json as read_tokenizer_json,
@@ -52,6 +53,7 @@ from .text.tokenizer_json import (
 )
 from .text.tokenizers import BPETokenizer as BPETokenizer, Tokenizer as Tokenizer
 from .text.vocabulary import Vocabulary as Vocabulary
+from .training.objectives.base import NextToken as NextToken, Objective as Objective
 from .training.trainer import train as train
 
 __version__: str

@@ -13,8 +13,15 @@ EXTRAS = {
     "text": ["PyStemmer", "simplemma"],
     "mt": ["sacrebleu"],
     "mpi": ["mpi4py"],
-    "data": ["pyarrow", "zstandard"],
-    "hub": ["huggingface_hub", "safetensors", "ml_dtypes", "Jinja2", "tokenizers", "gguf"],
+    "data": ["pyarrow>=13", "zstandard"],
+    "hub": [
+        "huggingface_hub",
+        "safetensors",
+        "ml_dtypes",
+        "Jinja2>=3.1.6",
+        "tokenizers>=0.20",
+        "gguf>=0.17",
+    ],
 }
 _LONGEST_QUOTE = 60
 
@@ -94,7 +101,8 @@ def install_command(*packages: str) -> str:
         python = shlex.quote(python)
     else:  # PowerShell would not run a line that starts with a quote, so each part has its own.
         python = "\\".join(f'"{part}"' if " " in part else part for part in python.split("\\"))
-    return f"{python} -m pip install {' '.join(packages)}"
+    quoted = [f'"{package}"' if ">" in package else package for package in packages]
+    return f"{python} -m pip install {' '.join(quoted)}"
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -3,17 +3,31 @@
 import importlib
 import runpy
 import sys
+import traceback
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
 
-from scratchlm._support.settings import suggests_keywords
-from scratchlm.errors import InputError, ModelFileError, quote
+from scratchlm._support.writing import PathLike
+from scratchlm.errors import InputError, ModelFileError, ScratchlmError, quote
 from scratchlm.pretrained.folder import is_pretrained
-from scratchlm.storage import PathLike, Record, is_model_file, read_record, reading_model
+from scratchlm.storage import Record, is_model_file, read_record, reading_model
 from scratchlm.text.files import DEFAULT_ENCODING
 
+if TYPE_CHECKING:
+    from scratchlm.adaptation.cache import NeuralCache
+    from scratchlm.inference.mixture import Mixture
+    from scratchlm.models.base import TrainableModel
+    from scratchlm.models.neural import NeuralModel
+    from scratchlm.ngram.model import NgramModel
+    from scratchlm.retrieval.index import Index
+    from scratchlm.vectors.word_vectors import WordVectors
+
+Loaded: TypeAlias = (
+    "NeuralModel | TrainableModel | NgramModel | Mixture | NeuralCache | WordVectors | Index"
+)
+Expected = TypeVar("Expected")
 UserCode = Iterable[Callable[..., object]] | Mapping[str, object]
 """Classes and functions: in a list, or by name."""
 
@@ -117,7 +131,7 @@ KINDS = {
     ),
     "custom": Kind(
         "models.neural.NeuralModel",
-        "a network of your own, from a --plugin file",
+        "a network of your own, from a plugin file",
         "models.neural.NetworkSettings",
         recurrent=True,
     ),
@@ -140,33 +154,51 @@ def import_name(name: str) -> Any:
     return getattr(importlib.import_module(f"scratchlm.{module}"), attribute)
 
 
-@suggests_keywords
+@overload
 def load(
     path: PathLike,
+    expected: type[Expected],
+    *,
+    encoding: str = ...,
+    classes: UserCode = ...,
+    cell: Callable[..., object] | None = ...,
+    features: UserCode = ...,
+    fused: bool = ...,
+) -> Expected: ...
+@overload
+def load(
+    path: PathLike,
+    *,
+    encoding: str = ...,
+    classes: UserCode = ...,
+    cell: Callable[..., object] | None = ...,
+    features: UserCode = ...,
+    fused: bool = ...,
+) -> Loaded: ...
+def load(
+    path: PathLike,
+    expected: type = object,
     *,
     encoding: str = DEFAULT_ENCODING,
     classes: UserCode = (),
     cell: Callable[..., object] | None = None,
     features: UserCode = (),
     fused: bool = True,
-) -> Any:
+) -> object:
     """Open any file that scratchlm saves, an ARPA file, a Hugging Face folder, or `hf:OWNER/NAME`.
 
     A file holds no code, so pass your own again: a network, tokenizer or cell in `classes`, or a
     log-linear model's `features`. With `fused` false, the model runs its readable NumPy layers.
     `encoding` is that of an ARPA file.
+
+    With `expected`, such as `LSTMModel`, anything else is an error, and an editor knows the type.
     """
-    if is_pretrained(path):
-        from scratchlm.pretrained.reading import load_pretrained
-
-        return load_pretrained(path, fused)
-    if not is_model_file(path):
-        from scratchlm.ngram.arpa import read_arpa
-
-        return read_arpa(path, encoding=encoding)
-    record, known = read_record(path), {**_by_name(features), **_by_name(classes), "cell=": cell}
-    with reading_model(path):
-        return _build(record, path, known, fused)
+    loaded = _open(
+        path, encoding, {**_by_name(features), **_by_name(classes), "cell=": cell}, fused
+    )
+    if not isinstance(loaded, expected):
+        raise ModelFileError(f"{path} holds a {type(loaded).__name__}, not a {expected.__name__}")
+    return loaded
 
 
 def read_plugins(paths: Iterable[PathLike]) -> dict[str, object]:
@@ -177,9 +209,46 @@ def read_plugins(paths: Iterable[PathLike]) -> dict[str, object]:
         try:
             defined |= runpy.run_path(str(path), run_name="plugin")
         except Exception as error:
+            where = _place_in_users_code(error, {"plugin"}) or path
             cause = f"{type(error).__name__}: {error}"
-            raise InputError(f"cannot run the plugin {path} ({cause})") from error
+            raise InputError(f"cannot run the plugin {where} ({cause})") from error
     return defined
+
+
+def _open(path: PathLike, encoding: str, classes: Mapping[str, object], fused: bool) -> object:
+    if is_pretrained(path):
+        from scratchlm.pretrained.reading import load_pretrained
+
+        return load_pretrained(path, fused)
+    if not is_model_file(path):
+        from scratchlm.ngram.arpa import read_arpa
+
+        return read_arpa(path, encoding=encoding, classes=classes)
+    record = read_record(path)
+    with reading_model(path):
+        try:
+            return _build(record, path, classes, fused)
+        except Exception as error:
+            modules = {getattr(code, "__module__", "") for code in classes.values()}
+            if isinstance(error, ScratchlmError) or not (
+                where := _place_in_users_code(error, modules)
+            ):
+                raise
+            cause = f"{type(error).__name__}: {error}"
+            raise ModelFileError(
+                f"your own code failed as {path} was opened: {where} ({cause})"
+            ) from error
+
+
+def _place_in_users_code(error: Exception, modules: set[str]) -> str | None:
+    """The last line of these modules, other than ours, that the error passed through."""
+    places = [
+        f"{frame.f_code.co_filename}, line {line}"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if (name := frame.f_globals.get("__name__", "")) in modules
+        and not name.startswith("scratchlm.")
+    ]
+    return places[-1] if places else None
 
 
 def _by_name(code: UserCode) -> Mapping[str, object]:
@@ -202,6 +271,6 @@ def _build(record: Record, path: PathLike, classes: Mapping[str, object], fused:
         from scratchlm.adaptation.lora import merge_lora
 
         merge_lora(built, record.arrays)
-    if not fused and hasattr(built, "fused"):
-        built.fused = False
+    if hasattr(built, "fused"):
+        built.fused = fused
     return built

@@ -9,13 +9,13 @@ import scratchlm
 from scratchlm.adaptation.cache import CacheSettings
 from scratchlm.adaptation.dynamic import DynamicSettings
 from scratchlm.errors import SettingsError
-from scratchlm.inference.decoding import Decoding
+from scratchlm.inference.generation import Generating
 from scratchlm.loading import KINDS, import_name
 from scratchlm.models.seq2seq.translation import Translating
 from scratchlm.training.settings import Training
 
 PAIRS = [
-    (scratchlm.generate, Decoding),
+    (scratchlm.generate, Generating),
     (scratchlm.translate, Translating),
     (scratchlm.evaluate_translation, Translating),
     (scratchlm.evaluate_dynamically, DynamicSettings),

@@ -1,12 +1,14 @@
 """Names for the kinds of array in the equations, and helpers for tuples of arrays."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from scratchlm.errors import InputError
+
+Element = TypeVar("Element", bound=np.generic)
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
 """float32 to train, float64 to check gradients."""
@@ -27,7 +29,7 @@ Cache: TypeAlias = Any
 """What a layer's forward pass keeps for its backward pass. Only that layer knows its form."""
 
 
-def rows(x: Floats) -> Floats:
+def rows(x: NDArray[Element]) -> NDArray[Element]:
     """View (..., n) as a matrix (rows, n)."""
     return x.reshape(-1, x.shape[-1])
 

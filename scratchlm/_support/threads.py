@@ -1,6 +1,7 @@
-"""How many threads there may be, a limit on BLAS's own, and a `map` that uses threads."""
+"""How many threads there may be, a limit on BLAS's own, and the one pool of threads."""
 
 import os
+import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -57,19 +58,70 @@ def blas_threads(limit: int) -> Iterator[None]:
                 _originals.close()
 
 
-def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+class ThreadPool(ThreadPoolExecutor):
+    """A pool that can also share a short job with the thread that asks for it."""
+
+    def __init__(self, threads: int) -> None:
+        super().__init__(threads)
+        self.threads = threads
+
+    def each(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """`map`, where each thread takes the next item when it is free.
+
+        This thread works too, since to wake a sleeping one takes as long as a small item.
+        """
+        waiting, results = iter(list(enumerate(items))), {}
+
+        def work() -> None:
+            for place, item in waiting:
+                results[place] = function(item)
+
+        helpers = [self.submit(work) for _ in range(self.threads - 1)]
+        work()
+        for helper in helpers:
+            helper.result()
+        return [results[place] for place in range(len(results))]
+
+
+def parallel_map(
+    function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 0
+) -> Iterator[Result]:
     """`map`, on as many threads as BLAS may use, while this thread makes the next few items.
 
     BLAS is held to one thread meanwhile, so the results do not depend on how many there are.
+    `ahead` lets that many items wait, so that a slow one holds up no others.
     """
-    threads = allowed_threads()
     pending: deque[Future[Result]] = deque()
-    with blas_threads(1), ThreadPoolExecutor(threads) as pool:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) >= 2 * threads - 1:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
+    pool = ThreadPool(allowed_threads())
+    with blas_threads(1):
+        try:
+            for item in items:
+                pending.append(pool.submit(function, item))
+                if len(pending) >= max(ahead, 2 * pool.threads - 1):
+                    yield pending.popleft().result()
+            yield from (future.result() for future in pending)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Hold Ctrl-C and SIGTERM back until the block ends, so that no step is ever half taken."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    received: list[int] = []
+    usual = {
+        number: signal.signal(number, lambda number, frame: received.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield
+    finally:
+        for number, handler in usual.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+    if received:
+        signal.raise_signal(received[0])
 
 
 @cache

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scratchlm._support.arrays import Floats, Ids, Mask, State, checked_ids
-from scratchlm._support.settings import Settings, setting, suggests_keywords
+from scratchlm._support.arrays import Floats, Ids, State, checked_ids
+from scratchlm._support.settings import Settings, setting, takes
 from scratchlm.errors import InputError
 from scratchlm.inference.mixture import fit_weights, interpolate
 from scratchlm.inference.protocol import LanguageModel
@@ -32,7 +32,7 @@ class CacheSettings(Settings):
     weight: float = setting(0.1, "λ, the cache's share of the probability", at_least=0, below=1)
 
 
-class Stretch(NamedTuple):
+class Chunk(NamedTuple):
     """T tokens in a row: the features (T, D) that predict them, their ids, and their log p."""
 
     features: Floats
@@ -53,16 +53,15 @@ class NeuralCache(LanguageModel, Savable):
 
     adaptive = True
 
-    @suggests_keywords
-    def __init__(
-        self, model: NeuralModel, *, size: int = 500, sharpness: float = 0.3, weight: float = 0.1
-    ) -> None:
+    @takes(CacheSettings)
+    def __init__(self, model: NeuralModel, **options: Any) -> None:
         if not isinstance(model, NeuralModel):
             raise InputError(
                 f"a cache needs a recurrent model or a transformer, not this {type(model).__name__}"
             )
-        self.model, self.vocabulary = model, model.vocabulary
-        self.settings, self.fused = CacheSettings(size, sharpness, weight), model.fused
+        self.model, self.vocabulary, self.context = model, model.vocabulary, model.context
+        self.settings, self.fused = CacheSettings(**options), model.fused
+        self._softmax = model.fused_like_this(Attention())._softmax
 
     def __repr__(self) -> str:
         return f"<NeuralCache of {self.settings.size:,} tokens, on {self.model!r}>"
@@ -73,8 +72,10 @@ class NeuralCache(LanguageModel, Savable):
     ) -> "NeuralCache":
         """The cache under which held-out text is likeliest: θ from a grid, and λ by EM."""
         cache = cls(model, size=size)
-        stretches = cache._read(as_corpus(valid, model.vocabulary).ids)
-        own, *cached = cache._part_scores(stretches, _SHARPNESSES)
+        chunks = cache._read(
+            as_corpus(valid, model.vocabulary, special=False, fused=model.fused).ids
+        )
+        own, *cached = cache._part_scores(chunks, _SHARPNESSES)
         pairs = [np.stack([own, scores]) for scores in cached]
         weights = [fit_weights(pair) for pair in pairs]
         best = np.argmax([interpolate(*trial).sum() for trial in zip(pairs, weights, strict=True)])
@@ -83,9 +84,19 @@ class NeuralCache(LanguageModel, Savable):
         )
 
     def start(self, batch: int = 1) -> State:
-        inner, size = self.model.start(batch), self.settings.size
-        keys = np.zeros((batch, size, inner[0].shape[1]), inner[0].dtype)
-        return inner, keys, np.full((batch, size), _EMPTY)
+        return self._remembering_nothing(self.model.start(batch))
+
+    def read_prompt(self, ids: Ids) -> State:
+        if self.vocabulary.starts_prompts or not len(ids):
+            return self.read(ids)
+        state = self._remembering_nothing(self.model.read_prompt(ids[:1]))
+        for token in ids[1:]:
+            state = self.advance(state, [token])
+        return state
+
+    def _remembering_nothing(self, inner: State) -> State:
+        (batch, width), size = inner[0].shape, self.settings.size
+        return inner, np.zeros((batch, size, width), inner[0].dtype), np.full((batch, size), _EMPTY)
 
     def advance(self, state: State, ids: ArrayLike) -> State:
         (inner, keys, words), ids = state, checked_ids(ids, len(self.vocabulary))
@@ -105,28 +116,28 @@ class NeuralCache(LanguageModel, Savable):
     def score(self, corpus: Corpus, *, stream: bool = True) -> Floats:
         self.check_vocabulary(corpus)
         texts = [corpus.ids] if stream else corpus
-        return np.concatenate([self.score_stretches(self._read(ids)) for ids in texts])
+        return np.concatenate([self.score_chunks(self._read(ids)) for ids in texts])
 
-    def score_stretches(self, stretches: Iterable[Stretch]) -> Floats:
-        """log p of each token of one text, given what the model made of each stretch of it."""
+    def score_chunks(self, chunks: Iterable[Chunk]) -> Floats:
+        """log p of each token of one text, given what the model made of each chunk of it."""
         parts, weight = (
-            self._part_scores(stretches, [self.settings.sharpness]),
+            self._part_scores(chunks, [self.settings.sharpness]),
             self.settings.weight,
         )
         return interpolate(parts, [1 - weight, weight])
 
-    def _read(self, ids: Ids) -> Iterator[Stretch]:
-        for features, steps in self.model.stretches(ids[:, None]):
-            log_probs = self.model.output.score(features[:, 0], ids[steps])
-            yield Stretch(features[:, 0], ids[steps], log_probs)
+    def _read(self, ids: Ids) -> Iterator[Chunk]:
+        for features, steps in self.model.chunks(ids[None]):
+            log_probs = self.model.output.score(features[0], ids[steps])
+            yield Chunk(features[0], ids[steps], log_probs)
 
     def _part_scores(
-        self, stretches: Iterable[Stretch], sharpnesses: Sequence[float] | Floats
+        self, chunks: Iterable[Chunk], sharpnesses: Sequence[float] | Floats
     ) -> Floats:
         """Each token's log p_model, and below it its log p_cache for each θ."""
         size, parts = self.settings.size, []
         _, (keys,), (words,) = self.start()
-        for features, targets, log_probs in stretches:
+        for features, targets, log_probs in chunks:
             keys, words = np.vstack([keys[-size:], features]), np.append(words[-size:], targets)
             age = np.arange(len(targets))[:, None] + size - np.arange(len(words))  # (T, size + T)
             visible = (age >= 1) & (age <= size) & (words != _EMPTY)
@@ -140,11 +151,6 @@ class NeuralCache(LanguageModel, Savable):
         scores = np.hstack(parts)
         scores[1:, 0] = scores[0, 0]
         return scores
-
-    def _softmax(self, scores: Floats, visible: Mask) -> Floats:
-        from scratchlm.fused.twins import fuse  # Late, so that `--help` needs no Numba.
-
-        return fuse(Attention(), self.fused)._softmax(scores, visible)
 
     def describe(self) -> dict[str, Any]:
         return {"kind": "cache", **vars(self.settings), "model": self.model.describe()}

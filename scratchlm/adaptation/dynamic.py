@@ -3,25 +3,23 @@
 import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TypeGuard
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from scratchlm._support.arrays import Floats, map_leaves
-from scratchlm._support.settings import Settings, setting, suggests_keywords
-from scratchlm.adaptation.cache import NeuralCache, Stretch
-from scratchlm.errors import DivergedError, InputError
+from scratchlm._support.settings import Settings, setting, takes
+from scratchlm.adaptation.cache import Chunk, NeuralCache
+from scratchlm.errors import DivergedError, InputError, option
 from scratchlm.inference.mixture import Mixture, interpolate
 from scratchlm.inference.normalization import checked_scores
 from scratchlm.inference.protocol import LanguageModel, require_language_model
 from scratchlm.inference.scoring import Evaluation, evaluation_of
 from scratchlm.models.neural import NeuralModel
 from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.layer import Layer
 from scratchlm.nn.optimizers.adam import Adam
-from scratchlm.nn.optimizers.base import Optimizer
 from scratchlm.nn.optimizers.sgd import SGD
-from scratchlm.text.batches import Batch, previous
+from scratchlm.text.batches import Batch, after
 from scratchlm.text.corpus import Corpus, Text, as_corpus
 
 DYNAMIC_RATES = {"sgd": 0.3, "rms": 0.003}
@@ -33,7 +31,7 @@ class DynamicSettings(Settings):
 
     dynamic_lr: float | None = setting(
         None,
-        f"the learning rate of --dynamic (default: {DYNAMIC_RATES['sgd']} for sgd, "
+        f"the learning rate of `dynamic` (default: {DYNAMIC_RATES['sgd']} for sgd, "
         f"{DYNAMIC_RATES['rms']} for rms)",
         above=0,
     )
@@ -56,10 +54,10 @@ class AnchoredRMS:
 
     pull = 0.01
 
-    def __init__(self, layer: Layer, lr: float, fused: bool = True) -> None:
+    def __init__(self, model: NeuralModel, lr: float) -> None:
         # Weight decay gives the −λ w, and `step` adds the λ w₀.
-        adam = Adam(layer, lr, betas=(0, 0.999), epsilon=1e-4, weight_decay=self.pull / lr)
-        self._adam = _fused(adam, fused)
+        adam = Adam(model, lr, betas=(0, 0.999), epsilon=1e-4, weight_decay=self.pull / lr)
+        self._adam = model.fused_like_this(adam)
         self._anchors = {p: self.pull * p.value for p in adam.parameters.values() if p.decay}
 
     def step(self, grads: Gradients) -> float:
@@ -70,28 +68,20 @@ class AnchoredRMS:
         return norm
 
 
-@suggests_keywords
-def evaluate_dynamically(
-    model: LanguageModel,
-    text: Corpus | Text,
-    *,
-    dynamic_lr: float | None = None,
-    dynamic_bptt: int = 20,
-    dynamic_rule: str = "sgd",
-) -> Evaluation:
+@takes(DynamicSettings)
+def evaluate_dynamically(model: LanguageModel, text: Corpus | Text, **options: Any) -> Evaluation:
     """Like `evaluate`, but a copy of the model takes a step after each few tokens.
 
     A token is scored before it is learnt from. Of a mixture, the recurrent parts learn. A neural
     cache remembers the features that its model gave as it learnt.
-    `DynamicSettings` explains the keywords.
     """
-    settings = DynamicSettings.pick(locals())
+    settings = DynamicSettings(**options)
     parts = model.models if isinstance(model, Mixture) else [require_language_model(model)]
     if not any(map(_can_learn, parts)):
         raise InputError(
             "dynamic evaluation needs a recurrent model, such as an lstm, or a mix of one"
         )
-    corpus, scores = as_corpus(text, model.vocabulary), []
+    corpus, scores = as_corpus(text, model.vocabulary, special=False, fused=model.fused), []
     for part in parts:
         own = corpus.renumbered(part.vocabulary)
         if _can_learn(part):
@@ -104,9 +94,9 @@ def evaluate_dynamically(
 def dynamic_scores(
     model: NeuralModel | NeuralCache, corpus: Corpus, settings: DynamicSettings
 ) -> Floats:
-    """log p of each token, from a model that has learnt only from the stretches before its own."""
+    """log p of each token, from a model that has learnt only from the chunks before its own."""
     if isinstance(model, NeuralCache):
-        return model.score_stretches(_read_and_learn(model.model, corpus, settings))
+        return model.score_chunks(_read_and_learn(model.model, corpus, settings))
     return np.concatenate([each.log_probs for each in _read_and_learn(model, corpus, settings)])
 
 
@@ -117,27 +107,19 @@ def _can_learn(model: LanguageModel) -> TypeGuard[NeuralModel | NeuralCache]:
 
 def _read_and_learn(
     model: NeuralModel, corpus: Corpus, settings: DynamicSettings
-) -> Iterator[Stretch]:
+) -> Iterator[Chunk]:
     model = copy.deepcopy(model)
     lr, state = settings.dynamic_lr or DYNAMIC_RATES[settings.dynamic_rule], model.initial_state(1)
     is_rms = settings.dynamic_rule == "rms"
-    optimizer = (
-        AnchoredRMS(model, lr, model.fused)
-        if is_rms
-        else _fused(SGD(model, lr, clip=1), model.fused)
-    )
-    inputs, targets = previous(corpus.ids)[:, None], corpus.ids[:, None]
+    optimizer = AnchoredRMS(model, lr) if is_rms else model.fused_like_this(SGD(model, lr, clip=1))
+    inputs, targets = after(model.vocabulary.first_id, corpus.ids), corpus.ids
     for t in range(0, len(targets), settings.dynamic_bptt):
-        stretch, grads = slice(t, t + settings.dynamic_bptt), Gradients()
+        chunk, grads = slice(t, t + settings.dynamic_bptt), Gradients()
+        batch = Batch(inputs[None, chunk], targets[None, chunk])
         with np.errstate(all="ignore"):
-            (_, state), cache = model.forward(Batch(inputs[stretch], targets[stretch]), state)
-            model.backward((1.0, map_leaves(np.zeros_like, state)), cache, grads)
+            (log_probs, state), cache = model.forward(batch, state)
+            d_log_probs = np.full(log_probs.shape, -1 / log_probs.size)  # Of the mean loss.
+            model.backward((d_log_probs, map_leaves(np.zeros_like, state)), cache, grads)
             if not np.isfinite(optimizer.step(grads)):
-                raise DivergedError("dynamic evaluation diverged: lower --dynamic-lr")
-        yield Stretch(cache.output.x, corpus.ids[stretch], cache.output.log_probs)
-
-
-def _fused(optimizer: Optimizer, fused: bool) -> Optimizer:
-    from scratchlm.fused.twins import fuse  # Late, so that `--help` needs no Numba.
-
-    return fuse(optimizer, fused)
+                raise DivergedError(f"dynamic evaluation diverged: lower {option('dynamic_lr')}")
+        yield Chunk(cache.features[:, 0], targets[chunk], log_probs[0])

@@ -9,6 +9,7 @@ from scratchlm import __version__, loading
 from scratchlm.cli.console import run_and_report
 from scratchlm.cli.parser import Commands, Parser
 from scratchlm.cli.paths import check_paths
+from scratchlm.training.distributed.launch import launched_as
 
 KINDS: Commands = {name: (k.help, k.command) for name, k in loading.KINDS.items() if k.help}
 COMMANDS: Commands = {
@@ -22,7 +23,7 @@ COMMANDS: Commands = {
     "tokenize": ("show how a model cuts text into tokens", "tokenize.add_tokenize"),
     "info": ("describe a model file", "files.add_info"),
     "export": (
-        "write a model as ARPA or for Hugging Face, or its vectors or tokenizer",
+        "write a model as ARPA, GGUF or a Hugging Face folder, or its vectors or tokenizer",
         "files.add_export",
     ),
     "quantize": ("store a transformer's weights as int8", "quantize.add_quantize"),
@@ -45,8 +46,8 @@ COMMANDS: Commands = {
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
-    if arguments[:1] not in (["train"], ["score"]):  # Only these two run under mpiexec.
-        return run_and_report(partial(_run, arguments))
+    if launched_as()[1] == 1 or arguments[:1] not in (["train"], ["score"]):
+        return run_and_report(partial(_run, arguments))  # Only those two run under mpiexec.
     from scratchlm.cli.ranks import only_rank_0_prints, train_together
 
     run = partial(train_together, _parse) if arguments[0] == "train" else _run

@@ -1,18 +1,15 @@
 """Arguments that several commands share."""
 
 from argparse import BooleanOptionalAction, Namespace
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
-from scratchlm.cli.field import add_encoding
+from scratchlm._support.writing import PathLike
+from scratchlm.cli.field import add_encoding, add_model_encoding, read_model_file
 from scratchlm.cli.parser import Parser
 from scratchlm.cli.paths import InputPath
-from scratchlm.errors import InputError
 from scratchlm.loading import load, read_plugins
-from scratchlm.storage import PathLike
-
-Opened = TypeVar("Opened")
 
 
 def add_json(parser: Parser) -> None:
@@ -28,6 +25,7 @@ def add_plugin(parser: Parser) -> None:
         default=[],
         help="run this file, to find classes of your own; may be repeated",
     )
+    add_model_encoding(parser)
 
 
 def add_fused(parser: Parser) -> None:
@@ -63,14 +61,4 @@ def plugins(args: Namespace) -> Mapping[str, Any]:
 def load_model(args: Namespace, path: PathLike | None = None) -> Any:
     """Open MODEL, or another path, as the flags say."""
     read = partial(load, classes=plugins(args), fused=getattr(args, "fused", True))
-    return open_beside_text(read, path or args.model, args.encoding)
-
-
-def open_beside_text(read: Callable[..., Opened], path: PathLike, encoding: str) -> Opened:
-    """--encoding describes the user's text, so a model's file gets it only if it is not UTF-8."""
-    try:
-        return read(path)
-    except InputError as error:
-        if not isinstance(error.__cause__, UnicodeError):
-            raise
-        return read(path, encoding=encoding)
+    return read_model_file(read, path or args.model, args)

@@ -16,7 +16,7 @@ A string names that function within `scratchlm.cli`. The function sets the defau
 another, which takes the parsed arguments and may return an exit status.
 """
 
-_OTHER_FLAGS = {"classes": "plugin", "initial_model": "init"}
+_OTHER_FLAGS = {"classes": "plugin", "vocabulary": "vocab_from"}
 """The keywords whose flags have another name."""
 
 

@@ -1,6 +1,5 @@
 """`train` for the models that learn by gradient descent."""
 
-import math
 import warnings
 from argparse import SUPPRESS, BooleanOptionalAction, Namespace
 from dataclasses import asdict
@@ -15,7 +14,6 @@ from scratchlm.cli.training_text import add_training_text, read_training_text, r
 from scratchlm.errors import ScratchlmWarning, SettingsError
 from scratchlm.loading import KINDS, Kind, import_name
 from scratchlm.models.base import TrainableModel
-from scratchlm.text.corpus import Corpus
 from scratchlm.text.vocabulary import Vocabulary, VocabularyLimits
 from scratchlm.training.recipes import RECIPES
 from scratchlm.training.settings import Training
@@ -80,8 +78,8 @@ def _other_defaults(kind: Kind) -> str:
 
 def _train(args: Namespace) -> None:
     initial = check_settings(args)
-    corpus = read_training_text(args, initial.vocabulary if initial else None)
-    corpus = with_unknown_word(corpus, args)
+    vocabulary = initial.vocabulary if initial else None
+    corpus = read_training_text(args, vocabulary, rare_words_unknown=True)
     valid = read_valid_text(args, corpus.vocabulary)
     train_and_report(initial or new_model(args, corpus.vocabulary), corpus, valid, args)
 
@@ -102,9 +100,10 @@ def check_settings(args: Namespace) -> TrainableModel | None:
     Training(**{**KINDS[args.model_kind].training, **given(args, Training)})
     if args.init:
         return _initial_model(args)
-    args.settings_class(
-        **given(args, args.settings_class)
-    )  # A mistake is reported before a long text is read.
+    if hasattr(args, "context") and args.context is None:
+        args.context = args.bptt  # A new model reads no more at a time than it was trained on.
+    # A mistake is reported before a long text is read.
+    args.settings_class(**given(args, args.settings_class))
     return None
 
 
@@ -116,9 +115,8 @@ def _initial_model(args: Namespace) -> TrainableModel:
         )
     model = load_model(args, args.init)
     kind = model.describe()["kind"]
-    kind = (
-        "custom" if kind == "recurrent" else kind
-    )  # It has a user's cell, and no command of its own.
+    if kind == "recurrent":  # It has a user's cell, and no command of its own.
+        kind = "custom"
     if kind.endswith("-int8"):
         raise SettingsError(f"{args.init} is quantized: fine-tune the model that it was made from")
     if kind != args.model_kind:
@@ -152,25 +150,12 @@ def new_model(args: Namespace, *vocabularies: Vocabulary) -> TrainableModel:
     return kind(*vocabularies, seed=args.seed or 0, fused=args.fused, **keywords)
 
 
-def with_unknown_word(corpus: Corpus, args: Namespace) -> Corpus:
-    """Unless told otherwise, make words seen once `<unk>`, so that the model learns its odds.
-
-    Characters and subwords are all kept, and so are the words of a text that has `<unk>` already.
-    """
-    vocabulary = corpus.vocabulary
-    if given(args, VocabularyLimits) or args.vocab_from or args.init:
-        return corpus
-    if not vocabulary.tokenizer.tokens_are_words or vocabulary.unk_id in corpus.ids:
-        return corpus
-    return corpus.limited(min_count=2)
-
-
 def train_and_report(model: TrainableModel, data: Any, valid: Any, args: Namespace) -> None:
     """Train, save to -o, and print how the best weights did."""
     if args.init_vectors:
         from scratchlm.cli.vectors import open_vectors
 
-        open_vectors(args.init_vectors, args.encoding).initialize(model)
+        open_vectors(args.init_vectors, args).initialize(model)
     earlier = list(model.history)
     history = scratchlm.train(
         model,
@@ -184,15 +169,12 @@ def train_and_report(model: TrainableModel, data: Any, valid: Any, args: Namespa
     best = min(reversed(history[len(earlier) :]), key=lambda row: row["valid_loss"] or 0)
     result = {"output": args.output, **best}
     if (before := model.training.get("initial_valid_loss")) is not None:
-        if before <= best["valid_loss"]:
-            start = {name: earlier[-1][name] if earlier else 0 for name in ("epoch", "step")}
-            result |= {
-                **start,
-                "train_loss": None,
-                "valid_loss": before,
-                "valid_perplexity": math.exp(before),
-            }
-        result["initial_valid_perplexity"] = math.exp(before)
+        initial = {key: x for key, x in model.training.items() if key.startswith("initial_valid_")}
+        if before <= best["valid_loss"]:  # The starting weights were kept.
+            result |= {name: earlier[-1][name] if earlier else 0 for name in ("epoch", "step")}
+            result |= {key.removeprefix("initial_"): x for key, x in initial.items()}
+            result["train_loss"] = None
+        result |= {key: x for key, x in initial.items() if key != "initial_valid_loss"}
     if accuracy := getattr(model, "reconstruction_accuracy", None):
         result["reconstruction_accuracy"] = accuracy(valid or data)
     print_result(result, args.json)

@@ -36,6 +36,7 @@ class Lookup(NamedTuple):
         """z = x Wᵀ, of shape (T, B, out), and what its backward pass needs."""
         table = np.ascontiguousarray(self.table, weight.dtype)
         ids, projected = checked_ids(self.ids, len(table)).ravel(), table @ weight.T
+        z: Floats
         if self.dropped is None:
             z, sparse = projected.take(ids, axis=0), None
         else:

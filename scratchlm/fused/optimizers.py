@@ -1,10 +1,11 @@
 """The optimisers, with the clipping and the update in one pass over the weights."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from scratchlm._support.arrays import Floats
 from scratchlm.fused.kernels import updates
 from scratchlm.fused.summing import total_gradient
 from scratchlm.nn.gradients import Gradients
@@ -20,7 +21,7 @@ class _FusedOptimizer(Optimizer):
     def _total(self, parameter: Parameter, shards: Sequence[Gradients]) -> Total:
         return total_gradient(parameter, shards, self.lazy)
 
-    def _arguments(self, name: str, total: Total, scale: float, *more: float) -> list[Floats]:
+    def _arguments(self, name: str, total: Total, scale: float, *more: float) -> list[NDArray[Any]]:
         """What an update's kernel takes. To the kernel, a dense gradient is one long row."""
         value = self.parameters[name].value
         ids, width = (_ONLY_ROW, value.size) if total.rows is ... else (total.rows, value[0].size)

@@ -7,17 +7,19 @@ every weight's gradient. What is left, the loop over time, runs in one compiled 
 
 from collections.abc import Callable
 from types import ModuleType
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from scratchlm._support.arrays import Floats, Mask, State, rows
+from scratchlm._support.arrays import Cache, Floats, Mask, State, rows
 from scratchlm.errors import InputError
 from scratchlm.fused.kernels import gru, lstm, rnn, single
 from scratchlm.fused.kernels.packed import pack, product_buffer
 from scratchlm.fused.lookup import Lookup, Projected
 from scratchlm.fused.matmul import matmul, word_type
 from scratchlm.nn.gradients import Gradients
+from scratchlm.nn.layer import is_patched, runs_as
 from scratchlm.nn.layers.cell import Cell
 from scratchlm.nn.layers.gru_cell import GRUCell
 from scratchlm.nn.layers.lstm_cell import LSTMCell
@@ -46,8 +48,14 @@ class FusedRecurrent(Recurrent):
     def __init__(self, inputs: int, hidden: int, rng: np.random.Generator | None = None) -> None:
         super().__init__(self.cell_type(inputs, hidden, rng))
 
+    def uses_kernels(self) -> bool:
+        """False if someone has changed the cell. The readable loop then runs, and calls it."""
+        return runs_as(self.cell, self.cell_type) and not is_patched(Recurrent)
+
     def step(self, x: Floats, state: State) -> State:
         """For one step, packing the weights costs more than it saves."""
+        if not self.uses_kernels():
+            return super().step(x, state)
         cell = self.cell
         inputs, dtype = cell.weight_ih.value.shape[1], cell.weight_ih.value.dtype
         batch_of_one = [((1, inputs), dtype), *[((1, cell.hidden), dtype)] * cell.state_arrays]
@@ -63,7 +71,9 @@ class FusedRecurrent(Recurrent):
 
     def forward(
         self, xs: Floats | Lookup, state: State, mask: Mask | None = None
-    ) -> tuple[tuple[Floats, State], FusedCache]:
+    ) -> tuple[tuple[Floats, State], Cache]:
+        if not self.uses_kernels():
+            return super().forward(np.asarray(xs), state, mask)
         cell = self.cell
         inputs: Floats | Projected
         if isinstance(xs, Lookup):
@@ -81,8 +91,10 @@ class FusedRecurrent(Recurrent):
         return (states[0, 1:], last), FusedCache(inputs, z, states, mask)
 
     def backward(
-        self, d_output: tuple[Floats, State], cache: FusedCache, grads: Gradients
+        self, d_output: tuple[Floats, State], cache: Cache, grads: Gradients
     ) -> tuple[Floats, State]:
+        if not isinstance(cache, FusedCache):
+            return super().backward(d_output, cache, grads)
         cell, (xs, z, states, mask) = self.cell, cache
         d_hs = np.ascontiguousarray(d_output[0], z.dtype)
         d_state = np.array(d_output[1], z.dtype, order="C")
@@ -104,7 +116,9 @@ class FusedRecurrent(Recurrent):
         grads.add(cell.bias_hh, dz_of_state.sum(axis=0) if self.separate_sums else d_bias)
         return d_xs, tuple(d_state)
 
-    def activations(self, cache: FusedCache) -> dict[str, Floats]:
+    def activations(self, cache: Cache) -> dict[str, Floats]:
+        if not isinstance(cache, FusedCache):
+            return super().activations(cache)
         gates = np.split(cache.gates[:, 0], self.cell.gates, axis=-1)
         states = zip(self.cell.state_names, cache.states[:, 1:, 0], strict=False)
         return dict(zip(self.cell.gate_names or (), gates, strict=False)) | dict(states)
@@ -154,7 +168,7 @@ class GRU(FusedRecurrent):
         return np.concatenate([super()._bias()[:gates], of_input[gates:], of_state[gates:]])
 
 
-def _require_shape(name: str, array: Floats, shape: tuple[int, ...]) -> Floats:
+def _require_shape(name: str, array: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
     if array.shape != shape:
         raise InputError(f"{name} must have shape {shape}, not {array.shape}")
     return array

@@ -22,7 +22,7 @@ from scratchlm.inference.kernels import draw
 from scratchlm.nn.layers.embedding import Embedding
 from scratchlm.nn.layers.linear import Linear
 from scratchlm.nn.layers.stack import Stack
-from scratchlm.nn.losses.softmax_output import SoftmaxOutput
+from scratchlm.nn.losses.softmax_head import SoftmaxHead
 from scratchlm.nn.parameter import Parameter
 
 MOST_LAYERS = 4
@@ -45,7 +45,7 @@ class Weights(NamedTuple):
     embedding: Embedding
     rnn: Stack
     projection: Linear | None
-    output: SoftmaxOutput
+    output: SoftmaxHead
 
 
 def sample(
@@ -76,7 +76,7 @@ def sample(
     hs, looked_up = states[:, 0, 0, 0], np.empty(table.shape[1], dtype)
     features = np.array(state[0][0], dtype) if model.projection else hs[-1]
 
-    bias = model.output._bias()
+    bias = model.output.full_bias()
     bias[banned] = -np.inf
     in_order = [product(model.output.weight, features, bias, np.empty(len(bias), dtype))]
     for k, cell in enumerate(cells):
@@ -122,7 +122,7 @@ def _sample(
     z: Floats,
     recurrent: Floats,
     states: Floats,
-    inverse_temperature: float,
+    inverse_temperature: np.floating,
     uniforms: Floats,
     drawn: Ids,
 ) -> bool:

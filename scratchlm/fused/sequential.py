@@ -10,12 +10,12 @@ from scratchlm.fused.dropout import FusedDropout
 from scratchlm.fused.linear import FusedLinear
 from scratchlm.fused.lookup import Lookup, lookup_is_faster
 from scratchlm.fused.recurrent import GRU, LSTM, RNN
-from scratchlm.fused.softmax import FusedSampledSoftmaxOutput
+from scratchlm.fused.softmax import FusedSoftmaxHead
 from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.layer import Layer
+from scratchlm.nn.layer import Layer, runs_as
 from scratchlm.nn.layers.dropout import Dropout
 from scratchlm.nn.layers.embedding import Embedding
-from scratchlm.nn.layers.sequential import RecurrentSequential
+from scratchlm.nn.layers.sequential import RecurrentSequential, layers_in
 from scratchlm.nn.layers.stack import Stack
 from scratchlm.nn.layers.variational_dropout import VariationalDropout
 
@@ -66,9 +66,9 @@ class FusedRecurrentSequential(RecurrentSequential):
     embedding: Embedding
     input_dropout: Dropout
 
-    def _sample(
+    def sample_in_one_kernel(
         self,
-        output: Layer,
+        output: FusedSoftmaxHead,
         state: State,
         count: int,
         temperature: float,
@@ -77,22 +77,24 @@ class FusedRecurrentSequential(RecurrentSequential):
     ) -> list[int] | None:
         """The next `count` tokens, or None if the kernel does not know these layers."""
         is_known = self._is_usual() and len(self.rnn.layers) <= sampling.MOST_LAYERS
-        if not is_known or type(output) is not FusedSampledSoftmaxOutput:
+        if not (is_known and runs_as(output, FusedSoftmaxHead) and output.is_plain_matrix()):
             return None
         weights = sampling.Weights(self.embedding, self.rnn, vars(self).get("projection"), output)
         return sampling.sample(weights, state, count, temperature, banned, rng)
 
     def _in_order(self) -> dict[str, Layer]:
-        layers = dict(vars(self))
+        layers = layers_in(self)
         if self._is_usual():
             layers["embedding"] = LookupEmbedding(self.embedding, self.input_dropout)
             del layers["input_dropout"]
         return layers
 
     def _is_usual(self) -> bool:
-        layers = vars(self)
+        layers = layers_in(self)
+        recurrent = getattr(layers["rnn"], "layers", ())
         return (
             list(layers) in (list(_USUAL), list(_USUAL)[:-1])
-            and all(type(layer) in _USUAL[name] for name, layer in layers.items())
-            and {type(layer) for layer in self.rnn.layers} in ({RNN}, {GRU}, {LSTM})
+            and all(runs_as(layer, *_USUAL[name]) for name, layer in layers.items())
+            and {type(layer) for layer in recurrent} in ({RNN}, {GRU}, {LSTM})
+            and all(runs_as(layer, type(layer)) and layer.uses_kernels() for layer in recurrent)
         )

@@ -1,55 +1,68 @@
-"""The output layers, with bias, softmax, loss and gradient in one pass over the logits."""
+"""The head, with bias, softmax and gradient in one pass over the logits."""
 
 import numpy as np
 
-from scratchlm._support.arrays import Floats, Ids
+from scratchlm._support.arrays import Cache, Floats, Ids
 from scratchlm.errors import InputError
-from scratchlm.fused.kernels.products import NO_BIAS, linear
 from scratchlm.fused.kernels.softmax import log_softmax, softmax_loss
-from scratchlm.fused.kernels.teamwork import WEIGHTS_FOR_A_HELPER, work_queue
+from scratchlm.fused.linear import FusedLinear
 from scratchlm.fused.matmul import matmul
-from scratchlm.nn.losses.quantized_output import QuantizedOutput
-from scratchlm.nn.losses.sampled_softmax import SampledSoftmaxOutput
-from scratchlm.nn.losses.softmax_loss import SoftmaxLoss
+from scratchlm.nn.gradients import Gradients
+from scratchlm.nn.layer import is_patched, readable_class, runs_as
+from scratchlm.nn.losses.softmax_head import SoftmaxCache, SoftmaxHead, unpack
 from scratchlm.nn.losses.softmax_output import SoftmaxOutput
 
 
-class FusedSoftmaxLoss(SoftmaxLoss):
-    """The same function as `SoftmaxLoss`. The kernels overwrite the logits."""
+class FusedSoftmaxHead(SoftmaxHead):
+    """The same function as `SoftmaxHead`. The kernels overwrite the logits.
+
+    Row n of d_logits is the row of errors times one number, −dℓₙ. That number can multiply the
+    rows of x and of dx instead, which are much shorter, and so save a pass over (N, V).
+    """
+
+    def backward(self, d_log_probs: Floats, cache: SoftmaxCache, grads: Gradients) -> Floats:
+        errors, linear = cache.errors, self.linear
+        factors = -d_log_probs[cache.kept, None].astype(errors.dtype)
+        if self.bias:
+            is_uniform = len(factors) and (factors == factors[0]).all()
+            d_bias = factors[0] * cache.summed_errors if is_uniform else factors[:, 0] @ errors
+            grads.add(self.bias, d_bias)
+        if linear is None:
+            dx = factors * errors
+        elif runs_as(linear, FusedLinear) and self._has_short_rows(cache.linear):
+            dx = factors * linear.backward(errors, factors * cache.linear, grads)
+        else:
+            dx = linear.backward(factors * errors, cache.linear, grads)
+        return unpack(dx, cache.kept)
 
     def log_probs(self, x: Floats) -> Floats:
-        logits = self._logits(x)
-        log_softmax(logits, self._bias().astype(logits.dtype, copy=False).reshape(logits.shape[1]))
+        logits, _ = self._project(x)
+        log_softmax(logits, self.full_bias().astype(logits.dtype).reshape(logits.shape[1]))
         return logits
 
-    def _cross_entropy(
+    def cross_entropy(
         self, logits: Floats, bias: Floats, targets: Ids
     ) -> tuple[Floats, Floats, Floats]:
         if logits.shape != (shape := (len(targets), len(bias))):
             raise InputError(f"logits must have shape {shape}, not {logits.shape}")
         bias = bias.astype(logits.dtype, copy=False)
-        log_probs, d_bias = np.empty(len(targets)), np.zeros_like(bias)
-        softmax_loss(logits, bias, targets, log_probs, d_bias)
-        return log_probs, logits, d_bias
+        log_probs, summed_errors = np.empty(len(targets)), np.zeros_like(bias)
+        softmax_loss(logits, bias, targets, log_probs, summed_errors)
+        return log_probs, logits, summed_errors
+
+    def matmul(self, a: Floats, b: Floats, out: Floats | None = None) -> Floats:
+        return matmul(a, b, out=out)
+
+    def _project(self, x: Floats) -> tuple[Floats, Cache]:
+        """Only a twin's output is sure to be a new array, which nobody else is holding."""
+        (logits, cache), linear = super()._project(x), self.linear
+        if linear is None or readable_class(linear) is type(linear) or is_patched(linear):
+            logits = logits.astype(np.result_type(logits, np.float32), order="C")
+        return logits, cache
+
+    def _has_short_rows(self, x: Floats) -> bool:
+        return x.shape[1] <= self.words and vars(self.linear)["bias"] is None
 
 
-class FusedSoftmaxOutput(FusedSoftmaxLoss, SoftmaxOutput):
+class FusedSoftmaxOutput(SoftmaxOutput, FusedSoftmaxHead):
     """The same function as `SoftmaxOutput`."""
-
-    _matmul = staticmethod(matmul)
-
-    def _logits(self, x: Floats) -> Floats:
-        # When generating, BLAS's own threads would spin against the helper of `work_queue`.
-        weight = self.weight.value
-        is_large = weight.size >= WEIGHTS_FOR_A_HELPER and weight.flags.c_contiguous
-        if is_large and x.shape == (1, weight.shape[1]) and x.dtype == weight.dtype == np.float32:
-            return linear(work_queue(weight.size), weight, None, NO_BIAS, x.copy())
-        return super()._logits(x)
-
-
-class FusedSampledSoftmaxOutput(FusedSoftmaxOutput, SampledSoftmaxOutput):
-    """The same function as `SampledSoftmaxOutput`."""
-
-
-class FusedQuantizedOutput(FusedSoftmaxLoss, QuantizedOutput):
-    """The same function as `QuantizedOutput`."""

@@ -4,7 +4,9 @@ A twin is a subclass of a readable class. It computes the same function from the
 """
 
 import copy
-from typing import TypeVar
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from scratchlm.fused.activations import FusedGELU, FusedSwiGLU
 from scratchlm.fused.attention import FusedAttention
@@ -16,15 +18,10 @@ from scratchlm.fused.quantized import FusedQuantizedLinear
 from scratchlm.fused.recurrent import GRU, LSTM, RNN
 from scratchlm.fused.rotary_positions import FusedRotaryPositions
 from scratchlm.fused.sequential import FusedRecurrentSequential
-from scratchlm.fused.softmax import (
-    FusedQuantizedOutput,
-    FusedSampledSoftmaxOutput,
-    FusedSoftmaxLoss,
-    FusedSoftmaxOutput,
-)
+from scratchlm.fused.softmax import FusedSoftmaxHead, FusedSoftmaxOutput
 from scratchlm.fused.sparse_linear import FusedSparseLinear
 from scratchlm.fused.transformer_block import FusedTransformerBlock
-from scratchlm.nn.layer import Layer
+from scratchlm.nn.layer import Layer, is_patched, readable_class
 from scratchlm.nn.layers.attention import Attention
 from scratchlm.nn.layers.dropout import Dropout
 from scratchlm.nn.layers.gelu import GELU
@@ -39,9 +36,7 @@ from scratchlm.nn.layers.sequential import RecurrentSequential
 from scratchlm.nn.layers.sparse_linear import SparseLinear
 from scratchlm.nn.layers.swiglu import SwiGLU
 from scratchlm.nn.layers.transformer_block import TransformerBlock
-from scratchlm.nn.losses.quantized_output import QuantizedOutput
-from scratchlm.nn.losses.sampled_softmax import SampledSoftmaxOutput
-from scratchlm.nn.losses.softmax_loss import SoftmaxLoss
+from scratchlm.nn.losses.softmax_head import SoftmaxHead
 from scratchlm.nn.losses.softmax_output import SoftmaxOutput
 from scratchlm.nn.optimizers.adam import Adam
 from scratchlm.nn.optimizers.base import Optimizer
@@ -58,22 +53,17 @@ TWINS: dict[type, type] = {
     Linear: FusedLinear,
     LoRALinear: FusedLoRALinear,
     QuantizedLinear: FusedQuantizedLinear,
-    QuantizedOutput: FusedQuantizedOutput,
     RMSNorm: FusedRMSNorm,
     RecurrentSequential: FusedRecurrentSequential,
     RotaryPositions: FusedRotaryPositions,
     SGD: FusedSGD,
-    SampledSoftmaxOutput: FusedSampledSoftmaxOutput,
-    SoftmaxLoss: FusedSoftmaxLoss,
+    SoftmaxHead: FusedSoftmaxHead,
     SoftmaxOutput: FusedSoftmaxOutput,
     SparseLinear: FusedSparseLinear,
     SwiGLU: FusedSwiGLU,
     TransformerBlock: FusedTransformerBlock,
 }
 _BY_CELL: dict[type, type] = {twin.cell_type: twin for twin in (RNN, GRU, LSTM)}
-_READABLE = {twin: plain for plain, twin in TWINS.items()} | dict.fromkeys(
-    _BY_CELL.values(), Recurrent
-)
 
 
 def fuse(layer: Fusable, fused: bool = True) -> Fusable:
@@ -90,7 +80,7 @@ def _swapped(part: object, fused: bool, copies: dict[int, object]) -> object:
     if isinstance(part, Layer | Optimizer):
         if id(part) not in copies:
             copies[id(part)] = swapped = copy.copy(part)
-            swapped.__class__ = _twin(part) if fused else _READABLE.get(type(part), type(part))
+            swapped.__class__ = twin_class(part) if fused else readable_class(part)
             vars(swapped).update({k: _swapped(v, fused, copies) for k, v in vars(part).items()})
         return copies[id(part)]
     if type(part) is list or type(part) is tuple:
@@ -100,7 +90,34 @@ def _swapped(part: object, fused: bool, copies: dict[int, object]) -> object:
     return part
 
 
-def _twin(layer: Layer | Optimizer) -> type:
-    if type(layer) is Recurrent:
+def twin_class(layer: object) -> type:
+    """The fused class for a layer or an optimiser, or else its own."""
+    if isinstance(layer, Recurrent) and readable_class(layer) is Recurrent:
         return _BY_CELL.get(type(layer.cell), Recurrent)
     return TWINS.get(type(layer), type(layer))
+
+
+def _unless_patched(fast: Any, readable: type[Layer]) -> Callable[..., Any]:
+    """A twin's method, which gives way if someone patches the class that it stands for."""
+
+    @functools.wraps(fast)
+    def method(*arguments: Any, **keywords: Any) -> Any:
+        chosen = getattr(readable, fast.__name__) if is_patched(readable) else fast
+        return chosen(*arguments, **keywords)
+
+    return method
+
+
+def _link(readable: type, twin: Any) -> None:
+    twin.readable = readable
+    if issubclass(readable, Layer):
+        for name in ("forward", "backward"):
+            if (fast := getattr(twin, name, None)) is not getattr(readable, name, None):
+                setattr(twin, name, _unless_patched(fast, readable))
+        twin._remember_methods()
+
+
+for _pair in sorted(TWINS.items(), key=lambda pair: len(pair[1].__mro__)):  # Base classes first.
+    _link(*_pair)
+for _twin in _BY_CELL.values():
+    _twin.readable = Recurrent  # type: ignore[attr-defined]  # It looks for a patch itself.

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scratchlm._support.arrays import Cache, Floats, Ids, Mask, Rng, State
-from scratchlm._support.settings import setting, suggests_keywords
+from scratchlm._support.settings import setting, takes
 from scratchlm.models.base import Seed
 from scratchlm.models.neural import NeuralModel
 from scratchlm.models.parts import (
@@ -125,35 +125,32 @@ class AttentionNetwork(Layer):
 class AttentionModel(NeuralModel):
     """p(wₜ₊₁ | w₁ … wₜ) = softmax(featuresₜ Wᵀ + b), with the features of `AttentionNetwork`.
 
-    If tied, W is E. `cell` is a name or your own class. `AttentionSettings` explains the keywords.
+    If tied, W is E. `cell` is a name or your own class.
     """
 
     kind = "attention"
     network_prefix = ""
+    settings: AttentionSettings
+    network: AttentionNetwork
 
-    @suggests_keywords
+    @takes(AttentionSettings)
     def __init__(
         self,
         vocabulary: Vocabulary,
         *,
         cell: str | MakeCell = "lstm",
-        window: int = 16,
-        embedding: int | None = None,
-        hidden: int = 256,
-        layers: int = 1,
-        dropout: float = 0.3,
-        tied: bool = True,
-        variational: bool = False,
-        weight_dropout: float = 0.0,
         seed: Seed = 0,
         fused: bool = True,
+        **options: Any,
     ) -> None:
-        cell, make_cell = named_cell(cell, hidden)
-        sizes = AttentionSettings.pick(locals())
-        network = partial(AttentionNetwork, cell=make_cell, sizes=sizes)
-        width = sizes.embedding_size
-        super().__init__(vocabulary, network, tied=tied, width=width, seed=seed, fused=fused)
-        self.settings = sizes
+        name, make_cell = named_cell(cell, AttentionSettings(**options).hidden)
+        sizes = AttentionSettings(cell=name, **options)
+        network, width = (
+            partial(AttentionNetwork, cell=make_cell, sizes=sizes),
+            sizes.embedding_size,
+        )
+        super().__init__(vocabulary, network, tied=sizes.tied, width=width, seed=seed, fused=fused)
+        self.settings, self.classes = sizes, {"cell=": make_cell}
 
     @classmethod
     def keywords(cls, settings: Mapping[str, Any], classes: Classes) -> dict[str, Any]:
@@ -163,5 +160,5 @@ class AttentionModel(NeuralModel):
     def attention_weights(self, text: str) -> Floats:
         """Shape (T, T), for a text's tokens and its `</s>`. Row t is the attention from which
         token t is predicted. Column j is the state before token j, so column 0 is the start."""
-        inputs = np.append(self.vocabulary.end_id, self.vocabulary.encode(text))
+        inputs = np.append(self.vocabulary.first_id, self.vocabulary.encode(text))
         return self.activations_of(inputs)["attention"]

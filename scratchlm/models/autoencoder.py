@@ -1,21 +1,21 @@
 """A word autoencoder: the simplest network that learns a dense vector for each word."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from scratchlm._support.arrays import Floats, Ids, Rng
-from scratchlm._support.settings import Settings, setting, suggests_keywords
+from scratchlm._support.settings import Settings, setting, takes
 from scratchlm.errors import InputError
-from scratchlm.models.base import Seed, TrainableModel
-from scratchlm.models.parts import word_output
+from scratchlm.models.base import Seed, TrainableModel, word_head
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.layers.embedding import Embedding
 from scratchlm.nn.layers.sequential import Sequential
 from scratchlm.nn.layers.tanh import Tanh
-from scratchlm.nn.losses.softmax_loss import SoftmaxLoss, rows_at_once
+from scratchlm.nn.losses.softmax_head import SoftmaxHead, rows_at_once
 from scratchlm.nn.parameter import Parameter
 from scratchlm.text.batches import Batch, Epoch, shuffled_epoch
 from scratchlm.text.corpus import Corpus, Text
@@ -33,21 +33,24 @@ class Autoencoder(TrainableModel):
     """code = tanh(one_hot(w) E), and the target of softmax(code Wᵀ + b) is w itself.
 
     It sees no context, so it is no next-word model, and its codes say nothing of meaning.
-    `hidden` is the size of a code.
     """
 
     kind = "autoencoder"
     network_prefix = "encoder."
+    settings: AutoencoderSettings
 
-    @suggests_keywords
+    @takes(AutoencoderSettings)
     def __init__(
-        self, vocabulary: Vocabulary, *, hidden: int = 32, seed: Seed = 0, fused: bool = True
+        self, vocabulary: Vocabulary, *, seed: Seed = 0, fused: bool = True, **options: Any
     ) -> None:
-        def build(rng: Rng) -> tuple[Layer, SoftmaxLoss]:
-            encoder = Sequential(embedding=Embedding(len(vocabulary), hidden, rng), tanh=Tanh())
-            return encoder, word_output(vocabulary, encoder, hidden, False, rng)
+        sizes = AutoencoderSettings(**options)
 
-        super().__init__(vocabulary, AutoencoderSettings(hidden), build, seed, fused)
+        def build(rng: Rng) -> tuple[Layer, SoftmaxHead]:
+            embedding = Embedding(len(vocabulary), sizes.hidden, rng)
+            encoder = Sequential(embedding=embedding, tanh=Tanh())
+            return encoder, word_head(vocabulary, encoder, sizes.hidden, False, rng)
+
+        super().__init__(vocabulary, sizes, build, seed, fused)
 
     def parameters(self) -> dict[str, Parameter]:
         """The embedding has the same first name as in every other model."""
@@ -80,12 +83,16 @@ class Autoencoder(TrainableModel):
         return float(np.average(is_right, weights=self.dataset(text).counts()))
 
     def epoch(self, data: Corpus, batch_size: int, bptt: int, rng: np.random.Generator) -> Epoch:
-        ids = data.ids
-        return shuffled_epoch(len(ids), batch_size, rng, lambda at: Batch(ids[at], ids[at]))
+        def gather(places: Ids) -> Batch:
+            ids = data.take(places, 1)[:, 0]
+            return Batch(ids, ids)
 
-    def mean_loss(self, data: Corpus) -> float:
-        ids, counts = np.unique(data.ids, return_counts=True)
-        return -float(np.average(self.output.score(self._codes(ids), ids), weights=counts))
+        return shuffled_epoch(data.tokens, batch_size, rng, gather)
+
+    def scored(self, data: Corpus) -> Iterator[tuple[Floats, Batch]]:
+        """Each distinct word once, with its count as its weight."""
+        ids = np.flatnonzero(counts := data.counts())
+        yield self.output.score(self._codes(ids), ids), Batch(ids, ids, counts[ids].astype(float))
 
     def _codes(self, ids: Ids) -> Floats:
         return self.network.forward(ids)[0]

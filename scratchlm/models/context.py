@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from scratchlm._support.arrays import Floats, Ids, State, checked_ids
 from scratchlm.inference.protocol import LanguageModel
 from scratchlm.models.base import TrainableModel
-from scratchlm.nn.losses.softmax_loss import rows_at_once
+from scratchlm.nn.losses.softmax_head import rows_at_once
 from scratchlm.text.batches import Batch, Epoch, shuffled_epoch
 from scratchlm.text.corpus import Corpus
 
@@ -14,24 +14,27 @@ from scratchlm.text.corpus import Corpus
 class ContextModel(TrainableModel, LanguageModel):
     """p(w | the k words before it), with `<s>` standing for those before the sentence's start.
 
-    Every token is an example of its own, so a batch is inputs (k, N) and targets (N,), drawn at
-    random. The network maps the inputs to features (N, D).
+    Every token is an example of its own, so a batch is inputs (N, k) and targets (N,), drawn at
+    random. The network maps contexts (k, N) to features (N, D).
     The protocol's state is the context, (B, k), oldest word first.
     """
 
     @property
     def window(self) -> int:
         """k."""
-        return self.settings.window
+        return vars(self.settings)["window"]
 
     def epoch(self, data: Corpus, batch_size: int, bptt: int, rng: np.random.Generator) -> Epoch:
-        return shuffled_epoch(len(data.ids), batch_size, rng, lambda at: self.examples(data, at))
+        return shuffled_epoch(data.tokens, batch_size, rng, lambda at: self.examples(data, at))
 
     def start(self, batch: int = 1) -> State:
         return (np.full((batch, self.window), self.vocabulary.start_id, np.int32),)
 
     def log_probs(self, state: State) -> Floats:
         return self.output.log_probs(self._features_of(state[0].T))
+
+    def logits(self, state: State) -> Floats:
+        return self.output.logits(self._features_of(state[0].T))
 
     def advance(self, state: State, ids: ArrayLike) -> State:
         latest = checked_ids(ids, len(self.vocabulary))[:, None]
@@ -41,18 +44,19 @@ class ContextModel(TrainableModel, LanguageModel):
     def score(self, corpus: Corpus, *, stream: bool = True) -> Floats:
         self.check_vocabulary(corpus)
         scores, block = [], min(rows_at_once(len(self.vocabulary)), 4096)
-        for start in range(0, len(corpus.ids), block):
-            batch = self.examples(corpus, np.arange(start, min(start + block, len(corpus.ids))))
-            scores.append(self.output.score(self._features_of(batch.inputs), batch.targets))
+        for start in range(0, corpus.tokens, block):
+            batch = self.examples(corpus, np.arange(start, min(start + block, corpus.tokens)))
+            scores.append(self.output.score(self._features_of(batch.inputs.T), batch.targets))
         return np.concatenate(scores)
 
     def examples(self, corpus: Corpus, positions: Ids) -> Batch:
         """The tokens at these positions, and their contexts."""
         start, end = self.vocabulary.start_id, self.vocabulary.end_id
-        before = positions - np.arange(1, self.window + 1)[:, None]
-        words = np.where(before >= 0, corpus.ids.take(before, mode="clip"), end)
-        is_outside = np.logical_or.accumulate(words == end, axis=0)
-        return Batch(np.where(is_outside, start, words)[::-1], corpus.ids[positions])
+        ids = corpus.take(positions - self.window, self.window + 1)  # The text is a ring.
+        latest_first, weights = ids[:, ::-1][:, 1:], corpus.take_weights(positions, 1)
+        is_outside = np.logical_or.accumulate(latest_first == end, axis=1)
+        contexts = np.where(is_outside, start, latest_first)[:, ::-1]
+        return Batch(contexts, ids[:, -1], None if weights is None else weights[:, 0])
 
     def _features_of(self, contexts: Ids) -> Floats:
         return self.network.forward(contexts)[0]

@@ -1,18 +1,18 @@
 """The log-bilinear language model of Mnih and Hinton (2007)."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from scratchlm._support.arrays import Floats, Ids, Rng
-from scratchlm._support.settings import Settings, setting, suggests_keywords
-from scratchlm.models.base import Seed
+from scratchlm._support.settings import Settings, setting, takes
+from scratchlm.models.base import DROPOUT_HELP, TIED_HELP, Seed, word_head
 from scratchlm.models.context import ContextModel
-from scratchlm.models.parts import DROPOUT_HELP, EMBEDDING_HELP, TIED_HELP, word_output
+from scratchlm.models.parts import EMBEDDING_HELP
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.layers.dropout import Dropout
 from scratchlm.nn.layers.embedding import Embedding
-from scratchlm.nn.losses.softmax_loss import SoftmaxLoss
+from scratchlm.nn.losses.softmax_head import SoftmaxHead
 from scratchlm.nn.parameter import Parameter
 from scratchlm.text.vocabulary import Vocabulary
 
@@ -50,7 +50,7 @@ class LogBilinearNetwork(Layer):
     def forward(self, contexts: Ids, rng: Rng = None) -> tuple[Floats, LogBilinearCache]:
         vectors, ids = self.embedding.forward(contexts)  # (k, N, D)
         vectors, input_dropout = self.dropout.forward(vectors, rng)
-        r = (vectors @ self.context_matrices.value).sum(axis=0)
+        r: Floats = (vectors @ self.context_matrices.value).sum(axis=0)
         r, output_dropout = self.dropout.forward(r, rng)
         return r, LogBilinearCache(ids, input_dropout, vectors, output_dropout)
 
@@ -63,29 +63,20 @@ class LogBilinearNetwork(Layer):
 
 
 class LogBilinearModel(ContextModel):
-    """p(w | w₁ … wₖ) ∝ exp(r · E[w] + b[w]): a word is likely if its embedding agrees with r.
-
-    `LogBilinearSettings` explains the keywords.
-    """
+    """p(w | w₁ … wₖ) ∝ exp(r · E[w] + b[w]): a word is likely if its embedding agrees with r."""
 
     kind = "logbilinear"
+    settings: LogBilinearSettings
+    network: LogBilinearNetwork
 
-    @suggests_keywords
+    @takes(LogBilinearSettings)
     def __init__(
-        self,
-        vocabulary: Vocabulary,
-        *,
-        window: int = 4,
-        embedding: int = 200,
-        dropout: float = 0.3,
-        tied: bool = True,
-        seed: Seed = 0,
-        fused: bool = True,
+        self, vocabulary: Vocabulary, *, seed: Seed = 0, fused: bool = True, **options: Any
     ) -> None:
-        sizes = LogBilinearSettings.pick(locals())
+        sizes = LogBilinearSettings(**options)
 
-        def build(rng: Rng) -> tuple[Layer, SoftmaxLoss]:
+        def build(rng: Rng) -> tuple[Layer, SoftmaxHead]:
             network = LogBilinearNetwork(len(vocabulary), sizes, rng)
-            return network, word_output(vocabulary, network, embedding, tied, rng)
+            return network, word_head(vocabulary, network, sizes.embedding, sizes.tied, rng)
 
         super().__init__(vocabulary, sizes, build, seed, fused)

@@ -1,7 +1,7 @@
 """From a network to a language model. Our architectures and a user's come through this one door."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,20 +11,22 @@ from numpy.typing import ArrayLike
 from scratchlm._support.arrays import Cache, Floats, Ids, Mask, Rng, State, checked_ids
 from scratchlm._support.settings import Settings, setting
 from scratchlm._support.threads import parallel_map
-from scratchlm.errors import SettingsError
+from scratchlm.errors import InputError, SettingsError, option
 from scratchlm.inference.protocol import LanguageModel
-from scratchlm.models.base import Seed, TrainableModel
-from scratchlm.models.parts import TIED_HELP, find_class, word_output
-from scratchlm.models.probing import check_network, has_state, run_network
-from scratchlm.models.saving import Classes
-from scratchlm.models.sliding import DEFAULT_CONTEXT, empty_window, read_in_windows, stride
+from scratchlm.models.base import TIED_HELP, Dataset, Seed, TrainableModel, word_head
+from scratchlm.models.network_checks import check_network
+from scratchlm.models.saving import Classes, find_class
+from scratchlm.models.sliding import DEFAULT_CONTEXT, stride
+from scratchlm.models.stateful import Stateful
+from scratchlm.models.windowed import Windowed
 from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.layer import Layer
-from scratchlm.nn.losses.softmax_loss import SoftmaxLoss
+from scratchlm.nn.layer import Layer, shortcut
+from scratchlm.nn.losses.softmax_head import SoftmaxHead
 from scratchlm.nn.parameter import ShapesOnly
-from scratchlm.text import batches
-from scratchlm.text.batches import Batch, Epoch
+from scratchlm.storage import Record
+from scratchlm.text.batches import Batch, Epoch, after, groups_by_length, padded
 from scratchlm.text.corpus import Corpus
+from scratchlm.text.examples import Example, Examples
 from scratchlm.text.vocabulary import Vocabulary
 
 _TOKENS_AT_ONCE = 1024
@@ -34,7 +36,7 @@ _TOKENS_AT_ONCE = 1024
 class NetworkSettings(Settings):
     """For a network of your own."""
 
-    network: str | None = setting(None, "the name of its class, in a --plugin file")
+    network: str | None = setting(None, "the name of its class, in a `plugin` file")
     tied: bool = setting(False, TIED_HELP)
     output_bias: bool = setting(True, "give the output layer a bias")
     sizes: dict[str, Any] = field(default_factory=dict)
@@ -44,11 +46,8 @@ class NeuralModel(TrainableModel, LanguageModel):
     """p(next token | text) = softmax(features Wᵀ + b), where a network gives the features.
 
     `network` is a `Layer` class, and is called as `network(len(vocabulary), rng=rng, **sizes)`.
-
-    With no state, it puts the batch first, and reads at most `network.context` tokens (default 64):
-        forward(ids (B, T)) -> (features (B, T, D), cache)
-    With a state, it has `initial_state(batch)`, and puts time first:
-        forward(ids (T, B), state) -> ((features (T, B, D), state), cache)
+    It is `Stateful` if it has `initial_state`. Otherwise it is `Windowed`, and reads at most
+    `network.context` tokens (default 64). Those two classes give the shapes.
 
     If `forward` also takes `rng`, it gets a generator in training, and otherwise None.
     If `tied`, W is `network.embedding.weight`. `width` is D, which is found by a trial if left out.
@@ -79,18 +78,25 @@ class NeuralModel(TrainableModel, LanguageModel):
         except (TypeError, ValueError) as error:
             raise SettingsError(f"a file could not hold these sizes: {error}") from None
 
-        def build(rng: np.random.Generator) -> tuple[Layer, SoftmaxLoss]:
-            layer = network(len(vocabulary), rng=rng, **sizes)
-            size = width or check_network(layer, len(vocabulary), not isinstance(rng, ShapesOnly))
-            return layer, word_output(vocabulary, layer, size, tied, rng, output_bias)
+        def build(rng: np.random.Generator) -> tuple[Layer, SoftmaxHead]:
+            layer, has_weights = (
+                network(len(vocabulary), rng=rng, **sizes),
+                not isinstance(rng, ShapesOnly),
+            )
+            size = width or check_network(_runner(layer), len(vocabulary), has_weights)
+            return layer, word_head(vocabulary, layer, size, tied, rng, output_bias)
 
         name = getattr(network, "__name__", type(network).__name__)
         settings = NetworkSettings(name, tied, output_bias, sizes)
         super().__init__(vocabulary, settings, build, seed, fused)
-        self.is_recurrent = has_state(self.network)
-        self.context = (
-            None if self.is_recurrent else getattr(self.network, "context", DEFAULT_CONTEXT)
-        )
+        self.classes[name] = network
+        self.context = getattr(self.runner, "context", None)
+        self.time_first = self.is_recurrent = self.context is None
+
+    @property
+    def runner(self) -> Stateful | Windowed:
+        """What runs the network: in training, and on a text of any length."""
+        return _runner(self.network, self.context)
 
     @classmethod
     def keywords(cls, settings: Mapping[str, Any], classes: Classes) -> dict[str, Any]:
@@ -98,81 +104,121 @@ class NeuralModel(TrainableModel, LanguageModel):
         if cls.kind != NeuralModel.kind:
             return keywords
         if not (name := keywords.get("network")):
-            raise SettingsError("name the network's class: pass --plugin FILE.py --network NAME")
-        keywords["network"] = find_class(name, classes, f"classes=[{name}]")
+            raise SettingsError(
+                f"name the network's class: pass {option('classes')} and {option('network')}"
+            )
+        keywords["network"] = find_class(name, classes)
         return keywords.pop("sizes", {}) | keywords
 
     def describe(self) -> dict[str, Any]:
         window = {"context": self.context, "stride": stride(self.context)} if self.context else {}
         return super().describe() | window
 
-    # Training. With a state, this is truncated backpropagation through time: the state flows from
-    # batch to batch, but its gradient does not. With none, each window is an example of its own.
+    def header(self) -> dict[str, Any]:
+        is_shortened = self.context != getattr(_runner(self.network), "context", None)
+        return super().header() | ({"context": self.context} if is_shortened else {})
 
-    def epoch(self, data: Corpus, batch_size: int, bptt: int, rng: np.random.Generator) -> Epoch:
-        if self.context:
-            return batches.window_epoch(data.ids, batch_size, min(bptt, self.context), rng)
-        return batches.stream_epoch(data.ids, batch_size, bptt)
+    def restore(self, record: Record) -> None:
+        super().restore(record)
+        if self.context and "context" in record.header:
+            self.context = min(max(int(record.header["context"]), 1), self.context)
+
+    # Training.
+
+    def dataset(self, text: Any) -> Dataset:
+        if isinstance(text, Sequence) and text and isinstance(text[0], Example):
+            text = Examples(text, self.vocabulary)
+        if not isinstance(text, Examples):
+            return super().dataset(text)
+        if self.context and (longest := text.lengths.max()) > self.context:
+            raise InputError(
+                f"example {text.lengths.argmax()} has {longest:,} tokens, and this model reads at "
+                f"most {self.context:,}: shorten it, or leave it out"
+            )
+        return text
+
+    def prepare(self, data: Dataset, bptt: int | None = None) -> None:
+        """A new model that trains on short windows learns no longer ones, so it reads none."""
+        super().prepare(data)
+        if self.context and bptt and not self.is_trained and isinstance(data, Corpus):
+            self.context = min(self.context, bptt)
+
+    def epoch(self, data: Dataset, batch_size: int, bptt: int, rng: np.random.Generator) -> Epoch:
+        if isinstance(data, Examples):
+            return data.epoch(batch_size, rng)
+        return self.runner.epoch(data, batch_size, bptt, rng)
 
     def initial_state(self, batch: int) -> State:
-        return self.network.initial_state(batch) if self.is_recurrent else ()
+        return self.runner.initial_state(batch)
 
     def features(self, batch: Batch, state: State, rng: Rng) -> tuple[tuple[Floats, State], Cache]:
-        return run_network(self.network, batch.inputs, state, rng)
+        return self.runner.forward(
+            batch.inputs, state or self.initial_state(len(batch.inputs)), rng
+        )
 
     def features_backward(
         self, d_features: Floats, d_state: State, cache: Cache, grads: Gradients
     ) -> State:
-        if self.is_recurrent:
-            return self.network.backward((d_features, d_state), cache, grads)
-        self.network.backward(np.ascontiguousarray(d_features.swapaxes(0, 1)), cache, grads)
-        return d_state
+        return self.runner.backward(d_features, d_state, cache, grads)
+
+    def scored(self, data: Dataset) -> Iterator[tuple[Floats, Batch]]:
+        if not isinstance(data, Examples):
+            return super().scored(data)
+        return (
+            (self.forward(batch)[0][0], batch) for batch in data.in_batches(_TOKENS_AT_ONCE // 2)
+        )
 
     def activations_of(self, inputs: Ids) -> dict[str, Floats]:
         """What the network names as it reads these T ids, or else its features.
 
         `Layer.activations` gives the shapes. T must not be more than `context`.
         """
-        (features, _), cache = run_network(
-            self.network, inputs[:, None], self.initial_state(1), None
-        )
-        return self.network.activations(cache) or {"features": features[:, 0]}
+        (features, _), cache = self.runner.forward(inputs[None], self.initial_state(1), None)
+        return self.network.activations(cache) or {"features": features.reshape(len(inputs), -1)}
 
     # The LanguageModel protocol.
 
     def start(self, batch: int = 1) -> State:
-        return self.advance((None, self._no_memory(batch)), np.full(batch, self.vocabulary.end_id))
+        first = np.full(batch, self.vocabulary.first_id)
+        return self.advance((None, self.runner.empty_memory(batch)), first)
 
     def log_probs(self, state: State) -> Floats:
         return self.output.log_probs(state[0])
 
+    def logits(self, state: State) -> Floats:
+        return self.output.logits(state[0]) if self._keeps("log_probs") else super().logits(state)
+
     def advance(self, state: State, ids: ArrayLike) -> State:
-        if self.is_recurrent and hasattr(self.network, "step"):
-            return self.network.step(ids, state[1])
-        features, memory = self._read(np.reshape(ids, (1, -1)), state[1])
-        return features[-1], memory
+        return self.runner.step(checked_ids(ids, len(self.vocabulary)), state[1])
 
     def read(self, ids: Ids) -> State:
-        return self.read_on(None, np.insert(np.asarray(ids, int), 0, self.vocabulary.end_id))
+        if not self._keeps("advance"):
+            return super().read(ids)
+        return self.read_on(None, np.insert(np.asarray(ids, int), 0, self.vocabulary.first_id))
+
+    def read_prompt(self, ids: Ids) -> State:
+        follows_first = self.vocabulary.starts_prompts or not len(ids)
+        return self.read(ids) if follows_first else self.read_on(None, ids)
 
     def read_on(self, state: State | None, ids: Ids) -> State:
-        """The state after one token or more. With None, not even an end token comes first."""
-        memory = self._no_memory(1) if state is None else state[1]
+        """The state after one token or more. With None, no token at all comes before them."""
+        ids, runner = checked_ids(ids, len(self.vocabulary)), self.runner
+        memory = runner.empty_memory(1) if state is None else state[1]
         for t in range(0, len(ids), _TOKENS_AT_ONCE):
-            features, memory = self._read(ids[t : t + _TOKENS_AT_ONCE, None], memory)
-        return features[-1], memory
+            features, memory = runner.read(ids[None, t : t + _TOKENS_AT_ONCE], memory)
+        return features[:, -1], memory
 
     def score(self, corpus: Corpus, *, stream: bool = True) -> Floats:
+        if not self._keeps("log_probs", "advance"):
+            return super().score(corpus, stream=stream)
         self.check_vocabulary(corpus)
         if stream:
-            return self._score_columns(corpus.ids[:, None], np.ones((len(corpus.ids), 1), bool))[
-                :, 0
-            ]
-        sentences, scores = list(corpus), np.empty(len(corpus.ids))
-        for group in batches.groups_by_length(np.diff(corpus.offsets), _TOKENS_AT_ONCE):
-            columns = self._score_columns(*batches.padded([sentences[i] for i in group]))
-            for i, column in zip(group, columns.T, strict=True):
-                scores[corpus.offsets[i] : corpus.offsets[i + 1]] = column[: len(sentences[i])]
+            return self._score_rows(corpus.ids[None], np.ones((1, corpus.tokens), bool))[0]
+        sentences, scores = list(corpus), np.empty(corpus.tokens)
+        for group in groups_by_length(np.diff(corpus.offsets), _TOKENS_AT_ONCE):
+            rows = self._score_rows(*padded([sentences[i] for i in group]))
+            for i, row in zip(group, rows, strict=True):
+                scores[corpus.offsets[i] : corpus.offsets[i + 1]] = row[: len(sentences[i])]
         return scores
 
     def fast_sample(
@@ -183,45 +229,42 @@ class NeuralModel(TrainableModel, LanguageModel):
         banned: list[int],
         rng: np.random.Generator,
     ) -> list[int] | None:
-        # A network's twin may offer this. It knows nothing of what a subclass has changed.
-        sample = getattr(self.network, "_sample", None)
-        is_plain = all(
-            getattr(type(self), m) is getattr(NeuralModel, m) for m in ("log_probs", "advance")
-        )
-        return (
-            sample(self.output, state, count, temperature, banned, rng)
-            if sample and is_plain
-            else None
-        )
+        sample = shortcut(self.network, "sample_in_one_kernel")  # A network's twin may offer this.
+        if sample and self._keeps("log_probs", "advance"):
+            return sample(self.output, state, count, temperature, banned, rng)
+        return None
 
-    def stretches(self, targets: Ids) -> Iterator[tuple[Floats, slice]]:
-        """Read texts (T, B) side by side. Yield the features of a few steps, and which steps."""
-        inputs, memory = batches.previous(targets), self._no_memory(targets.shape[1])
-        length = _TOKENS_AT_ONCE // targets.shape[1]
-        for t in range(0, len(targets), length):
-            features, memory = self._read(inputs[t : t + length], memory)
+    def chunks(self, targets: Ids) -> Iterator[tuple[Floats, slice]]:
+        """Read texts (B, T) side by side. Yield features (B, ·, D) for a slice of the steps."""
+        inputs, runner = after(self.vocabulary.first_id, targets), self.runner
+        memory, length = runner.empty_memory(len(targets)), _TOKENS_AT_ONCE // len(targets)
+        for t in range(0, targets.shape[1], length):
+            features, memory = runner.read(inputs[:, t : t + length], memory)
             yield features, slice(t, t + length)
 
-    def _no_memory(self, batch: int) -> State:
-        return self.initial_state(batch) if self.is_recurrent else empty_window(batch)
+    def _score_rows(self, targets: Ids, mask: Mask) -> Floats:
+        """log p of each token of texts (B, T), and 0 for padding."""
 
-    def _read(self, inputs: Ids, memory: State) -> tuple[Floats, State]:
-        """Shapes: inputs (T, B) -> (features (T, B, D), the next memory)."""
-        inputs = checked_ids(inputs, len(self.vocabulary))
-        if self.context:
-            features, memory = read_in_windows(self.network, self.context, inputs.T, memory)
-            return features.swapaxes(0, 1), memory
-        return run_network(self.network, inputs, memory, None)[0]
-
-    def _score_columns(self, targets: Ids, mask: Mask) -> Floats:
-        """log p of each token of texts (T, B), and 0 for padding."""
-
-        def score(stretch: tuple[Floats, slice]) -> Floats:
-            features, steps = stretch
-            scores, kept = np.zeros(features.shape[:2]), mask[steps]
-            scores[kept] = self.output.score(features[kept], targets[steps][kept])
+        def score(chunk: tuple[Floats, slice]) -> Floats:
+            features, steps = chunk
+            scores, kept = np.zeros(features.shape[:2]), mask[:, steps]
+            scores[kept] = self.output.score(features[kept], targets[:, steps][kept])
             return scores
 
         # A recurrence cannot use a second core, but the softmax of earlier steps can.
         each = parallel_map if self.is_recurrent and targets.size > 4 * _TOKENS_AT_ONCE else map
-        return np.concatenate(list(each(score, self.stretches(targets))))
+        return np.concatenate(list(each(score, self.chunks(targets))), axis=1)
+
+    def _keeps(self, *methods: str) -> bool:
+        """Whether no subclass or patch has changed these methods, which a faster path skips."""
+        found = (getattr(getattr(self, name), "__func__", None) for name in methods)
+        return all(f is _AS_WRITTEN[name] for f, name in zip(found, methods, strict=True))
+
+
+_AS_WRITTEN = dict(vars(NeuralModel))
+
+
+def _runner(network: Layer, context: int | None = None) -> Stateful | Windowed:
+    if hasattr(network, "initial_state"):
+        return Stateful(network)
+    return Windowed(network, context or getattr(network, "context", None) or DEFAULT_CONTEXT)

@@ -1,4 +1,4 @@
-"""Pieces that several architectures are built from."""
+"""Pieces that the recurrent architectures are built from."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 
 from scratchlm._support.arrays import Rng
 from scratchlm._support.settings import Settings, setting
-from scratchlm.errors import ModelFileError, SettingsError, quote
-from scratchlm.models.saving import Classes
-from scratchlm.nn.layer import Layer
+from scratchlm.errors import SettingsError, option, quote
+from scratchlm.models.base import DROPOUT_HELP, TIED_HELP
+from scratchlm.models.saving import Classes, find_class
 from scratchlm.nn.layers.cell import Cell
 from scratchlm.nn.layers.dropout import Dropout
 from scratchlm.nn.layers.gru_cell import GRUCell
@@ -19,9 +19,7 @@ from scratchlm.nn.layers.rnn_cell import RNNCell
 from scratchlm.nn.layers.sequential import Sequential
 from scratchlm.nn.layers.stack import Stack
 from scratchlm.nn.layers.tanh import Tanh
-from scratchlm.nn.losses.sampled_softmax import SampledSoftmaxOutput
-from scratchlm.nn.parameter import Parameter, ShapesOnly
-from scratchlm.text.vocabulary import Vocabulary
+from scratchlm.nn.parameter import ShapesOnly
 
 MakeCell: TypeAlias = Callable[[int, int, Rng], Cell]
 """A cell's class, which is called as `cell(inputs, hidden, rng)`."""
@@ -29,16 +27,14 @@ MakeCell: TypeAlias = Callable[[int, int, Rng], Cell]
 CELLS: dict[str, MakeCell] = {"lstm": LSTMCell, "gru": GRUCell, "rnn": RNNCell}
 
 EMBEDDING_HELP = "the size of a word's vector"
-DROPOUT_HELP = "the share of units that training drops"
-TIED_HELP = "use the embeddings as the output weights too"
-CELL_HELP = "the recurrent cell: lstm, gru, rnn, or a class in a --plugin file"
+CELL_HELP = "the recurrent cell: lstm, gru, rnn, or a class in a `plugin` file"
 
 
 @dataclass(frozen=True)
 class RecurrentSettings(Settings):
     """The sizes of a stack of recurrent layers, and of the layers around it."""
 
-    embedding: int | None = setting(None, f"{EMBEDDING_HELP} (default: --hidden)", at_least=1)
+    embedding: int | None = setting(None, f"{EMBEDDING_HELP} (default: `hidden`)", at_least=1)
     hidden: int = setting(256, "the size of the hidden state", at_least=1)
     layers: int = setting(1, "how many recurrent layers to stack", at_least=1, at_most=1000)
     dropout: float = setting(0.3, DROPOUT_HELP, at_least=0, below=1)
@@ -72,24 +68,19 @@ def readout(inputs: int, outputs: int, dropout: Dropout, rng: Rng) -> Sequential
     return Sequential(compress=Linear(inputs, outputs, rng), tanh=Tanh(), dropout=dropout)
 
 
-def word_output(
-    vocabulary: Vocabulary, network: Layer, width: int, tied: bool, rng: Rng, bias: bool = True
-) -> SampledSoftmaxOutput:
-    """The softmax over the vocabulary. If tied, its weights are those of `network.embedding`."""
-    weight = getattr(getattr(network, "embedding", None), "weight", None) if tied else None
-    if tied and not isinstance(weight, Parameter):
-        raise SettingsError("--tied needs a network that has an Embedding named `embedding`")
-    never = vocabulary.never_predicted
-    return SampledSoftmaxOutput(width, len(vocabulary), rng, weight=weight, never=never, bias=bias)
+def cell_name(cell: MakeCell, hidden: int) -> str:
+    """The name of a cell's class, which is all that a file holds of it."""
+    return (cell if isinstance(cell, type) else type(cell(hidden, hidden, ShapesOnly()))).__name__
 
 
 def named_cell(cell: str | MakeCell, hidden: int) -> tuple[str, MakeCell]:
     """A cell's name and its class, from one of the two."""
     if not isinstance(cell, str):
-        made = cell if isinstance(cell, type) else type(cell(hidden, hidden, ShapesOnly()))
-        return next((name for name in CELLS if CELLS[name] is made), made.__name__), cell
+        return next((name for name in CELLS if CELLS[name] is cell), cell_name(cell, hidden)), cell
     if cell not in CELLS:
-        raise SettingsError(f"--cell must be one of {', '.join(CELLS)}, not {quote(cell)}")
+        raise SettingsError(
+            f"{option('cell')} must be one of {', '.join(CELLS)}, not {quote(cell)}"
+        )
     return cell, CELLS[cell]
 
 
@@ -98,16 +89,4 @@ def find_cell(name: str, hidden: int, classes: Classes) -> Any:
     if name in CELLS:
         return name
     given = classes.get("cell=")
-    if given and type(given(hidden, hidden, ShapesOnly())).__name__ == name:
-        return given
-    return find_class(name, classes, f"cell={name}")
-
-
-def find_class(name: str, classes: Classes, keyword: str) -> Any:
-    """One of the user's classes. `keyword` shows how to pass it to `load`."""
-    if name not in classes:
-        raise ModelFileError(
-            f"this model needs your own class {name}, and a file holds no code: "
-            f"pass --plugin FILE.py that defines it, or call scratchlm.load(path, {keyword})"
-        )
-    return classes[name]
+    return given if given and cell_name(given, hidden) == name else find_class(name, classes)

@@ -12,7 +12,7 @@ from scratchlm.models.saving import Classes
 from scratchlm.models.transformer import Transformer, TransformerModel, TransformerSettings
 from scratchlm.nn.layer import Layer, sublayers
 from scratchlm.nn.layers.quantized import QuantizedEmbedding, QuantizedLinear
-from scratchlm.nn.losses.quantized_output import QuantizedOutput
+from scratchlm.nn.losses.softmax_head import SoftmaxHead
 from scratchlm.nn.parameter import ShapesOnly
 from scratchlm.storage import Record
 from scratchlm.text.vocabulary import Vocabulary
@@ -25,12 +25,11 @@ class QuantizedTransformerModel(TransformerModel):
     """
 
     kind = "transformer-int8"
-    output: QuantizedOutput
 
     def __init__(self, vocabulary: Vocabulary, sizes: TransformerSettings) -> None:
         """A model of this shape, whose weights `quantize` or a file must fill in."""
         # The float layers give only their shapes. They are never written, so take no memory.
-        super().__init__(vocabulary, **asdict(sizes), seed=ShapesOnly())
+        super().__init__(vocabulary, **asdict(sizes), seed=ShapesOnly(), fused=False)
         words, network = len(vocabulary), self.network
         for parent, name in _linear_layers(network):
             exact = getattr(parent, name)
@@ -39,8 +38,7 @@ class QuantizedTransformerModel(TransformerModel):
         network.embedding = QuantizedEmbedding(words, sizes.hidden)
         untied = QuantizedLinear(sizes.hidden, words, bias=False)
         linear = network.embedding.linear if sizes.tied else untied
-        self.output = QuantizedOutput(linear, never=vocabulary.never_predicted)
-        self.fused = True
+        self.output = SoftmaxHead(linear, words, never=vocabulary.never_predicted, bias=False)
 
     @classmethod
     def _empty(cls, vocabulary: Vocabulary, record: Record, classes: Classes) -> TrainableModel:
@@ -80,7 +78,7 @@ def quantize(model: TransformerModel) -> QuantizedTransformerModel:
         small.output.linear.round_from(exact["output.weight"].value)
     small.training, small.history = dict(model.training), list(model.history)
     small.step_losses, small.metadata = model.step_losses, dict(model.metadata)
-    small.is_initialized, small.fused = True, model.fused
+    small.is_trained, small.fused = True, model.fused
     return small
 
 

@@ -1,13 +1,21 @@
 """Recurrent language models. The cells' equations are in `nn/layers/`."""
 
 from functools import partial
+from typing import Any
 
 from scratchlm._support.arrays import Rng
-from scratchlm._support.settings import suggests_keywords
+from scratchlm._support.settings import takes
 from scratchlm.errors import SettingsError
-from scratchlm.models.base import Seed, TrainableModel
+from scratchlm.models.base import Seed
 from scratchlm.models.neural import NeuralModel
-from scratchlm.models.parts import CELLS, MakeCell, RecurrentSettings, find_cell, recurrent_stack
+from scratchlm.models.parts import (
+    CELLS,
+    MakeCell,
+    RecurrentSettings,
+    cell_name,
+    find_cell,
+    recurrent_stack,
+)
 from scratchlm.models.saving import Classes
 from scratchlm.nn.layers.embedding import Embedding
 from scratchlm.nn.layers.linear import Linear
@@ -34,49 +42,44 @@ class RecurrentModel(NeuralModel):
     """hₜ = cell(E[wₜ], hₜ₋₁), and p(wₜ₊₁ | w₁ … wₜ) = softmax(hₜ Wᵀ + b).
 
     Dropout falls on the embeddings, between layers and on h. If tied, W is E. Where h is not of
-    E's size, a linear layer then projects it. `RecurrentSettings` explains the keywords.
+    E's size, a linear layer then projects it.
 
     This class takes a `cell` of your own, which is called as `cell(inputs, hidden, rng)`.
     """
 
     kind = "recurrent"
     network_prefix = ""
+    settings: RecurrentSettings
+    network: RecurrentSequential
 
-    @suggests_keywords
+    @takes(RecurrentSettings)
     def __init__(
         self,
         vocabulary: Vocabulary,
         *,
         cell: MakeCell | None = None,
-        embedding: int | None = None,
-        hidden: int = 256,
-        layers: int = 1,
-        dropout: float = 0.3,
-        tied: bool = True,
-        variational: bool = False,
-        weight_dropout: float = 0.0,
         seed: Seed = 0,
         fused: bool = True,
+        **options: Any,
     ) -> None:
-        sizes = RecurrentSettings.pick(locals())
+        sizes = RecurrentSettings(**options)
         if (cell is None) != (self.kind in CELLS):
             raise SettingsError("RecurrentModel needs cell=, and its subclasses take none")
-        network = partial(recurrent_network, cell=cell or CELLS[self.kind], sizes=sizes)
-        width = sizes.embedding_size if tied else hidden
-        super().__init__(vocabulary, network, tied=tied, width=width, seed=seed, fused=fused)
-        self.settings = sizes
+        cell = cell or CELLS[self.kind]
+        network = partial(recurrent_network, cell=cell, sizes=sizes)
+        width = sizes.embedding_size if sizes.tied else sizes.hidden
+        super().__init__(vocabulary, network, tied=sizes.tied, width=width, seed=seed, fused=fused)
+        self.settings, self.classes = sizes, {"cell=": cell}
 
-    def to_record(self) -> Record:
-        record = super().to_record()
-        if self.kind not in CELLS:
-            record.header["cell"] = type(self.rnn.layers[0].cell).__name__
-        return record
+    def header(self) -> dict[str, Any]:
+        name = cell_name(self.classes["cell="], self.settings.hidden)
+        return super().header() | ({} if self.kind in CELLS else {"cell": name})
 
     @classmethod
-    def _empty(cls, vocabulary: Vocabulary, record: Record, classes: Classes) -> TrainableModel:
+    def _empty(cls, vocabulary: Vocabulary, record: Record, classes: Classes) -> "RecurrentModel":
         name, sizes = record.header.get("cell"), record.header["settings"]
         cell = {"cell": find_cell(name, sizes["hidden"], classes)} if name else {}
-        return cls(vocabulary, seed=ShapesOnly(), **cell, **sizes)
+        return cls(vocabulary, seed=ShapesOnly(), fused=False, **cell, **sizes)
 
 
 class RNNModel(RecurrentModel):

@@ -6,13 +6,16 @@ from dataclasses import asdict
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scratchlm._support.arrays import Floats
 from scratchlm._support.settings import Settings
-from scratchlm.errors import DivergedError, InputError, ScratchlmWarning
-from scratchlm.nn.layer import Layer
+from scratchlm._support.writing import PathLike
+from scratchlm.errors import DivergedError, InputError, ModelFileError, ScratchlmWarning, option
+from scratchlm.nn.layer import Layer, named_layers, readable_class
+from scratchlm.nn.layers.dropout import Dropout
 from scratchlm.nn.parameter import ShapesOnly
-from scratchlm.storage import PathLike, Record, Savable
+from scratchlm.storage import Record, Savable
 from scratchlm.text.vocabulary import Vocabulary
 
 Classes: TypeAlias = Mapping[str, Any]
@@ -25,18 +28,21 @@ class SavableModel(Layer, Savable):
     """`history` has a row for each validation, and `step_losses` a loss for each step."""
 
     kind: ClassVar[str]
+    settings: Settings
 
     def __init__(self, vocabulary: Vocabulary, settings: Settings) -> None:
         if not isinstance(vocabulary, Vocabulary):
             raise InputError("a model is built on a Vocabulary, such as corpus.vocabulary")
         self.vocabulary = vocabulary
-        self.settings: Any = settings
+        self.settings = settings
+        self.classes: dict[str, Any] = {}
+        """The user's own code that it was built from, by name."""
         self.training: dict[str, Any] = {}
         self.history: list[dict[str, Any]] = []
         self.step_losses: Floats = np.zeros(0, np.float32)
         self.metadata: dict[str, str] = {}
         """What a pretrained model brought along, such as its chat template."""
-        self.is_initialized = False
+        self.is_trained = False
         """Whether its weights were trained or loaded, so that training must start from them."""
 
     def __repr__(self) -> str:
@@ -54,39 +60,66 @@ class SavableModel(Layer, Savable):
             "history": self.history,
         }
 
+    def require_as_built(self) -> None:
+        """Refuse a model whose layers have been changed, since a file would not bring that back.
+
+        A file holds settings and weights, and loading builds the layers from the settings.
+        """
+        header = Record(self.kind, self.header(), self.extra_arrays())
+        ours, loaded = _outline(self), _outline(self._empty(self.vocabulary, header, self.classes))
+        for name in ours | loaded:
+            if ours.get(name) != loaded.get(name):
+                raise InputError(
+                    f"a file cannot hold this model: {name.removeprefix('network.')} is "
+                    f"{ours.get(name, 'missing')}, but would load as {loaded.get(name, 'nothing')}"
+                    "; make the change in the __init__ of a subclass, and load with classes=[it]"
+                )
+
     def save(self, path: PathLike) -> None:
+        self.require_as_built()
         for name, parameter in self.distinct_parameters().items():
-            if not np.isfinite(parameter.value).all():
+            if not np.isfinite(parameter.read()).all():
                 raise DivergedError(f"{name} holds NaN or infinity, so its file would not open")
         super().save(path)
 
+    def header(self) -> dict[str, Any]:
+        """All that a file holds in JSON, but for the vocabulary."""
+        header = {"settings": asdict(self.settings), "training": self.training}
+        return (
+            header
+            | {"history": self.history}
+            | ({"metadata": self.metadata} if self.metadata else {})
+        )
+
+    def extra_arrays(self) -> dict[str, NDArray[Any]]:
+        """Any arrays that a file holds besides the parameters."""
+        return {"step_losses": self.step_losses}
+
     def to_record(self) -> Record:
-        header: dict[str, Any] = {
-            "settings": asdict(self.settings),
-            "training": self.training,
-            "history": self.history,
-            "vocabulary": self.vocabulary.to_json(),
-        }
-        if self.metadata:
-            header["metadata"] = self.metadata
-        if not type(self).__module__.startswith("scratchlm."):
+        header = self.header() | {"vocabulary": self.vocabulary.to_json()}
+        if own := [kind for kind in type(self).__mro__ if _is_users_model(kind)]:
+            ours = next(kind for kind in type(self).__mro__ if kind not in own)
+            methods = [name for kind in own for name in vars(kind) if callable(vars(kind)[name])]
             header["subclass"] = type(self).__name__
-        arrays = {name: found.value for name, found in self.distinct_parameters().items()}
-        return Record(self.kind, header, {**arrays, "step_losses": self.step_losses})
+            header["needs_subclass"] = any(hasattr(ours, name) for name in methods)
+        arrays = {name: found.read() for name, found in self.distinct_parameters().items()}
+        return Record(self.kind, header, arrays | self.extra_arrays())
 
     @classmethod
     def from_record(cls: type[AnyModel], record: Record, *, classes: Classes) -> AnyModel:
-        """The inverse of `to_record`."""
+        """The inverse of `to_record`. The model is not fused yet."""
         name = record.header.get("subclass")
-        if name and name not in classes:
+        if name in classes or record.header.get("needs_subclass"):
+            cls = find_class(record.header["subclass"], classes)
+        elif name and "needs_subclass" not in record.header:  # The file does not say.
             warnings.warn(
                 f"this model was saved from your subclass {name}, but opens as {cls.__name__}: "
-                f"pass --plugin FILE.py, or classes=[{name}] to load",
+                f"pass {option('classes')} with that class",
                 ScratchlmWarning,
                 stacklevel=2,
             )
         vocabulary = Vocabulary.from_json(record.header["vocabulary"], classes)
-        model = classes.get(name or "", cls)._empty(vocabulary, record, classes)
+        model = cls._empty(vocabulary, record, classes)
         model.restore(record)
         return model
 
@@ -96,14 +129,24 @@ class SavableModel(Layer, Savable):
         return dict(settings)
 
     @classmethod
-    def _empty(cls, vocabulary: Vocabulary, record: Record, classes: Classes) -> "SavableModel":
+    def _empty(
+        cls: type[AnyModel], vocabulary: Vocabulary, record: Record, classes: Classes
+    ) -> AnyModel:
         """A model of the record's shape, whose weights are not yet there."""
-        keywords = {"seed": ShapesOnly(), **cls.keywords(record.header["settings"], classes)}
-        return cls(vocabulary, **keywords)
+        keywords = cls.keywords(record.header["settings"], classes)
+        return cls(vocabulary, **{"seed": ShapesOnly(), "fused": False, **keywords})
 
     def restore(self, record: Record) -> None:
         """Take the weights and the history from a record of a model of the same shape."""
         for name, parameter in self.distinct_parameters().items():
+            if (
+                self.kind == "custom"
+                and np.shape(record.arrays.get(name, ())) != parameter.stored.shape
+            ):
+                raise ModelFileError(
+                    f"your class has {name} of the shape {parameter.stored.shape}, and the file "
+                    "does not: pass the class as it was when this model was saved"
+                )
             saved, wanted = record.arrays[name].dtype, parameter.value.dtype
             if saved.kind == wanted.kind == "f":  # Half precision is widened, which is exact.
                 wanted = np.dtype(np.float32 if saved.itemsize <= 4 else np.float64)
@@ -117,4 +160,39 @@ class SavableModel(Layer, Savable):
         self.training = dict(record.header["training"])
         self.history = [dict(row) for row in record.header["history"]]
         self.step_losses = record.array("step_losses", np.float32, None)
-        self.is_initialized = True
+        self.is_trained = True
+
+
+def find_class(name: str, classes: Classes) -> Any:
+    """One of the user's classes or functions, which a file names."""
+    if name not in classes:
+        raise ModelFileError(
+            f"this model needs your own {name}, and a file holds no code: "
+            f"pass {option('classes')} with the code that defines it"
+        )
+    return classes[name]
+
+
+def _is_users_model(kind: type) -> bool:
+    return issubclass(kind, SavableModel) and not kind.__module__.startswith("scratchlm.")
+
+
+def _outline(model: Layer) -> dict[str, str]:
+    """Each layer's class and plain settings, and each parameter's shape and tie, by name.
+
+    Hooks and dropout's rate are left out: a hook ends, and dropout only affects training.
+    """
+    outline = {}
+    for name, layer in named_layers(model):
+        kind = getattr(layer, "unhooked", None) or readable_class(layer)
+        # A user's layer may count its calls in an attribute, so only ours are compared in full.
+        is_ours = kind.__module__.startswith("scratchlm.") and not isinstance(layer, Dropout)
+        facts = vars(layer).items() if is_ours else ()
+        shown = [f"{key}={value}" for key, value in facts if isinstance(value, int | float)]
+        is_own_patch = "forward" in vars(layer)
+        outline[name] = f"{'a patched ' * is_own_patch}{kind.__name__}({', '.join(shown)})"
+    first_names = {parameter: name for name, parameter in model.distinct_parameters().items()}
+    for name, parameter in model.parameters().items():
+        tie = "" if first_names[parameter] == name else f", tied to {first_names[parameter]}"
+        outline[name] = f"of the shape {parameter.stored.shape}{tie}"
+    return outline

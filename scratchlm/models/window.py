@@ -1,12 +1,13 @@
 """The feed-forward language model of Bengio et al. (2003), and the neural bigram."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from scratchlm._support.arrays import Floats, Ids, Rng
-from scratchlm._support.settings import Settings, setting, suggests_keywords
-from scratchlm.models.base import Seed
+from scratchlm._support.settings import Settings, setting, takes
+from scratchlm.models.base import DROPOUT_HELP, TIED_HELP, Seed, word_head
 from scratchlm.models.context import ContextModel
-from scratchlm.models.parts import DROPOUT_HELP, EMBEDDING_HELP, TIED_HELP, word_output
+from scratchlm.models.parts import EMBEDDING_HELP
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.layers.dropout import Dropout
@@ -14,7 +15,7 @@ from scratchlm.nn.layers.embedding import Embedding
 from scratchlm.nn.layers.linear import Linear
 from scratchlm.nn.layers.sequential import Sequential
 from scratchlm.nn.layers.tanh import Tanh
-from scratchlm.nn.losses.softmax_loss import SoftmaxLoss
+from scratchlm.nn.losses.softmax_head import SoftmaxHead
 from scratchlm.nn.parameter import Parameter
 from scratchlm.text.vocabulary import Vocabulary
 
@@ -26,7 +27,7 @@ class WindowSettings(Settings):
     window: int = setting(4, "how many earlier words it sees", at_least=1, at_most=100)
     embedding: int | None = setting(
         None,
-        f"{EMBEDDING_HELP} (default: --hidden; with --hidden 0, words are one-hot)",
+        f"{EMBEDDING_HELP} (default: `hidden`; if that is 0, words are one-hot)",
         at_least=1,
     )
     hidden: int = setting(256, "the size of a hidden layer; 0 for none", at_least=0)
@@ -37,12 +38,12 @@ class WindowSettings(Settings):
 
 def window_network(
     vocabulary: Vocabulary, sizes: WindowSettings, rng: Rng
-) -> tuple[Layer, SoftmaxLoss]:
+) -> tuple[Layer, SoftmaxHead]:
     """ids -> embedding -> concatenate -> (dropout -> linear -> tanh) … -> dropout -> output."""
     depth, words = sizes.layers if sizes.hidden else 0, len(vocabulary)
     if not depth and sizes.embedding is None:
         regression = _OneHotRegression(sizes.window, words, rng)
-        return regression, SoftmaxLoss(words, never=vocabulary.never_predicted)
+        return regression, SoftmaxHead(None, words, never=vocabulary.never_predicted)
     size = sizes.embedding or sizes.hidden
     layers = {"embedding": Embedding(words, size, rng), "concatenate": _Concatenate()}
     width = sizes.window * size
@@ -55,7 +56,7 @@ def window_network(
     if sizes.tied and (width != size or not depth):
         layers["projection"], width = Linear(width, size, rng), size
     network = Sequential(**layers)
-    return network, word_output(vocabulary, network, width, sizes.tied, rng)
+    return network, word_head(vocabulary, network, width, sizes.tied, rng)
 
 
 class WindowModel(ContextModel):
@@ -66,28 +67,17 @@ class WindowModel(ContextModel):
     With no hidden layer and no embedding size, the words stay one-hot, and this is multinomial
     logistic regression: p = softmax(Σⱼ one_hot(wⱼ) Wⱼ + b). With a window of 1 that has a free
     logit for every pair of words, so training converges to the counted bigram.
-
-    `WindowSettings` explains the keywords.
     """
 
     kind = "window"
     network_prefix = "network."
+    settings: WindowSettings
 
-    @suggests_keywords
+    @takes(WindowSettings)
     def __init__(
-        self,
-        vocabulary: Vocabulary,
-        *,
-        window: int = 4,
-        embedding: int | None = None,
-        hidden: int = 256,
-        layers: int = 1,
-        dropout: float = 0.3,
-        tied: bool = True,
-        seed: Seed = 0,
-        fused: bool = True,
+        self, vocabulary: Vocabulary, *, seed: Seed = 0, fused: bool = True, **options: Any
     ) -> None:
-        sizes = WindowSettings.pick(locals())
+        sizes = WindowSettings(**options)
         super().__init__(
             vocabulary, sizes, lambda rng: window_network(vocabulary, sizes, rng), seed, fused
         )

@@ -7,7 +7,8 @@ from .compiled import (
 )
 from .gradient_check import check_gradients as check_gradients
 from .gradients import Gradients as Gradients
-from .layer import Layer as Layer
+from .hooks import hook as hook
+from .layer import Layer as Layer, named_layers as named_layers
 from .layers.attention import Attention as Attention
 from .layers.cell import Cell as Cell
 from .layers.dropout import Dropout as Dropout
@@ -32,7 +33,9 @@ from .layers.swiglu import SwiGLU as SwiGLU
 from .layers.tanh import Tanh as Tanh
 from .layers.transformer_block import TransformerBlock as TransformerBlock
 from .losses.nll import NegativeLogLikelihood as NegativeLogLikelihood
+from .losses.softmax_head import SoftmaxHead as SoftmaxHead
 from .losses.softmax_output import SoftmaxOutput as SoftmaxOutput
 from .optimizers.adam import Adam as Adam
+from .optimizers.schedules import warmup_cosine as warmup_cosine
 from .optimizers.sgd import SGD as SGD
 from .parameter import Parameter as Parameter

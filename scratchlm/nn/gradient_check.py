@@ -4,13 +4,12 @@ import copy
 import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from scratchlm._support.arrays import Floats, leaves, map_leaves
 from scratchlm._support.notebooks import html_table
-from scratchlm._support.settings import suggests_keywords
 from scratchlm.errors import InputError
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
@@ -71,9 +70,25 @@ class GradientReport:
         return html_table(headings, rows)
 
 
-@suggests_keywords
+class Differentiable(Protocol):
+    """Like a layer with no parameters, so that its `backward` takes no `grads`: an `Objective`."""
+
+    def forward(self, *inputs: Any, **keywords: Any) -> tuple[Any, Any]: ...
+    def backward(self, d_output: Any, cache: Any, /) -> Any: ...
+
+
+class _AsLayer(Layer):
+    def __init__(self, function: Differentiable) -> None:
+        self.forward = function.forward
+        self.backward = lambda d_output, cache, grads: function.backward(d_output, cache)
+
+
 def check_gradients(
-    layer: Layer, *inputs: object, tolerance: float = 1e-5, max_entries: int = 200, seed: int = 0
+    layer: Layer | Differentiable,
+    *inputs: object,
+    tolerance: float = 1e-5,
+    max_entries: int = 200,
+    seed: int = 0,
 ) -> GradientReport:
     """Compare `layer.backward` with ∂L/∂x ≈ (L(x + ε) − L(x − ε)) / 2ε.
 
@@ -82,9 +97,11 @@ def check_gradients(
     floating-point array among the inputs, inside tuples too. Of a larger array than `max_entries`
     it takes that many entries: half where the gradient is not zero, and half anywhere.
     A random generator among the inputs is rewound for every call, so dropout can be checked.
+
+    An `Objective` is checked in the same way: `check_gradients(objective, log_probs, batch)`.
     """
     rng = np.random.default_rng(seed)
-    layer = layer.astype(np.float64)
+    layer = layer.astype(np.float64) if isinstance(layer, Layer) else _AsLayer(layer)
     inputs = map_leaves(lambda x: np.array(x, np.float64) if _is_float(x) else x, inputs)
 
     def forward() -> tuple[Any, Any]:

@@ -1,14 +1,17 @@
 """The layer protocol."""
 
 import copy
+import inspect
+import re
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from scratchlm._support.arrays import Cache, Floats
+from scratchlm._support.arrays import Cache, Floats, Rng
 from scratchlm.errors import InputError
 from scratchlm.nn.parameter import Parameter
 
@@ -31,16 +34,19 @@ class Layer:
     forward: Callable[..., tuple[Any, Cache]]
     backward: Callable[..., Any]
 
-    readable: ClassVar["type[Layer]"]
-    """Only a fused twin has this: the plain NumPy class that computes the same function."""
-
     _as_written: ClassVar[tuple[tuple[Mapping[str, object], str, object], ...]] = ()
     """`forward` and `backward` of this class and its bases as they were written, to see a patch."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
+        cls._remember_methods()
+
+    @classmethod
+    def _remember_methods(cls) -> None:
         own = [(vars(cls), name, vars(cls).get(name)) for name in ("forward", "backward")]
-        inherited = [method for base in cls.__bases__ for method in getattr(base, "_as_written", ())]
+        inherited = [
+            method for base in cls.__bases__ for method in getattr(base, "_as_written", ())
+        ]
         cls._as_written = (*own, *inherited)
 
     def parameters(self) -> dict[str, Parameter]:
@@ -65,22 +71,15 @@ class Layer:
 
     def count_weights(self) -> int:
         """The number of weights. Tied ones count once."""
-        return sum(parameter.value.size for parameter in self.distinct_parameters().values())
+        return sum(parameter.stored.size for parameter in self.distinct_parameters().values())
 
     def state_dict(self) -> dict[str, Floats]:
         """A copy of every parameter's value, by name."""
-        return {name: parameter.value.copy() for name, parameter in self.parameters().items()}
+        return {name: parameter.read().copy() for name, parameter in self.parameters().items()}
 
     def load_state_dict(self, values: Mapping[str, ArrayLike]) -> None:
         """Copy values in, from `state_dict` or from that of the same module in PyTorch."""
-        parameters = self.parameters()
-        if mismatched := sorted(parameters.keys() ^ values.keys()):
-            raise InputError(f"these weights are missing or unexpected: {', '.join(mismatched)}")
-        for name, parameter in parameters.items():
-            if (shape := tuple(np.shape(values[name]))) != parameter.value.shape:
-                raise InputError(f"{name} must have shape {parameter.value.shape}, not {shape}")
-        for name, parameter in parameters.items():
-            parameter.value[...] = np.asarray(values[name])
+        copy_arrays(values, {name: found.value for name, found in self.parameters().items()})
 
     def astype(self: AnyLayer, dtype: DTypeLike) -> AnyLayer:
         """A copy of this layer that computes in another precision."""
@@ -103,11 +102,22 @@ class Layer:
             if isinstance(part, Layer):
                 inner.append(f"{name}: {part!r}")
             elif isinstance(part, Parameter):
-                own.append(f"{name} {part.value.shape}")
+                own.append(f"{name} {part.stored.shape}")
             elif isinstance(part, int | float) and "." not in name:
                 own.append(f"{name}={part}")
         head = f"{type(self).__name__}({', '.join(own)})"
         return "\n".join([head, *(textwrap.indent(lines, "  ") for lines in inner)])
+
+
+def copy_arrays(values: Mapping[str, ArrayLike], arrays: Mapping[str, NDArray[Any]]) -> None:
+    """Copy values into the arrays of the same names. If any does not fit, nothing changes."""
+    if mismatched := sorted(arrays.keys() ^ values.keys()):
+        raise InputError(f"these weights are missing or unexpected: {', '.join(mismatched)}")
+    for name, array in arrays.items():
+        if (shape := tuple(np.shape(values[name]))) != array.shape:
+            raise InputError(f"{name} must have shape {array.shape}, not {shape}")
+    for name, array in arrays.items():
+        array[...] = np.asarray(values[name])
 
 
 def _parts(named: Mapping[Any, object], prefix: str = "") -> Iterator[tuple[str, object]]:
@@ -132,6 +142,28 @@ def named_layers(layer: Layer, prefix: str = "") -> Iterator[tuple[str, Layer]]:
 def sublayers(layer: Layer) -> list[Layer]:
     """A layer and all the layers inside it, each once."""
     return list({id(found): found for _, found in [("", layer), *named_layers(layer)]}.values())
+
+
+def readable_class(layer: object) -> type:
+    """For a fused twin, the plain NumPy class that it stands for. Otherwise, the layer's own."""
+    return vars(type(layer)).get("readable", type(layer))
+
+
+def forward_with_rng(
+    layer: Layer, *inputs: object, rng: Rng, **keywords: object
+) -> tuple[Any, Cache]:
+    """Call `layer.forward`, with the random generator if it takes one."""
+    name = _generator_argument(getattr(layer.forward, "__func__", layer.forward))
+    return layer.forward(*inputs, **keywords, **({name: rng} if name else {}))
+
+
+@lru_cache(256)
+def _generator_argument(forward: Callable[..., object]) -> str | None:
+    """The argument that is named rng or generator, or else is annotated as NumPy's Generator."""
+    for name, argument in inspect.signature(forward).parameters.items():
+        if name in ("rng", "generator") or re.search(r"\bGenerator\b", str(argument.annotation)):
+            return name
+    return None
 
 
 # What a user changes is what runs. So any faster path that skips a `forward` first asks these.

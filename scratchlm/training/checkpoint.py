@@ -7,10 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from scratchlm._support.arrays import Floats, leaves, map_leaves
+from scratchlm._support.arrays import Floats, Ids, leaves, map_leaves
+from scratchlm._support.writing import PathLike
 from scratchlm.errors import SettingsError, option
-from scratchlm.storage import PathLike, Record, reading_model, write_record
+from scratchlm.storage import Record, reading_model, write_record
 from scratchlm.training.stepper import Stepper
+
+_KEYS_IN_A_FILE = {
+    "loss_sum": "epoch_nats",
+    "loss_count": "epoch_tokens",
+    "bad_validations": "setbacks",
+    "bad_validations_in_a_row": "setbacks_in_a_row",
+}
+UNLESS_SAVED = {"hold_out": "tail", "jump_penalty": 0.0}
+"""What a checkpoint means if it lacks one of these settings. Their defaults are different."""
 
 
 @dataclass
@@ -22,13 +32,13 @@ class Position:
     """The current epoch of this run, counting from 0."""
     batch: int = 0
     """The number of its batches that are finished."""
-    epoch_nats: float = 0.0
-    """The sum of the training losses since the last validation, over `epoch_tokens` tokens."""
-    epoch_tokens: int = 0
+    loss_sum: float = 0.0
+    """The sum of the training losses since the last validation, over `loss_count` of them."""
+    loss_count: float = 0
     seconds: float = 0.0
-    setbacks: int = 0
+    bad_validations: int = 0
     """The number of validations that found no improvement."""
-    setbacks_in_a_row: int = 0
+    bad_validations_in_a_row: int = 0
     best_loss: float | None = None
     earlier_epochs: int = 0
     """Those of the model's earlier runs."""
@@ -53,7 +63,8 @@ class Run:
 
     def save(self, path: PathLike) -> None:
         """Write a checkpoint. `scratchlm.load` opens it as the best model so far."""
-        header = {"identity": self.identity, "position": asdict(self.at)}
+        position = {_KEYS_IN_A_FILE.get(name, name): x for name, x in asdict(self.at).items()}
+        header = {"identity": self.identity, "position": position}
         write_record(
             path, Record("checkpoint", header, self._arrays(), [self.best_record()]), rescue=False
         )
@@ -61,9 +72,10 @@ class Run:
     def resume(self, record: Record, path: PathLike) -> None:
         """Go back to a checkpoint of this same run, which was read from this path."""
         saved, model = record.header.get("identity", {}), self.stepper.model
-        _require_same({**saved, **settings_since(record)}, self.identity, path)
+        _require_same(UNLESS_SAVED | saved, self.identity, path)
+        names = {key: name for name, key in _KEYS_IN_A_FILE.items()}
         with reading_model(path):
-            self.at = Position(**record.header["position"])
+            self.at = Position(**{names.get(k, k): x for k, x in record.header["position"].items()})
             self.stepper.optimizer.steps = self.at.step
             self.stepper.states = [map_leaves(np.copy, state) for state in self.stepper.states]
             model.restore(record.parts[0])
@@ -73,15 +85,18 @@ class Run:
             for name, array in self._arrays().items():
                 array[...] = record.array(name, array.dtype, *array.shape)
 
-    def align(self) -> None:
-        """Check that all ranks are on the same run, and give them all rank 0's weights."""
+    def align(self, counts: Ids) -> None:
+        """Check that all ranks are on the same run, and give them all rank 0's weights.
+
+        The counts of the words stand for a rank's text, so that it need not read all of that.
+        """
         ranks, parameters = self.stepper.ranks, self.stepper.optimizer.parameters.values()
         shapes = [parameter.value.shape for parameter in parameters]
-        first, *others = ranks.gather((self.identity, shapes, self.at.step))
+        first, *others = ranks.gather((self.identity, shapes, self.at.step, counts.tobytes()))
         if any(other != first for other in others):
             raise SettingsError(
                 "the ranks differ in their text, settings or checkpoint: give them all the same, "
-                "or start separate jobs without mpiexec (with srun, pass --mpi=none)"
+                "or start separate jobs without mpiexec (srun needs its option mpi=none)"
             )
         for parameter in parameters if others else ():
             parameter.value[...] = ranks.first(parameter.value.copy)
@@ -94,10 +109,8 @@ class Run:
     def _arrays(self) -> dict[str, Floats]:
         optimizer = self.stepper.optimizer
         arrays = {f"state.{i}": x for i, x in enumerate(leaves(tuple(self.stepper.states)))}
-        for name, parameter in optimizer.parameters.items():
-            arrays[f"weights.{name}"] = parameter.value
-            arrays |= {f"slot{i}.{name}": x for i, x in enumerate(optimizer.slots[name])}
-        return arrays
+        weights = {f"weights.{name}": found.value for name, found in optimizer.parameters.items()}
+        return arrays | weights | optimizer.averages()
 
 
 def checkpoint_path(output: PathLike) -> Path:
@@ -113,26 +126,17 @@ def set_aside(checkpoint: Path) -> Path:
     return checkpoint.rename(checkpoint_path(free))
 
 
-def settings_since(checkpoint: Record | None) -> dict[str, Any]:
-    """The settings that are newer than a checkpoint, with the values that continue its run."""
-    if checkpoint is None:
-        return {}
-    saved = checkpoint.header.get("identity", {})
-    implied = {"activation_penalty": 0.0, "jump_penalty": 0.0, "hold_out": "tail"}
-    implied |= {"eval_every": None, "accumulate": 1, "shuffle": False, "lora": None, "beta1": 0.9}
-    return {name: value for name, value in implied.items() if name not in saved}
-
-
 def _require_same(saved: dict[str, Any], wanted: dict[str, Any], path: PathLike) -> None:
     for name, value in saved.items():
         if wanted.get(name) != value:
-            was = f"no {option(name)}" if value is None else f"{option(name)} {value}"
+            was = f"no {option(name)}" if value is None else option(name, value)
             was = {
                 "text": "other text or vocabulary",
-                "kind": f"train {value}",
+                "kind": f"the kind {value}",
+                "objective": f"the objective {value}",
                 "threads": f"{was} (counted over all ranks)",
             }.get(name, was)
             raise SettingsError(
                 f"{path} is from a run with {was}: repeat that run's command to resume it, "
-                "or leave out --resume to start again"
+                f"or leave out {option('resume')} to start again"
             )

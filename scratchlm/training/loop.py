@@ -10,19 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scratchlm._support.threads import blas_threads
-from scratchlm.errors import DivergedError, OutputError, ScratchlmWarning
-from scratchlm.text.batches import Batch
+from scratchlm._support.threads import blas_threads, uninterrupted
+from scratchlm.errors import DivergedError, OutputError, ScratchlmWarning, option
+from scratchlm.nn.optimizers.schedules import SCHEDULES
+from scratchlm.text.batches import Epoch
 from scratchlm.training.checkpoint import Run
-from scratchlm.training.interrupts import uninterrupted
 from scratchlm.training.plan import Plan
-from scratchlm.training.progress import Progress
-from scratchlm.training.schedules import SCHEDULES
+from scratchlm.training.progress import Progress, describe
 
 _CHECKPOINT_SECONDS = 30.0
 _CHECKPOINT_SECONDS_AFTER_VALIDATION = 1.0
-_HIGHEST_LOSS = 700.0
-"""Past this, a perplexity is too large for a float."""
 
 
 class Step(NamedTuple):
@@ -38,7 +35,10 @@ class Step(NamedTuple):
 
 
 class Loop:
-    """Takes a run from where it is to the end of its plan."""
+    """Takes a run from where it is to the end of its plan.
+
+    It joins a model, its data and an objective, and does not know what kind any of them is.
+    """
 
     def __init__(
         self,
@@ -58,10 +58,12 @@ class Loop:
     def finish(self) -> None:
         """Train until the plan is done, or validation has stopped improving."""
         at, patience = self.run.at, self.plan.settings.patience or math.inf
-        if not at.step and self.plan.model.is_initialized:
+        if not at.step and self.plan.model.is_trained:
             self._validate_starting_weights()
         try:
-            while at.epoch_tokens or (self.plan.done(at) < 1 and at.setbacks_in_a_row < patience):
+            while at.loss_count or (
+                self.plan.done(at) < 1 and at.bad_validations_in_a_row < patience
+            ):
                 while self.plan.done(at) < 1 and not self._is_time_to_validate():
                     self._train_one_step()
                 self._validate()
@@ -70,19 +72,20 @@ class Loop:
             if self.checkpoint and at.step:
                 self._save_after(0)
                 if self.can_save:
-                    self.shown.note(f"Saved {self.checkpoint}. To go on, repeat with --resume.")
+                    self.shown.note(
+                        f"Saved {self.checkpoint}. To go on, repeat with {option('resume', True)}."
+                    )
             raise
         if self.plan.done(at) < 1:
             self.shown.note(f"Stopping early: no improvement in {patience} validations.")
-        if at.best_loss is not None and at.best_loss == self.plan.model.training.get(
-            "initial_valid_loss"
-        ):
+        initial_loss = self.plan.model.training.get("initial_valid_loss")
+        if initial_loss is not None and at.best_loss == initial_loss:
             self.shown.note("Training did not improve on the starting weights, so they are kept.")
 
     def _is_time_to_validate(self) -> bool:
         at, every = self.run.at, self.plan.settings.eval_every
         is_due = at.step % every == 0 if every else at.batch >= self.epoch(at.epoch).steps
-        return is_due and at.epoch_tokens > 0
+        return is_due and at.loss_count > 0
 
     def _train_one_step(self) -> None:
         at, settings = self.run.at, self.plan.settings
@@ -93,23 +96,22 @@ class Loop:
                 self.run.stepper.reset(settings.batch_size)
             epoch = self.epoch(at.epoch)
             numbers = range(at.batch, min(at.batch + settings.accumulate, epoch.steps))
-            step = self._step([epoch.batch(i) for i in numbers])
+            step = self._step(epoch, numbers)
         if self.callback:
             self.callback(step)
         self._save_after(_CHECKPOINT_SECONDS)
 
-    def _step(self, batches: list[Batch]) -> Step:
+    def _step(self, epoch: Epoch, numbers: range) -> Step:
         at, stepper, plan = self.run.at, self.run.stepper, self.plan
         lr = stepper.optimizer.lr = self._lr()
-        seed, candidates = plan.dropout_seed(at.step), plan.candidates(at.step)
-        loss, norm = stepper.step(batches, seed, candidates, plan.penalty())
-        if not (loss < _HIGHEST_LOSS and math.isfinite(norm)):
+        seed, head = plan.dropout_seed(at.step), plan.head(at.step)
+        loss, norm, size, tokens = stepper.step(epoch, numbers, seed, head)
+        if not (abs(loss) < plan.objective.highest_loss and math.isfinite(norm)):
             raise self._diverged(f"the loss is {loss:.3g} and the gradient's norm {norm:.3g}")
-        tokens = sum(batch.tokens for batch in batches)
         at.step += 1
-        at.batch += len(batches)
-        at.epoch_nats += loss * tokens
-        at.epoch_tokens += tokens
+        at.batch += len(numbers)
+        at.loss_sum += loss * size
+        at.loss_count += size
         self.run.losses.append(loss)
         self.shown.step(at.epoch + 1, loss, tokens, plan.done(at))
         self._tick()
@@ -118,51 +120,50 @@ class Loop:
     def _lr(self) -> float:
         settings, at = self.plan.settings, self.run.at
         assert settings.lr and settings.schedule
-        return settings.lr * SCHEDULES[settings.schedule](self.plan.done(at), at.setbacks)
+        return settings.lr * SCHEDULES[settings.schedule](self.plan.done(at), at.bad_validations)
 
-    def _validation_loss(self) -> float | None:
+    def _report(self) -> dict[str, float | None]:
+        """What the objective says of the held-out data. With none, its loss is None."""
         plan = self.plan
         if plan.valid is None:
-            return None
+            return plan.objective.validate([])
         with blas_threads(plan.threads), np.errstate(all="ignore"):
-            return plan.ranks.first(lambda: plan.model.mean_loss(plan.valid))
+            return plan.ranks.first(lambda: plan.objective.validate(plan.model.scored(plan.valid)))
 
     def _validate_starting_weights(self) -> None:
         """When fine-tuning, they are the first candidate for the best."""
+        unknown, words = self.plan.data.unknown_words()
         self.shown.note(
-            f"The model's vocabulary lacks {self.plan.unknown_share():.1%} of the text's tokens."
+            f"The model's vocabulary lacks {unknown / max(words, 1):.1%} of the text's tokens."
         )
-        loss = self._validation_loss()
-        if loss is not None and loss < _HIGHEST_LOSS:
+        loss = (report := self._report())["loss"]
+        if loss is not None and loss < self.plan.objective.highest_loss:
             self.run.keep_as_best()
-            self.run.at.best_loss = self.plan.model.training["initial_valid_loss"] = loss
-            self.shown.note(
-                f"Before training: validation loss {loss:.3f} (perplexity {math.exp(loss):.2f})"
-            )
+            self.run.at.best_loss = loss
+            self.plan.model.training |= {f"initial_valid_{name}": x for name, x in report.items()}
+            self.shown.note(f"Before training: {describe(report)}")
 
     def _validate(self) -> None:
-        at, model, loss = self.run.at, self.plan.model, self._validation_loss()
-        if loss is not None and not loss < _HIGHEST_LOSS:
+        at, model, report = self.run.at, self.plan.model, self._report()
+        loss, train_loss = report["loss"], at.loss_sum / (at.loss_count or 1)
+        if loss is not None and not abs(loss) < self.plan.objective.highest_loss:
             raise self._diverged(f"the validation loss is {loss:.3g}")
-        if not all(np.isfinite(found.value).all() for found in model.parameters().values()):
+        trained = self.run.stepper.optimizer.parameters.values()
+        if not all(np.isfinite(parameter.value).all() for parameter in trained):
             raise self._diverged("a weight is not finite")
-        row = {
-            "epoch": at.earlier_epochs + at.epoch + 1,
-            "step": len(self.run.losses),
-            "train_loss": at.epoch_nats / at.epoch_tokens,
-            "valid_loss": loss,
-            "valid_perplexity": None if loss is None else math.exp(loss),
-        }
+        epoch, step = at.earlier_epochs + at.epoch + 1, len(self.run.losses)
+        row = {"epoch": epoch, "step": step, "train_loss": train_loss}
         is_best = loss is None or at.best_loss is None or loss < at.best_loss
         with uninterrupted():
-            model.history.append(row)
+            model.history.append(row | {f"valid_{name}": x for name, x in report.items()})
             if is_best:
                 self.run.keep_as_best()
-                at.best_loss = at.epoch_nats / at.epoch_tokens if loss is None else loss
-            at.setbacks += not is_best
-            at.setbacks_in_a_row = 0 if is_best else at.setbacks_in_a_row + 1
-            at.epoch_nats, at.epoch_tokens = 0.0, 0
-        self.shown.validation(row, is_best, bool(self.plan.settings.eval_every))
+                at.best_loss = train_loss if loss is None else loss
+            at.bad_validations += not is_best
+            at.bad_validations_in_a_row = 0 if is_best else at.bad_validations_in_a_row + 1
+            at.loss_sum, at.loss_count = 0.0, 0
+        when = f"epoch {epoch}" + f", step {step:,}" * bool(self.plan.settings.eval_every)
+        self.shown.validation(when, train_loss, report, is_best)
         self._tick()
 
     def _tick(self) -> None:
@@ -204,5 +205,5 @@ class Loop:
             kept = f"the last good model is in {self.checkpoint}"
         return DivergedError(
             f"training diverged (NaN or overflow) at step {self.run.at.step + 1}, where {symptom}: "
-            f"lower --lr, or clip harder with --clip 0.25; {kept}"
+            f"lower {option('lr')}, or clip harder with {option('clip', 0.25)}; {kept}"
         )

@@ -10,21 +10,20 @@ import numpy as np
 
 from scratchlm._support.machine import require_memory
 from scratchlm.adaptation.lora import with_lora
-from scratchlm.errors import InputError, SettingsError
-from scratchlm.fused.kernels.registers import HAS_BFLOAT16
+from scratchlm.errors import InputError, SettingsError, option
 from scratchlm.loading import KINDS, Kind
 from scratchlm.models.base import Dataset, TrainableModel
-from scratchlm.models.memory import floats_per_token
+from scratchlm.nn.layer import Layer
 from scratchlm.nn.losses.activation_penalty import ActivationPenalty
-from scratchlm.nn.losses.sampled_softmax import Candidates, CandidateSampler
+from scratchlm.nn.losses.sampled_softmax import CandidateSampler, SampledSoftmax
 from scratchlm.nn.optimizers.adam import Adam
 from scratchlm.nn.optimizers.base import Optimizer
 from scratchlm.nn.optimizers.sgd import SGD
-from scratchlm.text.advice import warn_of_unknown_words
 from scratchlm.text.batches import Batch, Epoch
-from scratchlm.text.corpus import Corpus
+from scratchlm.text.numbering import warn_of_unknown_words
 from scratchlm.training.checkpoint import Position, Run
 from scratchlm.training.distributed.ranks import ALONE, Ranks
+from scratchlm.training.objectives.base import Objective
 from scratchlm.training.settings import Training
 from scratchlm.training.stepper import Stepper, useful_threads
 
@@ -43,6 +42,7 @@ class Plan:
     model: TrainableModel
     data: Dataset
     valid: Dataset | None
+    objective: Objective
     settings: Training
     ranks: Ranks
     threads: int
@@ -62,48 +62,53 @@ class Plan:
         """The seed of a step's noise."""
         return self.settings.seed, _DROPOUT, step
 
-    def candidates(self, step: int) -> Candidates | None:
-        """The words that a step's softmax is over, if it is sampled."""
+    def head(self, step: int) -> Layer | None:
+        """What stands in for the model's head in a step, if the softmax is sampled."""
         if self.sampler is None:
             return None
-        return self.sampler.draw(np.random.default_rng((self.settings.seed, _CANDIDATES, step)))
-
-    def penalty(self) -> ActivationPenalty | None:
-        """The further loss on the features, if there is one."""
-        alpha, beta = self.settings.activation_penalty, self.settings.jump_penalty or 0.0
-        return ActivationPenalty(alpha, beta) if alpha or beta else None
+        rng = np.random.default_rng((self.settings.seed, _CANDIDATES, step))
+        return SampledSoftmax(self.model.output, self.sampler.draw(rng))
 
     def new_run(self) -> Run:
         """A run that has not taken a step."""
-        model = self.model
-        model.training = asdict(replace(self.settings, threads=self.ranks.size * self.threads))
-        checksum = zlib.crc32(json.dumps(model.vocabulary.to_json()).encode())
-        for data in (self.data, self.valid):
-            checksum = checksum if data is None else zlib.crc32(data.ids, checksum)
+        model, settings = self.model, self.settings
+        model.training = asdict(replace(settings, threads=self.ranks.size * self.threads))
         identity = {"kind": model.kind, **asdict(model.settings), **model.training}
-        precision = identity.pop("precision")  # A run may go on with another CPU.
-        stepper = Stepper(model, self._optimizer(), self.threads, self.ranks, precision)
-        stepper.reset(self.settings.batch_size)
-        identity = json.loads(json.dumps({**identity, "text": checksum}))  # As a file holds it.
+        identity |= {"objective": repr(self.objective), "text": self.ranks.first(self._checksum)}
+        del identity["precision"]  # A run may go on with another CPU.
+        alpha, beta = settings.activation_penalty, settings.jump_penalty or 0.0
+        stepper = Stepper(
+            model,
+            self._optimizer(),
+            self.threads,
+            objective=self.objective,
+            penalty=ActivationPenalty(alpha, beta) if alpha or beta else None,
+            ranks=self.ranks,
+            precision=settings.precision,
+        )
+        stepper.reset(settings.batch_size)
         at = Position(earlier_epochs=model.history[-1]["epoch"] if model.history else 0)
+        identity = json.loads(json.dumps(identity))  # As a file holds it.
         return Run(stepper, identity, at, model.step_losses.tolist())
 
     def summary(self) -> str:
         """One line on what is about to happen."""
-        held_out = 0 if self.valid is None else self.valid.counts().sum()
+        held_out = 0 if self.valid is None else self.valid.tokens
         ranks = f"{self.ranks.size} ranks of " * (self.ranks.size > 1)
         trained = f" ({_trained_weights(self.model):,} trained)" * bool(self.settings.lora)
         return (
             f"Training {self.model.kind}: {self.model.count_weights():,} parameters{trained}, "
-            f"vocabulary {len(self.model.vocabulary):,}, {self.data.counts().sum():,} tokens, "
+            f"vocabulary {len(self.model.vocabulary):,}, {self.data.tokens:,} tokens, "
             f"{held_out:,} for validation, {ranks}{self.threads} thread{'s' * (self.threads > 1)}"
             f"{', bfloat16' * (self.settings.precision == 'bfloat16')}."
         )
 
-    def unknown_share(self) -> float:
-        """The share of the text's tokens, not counting end tokens, that are `<unk>`."""
-        counts = [_unknown_and_all(corpus) for corpus in _corpora(self.data)]
-        return sum(unknown for unknown, _ in counts) / max(sum(words for _, words in counts), 1)
+    def _checksum(self) -> int:
+        """Of the vocabulary and the data, so that a checkpoint knows its own text."""
+        checksum = self.data.checksum(
+            zlib.crc32(json.dumps(self.model.vocabulary.to_json()).encode())
+        )
+        return checksum if self.valid is None else self.valid.checksum(checksum)
 
     def _optimizer(self) -> Optimizer:
         settings = self.settings
@@ -119,42 +124,48 @@ class Plan:
 
 
 def make_plan(
-    model: TrainableModel, text: object, valid: object, given: dict[str, Any], ranks: Ranks = ALONE
+    model: TrainableModel,
+    text: object,
+    valid: object,
+    objective: Objective,
+    given: dict[str, Any],
+    ranks: Ranks = ALONE,
 ) -> Plan:
     """Check the request, and fill in all that it leaves open."""
     if not isinstance(model, TrainableModel):
         raise InputError(f"train takes a model such as LSTMModel, not {type(model).__name__}")
-    if any(parameter.value.dtype.kind != "f" for parameter in model.parameters().values()):
+    if not isinstance(objective, Objective):
+        raise SettingsError(
+            f"objective must be an object of a subclass of Objective, not {objective!r}"
+        )
+    if any(parameter.stored.dtype.kind == "i" for parameter in model.parameters().values()):
         raise InputError("a quantized model cannot be trained: use the one that it was made from")
-    settings = _settings_for(model, given)
+    settings = _settings_for(model, objective, given)
     if settings.lora:
         model = with_lora(model, settings.lora, np.random.default_rng((settings.seed, _LORA)))
     if settings.batch_size < ranks.size:
         raise SettingsError(
-            f"{ranks.size} ranks cannot share --batch-size {settings.batch_size}: "
+            f"{ranks.size} ranks cannot share {option('batch_size', settings.batch_size)}: "
             "raise it, or start fewer ranks"
         )
     data = model.dataset(text)
-    for corpus in _corpora(data):
-        warn_of_unknown_words(*_unknown_and_all(corpus), corpus.vocabulary.tokenizer, training=True)
+    warn_of_unknown_words(*data.unknown_words(), model.vocabulary.tokenizer, training=True)
     if valid is not None:
         valid = model.dataset(valid)
     elif settings.valid_fraction:
         tokens = _MOST_WORK_TO_VALIDATE / model.count_weights() if settings.eval_every else math.inf
-        most = (
-            1.0 if "valid_fraction" in given else min(tokens, _MOST_HELD_OUT) / data.counts().sum()
-        )
+        most = 1.0 if "valid_fraction" in given else min(tokens, _MOST_HELD_OUT) / data.tokens
         if settings.shuffle:
             data = data.shuffled(np.random.default_rng((settings.seed, _SHUFFLE)))
         spread = settings.hold_out == "blocks"
         data, valid = data.split(min(settings.valid_fraction, most), spread=spread)
-    if _rereads_a_small_text(model, settings, data.counts().sum()):
-        fixed = {*given, *(_kind(model).fine_tuning if model.is_initialized else ())}
+    if _rereads_a_small_text(model, settings, data.tokens):
+        fixed = {*given, *(_kind(model).fine_tuning if model.is_trained else ())}
         more = {name: value for name, value in _kind(model).rereading.items() if name not in fixed}
         settings = replace(settings, **more)
     settings = replace(settings, jump_penalty=settings.jump_penalty or 0.0)
+    model.prepare(data, settings.bptt)
     epoch = _epoch(model, data, settings, 0)
-    model.prepare(data)
     batch = epoch.batch(0)
     # A launcher usually starts a rank for each core.
     threads = settings.threads or (useful_threads(model, batch) if ranks.size == 1 else 1)
@@ -164,16 +175,18 @@ def make_plan(
     _require_memory(model, batch, settings.samples if sampler else len(model.vocabulary), threads)
     steps_in_an_epoch = -(-epoch.steps // settings.accumulate)
     steps = min(steps_in_an_epoch * (settings.epochs or math.inf), settings.max_steps or math.inf)
-    return Plan(model, data, valid, settings, ranks, threads, steps, sampler)
+    return Plan(model, data, valid, objective, settings, ranks, threads, steps, sampler)
 
 
 def why_not_bfloat16(model: TrainableModel) -> str | None:
     """What keeps this model from training in bfloat16 on this machine, if anything does."""
-    if not HAS_BFLOAT16:
-        return "this CPU has no bfloat16 instructions (AVX-512 BF16)"
     if not model.fused:
         return "only the fused layers have bfloat16 products"
-    if any(parameter.value.dtype != np.float32 for parameter in model.parameters().values()):
+    from scratchlm.fused.kernels.registers import HAS_BFLOAT16  # It imports Numba.
+
+    if not HAS_BFLOAT16:
+        return "this CPU has no bfloat16 instructions (AVX-512 BF16)"
+    if any(parameter.stored.dtype == np.float64 for parameter in model.parameters().values()):
         return "bfloat16 is only for a model whose weights are float32"
     return None
 
@@ -182,28 +195,29 @@ def _kind(model: TrainableModel) -> Kind:
     return KINDS.get(model.kind, KINDS["custom"])
 
 
-def _settings_for(model: TrainableModel, given: dict[str, Any]) -> Training:
+def _settings_for(model: TrainableModel, objective: Objective, given: dict[str, Any]) -> Training:
     """Fill in the defaults that depend on the model."""
     defaults = {
         **_kind(model).training,
-        **(_kind(model).fine_tuning if model.is_initialized else {}),
+        **(_kind(model).fine_tuning if model.is_trained else {}),
     }
     if given.get("lora"):
         defaults.pop("lr", None)
-    settings = Training(**{**defaults, **given}).completed(getattr(model, "context", None))
-    if why_not_bfloat16(model):
+    settings = Training(**{**defaults, **given}).completed(model.context)
+    if settings.precision == "bfloat16" and why_not_bfloat16(model):
         settings = replace(settings, precision="float32")
+    can_sample = model.output.is_plain_matrix()
     if settings.softmax is None:
         is_faster = settings.optimizer != "sgd" and len(model.vocabulary) > 4 * settings.samples
-        settings = replace(
-            settings, softmax="sampled" if is_faster and model.can_sample else "full"
-        )
-    if settings.softmax == "sampled" and not model.can_sample:
-        raise SettingsError("this model has no output embeddings to sample: use --softmax full")
-    if (settings.activation_penalty or settings.jump_penalty) and not model.is_recurrent:
+        is_sampled = is_faster and can_sample and objective.allows_sampled_softmax
+        settings = replace(settings, softmax="sampled" if is_sampled else "full")
+    if settings.softmax == "sampled" and not can_sample:
         raise SettingsError(
-            "--activation-penalty and --jump-penalty are for recurrent language models"
+            f"this model has no plain output embeddings to sample: use {option('softmax', 'full')}"
         )
+    if (settings.activation_penalty or settings.jump_penalty) and not model.is_recurrent:
+        names = " and ".join(map(option, ["activation_penalty", "jump_penalty"]))
+        raise SettingsError(f"{names} are for recurrent language models")
     return settings
 
 
@@ -212,17 +226,6 @@ def _rereads_a_small_text(model: TrainableModel, settings: Training, tokens: int
     rereads = not is_cut_short and (settings.epochs or 0) >= 6 and tokens <= 1_000_000
     is_of_words = not model.vocabulary.tokenizer.tokens_are_characters
     return rereads and is_of_words and settings.optimizer == "adam"
-
-
-def _corpora(data: Dataset) -> list[Corpus]:
-    """A corpus alone, or the two sides of a parallel one."""
-    return [data] if isinstance(data, Corpus) else [data.source, data.target]
-
-
-def _unknown_and_all(corpus: Corpus) -> tuple[int, int]:
-    return int(np.count_nonzero(corpus.ids == corpus.vocabulary.unk_id)), len(corpus.ids) - len(
-        corpus
-    )
 
 
 def _epoch(model: TrainableModel, data: Dataset, settings: Training, number: int) -> Epoch:
@@ -234,13 +237,14 @@ def _epoch(model: TrainableModel, data: Dataset, settings: Training, number: int
 def _require_memory(model: TrainableModel, batch: Batch, logits: int, threads: int) -> None:
     """A rough count: the weights, four more copies and a gradient a thread, and activations."""
     weights = model.count_weights() + (4 + threads) * _trained_weights(model)
-    per_token = logits + floats_per_token(model.settings, len(batch.targets), model.fused)
-    require_memory(
-        4 * (weights + batch.targets.size * per_token),
-        "training this model",
-        "lower --batch-size, --bptt or any --context, or train a smaller model",
-    )
+    sizes = asdict(model.settings)
+    layers, heads, steps = sizes.get("layers", 1), sizes.get("heads", 0), batch.targets.shape[-1]
+    attention = 0 if model.fused else (layers + 3) * heads * steps  # Its twin works in blocks.
+    per_token = logits + (28 if heads else 16) * layers * sizes.get("hidden", 0) + attention
+    lower = ", ".join(map(option, ["batch_size", "bptt"]))
+    advice = f"lower {lower} or any {option('context')}, or train a smaller model"
+    require_memory(4 * (weights + batch.targets.size * per_token), "training this model", advice)
 
 
 def _trained_weights(model: TrainableModel) -> int:
-    return sum(p.value.size for p in model.distinct_parameters().values() if not p.frozen)
+    return sum(p.stored.size for p in model.distinct_parameters().values() if not p.frozen)

@@ -3,9 +3,9 @@
 import math
 import sys
 import time
-from typing import Any
+from collections.abc import Mapping
 
-from tqdm import tqdm
+from scratchlm._support.progress import progress_bar
 
 _SECONDS_BETWEEN_LOG_LINES = 15
 
@@ -19,13 +19,8 @@ class Progress:
     def __init__(self, done: float, shown: bool) -> None:
         self._shown, self._done_at_start, self._loss = shown, done, math.nan
         self._started = self._logged = time.perf_counter()
-        self._bar = tqdm(
-            total=1.0,
-            disable=not (shown and sys.stderr.isatty()),
-            leave=False,
-            miniters=0,
-            bar_format="{percentage:3.0f}% |{bar}| {desc}",
-        )
+        layout = "{percentage:3.0f}% |{bar}| {desc}"
+        self._bar = progress_bar("", 1.0, "", show=shown, miniters=0, delay=0, bar_format=layout)
         self._tokens, self._since, self._rate = 0, self._started, 0.0
 
     def step(self, epoch: int, loss: float, tokens: int, done: float) -> None:
@@ -42,7 +37,7 @@ class Progress:
         left = (now - self._started) * (1 - done) / max(done - self._done_at_start, 1e-9)
         text = (
             f"epoch {epoch}, loss {self._loss:.3f}, {self._rate:,.0f} tokens/s, "
-            f"{tqdm.format_interval(left)} left"
+            f"{self._bar.format_interval(left)} left"
         )
         if not self._bar.disable:
             self._bar.set_description_str(text, refresh=False)
@@ -50,13 +45,13 @@ class Progress:
         elif now - self._logged >= _SECONDS_BETWEEN_LOG_LINES:
             self.note(f"{done:4.0%} {text}")
 
-    def validation(self, row: dict[str, Any], is_best: bool, by_steps: bool) -> None:
-        """Report a row of the history."""
-        line = f"epoch {row['epoch']}" + f", step {row['step']:,}" * by_steps
-        line += f": training loss {row['train_loss']:.3f}"
-        if row["valid_loss"] is not None:
-            line += f", validation loss {row['valid_loss']:.3f}"
-            line += f" (perplexity {row['valid_perplexity']:.2f}{', best' if is_best else ''})"
+    def validation(
+        self, when: str, train_loss: float, report: Mapping[str, float | None], is_best: bool
+    ) -> None:
+        """Report a validation, or the end of an epoch that has none."""
+        line = f"{when}: training loss {train_loss:.3f}"
+        if report["loss"] is not None:
+            line += f", {describe(report, is_best)}"
         self.note(f"{line}, {self._rate:,.0f} tokens/s")
         self._tokens, self._since = 0, time.perf_counter()
 
@@ -64,8 +59,18 @@ class Progress:
         """Print a line above the bar."""
         self._logged = time.perf_counter()
         if self._shown:
-            tqdm.write(line, file=sys.stderr)
+            self._bar.write(line, file=sys.stderr)
 
     def close(self) -> None:
         """Take the bar away."""
         self._bar.close()
+
+
+def describe(report: Mapping[str, float | None], is_best: bool = False) -> str:
+    """An objective's report in words, such as "validation loss 4.605 (perplexity 100.00, best)"."""
+    others = [
+        f"{name} {value:.{2 if abs(value) >= 1 else 3}f}"
+        for name, value in report.items()
+        if name != "loss" and value is not None
+    ] + ["best"] * is_best
+    return f"validation loss {report['loss']:.3f}" + (f" ({', '.join(others)})" if others else "")

@@ -1,10 +1,10 @@
-"""How to train. Nothing here imports Numba, so that `--help` is quick."""
+"""How to train."""
 
 from dataclasses import dataclass, replace
 
 from scratchlm._support.settings import Settings, setting
-from scratchlm.errors import SettingsError
-from scratchlm.training.schedules import SCHEDULES
+from scratchlm.errors import SettingsError, option
+from scratchlm.nn.optimizers.schedules import SCHEDULES
 
 _EPOCHS, _BPTT = 8, 35
 _LORA_RATE = 0.001
@@ -17,12 +17,12 @@ class Training(Settings):
     """The settings of `train`."""
 
     batch_size: int = setting(
-        20, "how many rows a step reads side by side", at_least=1, at_most=10**7
+        20, "how many rows or examples a step reads side by side", at_least=1, at_most=10**7
     )
     bptt: int | None = setting(
         None,
         f"how many time steps the gradient flows back through (default: {_BPTT}, or all of a "
-        "transformer's --context)",
+        "transformer's `context`; a new one then reads no more than this at a time)",
         at_least=1,
         at_most=10**9,
     )
@@ -44,13 +44,13 @@ class Training(Settings):
     softmax: str | None = setting(
         None,
         "sampled trains on a sample of the vocabulary, and is the default for adam if that is over "
-        "four times --samples; perplexity is exact either way",
+        "four times `samples`; perplexity is exact either way",
         choices=("full", "sampled"),
     )
     samples: int = setting(1024, "how many words a sampled softmax draws", at_least=1)
     epochs: int | None = setting(
         None,
-        f"passes over the text (default: {_EPOCHS}, or what --max-steps or --max-minutes allows)",
+        f"passes over the text (default: {_EPOCHS}, or what `max_steps` or `max_minutes` allows)",
         at_least=1,
     )
     max_steps: int | None = setting(None, "stop after this many steps", at_least=1)
@@ -59,7 +59,7 @@ class Training(Settings):
         3, "stop after this many validations in a row without improvement; 0 for never", at_least=0
     )
     valid_fraction: float = setting(
-        0.05, "without --valid, hold out this share of the text", at_least=0, below=1
+        0.05, "without `valid`, hold out this share of the text", at_least=0, below=1
     )
     seed: int = setting(0, "for the first weights, the order of batches and dropout", at_least=0)
     threads: int | None = setting(
@@ -89,12 +89,12 @@ class Training(Settings):
     )
     hold_out: str = setting(
         "blocks",
-        "without --valid, hold out blocks spread through the text, or its tail",
+        "without `valid`, hold out blocks spread through the text, or its tail",
         choices=("blocks", "tail"),
     )
     lora: int | None = setting(
         None,
-        "with --init: freeze the weights, and train only updates of this rank (the default --lr "
+        "with `init`: freeze the weights, and train only updates of this rank (the default `lr` "
         f"is then {_LORA_RATE})",
         at_least=1,
     )
@@ -108,10 +108,11 @@ class Training(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        momentum, beta1 = option("momentum"), option("beta1")
         if self.momentum and self.optimizer != "sgd":
-            raise SettingsError("--momentum is for --optimizer sgd: adam has --beta1")
+            raise SettingsError(f"{momentum} is for {option('optimizer', 'sgd')}: adam has {beta1}")
         if self.beta1 != Training.beta1 and self.optimizer != "adam":
-            raise SettingsError("--beta1 is for --optimizer adam: sgd has --momentum")
+            raise SettingsError(f"{beta1} is for {option('optimizer', 'adam')}: sgd has {momentum}")
 
     def completed(self, context: int | None = None) -> "Training":
         """These settings, with the defaults that depend on others, or on the model's context."""

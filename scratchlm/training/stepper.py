@@ -1,25 +1,22 @@
 """One training step, with the batch shared out among threads, and among ranks if there are any."""
 
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from itertools import chain
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from scratchlm._support.arrays import State, map_leaves
 from scratchlm._support.machine import keeping_large_arrays, usable_cores
-from scratchlm._support.threads import blas_threads
-from scratchlm.fused import matmul
-from scratchlm.fused.twins import fuse
+from scratchlm._support.threads import ThreadPool, blas_threads
 from scratchlm.models.base import TrainableModel
 from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.losses.activation_penalty import ActivationPenalty
-from scratchlm.nn.losses.sampled_softmax import Candidates
+from scratchlm.nn.layer import Layer
 from scratchlm.nn.optimizers.base import Optimizer
-from scratchlm.text.batches import Batch
+from scratchlm.text.batches import Batch, Epoch
 from scratchlm.training.distributed.ranks import ALONE, Ranks
+from scratchlm.training.objectives.base import NextToken, Objective
 
 # With less than this to do, a thread costs more than it saves.
 _ROWS_PER_THREAD = 4
@@ -27,12 +24,19 @@ _PRODUCTS_PER_THREAD = 20_000_000
 _WEIGHTS_FOR_THREADED_UPDATE = 500_000
 
 
+class StepResult(NamedTuple):
+    """`loss` is the objective's mean over `size`. `tokens` counts the targets."""
+
+    loss: float
+    gradient_norm: float
+    size: float
+    tokens: int
+
+
 def useful_threads(model: TrainableModel, batch: Batch) -> int:
     """How many threads a batch like this can keep busy."""
     # Without a recurrence, even one row of a batch makes large matrix products.
-    by_rows = batch.targets.shape[-1] // (
-        1 if getattr(model, "context", None) else _ROWS_PER_THREAD
-    )
+    by_rows = batch.examples // (1 if model.context else _ROWS_PER_THREAD)
     by_work = model.count_weights() * batch.targets.size // _PRODUCTS_PER_THREAD
     return max(min(usable_cores(), by_rows, by_work), 1)
 
@@ -43,6 +47,7 @@ class Stepper:
     The optimiser then steps along their sum. This beats a threaded BLAS, since everything between
     the matrix products runs in parallel too. Use it in a `with` block, which holds BLAS to one
     thread. `states` is each shard's recurrent state, carried from one batch to the next.
+    `penalty` is a further loss on the features. It steers the gradient, and is not reported.
 
     With several ranks, each has `threads` of the shards. They pool their gradients, and all take
     the same step. Each also gets every shard's state, so that rank 0 can always save a checkpoint.
@@ -53,18 +58,21 @@ class Stepper:
         model: TrainableModel,
         optimizer: Optimizer,
         threads: int,
+        *,
+        objective: Objective | None = None,
+        penalty: Layer | None = None,
         ranks: Ranks = ALONE,
         precision: str = "float32",
     ) -> None:
-        self.model, self.threads, self.ranks = model, threads, ranks
-        self.optimizer, self.precision = fuse(optimizer, model.fused), precision
-        self.shards = ranks.size * threads
+        self.model, self.objective, self.penalty = model, objective or NextToken(), penalty
+        self.optimizer, self.precision = model.fused_like_this(optimizer), precision
+        self.ranks, self.shards = ranks, ranks.size * threads
         self._own_shards = range(ranks.rank * threads, (ranks.rank + 1) * threads)
         self.states: list[State] = []
         self._entered = ExitStack()
-        self._pool = ThreadPoolExecutor(threads)
+        self._pool = ThreadPool(threads)
         is_large = model.count_weights() >= _WEIGHTS_FOR_THREADED_UPDATE
-        self._each_parameter = self._each if is_large else map
+        self._each_parameter = self._pool.each if is_large else map
 
     def __enter__(self) -> "Stepper":
         self._entered.enter_context(keeping_large_arrays())
@@ -81,58 +89,68 @@ class Stepper:
         self.states = [self.model.initial_state(count) for count in rows]
 
     def step(
-        self,
-        batches: Batch | Sequence[Batch],
-        seed: tuple[int, ...],
-        candidates: Candidates | None = None,
-        penalty: ActivationPenalty | None = None,
-    ) -> tuple[float, float]:
-        """Update the model once, from a batch or from several in a row.
-
-        Return the mean loss of their tokens, and the norm of its gradient.
-        """
-        batches = [batches] if isinstance(batches, Batch) else batches
-        tokens = sum(batch.tokens for batch in batches)
+        self, epoch: Epoch, numbers: Sequence[int], seed: tuple[int, ...], head: Layer | None = None
+    ) -> StepResult:
+        """Update the model once, from the batches of an epoch that have these numbers."""
+        shards = {
+            k: [batch for i in numbers if (batch := epoch.shard(i, k, self.shards))]
+            for k in self._own_shards
+        }
+        counts = [(self.objective.size(batch), batch.tokens) for batch in chain(*shards.values())]
+        size, tokens = map(sum, zip(*chain(*self.ranks.gather(counts)), strict=True))
 
         def run_shard(k: int) -> tuple[tuple[float, State], Gradients]:
             total, state, grads = 0.0, self.states[k], Gradients()
             rng = np.random.default_rng((*seed, k))
-            for shard in (batch.shard(k, self.shards) for batch in batches):
-                if not (share := shard.tokens / tokens):
-                    continue
-                # The trainer looks for NaN itself.
-                with np.errstate(all="ignore"), matmul.precision(self.precision):
-                    (loss, state), cache = self.model.forward(
-                        shard, state, rng, candidates, penalty
-                    )
-                    # Truncated backpropagation through time: later batches send no gradient.
-                    self.model.backward((share, map_leaves(np.zeros_like, state)), cache, grads)
-                # A penalty steers the gradient, but is no part of how well the text was predicted.
-                total += float(share * (loss - cache.penalty))
-                del cache  # The next batch needs its memory.
+            with np.errstate(all="ignore"), self._products():  # The loop looks for NaN itself.
+                for batch in shards[k]:
+                    share = self.objective.size(batch) / (size or 1)
+                    loss, state = self._add_gradients(batch, state, share, rng, head, grads)
+                    total += loss
             return (total, state), grads
 
-        outputs, own = zip(*self._each(run_shard, self._own_shards), strict=True)
-        shards = self.ranks.pool(own, list(self.optimizer.parameters.values()))
+        outputs, own = zip(*self._pool.each(run_shard, self._own_shards), strict=True)
+        gradients = self.ranks.pool(own, list(self.optimizer.parameters.values()))
         losses, states = zip(*chain(*self.ranks.gather(outputs)), strict=True)
         self.states = list(states)
         with np.errstate(all="ignore"):
-            return sum(losses), self.optimizer.step(*shards, each=self._each_parameter)
+            norm = self.optimizer.step(*gradients, each=self._each_parameter)
+        return StepResult(sum(losses), norm, size, tokens)
 
-    def _each(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterable[Any]:
-        """`map` over distinct items, where each thread takes the next one when it is free.
+    def _add_gradients(
+        self,
+        batch: Batch,
+        carried: State,
+        share: float,
+        rng: np.random.Generator,
+        head: Layer | None,
+        grads: Gradients,
+    ) -> tuple[float, State]:
+        """Forward and backward, for a batch that is this share of the step.
 
-        This thread works too, since to wake a sleeping one takes as long as a small item.
+        Return its share of the loss, and the state to carry on to the next batch.
         """
-        results = dict.fromkeys(items)
-        waiting = iter(list(results))
+        model, objective = self.model, self.objective
+        state = carried if batch.continues else model.initial_state(len(batch.targets))
+        (log_probs, state), model_cache = model.forward(batch, state, rng, head)
+        loss, objective_cache = objective.forward(log_probs, batch)
 
-        def work() -> None:
-            for item in waiting:
-                results[item] = function(item)
+        d_log_probs, d_features = objective.backward(share, objective_cache), None
+        if self.penalty:
+            d_features = self.penalty.backward(
+                share, self.penalty.forward(model_cache.features)[1], grads
+            )
+        # Truncated backpropagation through time: later batches send no gradient.
+        d_state = map_leaves(np.zeros_like, state)
+        model.backward((d_log_probs, d_state), model_cache, grads, d_features)
+        return share * float(loss) + model.add_prior(
+            share, grads
+        ), state if batch.continues else carried
 
-        helpers = [self._pool.submit(work) for _ in range(self.threads - 1)]
-        work()
-        for helper in helpers:
-            helper.result()
-        return results.values()
+    def _products(self) -> AbstractContextManager[None]:
+        """The precision of the fused layers' matrix products, within a block."""
+        if not self.model.fused:
+            return nullcontext()
+        from scratchlm.fused.matmul import precision  # It imports Numba.
+
+        return precision(self.precision)

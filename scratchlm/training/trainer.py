@@ -1,72 +1,43 @@
 """`train`: from a model and a text to a trained model and its file."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from scratchlm._support.settings import suggests_keywords
+from scratchlm._support.settings import takes
+from scratchlm._support.writing import PathLike, check_writable, is_device
 from scratchlm.adaptation.lora import merge_lora
-from scratchlm.errors import ScratchlmWarning, SettingsError
+from scratchlm.errors import ScratchlmWarning, SettingsError, option
 from scratchlm.models.base import TrainableModel
-from scratchlm.storage import (
-    PathLike,
-    check_model_name,
-    check_writable,
-    is_device,
-    is_model_file,
-    read_record,
-)
+from scratchlm.storage import check_model_name, is_model_file, read_record
 from scratchlm.text.corpus import Corpus, Text
+from scratchlm.text.examples import Example
 from scratchlm.text.parallel import ParallelCorpus
-from scratchlm.training.checkpoint import checkpoint_path, set_aside, settings_since
+from scratchlm.training.checkpoint import UNLESS_SAVED, checkpoint_path, set_aside
 from scratchlm.training.distributed.launch import join_ranks
 from scratchlm.training.loop import Loop, Step
+from scratchlm.training.objectives.base import NextToken, Objective
 from scratchlm.training.plan import make_plan, why_not_bfloat16
 from scratchlm.training.progress import Progress
 from scratchlm.training.settings import Training
-from scratchlm.training.times import remember_training_time
 
 
-@suggests_keywords
+@takes(Training, leave_out=(), **{declared.name: None for declared in fields(Training)})
 def train(
     model: TrainableModel,
-    text: Corpus | ParallelCorpus | Text,
-    valid: Corpus | ParallelCorpus | Text | None = None,
+    text: Corpus | ParallelCorpus | Sequence[Example] | Text,
+    valid: Corpus | ParallelCorpus | Sequence[Example] | Text | None = None,
     *,
+    objective: Objective | None = None,
     output: PathLike | None = None,
     resume: bool = False,
     callback: Callable[[Step], object] | None = None,
     progress: bool = True,
     fused: bool | None = None,
-    batch_size: int | None = None,
-    bptt: int | None = None,
-    optimizer: str | None = None,
-    lr: float | None = None,
-    schedule: str | None = None,
-    momentum: float | None = None,
-    weight_decay: float | None = None,
-    clip: float | None = None,
-    softmax: str | None = None,
-    samples: int | None = None,
-    epochs: int | None = None,
-    max_steps: int | None = None,
-    max_minutes: float | None = None,
-    patience: int | None = None,
-    valid_fraction: float | None = None,
-    seed: int | None = None,
-    threads: int | None = None,
-    activation_penalty: float | None = None,
-    jump_penalty: float | None = None,
-    eval_every: int | None = None,
-    accumulate: int | None = None,
-    shuffle: bool | None = None,
-    hold_out: str | None = None,
-    lora: int | None = None,
-    precision: str | None = None,
-    beta1: float | None = None,
+    **options: Any,
 ) -> list[dict[str, Any]]:
     """Train a model in place, leave it with its best weights, and return its history.
 
@@ -74,14 +45,14 @@ def train(
     new optimiser. With `output`, the model is saved there at the end, and until then a checkpoint
     is kept beside it, from which `resume` goes on. `fused` sets `model.fused`.
 
-    `Training` explains the keywords from `batch_size` on. None means the default for this kind of
-    model, which `scratchlm train KIND --help` shows.
+    `objective` is what to minimise. By default that is the loss of predicting each next token.
 
     Under `mpiexec`, every rank makes this call and ends with the same model. Only rank 0 prints
     and saves.
+
+    For the keywords below, None means the default for this kind of model.
     """
-    arguments = dict(locals())
-    given = {f.name: arguments[f.name] for f in fields(Training) if arguments[f.name] is not None}
+    given = {name: value for name, value in options.items() if value is not None}
     ranks = join_ranks()
     with ranks.together():
         if ranks.rank:
@@ -94,25 +65,30 @@ def train(
         checkpoint = None if output is None or is_device(output) else checkpoint_path(output)
         found = ranks.first(lambda: _to_resume(checkpoint) if resume else None)
         record = read_record(found) if found else None
-        if fused is not None and isinstance(model, TrainableModel):
-            model.fused = fused
-        plan = make_plan(model, text, valid, settings_since(record) | given, ranks)
+        if record:
+            saved = record.header.get("identity", {})
+            given = {name: x for name, x in UNLESS_SAVED.items() if name not in saved} | given
+        if isinstance(model, TrainableModel):
+            model.fused = model.fused if fused is None else fused  # Any new layer gets its twin.
+            if output is not None:
+                model.require_as_built()
+        plan = make_plan(model, text, valid, objective or NextToken(), given, ranks)
         run = plan.new_run()
         if found and record:
             run.resume(record, found)
             del record  # It is as large as the model and the optimiser together.
-        run.align()
+        run.align(plan.data.counts())
         if checkpoint and checkpoint.is_file() and not found:
             warnings.warn(
                 f"{checkpoint} was left by an earlier run, and is kept as {set_aside(checkpoint)}: "
-                "to go on with that run, give it back its name and pass --resume",
+                f"to go on with that run, give it back its name and pass {option('resume', True)}",
                 ScratchlmWarning,
                 stacklevel=3,
             )
         with run.stepper, closing(Progress(plan.done(run.at), progress)) as shown:
             shown.note(plan.summary())
-            if precision and precision != plan.settings.precision:
-                dtype = next(iter(model.parameters().values())).value.dtype
+            if given.get("precision", "float32") != plan.settings.precision:
+                dtype = next(iter(model.parameters().values())).read(slice(0)).dtype
                 shown.note(f"Using {dtype}, since {why_not_bfloat16(plan.model)}.")
             if resume:
                 shown.note(f"Resuming after step {run.at.step}." if found else "No checkpoint yet.")
@@ -121,7 +97,6 @@ def train(
         merge_lora(model, best.arrays)
         if output is not None:
             model.save(output)
-            remember_training_time(output, run.at.seconds)
         if checkpoint and checkpoint.is_file():
             checkpoint.unlink()
     return model.history
@@ -135,6 +110,6 @@ def _to_resume(checkpoint: Path | None) -> Path | None:
     if finished.is_file() and is_model_file(finished):
         raise SettingsError(
             f"{finished} is a finished model, with no checkpoint to resume: to train it further, "
-            f"pass --init {finished} in place of --resume"
+            f"start from it ({option('init')}), and leave out {option('resume')}"
         )
     return None

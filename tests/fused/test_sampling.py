@@ -8,7 +8,8 @@ from threadpoolctl import threadpool_limits
 from scratchlm import Corpus, GRUModel, LSTMModel, RNNModel, generate
 from scratchlm.errors import InputError
 from scratchlm.fused import sampling
-from scratchlm.inference.decoding import Decoding, decode
+from scratchlm.inference.decoding import Decoding
+from scratchlm.inference.engine import decode
 from tests.contract import TEXT
 from tests.nn.strategies import dtypes, rngs
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scratchlm import Tokenizer, nn
+from scratchlm import NextToken, Tokenizer, nn
 
 
 class TinyGPT(nn.Layer):
@@ -65,3 +65,8 @@ class PlainCell(nn.RNNCell):
 class Pairs(Tokenizer):
     def tokenize(self, sentence):
         return [sentence[i : i + 2] for i in range(0, len(sentence), 2)]
+
+
+def mean_loss(model, text):
+    """What validation would report."""
+    return NextToken().validate(model.scored(model.dataset(text)))["loss"]

@@ -15,7 +15,7 @@ def test_no_position_sees_the_future(t, window, rng):
     inputs = rng.integers(3, 8, size=(8, 2))
     changed = np.concatenate([inputs[:t], inputs[t:] + 1])
     before, after = (
-        model.features(Batch(ids, ids), model.initial_state(2), None)[0][0]
+        model.features(Batch(ids.T, ids.T), model.initial_state(2), None)[0][0]
         for ids in (inputs, changed)
     )
     assert_array_equal(before[:t], after[:t])

@@ -1,5 +1,7 @@
 """Whole-model gradient checks, and the LanguageModel contract, for each kind of model."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings, strategies as st
@@ -7,10 +9,10 @@ from numpy.testing import assert_allclose
 
 import scratchlm
 from scratchlm import Corpus, nn
-from scratchlm.errors import ModelFileError, ScratchlmWarning, TooLargeError
-from scratchlm.nn.losses.activation_penalty import ActivationPenalty
-from scratchlm.nn.losses.sampled_softmax import CandidateSampler
+from scratchlm.errors import ModelFileError, TooLargeError
+from scratchlm.nn.losses.sampled_softmax import CandidateSampler, SampledSoftmax
 from tests.contract import HELD_OUT, TEXT, check_language_model
+from tests.models.own_networks import mean_loss
 from tests.nn.strategies import assert_all_close, random_like, rngs
 
 CORPUS = Corpus.from_text(TEXT)
@@ -66,15 +68,23 @@ def test_gradients(name, choices, batch_size, bptt, sampled, rng):
     batch = model.epoch(data, batch_size, bptt, rng).batch(0)
     state = random_like(model.initial_state(batch_size), rng)
     (_, state), _ = model.forward(batch, state)  # What a real batch hands on.
-    batch = batch._replace(mask=rng.random(batch.targets.shape) < 0.8)
-    candidates = (
-        CandidateSampler(data.counts(), 5).draw(rng) if sampled and model.can_sample else None
-    )
-    penalty = (
-        ActivationPenalty(0.7, 1.3) if model.is_recurrent and choices.draw(st.booleans()) else None
-    )
-    report = nn.check_gradients(model, batch, state, rng, candidates, penalty, max_entries=4)
+    batch = replace(batch, weights=(rng.random(batch.targets.shape) < 0.8).astype(float))
+    if sampled and model.output.is_plain_matrix():
+        model = WithSampledSoftmax(model, CandidateSampler(data.counts(), 5).draw(rng))
+    report = nn.check_gradients(model, batch, state, rng, max_entries=4)
     assert report.passed, report
+
+
+class WithSampledSoftmax(nn.Layer):
+    def __init__(self, model, candidates):
+        self.model, self.candidates = model, candidates
+
+    def forward(self, batch, state, rng):
+        head = SampledSoftmax(self.model.output, self.candidates)
+        return self.model.forward(batch, state, rng, head)
+
+    def backward(self, d_output, cache, grads):
+        return self.model.backward(d_output, cache, grads)
 
 
 @settings(max_examples=12)
@@ -84,12 +94,12 @@ def test_gradients_when_the_inputs_are_looked_up(dropout, variational, tied, rng
     sizes = {"hidden": 4, "dropout": dropout, "variational": variational, "tied": tied}
     model = scratchlm.LSTMModel(corpus.vocabulary, **sizes)
     inputs = model.epoch(corpus, 4, 8, rng).batch(0), model.initial_state(4)
-    (loss, _), (cache, *_) = model.forward(*inputs, np.random.default_rng(1))
+    (log_probs, _), (cache, *_) = model.forward(*inputs, np.random.default_rng(1))
     assert cache["embedding"].is_lookup
     report = nn.check_gradients(model, *inputs, rng, max_entries=4)
     assert report.passed, report
     model.fused = False
-    assert model.forward(*inputs, np.random.default_rng(1))[0][0] == pytest.approx(loss, rel=1e-6)
+    assert_allclose(model.forward(*inputs, np.random.default_rng(1))[0][0], log_probs, rtol=1e-5)
 
 
 @pytest.mark.parametrize("name", NEXT_WORD_MODELS)
@@ -117,13 +127,10 @@ def test_the_readable_layers_agree_with_their_twins(name, choices, rng):
     model, data = random_model(name, choices.draw, rng)
     model, batch, results = model.astype(np.float64), model.epoch(data, 4, 6, rng).batch(0), []
     for model.fused in (True, False):
-        (loss, state), cache = model.forward(
-            batch, model.initial_state(4), np.random.default_rng(0)
-        )
-        model.backward(
-            (1.0, random_like(state, np.random.default_rng(0))), cache, grads := nn.Gradients()
-        )
-        results.append([np.float64(loss), *(grads[p] for p in model.parameters().values())])
+        output, cache = model.forward(batch, model.initial_state(4), np.random.default_rng(0))
+        d_output = random_like(output, np.random.default_rng(0))
+        model.backward(d_output, cache, grads := nn.Gradients())
+        results.append([output[0], *(grads[p] for p in model.parameters().values())])
     assert_all_close(*results, np.float64)
 
 
@@ -162,7 +169,7 @@ def test_a_cell_of_ones_own_trains_and_is_saved_by_name(tmp_path):
     assert history[-1]["valid_loss"] < history[0]["valid_loss"]
     check_language_model(model, tmp_path, recurrent=True, cell=LeakyCell)
     for wrong in ({}, {"cell": nn.RNNCell}):
-        with pytest.raises(ModelFileError, match="cell=LeakyCell"):
+        with pytest.raises(ModelFileError, match="your own LeakyCell"):
             scratchlm.load(tmp_path / "model.npz", **wrong)
 
 
@@ -176,7 +183,7 @@ def test_a_cell_of_ones_own_works_with_attention(name, tmp_path):
     )
     loaded = scratchlm.load(tmp_path / "m", classes=[LeakyCell])
     assert type(loaded.rnn.layers[0].cell) is LeakyCell
-    assert loaded.mean_loss(loaded.dataset(text)) == model.history[-1]["valid_loss"]
+    assert mean_loss(loaded, text) == model.history[-1]["valid_loss"]
     with pytest.raises(ModelFileError, match="LeakyCell"):
         scratchlm.load(tmp_path / "m")
 
@@ -199,5 +206,4 @@ def test_a_subclass_is_saved_by_name(tmp_path):
 
     Mine(CORPUS.vocabulary, hidden=2).save(tmp_path / "m")
     assert type(scratchlm.load(tmp_path / "m", classes=[Mine])) is Mine
-    with pytest.warns(ScratchlmWarning, match="subclass Mine"):
-        assert type(scratchlm.load(tmp_path / "m")) is scratchlm.LSTMModel
+    assert type(scratchlm.load(tmp_path / "m")) is scratchlm.LSTMModel  # It changes nothing.

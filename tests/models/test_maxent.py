@@ -30,7 +30,7 @@ def ngrams(history, word):
 
 def examples(model, corpus):
     batch = model.examples(corpus, np.arange(len(corpus.ids)))
-    return batch, [tuple(corpus.vocabulary.tokens(ids)) for ids in batch.inputs.T]
+    return batch, [tuple(corpus.vocabulary.tokens(ids)) for ids in batch.inputs]
 
 
 def feature_counts(model, corpus):
@@ -79,7 +79,7 @@ def test_the_kernels_equal_a_sum_over_listed_features(sentences, order, rng):
     fires = np.array(
         [[[f in ngrams(h, w) for f in features] for w in model.vocabulary] for h in histories]
     )
-    scores, cache = model.ngrams.forward(batch.inputs)
+    scores, cache = model.ngrams.forward(batch.inputs.T)
     assert_allclose(scores, fires @ weight.value, atol=1e-12)
     d_scores, grads = rng.normal(size=scores.shape), nn.Gradients()
     model.ngrams.backward(d_scores, cache, grads)

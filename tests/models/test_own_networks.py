@@ -27,7 +27,7 @@ def test_it_trains_saves_scores_and_mixes(network, options, tmp_path):
     check_language_model(model, tmp_path, recurrent=True, classes=[network])
     mixture = scratchlm.mix([model, scratchlm.train_ngram(CORPUS, smoothing="witten-bell")], TEXT)
     check_language_model(mixture, tmp_path, recurrent=True, classes=[network])
-    with pytest.raises(ModelFileError, match=rf"classes=\[{network.__name__}\]"):
+    with pytest.raises(ModelFileError, match=f"your own {network.__name__}.*classes"):
         scratchlm.load(tmp_path / "model.npz")
 
 

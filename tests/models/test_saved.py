@@ -7,7 +7,7 @@ import pytest
 import scratchlm
 from scratchlm.errors import SettingsError
 from tests.contract import HELD_OUT, TEXT
-from tests.models.own_networks import Bigram
+from tests.models.own_networks import Bigram, mean_loss
 
 NATS_PER_TOKEN = {
     "maxent": 2.30957,
@@ -29,8 +29,8 @@ NATS_PER_TOKEN = {
 def test_a_saved_model(saved, name):
     model = scratchlm.load(saved / f"{name}.npz", cell=scratchlm.nn.LSTMCell, classes=[Bigram])
     pairs = list(zip(TEXT.splitlines(), HELD_OUT.splitlines(), strict=True))
-    data = model.dataset(pairs if name == "seq2seq" else HELD_OUT)
-    assert model.mean_loss(data) == pytest.approx(NATS_PER_TOKEN[name], abs=1e-4)
+    loss = mean_loss(model, pairs if name == "seq2seq" else HELD_OUT)
+    assert loss == pytest.approx(NATS_PER_TOKEN[name], abs=1e-4)
     assert model.history[-1]["step"] == len(model.step_losses)
 
 
@@ -39,7 +39,7 @@ def test_a_saved_checkpoint_is_resumed(saved, tmp_path):
     model, steps = scratchlm.LSTMModel(scratchlm.Corpus.from_text(TEXT).vocabulary, hidden=3), []
     settings = {"batch_size": 4, "bptt": 3, "epochs": 3, "lr": 0.1, "threads": 1}
     output = tmp_path / "interrupted.npz"
-    with pytest.raises(SettingsError, match="jump_penalty 0"):  # The file is older than the flag.
+    with pytest.raises(SettingsError, match="jump_penalty=0"):  # The file is older than the flag.
         scratchlm.train(model, TEXT, TEXT, output=output, resume=True, jump_penalty=1, **settings)
     history = scratchlm.train(
         model, TEXT, TEXT, output=output, resume=True, callback=steps.append, **settings

@@ -102,18 +102,22 @@ def test_training_a_tied_model_on_two_threads(ours, theirs, options):
     peer.load_state_dict({name: torch.tensor(x) for name, x in model.state_dict().items()})
     optimizer = getattr(torch.optim, theirs)(peer.parameters(), 0.05, **options)
 
-    epoch, state = stream_epoch(corpus.ids, 3, 5), None
+    epoch, state = stream_epoch(corpus, 3, 5), None
     with Stepper(model, ours(model, 0.05, clip=0.1, **options), threads=2) as stepper:
         stepper.reset(3)
-        for batch in map(epoch.batch, range(epoch.steps)):
-            hs, state = peer.rnn(peer.embedding(torch.tensor(batch.inputs)), state)
+        for i, batch in enumerate(map(epoch.batch, range(epoch.steps))):
+            hs, state = peer.rnn(peer.embedding(torch.tensor(batch.inputs.T)), state)
             logits = peer.output(hs).index_fill(-1, torch.tensor(1), -torch.inf)
-            loss = F.cross_entropy(logits.flatten(0, 1), torch.tensor(batch.targets).long().ravel())
+            loss = F.cross_entropy(
+                logits.flatten(0, 1), torch.tensor(batch.targets.T).long().ravel()
+            )
             optimizer.zero_grad()
             loss.backward()
             norm = torch.nn.utils.clip_grad_norm_(peer.parameters(), 0.1)
             optimizer.step()
             state = tuple(part.detach() for part in state)
-            assert stepper.step(batch, (0,)) == pytest.approx((loss.item(), norm.item()), rel=1e-5)
+            assert stepper.step(epoch, [i], (0,))[:2] == pytest.approx(
+                (loss.item(), norm.item()), rel=1e-5
+            )
     for name, value in peer.state_dict().items():
         np.testing.assert_allclose(model.state_dict()[name], value, atol=1e-5)

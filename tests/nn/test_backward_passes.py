@@ -8,8 +8,7 @@ from scratchlm.fused.dropout import FusedDropout
 from scratchlm.fused.lookup import Lookup
 from scratchlm.nn.layers.variational_dropout import VariationalDropout
 from scratchlm.nn.losses.activation_penalty import ActivationPenalty
-from scratchlm.nn.losses.sampled_softmax import CandidateSampler, SampledSoftmaxOutput
-from scratchlm.nn.losses.softmax_loss import SoftmaxLoss
+from scratchlm.nn.losses.sampled_softmax import CandidateSampler, SampledSoftmax
 from tests.nn.strategies import random_like, rngs, shapes, sizes
 
 SEQUENCE_LAYERS = {
@@ -65,7 +64,13 @@ def test_sequential(shape, size, rng):
 def test_losses_with_padding(shape, size, words, rng):
     targets, mask = rng.integers(words, size=shape), rng.random(shape) < 0.7
     check(nn.NegativeLogLikelihood(), rng.normal(size=(*shape, words)), targets, mask)
-    check(SoftmaxLoss(words + 1, never=words), rng.normal(size=(*shape, words + 1)), targets, mask)
+    for fused in (False, True):
+        for width, linear in [
+            (words + 1, None),
+            (size, nn.Linear(size, words + 1, rng, bias=False)),
+        ]:
+            head = nn.fuse(nn.SoftmaxHead(linear, words + 1, never=words), fused)
+            check(head, rng.normal(size=(*shape, width)), targets, mask)
     for bias in (True, False):
         output = nn.SoftmaxOutput(size, words, rng, bias=bias)
         check(output, rng.normal(size=(*shape, size)), targets, mask)
@@ -76,7 +81,8 @@ def test_sampled_softmax(shape, size, samples, rng):
     candidates = CandidateSampler(rng.integers(20, size=7), samples).draw(rng)
     inputs = rng.normal(size=(*shape, size)), rng.integers(6, size=shape), rng.random(shape) < 0.8
     for bias in (True, False):
-        check(SampledSoftmaxOutput(size, 7, rng, never=6, bias=bias), *inputs, candidates)
+        head = nn.SoftmaxHead(nn.Linear(size, 7, rng, bias=False), 7, never=6, bias=bias)
+        check(SampledSoftmax(head, candidates), *inputs)
 
 
 @pytest.mark.parametrize("kind", [nn.RNNCell, nn.GRUCell, nn.LSTMCell])

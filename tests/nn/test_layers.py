@@ -8,7 +8,8 @@ from scratchlm import nn
 from scratchlm.errors import InputError
 from scratchlm.nn.layers.variational_dropout import VariationalDropout
 from scratchlm.nn.losses.activation_penalty import ActivationPenalty
-from scratchlm.nn.losses.sampled_softmax import CandidateSampler, SampledSoftmaxOutput
+from scratchlm.nn.losses.sampled_softmax import CandidateSampler, SampledSoftmax
+from scratchlm.nn.losses.softmax_head import output_projection
 from tests.nn.strategies import run
 
 RNG = np.random.default_rng(0)
@@ -66,13 +67,15 @@ def test_a_dropped_weight_gets_no_gradient_and_the_layer_is_unchanged():
 
 
 def test_the_sampled_denominator_is_unbiased():
-    layer = SampledSoftmaxOutput(3, 50, RNG)
+    layer = nn.SoftmaxHead(output_projection(3, 50, RNG), 50)
     x, sampler = 5 * RNG.normal(size=(1, 3)), CandidateSampler(1000 // np.arange(1, 51) ** 2, 10)
-    assert_allclose(sampler.chances.sum(), 10, rtol=1e-5)
-    assert sampler.chances[0] == 1
+    assert_allclose(sampler.probabilities.sum(), 10, rtol=1e-5)
+    assert sampler.probabilities[0] == 1
     for target in (0, 40):  # exp(loss) is Z / exp(the target's logit).
-        losses = [layer.forward(x, [target], None, sampler.draw(RNG))[0] for _ in range(1000)]
-        assert_allclose(np.exp(losses).mean(), np.exp(layer.forward(x, [target])[0]), rtol=0.04)
+        losses = [
+            -SampledSoftmax(layer, sampler.draw(RNG)).forward(x, [target])[0] for _ in range(1000)
+        ]
+        assert_allclose(np.exp(losses).mean(), np.exp(-layer.forward(x, [target])[0]), rtol=0.04)
 
 
 @pytest.mark.parametrize(

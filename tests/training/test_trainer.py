@@ -14,9 +14,9 @@ from scratchlm.errors import (
     SettingsError,
     TooLargeError,
 )
+from scratchlm.nn.optimizers.schedules import SCHEDULES
 from scratchlm.text.batches import Batch
 from scratchlm.training import loop, stepper
-from scratchlm.training.schedules import SCHEDULES
 from tests.contract import TEXT
 
 CORPUS = Corpus.from_text(TEXT * 10)
@@ -171,7 +171,7 @@ def test_the_jump_penalty_is_the_default_only_where_it_was_measured_to_help():
 def test_another_runs_checkpoint_is_refused(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         train(output=tmp_path / "model", callback=interrupt_at(2))
-    with pytest.raises(SettingsError, match="bptt 7"):
+    with pytest.raises(SettingsError, match="bptt=7"):
         train(output=tmp_path / "model", resume=True, bptt=8)
     with pytest.raises(SettingsError, match="other text"):
         train(output=tmp_path / "model", resume=True, valid="the cat")
@@ -209,8 +209,8 @@ def test_a_long_epoch_is_checkpointed_on_the_way(tmp_path, monkeypatch):
     [
         ({"batch_size": 1000}, InputError, "too short.*batch_size"),
         ({"lr": 0}, SettingsError, "^lr must be above 0"),
-        ({"momentum": 0.9}, SettingsError, "optimizer sgd"),
-        ({"beta1": 0, "optimizer": "sgd"}, SettingsError, "optimizer adam"),
+        ({"momentum": 0.9}, SettingsError, "optimizer='sgd'"),
+        ({"beta1": 0, "optimizer": "sgd"}, SettingsError, "optimizer='adam'"),
         ({"precision": "float16"}, SettingsError, "float32, bfloat16"),
         ({"batch_size": 10**30}, SettingsError, "batch_size must be at most"),
         ({"output": "model.arpa"}, OutputError, "would not be a .arpa file"),
@@ -262,7 +262,7 @@ def test_fine_tuning_never_resets_a_weight_and_may_keep_the_starting_ones():
 
 def test_resuming_a_finished_run_points_to_init(tmp_path):
     train(output=tmp_path / "m")
-    with pytest.raises(SettingsError, match="--init"):
+    with pytest.raises(SettingsError, match="start from it"):
         train(output=tmp_path / "m", resume=True)
 
 
@@ -302,6 +302,6 @@ def test_the_defaults_learn_shakespeare(data):
 
 def test_a_few_long_rows_keep_the_cores_busy_unless_the_model_is_recurrent(monkeypatch):
     monkeypatch.setattr(stepper, "usable_cores", lambda: 2)
-    batch = Batch(*np.zeros((2, 128, 4), int))
+    batch = Batch(*np.zeros((2, 4, 128), int))
     assert stepper.useful_threads(scratchlm.TransformerModel(CORPUS.vocabulary), batch) == 2
     assert stepper.useful_threads(LSTMModel(CORPUS.vocabulary), batch) == 1

@@ -5,21 +5,21 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from scratchlm._support.arrays import Rng, State
+from scratchlm._support.arrays import Rng
 from scratchlm._support.machine import require_memory
-from scratchlm._support.settings import Settings, setting, suggests_keywords
-from scratchlm.errors import ModelFileError, SettingsError
-from scratchlm.models.base import LossCache, Seed, TrainableModel
+from scratchlm._support.settings import Settings, setting, takes
+from scratchlm.errors import SettingsError, option
+from scratchlm.models.base import Seed
 from scratchlm.models.context import ContextModel
 from scratchlm.models.maxent.features import AllFeatures, Feature, NgramFeatures
-from scratchlm.models.saving import Classes
+from scratchlm.models.saving import Classes, find_class
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
-from scratchlm.nn.losses.softmax_loss import SoftmaxLoss
+from scratchlm.nn.losses.softmax_head import SoftmaxHead
 from scratchlm.nn.parameter import Parameter
 from scratchlm.storage import Record
-from scratchlm.text.batches import Batch
 from scratchlm.text.corpus import Corpus
 from scratchlm.text.vocabulary import Vocabulary
 
@@ -47,29 +47,32 @@ class MaxentModel(ContextModel):
     """
 
     kind = "maxent"
+    settings: MaxentSettings
+    network: AllFeatures
 
-    @suggests_keywords
+    @takes(MaxentSettings)
     def __init__(
         self,
         vocabulary: Vocabulary,
         *,
         features: Iterable[Feature] | Mapping[str, Feature] = (),
         ngrams: bool = True,
-        order: int = 3,
-        prior_variance: float = 4.0,
         seed: Seed = 0,
         fused: bool = True,
+        **options: Any,
     ) -> None:
         functions = _by_name(features)
         if not functions and not ngrams:
             raise SettingsError("without n-grams, the model needs features of your own")
 
-        def build(rng: Rng) -> tuple[Layer, SoftmaxLoss]:
-            output = SoftmaxLoss(len(vocabulary), never=vocabulary.never_predicted, bias=ngrams)
+        def build(rng: Rng) -> tuple[Layer, SoftmaxHead]:
+            output = SoftmaxHead(
+                None, len(vocabulary), never=vocabulary.never_predicted, bias=ngrams
+            )
             return AllFeatures(functions, vocabulary), output
 
-        super().__init__(vocabulary, MaxentSettings(order, prior_variance), build, seed, fused)
-        self.tokens = 0
+        super().__init__(vocabulary, MaxentSettings(**options), build, seed, fused)
+        self.classes, self.tokens = functions, 0
         """N, the number of tokens that it was last trained on."""
 
     @property
@@ -79,27 +82,26 @@ class MaxentModel(ContextModel):
     def parameters(self) -> dict[str, Parameter]:
         return {name: found for name, found in super().parameters().items() if found.value.size}
 
-    def prepare(self, data: Corpus) -> None:
+    def prepare(self, data: Corpus, bptt: int | None = None) -> None:
         if self.output.bias and not self.tokens:
-            needed = 60 * len(data.ids) * self.window
-            require_memory(needed, "finding the features", "lower --order, or use less text")
-            examples = self.examples(data, np.arange(len(data.ids)))
-            self._use(NgramFeatures.seen_in(examples.inputs, examples.targets, self.vocabulary))
+            needed = 60 * data.tokens * self.window
+            require_memory(
+                needed, "finding the features", f"lower {option('order')}, or use less text"
+            )
+            examples = self.examples(data, np.arange(data.tokens))
+            self._use(NgramFeatures.seen_in(examples.inputs.T, examples.targets, self.vocabulary))
             super().prepare(data)
-        self.tokens = len(data.ids)
+        self.tokens = data.tokens
 
-    def forward(
-        self, batch: Batch, state: State, *more: Any
-    ) -> tuple[tuple[float, State], LossCache]:
-        (loss, state), cache = super().forward(batch, state, *more)
-        squares = sum(float(a.value @ a.value) for a in self.parameters().values())
-        return (loss + self._prior_strength() * squares / 2, state), cache
-
-    def backward(self, d_output: tuple[float, State], cache: LossCache, grads: Gradients) -> State:
-        if strength := self._prior_strength():
-            for a in self.parameters().values():
-                grads.add(a, float(d_output[0]) * strength * a.value)
-        return super().backward(d_output, cache, grads)
+    def add_prior(self, share: float, grads: Gradients) -> float:
+        """‖a‖² / 2Nσ², whose gradient is a / Nσ²."""
+        if not (spread := self.tokens * self.settings.prior_variance):
+            return 0.0
+        for a in self.parameters().values():
+            grads.add(a, share / spread * a.value)
+        return (
+            share / spread * sum(float(a.value @ a.value) for a in self.parameters().values()) / 2
+        )
 
     def feature_weights(self, top: int | None = None) -> dict[tuple[str, ...] | str, float]:
         """The weights, largest in size first, by an n-gram's words or a function's name."""
@@ -129,27 +131,25 @@ class MaxentModel(ContextModel):
         ]
         return {**super().describe(), "largest_weights": largest}
 
-    def to_record(self) -> Record:
-        record = super().to_record()
-        names = self.functions.names if self.functions else []
-        record.header |= {
-            "features": names,
-            "ngrams": bool(self.output.bias),
-            "tokens": self.tokens,
-        }
-        record.arrays |= {"ngrams.keys": self.ngrams.keys, "ngrams.pairs": self.ngrams.pairs}
-        return record
+    def header(self) -> dict[str, Any]:
+        own = {"features": list(self.classes), "ngrams": bool(self.output.bias)}
+        return super().header() | own | {"tokens": self.tokens}
+
+    def extra_arrays(self) -> dict[str, NDArray[Any]]:
+        own = {"ngrams.keys": self.ngrams.keys, "ngrams.pairs": self.ngrams.pairs}
+        return super().extra_arrays() | own
 
     @classmethod
-    def _empty(cls, vocabulary: Vocabulary, record: Record, classes: Classes) -> TrainableModel:
+    def _empty(cls, vocabulary: Vocabulary, record: Record, classes: Classes) -> "MaxentModel":
         header = record.header
-        if missing := [name for name in header["features"] if name not in classes]:
-            raise ModelFileError(
-                f"this model has features of your own ({', '.join(missing)}), and a file holds no "
-                "code: pass --plugin FILE.py, or call scratchlm.load(path, features=[...])"
-            )
-        features = {name: classes[name] for name in header["features"]}
-        model = cls(vocabulary, features=features, ngrams=header["ngrams"], **header["settings"])
+        features = {name: find_class(name, classes) for name in header["features"]}
+        model = cls(
+            vocabulary,
+            features=features,
+            ngrams=header["ngrams"],
+            fused=False,
+            **header["settings"],
+        )
         keys, pairs = (record.array(f"ngrams.{name}", np.int64, None) for name in ("keys", "pairs"))
         model._use(NgramFeatures(keys, pairs, len(vocabulary)))
         model.tokens = int(header["tokens"])
@@ -158,11 +158,6 @@ class MaxentModel(ContextModel):
     def _use(self, ngrams: NgramFeatures) -> None:
         self.network.ngrams = ngrams
         self.fused = self.fused  # The new layer needs its twin too.
-
-    def _prior_strength(self) -> float:
-        """1 / Nσ², or 0 for no prior."""
-        spread = self.tokens * self.settings.prior_variance
-        return 1 / spread if spread else 0.0
 
 
 def _by_name(features: Iterable[Feature] | Mapping[str, Feature]) -> dict[str, Feature]:

@@ -1,24 +1,25 @@
 """Sequence to sequence: a language model of the target that is conditioned on a source."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from scratchlm._support.arrays import Cache, Floats, Ids, Rng, State, checked_ids
-from scratchlm._support.settings import suggests_keywords
-from scratchlm.errors import InputError
+from scratchlm._support.settings import takes
+from scratchlm.errors import InputError, option
 from scratchlm.inference.protocol import LanguageModel
-from scratchlm.models.base import Seed, TrainableModel
-from scratchlm.models.parts import MakeCell, find_cell, named_cell, word_output
+from scratchlm.models.base import Seed, TrainableModel, word_head
+from scratchlm.models.parts import MakeCell, find_cell, named_cell
 from scratchlm.models.saving import Classes
 from scratchlm.models.seq2seq.network import Seq2SeqNetwork, Seq2SeqSettings, Source
 from scratchlm.nn.layer import Layer
-from scratchlm.nn.losses.softmax_loss import SoftmaxLoss
+from scratchlm.nn.losses.softmax_head import SoftmaxHead
 from scratchlm.nn.parameter import ShapesOnly
 from scratchlm.storage import Record
-from scratchlm.text.batches import Batch, Epoch, bucketed_epoch, groups_by_length, pair_batch
+from scratchlm.text.batches import Batch, Epoch, after, bucketed_epoch, groups_by_length, padded
 from scratchlm.text.parallel import ParallelCorpus, as_parallel
 from scratchlm.text.vocabulary import Vocabulary
 
@@ -27,54 +28,46 @@ class Seq2SeqModel(TrainableModel):
     """p(yₜ | y₁ … yₜ₋₁, source) = softmax(featuresₜ Wᵀ + b), with those of `Seq2SeqNetwork`.
 
     `vocabulary` is the target's, and W is its embedding if tied. `cell` is a name or your own
-    class. `Seq2SeqSettings` explains the keywords.
+    class.
     """
 
     kind = "seq2seq"
+    settings: Seq2SeqSettings
+    network: Seq2SeqNetwork
 
-    @suggests_keywords
+    @takes(Seq2SeqSettings)
     def __init__(
         self,
         source_vocabulary: Vocabulary,
         vocabulary: Vocabulary,
         *,
         cell: str | MakeCell = "lstm",
-        bidirectional: bool = True,
-        attention: bool = True,
-        teacher_forcing: float = 1.0,
-        max_length: int = 200,
-        embedding: int | None = None,
-        hidden: int = 256,
-        layers: int = 1,
-        dropout: float = 0.3,
-        tied: bool = True,
-        variational: bool = False,
-        weight_dropout: float = 0.0,
         seed: Seed = 0,
         fused: bool = True,
+        **options: Any,
     ) -> None:
-        cell, make_cell = named_cell(cell, hidden)
-        sizes = Seq2SeqSettings.pick(locals())
+        name, make_cell = named_cell(cell, Seq2SeqSettings(**options).hidden)
+        sizes = Seq2SeqSettings(cell=name, **options)
 
-        def build(rng: Rng) -> tuple[Layer, SoftmaxLoss]:
+        def build(rng: Rng) -> tuple[Layer, SoftmaxHead]:
             network = Seq2SeqNetwork(len(source_vocabulary), len(vocabulary), make_cell, sizes, rng)
-            return network, word_output(vocabulary, network, sizes.embedding_size, tied, rng)
+            return network, word_head(vocabulary, network, sizes.embedding_size, sizes.tied, rng)
 
         super().__init__(vocabulary, sizes, build, seed, fused)
-        self.source_vocabulary = source_vocabulary
+        self.source_vocabulary, self.classes = source_vocabulary, {"cell=": make_cell}
+        self.classes[type(source_vocabulary.tokenizer).__name__] = type(source_vocabulary.tokenizer)
 
     def features(self, batch: Batch, state: State, rng: Rng) -> tuple[tuple[Floats, State], Cache]:
         def guess(features: Floats) -> Ids:
             return self.output.log_probs(features).argmax(axis=1)
 
-        features, cache = self.network.forward(
-            batch.source, batch.source_mask, batch.inputs, guess, rng
-        )
+        source, mask, inputs = map(self._turned, (batch.source, batch.source_mask, batch.inputs))
+        features, cache = self.network.forward(source, mask, inputs, guess, rng)
         return (features, state), cache
 
     def activations_of(self, source: Ids, inputs: Ids) -> dict[str, Floats]:
         """What the network names, as it encodes `source` (S,) and decodes `inputs` (T,)."""
-        batch = pair_batch([source], [inputs])._replace(inputs=inputs[:, None])
+        batch = replace(self._batch([source], [inputs]), inputs=inputs[None])
         return self.network.activations(self.features(batch, (), None)[1])
 
     def given(self, source: str | Iterable[str]) -> LanguageModel:
@@ -84,7 +77,7 @@ class Seq2SeqModel(TrainableModel):
     def attention_weights(self, source: str, target: str) -> Floats:
         """Where each target token looked. Shape: (target tokens, source tokens), with `</s>`s."""
         if self.attention is None:
-            raise InputError("this model was trained with --no-attention, so it has no weights")
+            raise InputError(f"this model was made with {option('attention', False)}: it has none")
         inputs = np.roll(_sentence(self.vocabulary, target), 1)
         return self.activations_of(_sentence(self.source_vocabulary, source), inputs)["attention"]
 
@@ -93,10 +86,10 @@ class Seq2SeqModel(TrainableModel):
         sources, targets = list(corpus.source), list(corpus.target)
         scores: dict[int, Floats] = {}
         for group in groups_by_length(corpus.lengths(), 2048):
-            batch = pair_batch([sources[i] for i in group], [targets[i] for i in group])
+            batch = self._batch([sources[i] for i in group], [targets[i] for i in group])
             (features, _), _ = self.features(batch, (), None)
-            kept = np.transpose(np.asarray(batch.mask))
-            flat = self.output.score(features.swapaxes(0, 1)[kept], batch.targets.T[kept])
+            kept = np.asarray(batch.mask)
+            flat = self.output.score(features.swapaxes(0, 1)[kept], batch.targets[kept])
             scores.update(zip(group, np.split(flat, kept.sum(axis=1).cumsum()[:-1]), strict=True))
         return np.concatenate([scores[i] for i in range(len(corpus))])
 
@@ -107,15 +100,29 @@ class Seq2SeqModel(TrainableModel):
     def epoch(
         self, data: ParallelCorpus, batch_size: int, bptt: int, rng: np.random.Generator
     ) -> Epoch:
-        return bucketed_epoch(list(data.source), list(data.target), batch_size, rng)
+        sources, targets = list(data.source), list(data.target)
+
+        def gather(pairs: Ids) -> Batch:
+            return self._batch([sources[n] for n in pairs], [targets[n] for n in pairs])
+
+        lengths = np.diff(data.source.offsets) + np.diff(data.target.offsets)
+        return bucketed_epoch(lengths, batch_size, rng, gather)
+
+    def scored(self, data: ParallelCorpus) -> Iterator[tuple[Floats, Batch]]:
+        ids = data.target.ids[None]
+        yield self.score(data)[None], Batch(np.roll(ids, 1), ids)
+
+    def _batch(self, sources: Sequence[Ids], targets: Sequence[Ids]) -> Batch:
+        """Sentence pairs, with each true target token as the input for the next."""
+        (ids, mask), (source, source_mask) = padded(targets), padded(sources)
+        inputs, weights = after(self.vocabulary.end_id, ids), mask.astype(np.float32)
+        return Batch(inputs, ids, weights, source=source, source_mask=source_mask)
 
     def describe(self) -> dict[str, Any]:
         return {**super().describe(), "source_vocabulary": len(self.source_vocabulary)}
 
-    def to_record(self) -> Record:
-        record = super().to_record()
-        record.header["source_vocabulary"] = self.source_vocabulary.to_json()
-        return record
+    def header(self) -> dict[str, Any]:
+        return super().header() | {"source_vocabulary": self.source_vocabulary.to_json()}
 
     @classmethod
     def keywords(cls, settings: Mapping[str, Any], classes: Classes) -> dict[str, Any]:
@@ -123,14 +130,10 @@ class Seq2SeqModel(TrainableModel):
         return {**settings, "cell": find_cell(sizes.cell, sizes.hidden, classes)}
 
     @classmethod
-    def _empty(cls, vocabulary: Vocabulary, record: Record, classes: Classes) -> TrainableModel:
+    def _empty(cls, vocabulary: Vocabulary, record: Record, classes: Classes) -> "Seq2SeqModel":
         source = Vocabulary.from_json(record.header["source_vocabulary"], classes)
-        return cls(
-            source,
-            vocabulary,
-            seed=ShapesOnly(),
-            **cls.keywords(record.header["settings"], classes),
-        )
+        keywords = cls.keywords(record.header["settings"], classes)
+        return cls(source, vocabulary, seed=ShapesOnly(), fused=False, **keywords)
 
 
 class _Conditioned(LanguageModel):

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from scratchlm._support.arrays import Cache, Floats, Ids, Mask, Rng, State, map_leaves
 from scratchlm._support.settings import setting
-from scratchlm.errors import SettingsError
+from scratchlm.errors import SettingsError, option
 from scratchlm.models.parts import CELL_HELP, MakeCell, RecurrentSettings, readout, recurrent_stack
 from scratchlm.models.seq2seq.encoder import Encoder
 from scratchlm.nn.gradients import Gradients
@@ -24,7 +24,7 @@ class Seq2SeqSettings(RecurrentSettings):
     """The sizes of a `Seq2SeqModel`."""
 
     cell: str = setting("lstm", CELL_HELP)
-    bidirectional: bool = setting(True, "read the source both ways, each with half of --hidden")
+    bidirectional: bool = setting(True, "read the source both ways, each with half of `hidden`")
     attention: bool = setting(True, "let the decoder attend to the encoder's states")
     teacher_forcing: float = setting(
         1.0,
@@ -39,7 +39,9 @@ class Seq2SeqSettings(RecurrentSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.bidirectional and self.hidden % 2:
-            raise SettingsError("--hidden must be even, or pass --no-bidirectional")
+            raise SettingsError(
+                f"{option('hidden')} must be even, or pass {option('bidirectional', False)}"
+            )
 
 
 class Source(NamedTuple):

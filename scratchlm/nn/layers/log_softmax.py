@@ -5,12 +5,7 @@ import numpy as np
 from scratchlm._support.arrays import Floats
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
-
-
-def log_softmax(x: Floats) -> Floats:
-    """x − log Σⱼ exp xⱼ over the last axis. Subtracting the maximum only prevents overflow."""
-    shifted = x - x.max(axis=-1, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+from scratchlm.nn.losses.softmax_head import log_softmax
 
 
 class LogSoftmax(Layer):

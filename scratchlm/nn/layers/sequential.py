@@ -1,19 +1,17 @@
 """Layers in a row."""
 
-import inspect
-from collections.abc import Callable
-from functools import cache
+from typing import Any
 
 from scratchlm._support.arrays import Cache, Floats, Rng, State
 from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.layer import Layer
+from scratchlm.nn.layer import Layer, forward_with_rng, shortcut
 from scratchlm.nn.layers.stack import Stack
 
 
 class Sequential(Layer):
     """y = fₙ(… f₂(f₁(x))), for layers of one input each, named by their keywords.
 
-    A layer whose `forward` takes a random generator, as dropout's does, is given `rng`.
+    A layer whose `forward` has an argument named `rng`, as dropout's has, is given the generator.
 
     Gradients: the chain rule, which is each layer's backward pass, from the last to the first.
     The cache holds each layer's own, under its name.
@@ -22,14 +20,14 @@ class Sequential(Layer):
     def __init__(self, **layers: Layer) -> None:
         vars(self).update(layers)
 
-    def forward(self, x: Floats, rng: Rng = None) -> tuple[Floats, dict[str, Cache]]:
+    def forward(self, x: Any, rng: Rng = None) -> tuple[Floats, dict[str, Cache]]:
         caches = {}
-        for name, layer in vars(self).items():
+        for name, layer in layers_in(self).items():
             x, caches[name] = forward_with_rng(layer, x, rng=rng)
         return x, caches
 
     def backward(self, dy: Floats, caches: dict[str, Cache], grads: Gradients) -> Floats:
-        for name, layer in reversed(vars(self).items()):
+        for name, layer in reversed(layers_in(self).items()):
             dy = layer.backward(dy, caches[name], grads)
         return dy
 
@@ -73,28 +71,22 @@ class RecurrentSequential(Layer):
 
     def step(self, x: Floats, state: State) -> tuple[Floats, State]:
         """One time step with no cache and no dropout, for generating text. Shape of x: (B, ...)."""
-        for name, layer in vars(self).items():
-            x, state = layer.step(x, state) if name == "rnn" else (layer.forward(x)[0], state)
+        for name, layer in layers_in(self).items():
+            if name != "rnn":
+                x = layer.forward(x[None])[0][0]
+            elif step := shortcut(layer, "step"):
+                x, state = step(x, state)
+            else:
+                ((x,), state), _ = layer.forward(x[None], state)
         return x, state
 
     def activations(self, caches: dict[str, Cache]) -> dict[str, Floats]:
         return self.rnn.activations(caches["rnn"])
 
     def _in_order(self) -> dict[str, Layer]:
-        return vars(self)
+        return layers_in(self)
 
 
-def forward_with_rng(layer: Layer, *inputs: object, rng: Rng) -> tuple[Cache, Cache]:
-    """Call `layer.forward`, with the generator if it takes one."""
-    name = _generator_argument(getattr(layer.forward, "__func__", layer.forward))
-    return layer.forward(*inputs, **{name: rng}) if name else layer.forward(*inputs)
-
-
-@cache
-def _generator_argument(forward: Callable[..., object]) -> str | None:
-    """The argument that has the name or the type of a random generator."""
-    for name, argument in inspect.signature(forward).parameters.items():
-        described = f"{name} {argument.annotation}".lower()
-        if any(word in described for word in ("rng", "generator", "random")):
-            return name
-    return None
+def layers_in(sequence: Layer) -> dict[str, Any]:
+    """A sequence's layers by name, in order. Its other attributes are left out."""
+    return {name: part for name, part in vars(sequence).items() if hasattr(part, "forward")}

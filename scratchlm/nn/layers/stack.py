@@ -6,7 +6,7 @@ import numpy as np
 
 from scratchlm._support.arrays import Cache, Floats, Mask, State
 from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.layer import Layer
+from scratchlm.nn.layer import Layer, shortcut
 from scratchlm.nn.layers.dropout import Dropout
 from scratchlm.nn.layers.recurrent import Recurrent
 from scratchlm.nn.layers.variational_dropout import VariationalDropout
@@ -39,7 +39,7 @@ class Stack(Layer):
     ) -> None:
         self.layers = [make_layer(hidden if k else inputs, hidden, rng) for k in range(layers)]
         self.dropout = (VariationalDropout if variational else Dropout)(dropout)
-        self._with_weight_dropout = [WeightDropout(layer, weight_dropout) for layer in self.layers]
+        self.weight_dropout = WeightDropout(weight_dropout)
 
     def parameters(self) -> dict[str, Parameter]:
         return {
@@ -56,8 +56,12 @@ class Stack(Layer):
         """One step with no cache and no dropout. Shapes: x (B, in) -> (h (B, H), the states)."""
         next_states = []
         for layer, before in zip(self.layers, state, strict=True):
-            next_states.append(layer.step(x, before))
-            x = next_states[-1][0]
+            if step := shortcut(layer, "step"):
+                after = step(x, before)
+                x = after[0]
+            else:
+                ((x,), after), _ = layer.forward(x[None], before)
+            next_states.append(after)
         return x, tuple(next_states)
 
     def forward(
@@ -68,9 +72,9 @@ class Stack(Layer):
         rng: np.random.Generator | None = None,
     ) -> tuple[tuple[Floats, State], list[tuple[Cache, Cache]]]:
         last_states, caches = [], []
-        for k, (layer, first) in enumerate(zip(self._with_weight_dropout, state, strict=True)):
+        for k, (layer, first) in enumerate(zip(self.layers, state, strict=True)):
             xs, dropped = self.dropout.forward(xs, rng if k else None)
-            (xs, last), cache = layer.forward(xs, first, mask, rng)
+            (xs, last), cache = self.weight_dropout.forward(layer, xs, first, mask, rng)
             last_states.append(last)
             caches.append((dropped, cache))
         return (xs, tuple(last_states)), caches
@@ -82,9 +86,7 @@ class Stack(Layer):
         d_first_states = []
         for k in reversed(range(len(self.layers))):
             dropped, cache = caches[k]
-            d_xs, d_first = self._with_weight_dropout[k].backward(
-                (d_xs, d_last_states[k]), cache, grads
-            )
+            d_xs, d_first = self.weight_dropout.backward((d_xs, d_last_states[k]), cache, grads)
             d_xs = self.dropout.backward(d_xs, dropped, grads)
             d_first_states.append(d_first)
         return d_xs, tuple(d_first_states[::-1])

@@ -14,7 +14,10 @@ from scratchlm.nn.parameter import Parameter
 
 
 class WeightDropoutCache(NamedTuple):
+    """`layer` is the copy that ran, and `weight` is the W_hh of the original."""
+
     layer: Recurrent
+    weight: Parameter | None
     scale: Floats | None
     inner: Cache
 
@@ -29,31 +32,33 @@ class WeightDropout(Layer):
     Gradients: dW_hh is dW′, back through the dropout.
     """
 
-    def __init__(self, layer: Recurrent, p: float) -> None:
-        self.layer, self.dropout = layer, Dropout(p)
+    def __init__(self, p: float) -> None:
+        self.dropout = Dropout(p)
 
     def forward(
         self,
+        layer: Recurrent,
         xs: Floats,
         state: State,
         mask: Mask | None = None,
         rng: np.random.Generator | None = None,
     ) -> tuple[tuple[Floats, State], WeightDropoutCache]:
-        layer, scale = self.layer, None
+        weight, scale = None, None
         if rng is not None and self.dropout.p:
-            dropped, scale = self.dropout.forward(layer.cell.weight_hh.value, rng)
+            weight = layer.cell.weight_hh
+            dropped, scale = self.dropout.forward(weight.value, rng)
             layer = copy.copy(layer)  # Other threads are using the layer itself.
             layer.cell = copy.copy(layer.cell)
             layer.cell.weight_hh = Parameter(dropped)
         output, cache = layer.forward(xs, state, mask)
-        return output, WeightDropoutCache(layer, scale, cache)
+        return output, WeightDropoutCache(layer, weight, scale, cache)
 
     def backward(
         self, d_output: tuple[Floats, State], cache: WeightDropoutCache, grads: Gradients
     ) -> tuple[Floats, State]:
-        layer, scale, inner = cache
+        layer, weight, scale, inner = cache
         d_inputs = layer.backward(d_output, inner, grads)
-        if scale is not None:
+        if weight and layer.cell.weight_hh in grads.dense:
             d_dropped = grads.dense.pop(layer.cell.weight_hh)
-            grads.add(self.layer.cell.weight_hh, self.dropout.backward(d_dropped, scale, grads))
+            grads.add(weight, self.dropout.backward(d_dropped, scale, grads))
         return d_inputs

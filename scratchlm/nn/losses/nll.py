@@ -1,20 +1,12 @@
 """The loss of a language model."""
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scratchlm._support.arrays import Floats, Ids, Mask, checked_ids
-from scratchlm.errors import InputError
+from scratchlm._support.arrays import Floats, Ids, Mask
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
-
-
-class NLLCache(NamedTuple):
-    targets: Ids
-    weights: Floats
-    words: int
+from scratchlm.nn.losses.softmax_head import kept_rows, unpack
 
 
 class NegativeLogLikelihood(Layer):
@@ -26,31 +18,13 @@ class NegativeLogLikelihood(Layer):
 
     def forward(
         self, log_probs: Floats, targets: ArrayLike, mask: Mask | None = None
-    ) -> tuple[Floats, NLLCache]:
-        targets, weights = weigh_targets(log_probs, log_probs.shape[-1], targets, mask)
-        picked = np.take_along_axis(log_probs, targets[..., None], axis=-1)[..., 0]
-        loss = -(weights * np.where(weights > 0, picked, 0)).sum()
-        return loss, NLLCache(targets, weights, log_probs.shape[-1])
+    ) -> tuple[Floats, tuple[Mask, Ids, Floats]]:
+        kept, rows, targets = kept_rows(log_probs, targets, mask, log_probs.shape[-1])
+        loss = -rows[np.arange(len(rows)), targets].sum() / max(len(rows), 1)
+        return loss, (kept, targets, rows)
 
-    def backward(self, d_loss: Floats, cache: NLLCache, grads: Gradients) -> Floats:
-        targets, weights, words = cache
-        d_log_probs = np.zeros((*targets.shape, words), weights.dtype)
-        np.put_along_axis(d_log_probs, targets[..., None], -(d_loss * weights)[..., None], axis=-1)
-        return d_log_probs
-
-
-def weigh_targets(
-    x: Floats, words: int, targets: ArrayLike, mask: Mask | None
-) -> tuple[Ids, Floats]:
-    """One checked target for each row of x, and its weight in the mean: 1 / N, or 0 if padding."""
-    kept = kept_positions(x, targets, mask)
-    weights = (kept / max(kept.sum(), 1)).astype(x.dtype)
-    return checked_ids(np.where(kept, targets, 0), words), weights
-
-
-def kept_positions(x: Floats, targets: ArrayLike, mask: Mask | None) -> Mask:
-    """The mask, or all true if there is none. Each row of x must have a target and a flag."""
-    kept = np.ones(np.shape(targets), bool) if mask is None else np.asarray(mask, bool)
-    if not x.shape[:-1] == np.shape(targets) == kept.shape:
-        raise InputError(f"targets and their mask must have shape {x.shape[:-1]}")
-    return kept
+    def backward(self, d_loss: Floats, cache: tuple[Mask, Ids, Floats], grads: Gradients) -> Floats:
+        kept, targets, rows = cache
+        d_rows = np.zeros_like(rows)
+        d_rows[np.arange(len(rows)), targets] = -d_loss / max(len(rows), 1)
+        return unpack(d_rows, kept)

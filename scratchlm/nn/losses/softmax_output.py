@@ -1,18 +1,16 @@
-"""The last layer of a neural model: from features to the next word's probability."""
-
-from collections.abc import Callable
+"""A linear layer, the softmax and the loss in one, for a training loop of your own."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from scratchlm._support.arrays import Floats
-from scratchlm.errors import InputError
+from scratchlm._support.arrays import Floats, Ids, Mask, Rng
 from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.losses.softmax_loss import SoftmaxCache, SoftmaxLoss
+from scratchlm.nn.losses.softmax_head import SoftmaxCache, SoftmaxHead, output_projection
 from scratchlm.nn.parameter import Parameter
 
 
-class SoftmaxOutput(SoftmaxLoss):
-    """`Linear` and `SoftmaxLoss` in one: p = softmax(x Wᵀ + b).
+class SoftmaxOutput(SoftmaxHead):
+    """loss = −(1 / N) Σₙ log softmax(xₙ Wᵀ + b)[targetₙ], over the N kept positions.
 
     `weight` ties W to an embedding's. With `bias` false, there is no b.
 
@@ -20,32 +18,29 @@ class SoftmaxOutput(SoftmaxLoss):
     Gradients: d_logits = (p − one_hot(target)) / N, dx = d_logits W, dW = d_logitsᵀ x.
     """
 
-    _matmul: Callable[..., Floats] = staticmethod(np.matmul)
-
     def __init__(
         self,
         inputs: int,
         words: int,
-        rng: np.random.Generator | None = None,
+        rng: Rng = None,
         *,
         weight: Parameter | None = None,
         never: int | None = None,
         bias: bool = True,
     ) -> None:
-        if weight is not None and weight.value.shape != (words, inputs):
-            raise InputError(f"a tied weight must have shape {(words, inputs)}")
-        self.weight = weight or Parameter.uniform((words, inputs), 0.1, rng)
-        super().__init__(words, never=never, bias=bias)
+        super().__init__(
+            output_projection(inputs, words, rng, weight), words, never=never, bias=bias
+        )
 
-    def _logits(self, x: Floats) -> Floats:
-        return self._matmul(x, self.weight.value.T)
+    def forward(
+        self, x: Floats, targets: ArrayLike, mask: Mask | None = None
+    ) -> tuple[Floats, SoftmaxCache]:
+        log_probs, cache = super().forward(x, targets, mask)
+        return -log_probs.sum() / max(len(cache.errors), 1), cache
 
-    def _logits_backward(self, factor: float, cache: SoftmaxCache, grads: Gradients) -> Floats:
-        # The factor goes on the smaller arrays, which saves a pass over the larger.
-        d_logits, x = cache.d_logits, cache.x
-        if self.words < x.shape[1]:
-            d_logits, factor = factor * d_logits, 1
-        if not self.weight.frozen:
-            grads.add(self.weight, self._matmul(d_logits.T, x if factor == 1 else factor * x))
-        dx = self._matmul(d_logits, self.weight.value)
-        return dx if factor == 1 else factor * dx
+    def backward(self, d_loss: Floats, cache: SoftmaxCache, grads: Gradients) -> Floats:
+        d_log_probs = np.full(cache.kept.shape, -d_loss / max(len(cache.errors), 1))
+        return super().backward(d_log_probs, cache, grads)
+
+    def _score(self, x: Floats, targets: Ids) -> Floats:
+        return super().forward(x, targets)[0]

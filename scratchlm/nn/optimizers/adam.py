@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from scratchlm._support.arrays import Floats
-from scratchlm._support.settings import suggests_keywords
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.optimizers.base import Optimizer
 
@@ -20,7 +19,6 @@ class Adam(Optimizer):
     The averages start at 0, so at step t they are too small. Dividing by 1 − βᵗ corrects that.
     """
 
-    @suggests_keywords
     def __init__(
         self,
         layer: Layer,

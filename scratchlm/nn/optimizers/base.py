@@ -2,15 +2,16 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import EllipsisType
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from scratchlm._support.arrays import Floats, Ids
 from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.layer import Layer
+from scratchlm.nn.layer import Layer, copy_arrays
 from scratchlm.nn.parameter import Parameter
 
 
@@ -63,6 +64,19 @@ class Optimizer(ABC):
             scale = self.clip / norm if 0 < self.clip < norm else 1.0
             list(each(lambda name: self._apply(name, totals[name], scale), names))
         return norm
+
+    def state_dict(self) -> dict[str, NDArray[Any]]:
+        """A copy of what it has learned: "steps", and each running average as "slot0.NAME"."""
+        return {"steps": np.array(self.steps)} | {n: x.copy() for n, x in self.averages().items()}
+
+    def load_state_dict(self, values: Mapping[str, ArrayLike]) -> None:
+        """Go on from a `state_dict`. The rate and the other settings stay as they are."""
+        copy_arrays(values, self.averages() | {"steps": np.array(0)})
+        self.steps = int(np.asarray(values["steps"]))
+
+    def averages(self) -> dict[str, Floats]:
+        """The arrays of `slots` themselves, by name."""
+        return {f"slot{i}.{n}": x for n, slots in self.slots.items() for i, x in enumerate(slots)}
 
     def _total(self, parameter: Parameter, shards: Sequence[Gradients]) -> Total:
         gradient = sum((grads[parameter] for grads in shards), np.zeros_like(parameter.value))

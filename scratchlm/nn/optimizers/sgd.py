@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from scratchlm._support.arrays import Floats
-from scratchlm._support.settings import suggests_keywords
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.optimizers.base import Optimizer
 
@@ -15,7 +14,6 @@ class SGD(Optimizer):
     w′ = w − lr v′
     """
 
-    @suggests_keywords
     def __init__(
         self,
         layer: Layer,

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from scratchlm._support.arrays import Floats
+from scratchlm._support.threads import uninterrupted
 from scratchlm.errors import (
     MissingExtraError,
     ScratchlmError,
@@ -26,7 +27,6 @@ from scratchlm.errors import (
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.parameter import Parameter
 from scratchlm.training.distributed.ranks import Ranks, Value
-from scratchlm.training.interrupts import uninterrupted
 
 _SECONDS_TO_START = 120
 _STANDARD_ERROR = 2
