@@ -4,6 +4,7 @@ The file is a model's `.npz`, or a temporary one for work that does not fit in m
 deletes a temporary file when it is closed, so it takes back the room however the process ends.
 """
 
+import io
 import math
 import mmap
 import pickle
@@ -15,6 +16,7 @@ import weakref
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import pairwise
 from typing import IO, Any, TypeAlias, TypeVar
 from zipfile import ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
@@ -62,7 +64,8 @@ class Ranges:
     """Parts of a vector, end to end, with no copy. Part i is `vector[starts[i] : stops[i]]`."""
 
     def __init__(self, vector: "Vector", starts: ArrayLike, stops: ArrayLike) -> None:
-        self.vector, self.dtype = vector, vector.dtype
+        self.vector = vector
+        self.dtype: np.dtype[Any] = vector.dtype
         self._ends = np.cumsum(np.subtract(stops, starts))
         self._shifts = stops - self._ends
 
@@ -132,23 +135,30 @@ def map_member(archive: ZipFile, name: str, mapped: MappedFile) -> NDArray[Any] 
 
 
 class DiskArray:
-    """A vector that grows at its end, and is read a part at a time. Threads may share it."""
+    """A vector that grows at its end, and is read a part at a time. Threads may share it.
 
-    def __init__(self, dtype: DTypeLike, folder: PathLike | None) -> None:
+    It is in a temporary file in `folder`. With `once_long`, it starts in memory.
+    """
+
+    def __init__(self, dtype: DTypeLike, folder: PathLike | None, once_long: bool = False) -> None:
         self.dtype, self.folder, self._length = np.dtype(dtype), folder, 0
+        self._room = _MOST_BYTES_IN_MEMORY if once_long else 0
+        self._file: io.BytesIO | io.BufferedRandom = io.BytesIO()
         self._lock = threading.Lock()
-        with reporting_disk_errors(self.folder):
-            self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
-        weakref.finalize(self, _discard, self._file)
 
     def __len__(self) -> int:
         return self._length
 
-    def append(self, values: NDArray[Any]) -> int:
+    def append(self, values: ArrayLike) -> int:
         """Add values at the end, and return where they start."""
         values = np.ascontiguousarray(values, self.dtype)
         with self._lock, reporting_disk_errors(self.folder):
             start, self._length = self._length, self._length + len(values)
+            is_long = self._length * self.dtype.itemsize > self._room
+            if is_long and isinstance(memory := self._file, io.BytesIO):
+                self._file = tempfile.TemporaryFile(dir=self.folder)  # noqa: SIM115
+                weakref.finalize(self, _discard, self._file)
+                self._file.write(memory.getvalue())
             self._file.seek(start * self.dtype.itemsize)
             self._file.write(values.data)
             self._file.flush()
@@ -169,8 +179,10 @@ class DiskArray:
                     raise OSError("a file is shorter than what was written to it")
         return values
 
-    def mapped(self) -> NDArray[Any]:
-        """The whole vector, read-only. It stays on disk, and outlives this object."""
+    def finished(self) -> NDArray[Any]:
+        """The whole vector, which outlives this object. A file is mapped read-only."""
+        if isinstance(self._file, io.BytesIO):
+            return self.read(0, len(self))
         try:
             return np.ndarray(len(self), self.dtype, MappedFile.of(self._file))
         except OSError as error:
@@ -180,30 +192,9 @@ class DiskArray:
             ) from error
 
 
-class GrowingArray:
-    """A vector that grows at its end. It moves from memory to a temporary file when it is long."""
-
-    def __init__(self, dtype: DTypeLike, folder: PathLike | None) -> None:
-        self.dtype, self.folder = np.dtype(dtype), folder
-        self._blocks: list[NDArray[Any]] = []
-        self._disk: DiskArray | None = None
-
-    def append(self, values: ArrayLike) -> None:
-        """Add values at the end."""
-        self._blocks.append(np.asarray(values, self.dtype))
-        if self._disk is None and sum(b.nbytes for b in self._blocks) > _MOST_BYTES_IN_MEMORY:
-            self._disk = DiskArray(self.dtype, self.folder)
-        while self._disk is not None and self._blocks:
-            self._disk.append(self._blocks.pop(0))
-
-    def finished(self) -> NDArray[Any]:
-        """The whole vector. If it is in a file, it is mapped and read-only."""
-        return np.concatenate(self._blocks) if self._disk is None else self._disk.mapped()
-
-
 def joined(blocks: Iterable[ArrayLike], dtype: DTypeLike, folder: PathLike | None) -> NDArray[Any]:
     """`np.concatenate`, with a long result mapped from a temporary file."""
-    vector = GrowingArray(dtype, folder)
+    vector = DiskArray(dtype, folder, once_long=True)
     for block in blocks:
         vector.append(block)
     return vector.finished()
@@ -211,25 +202,19 @@ def joined(blocks: Iterable[ArrayLike], dtype: DTypeLike, folder: PathLike | Non
 
 def read_twice(items: Iterator[Item], folder: PathLike | None) -> tuple[Iterator[Item], ...]:
     """`itertools.tee` for two passes in turn. What the first has read waits in a temporary file."""
-    file = tempfile.SpooledTemporaryFile(_MOST_BYTES_IN_MEMORY, dir=folder)  # noqa: SIM115
+    kept, edges = DiskArray(np.uint8, folder, once_long=True), [0]
 
     def first_pass() -> Iterator[Item]:
         for item in items:
-            with reporting_disk_errors(folder):
-                pickle.dump(item, file)
+            kept.append(np.frombuffer(pickle.dumps(item), np.uint8))
+            edges.append(len(kept))
             yield item
 
     def second_pass() -> Iterator[Item]:
-        size = file.tell()
-        file.seek(0)
-        while file.tell() < size:
-            yield pickle.load(file)
-        file.close()
+        yield from (pickle.loads(kept.read(start, stop).data) for start, stop in pairwise(edges))
         yield from items
 
-    passes = first_pass(), second_pass()
-    weakref.finalize(passes[1], _discard, file)
-    return passes
+    return first_pass(), second_pass()
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -59,7 +60,8 @@ def shared_corpus(
     So a text is tokenised once a host, and the system keeps one copy of the pages that are in use.
     """
     hosts = ranks.gather(socket.gethostname())
-    reader, found = hosts.index(hosts[ranks.rank]), None
+    reader = hosts.index(hosts[ranks.rank])
+    found: tuple[Any, ...] = ()
     with ExitStack() as until_all_have_mapped:
         if ranks.rank == reader:
             corpus = read()

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from scratchlm._support.arrays import Floats, Ids, State, checked_ids
 from scratchlm.errors import InputError, ScratchlmWarning, SettingsError, option, quote
-from scratchlm.inference.normalization import checked_scores
 from scratchlm.inference.protocol import LanguageModel, require_language_model
+from scratchlm.inference.scoring import checked_scores
 from scratchlm.storage import Record, Savable
 from scratchlm.text.corpus import Corpus, Text, as_corpus
 from scratchlm.text.tokenizers import Tokenizer

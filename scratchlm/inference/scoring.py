@@ -7,28 +7,29 @@ A text that is being scored stays text, even where it spells a special token.
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from scratchlm._support.arrays import Floats, Ids
+from scratchlm._support.arrays import Floats, Ids, State
 from scratchlm.errors import InputError, option
-from scratchlm.inference.normalization import checked_scores
 from scratchlm.inference.protocol import LanguageModel, require_language_model
 from scratchlm.text.corpus import Corpus, Text, as_corpus
-from scratchlm.text.numbering import EMPTY_TEXT, Numbering, warn_of_unknown_words
+from scratchlm.text.numbering import Numbering, warn_of_unknown_words
 from scratchlm.text.sentences import (
     checked_tokens,
     paid_bytes_of_each,
     sentences_of_each,
-    utf8_lengths,
+    utf8_of_each,
 )
 
 Counts = TypeVar("Counts", int, Ids)
 
 NATS_PER_LETTER = math.log(257)
 """The spelling model draws each of a word's bytes, and then its end, from 257 equal choices."""
+
+_TOLERANCE = 0.01
+_PLACES_TO_CHECK, _TOKENS_AT_EACH_PLACE = 8, 16
 
 
 @dataclass(frozen=True)
@@ -119,18 +120,16 @@ def score_sentences(model: LanguageModel, text: Corpus | Text) -> Floats:
         return _sums(model, corpus, np.ones(len(corpus), np.int64))[0]
     if isinstance(text, Sequence) and not text:  # An empty iterator is more likely a mistake.
         return np.zeros(0)
-    items, tokenizer = list(text), vocabulary.tokenizer
-    strings = [item for item in items if isinstance(item, str)]
-    numbering = Numbering(vocabulary, model.fused)
-    if not items:
-        raise InputError(EMPTY_TEXT)
-    if len(strings) == len(items):
-        sentences, counts = sentences_of_each(strings, tokenizer)
-        ids = numbering.encode_sentences(sentences)
+    items, tokenizer = list[Any](text), vocabulary.tokenizer
+    sentences: list[Any]
+    if all(isinstance(item, str) for item in items):
+        sentences, counts = sentences_of_each(items, tokenizer)
     else:
-        ids = numbering.encode_sentences([checked_tokens(item, tokenizer) for item in items])
+        sentences = [checked_tokens(item, tokenizer) for item in items]
         counts = np.ones(len(items), np.int64)
-    return _sums(model, Corpus(numbering.known_ids(ids), vocabulary), counts)[0]
+    numbering = Numbering(vocabulary, model.fused)
+    ids = numbering.known_ids(numbering.encode_sentences(sentences))
+    return _sums(model, Corpus(ids, vocabulary), counts)[0]
 
 
 def score_texts(model: LanguageModel, texts: Iterable[str]) -> TextScores:
@@ -150,13 +149,12 @@ def score_texts(model: LanguageModel, texts: Iterable[str]) -> TextScores:
     ids = numbering.encode_sentences(sentences)
     log_prob, bounds = _sums(model, Corpus(numbering.known_ids(ids), vocabulary), counts)
     oov, unknown_bytes = _unknown_words(ids, numbering, bounds)
-    sizes = paid_bytes_of_each(sentences, vocabulary.tokenizer)
     log_p, tokens = log_prob if model.normalized else log_prob * np.nan, np.diff(bounds)
     with np.errstate(over="ignore"):
         perplexities = np.exp(-log_p / tokens)
-    bits = bits_per_byte(
-        log_p, oov, unknown_bytes, np.add.reduceat(sizes, counts.cumsum() - counts)
-    )
+    sizes = paid_bytes_of_each(sentences, vocabulary.tokenizer)
+    total_bytes = np.add.reduceat(sizes, counts.cumsum() - counts)
+    bits = bits_per_byte(log_p, oov, unknown_bytes, total_bytes)
     return TextScores(log_prob, tokens, oov, perplexities, bits, counts)
 
 
@@ -174,7 +172,7 @@ def _unknown_words(ids: Ids, numbering: Numbering, bounds: Ids) -> tuple[Ids, Id
     at = np.flatnonzero((ids >= len(vocabulary)) | (ids == unk_id))
     # The last spelling is for an <unk> that the text itself spells out.
     spellings = [*numbering.unknown, vocabulary.words[unk_id]]
-    lengths = utf8_lengths(spellings)
+    lengths = np.fromiter(map(len, utf8_of_each(spellings)), np.int64)
     letters = lengths[np.maximum(ids[at] - len(vocabulary), -1)]
     before = at.searchsorted(bounds)
     return np.diff(before), np.diff(np.append(0, letters.cumsum())[before])
@@ -197,13 +195,57 @@ def score_tokens(
     return list(map(TokenScore, *columns))
 
 
-def distributions(model: LanguageModel, ids: Ids) -> Iterator[Floats]:
-    """Yield the log-probabilities (V,) from which each token of a text is predicted."""
-    state = model.start()
+def distributions(model: LanguageModel, ids: Ids, state: State | None = None) -> Iterator[Floats]:
+    """Yield the log-probabilities (V,) from which each token is predicted, after any `state`."""
+    state = model.start() if state is None else state
     yield model.log_probs(state)[0]
-    for token in islice(ids, len(ids) - 1):
+    for token in ids[:-1]:
         state = model.advance(state, [token])
         yield model.log_probs(state)[0]
+
+
+def checked_scores(model: LanguageModel, corpus: Corpus, *, stream: bool = True) -> Floats:
+    """`model.score`, with a check that the probabilities of a user's class sum to 1.
+
+    A model that breaks that rule can have any perplexity, however low. Every distribution that is
+    used is checked. A model with its own `score` computes none, so it is checked where it gave its
+    highest score, and at a few places spread through the text.
+    """
+    if not model.normalized or type(model).__module__.startswith("scratchlm."):
+        return model.score(corpus, stream=stream)
+    if type(model).score is LanguageModel.score:
+        model.check_vocabulary(corpus)
+        texts = [corpus.ids] if stream else corpus
+        return np.concatenate([_checked_steps(model, ids) for ids in texts])
+    scores = model.score(corpus, stream=stream)
+    places = np.linspace(0, len(scores) - 1, _PLACES_TO_CHECK, dtype=int)
+    for place in {int(scores.argmax()), *places.tolist()}:
+        start = corpus.offsets[corpus.offsets.searchsorted(place, side="right") - 1]
+        state = model.read(corpus.ids[start:place])
+        _checked_steps(model, corpus.ids[place : place + _TOKENS_AT_EACH_PLACE], state)
+    if not scores.max() <= _TOLERANCE:
+        raise _not_normalized(model, f"score gives a token the log-probability {scores.max():.3g}")
+    return scores
+
+
+def _checked_steps(model: LanguageModel, ids: Ids, state: State | None = None) -> Floats:
+    """log p of each token, or an error unless Σᵥ p(v | history) = 1 at every step."""
+    scores = []
+    for token, log_probs in zip(ids, distributions(model, ids, state), strict=True):
+        with np.errstate(over="ignore"):
+            total = np.exp(log_probs).sum(dtype=np.float64)
+        if not abs(total - 1) <= _TOLERANCE:
+            problem = f"log_probs gives a row whose exponentials sum to {total:.4g}"
+            raise _not_normalized(model, problem)
+        scores.append(log_probs[token])
+    return np.array(scores, np.float64)
+
+
+def _not_normalized(model: LanguageModel, problem: str) -> InputError:
+    return InputError(
+        f"the probabilities of {type(model).__name__} do not sum to 1 ({problem}): return natural "
+        "logarithms, after a log-softmax, or set normalized = False if they are only scores"
+    )
 
 
 def exp_entropy_of(log_probs: Floats) -> float:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scratchlm._support.arrays import Floats, Ids
+from scratchlm._support.arrays import Floats, Ids, Mask
 
 STUPID_WEIGHT = 0.4
 KATZ_LIMIT = 5
@@ -34,9 +34,9 @@ class Level:
     V: int
     """How many words can be predicted."""
 
-    def sum(self, x: Floats) -> Floats:
+    def sum(self, x: Floats | Ids | Mask) -> Floats:
         """Σ_w x(hw). Shapes: (n-grams,) -> (contexts,)."""
-        return np.bincount(self.h, x, self.contexts)
+        return np.asarray(np.bincount(self.h, x, self.contexts), np.float64)
 
 
 class Estimate(NamedTuple):

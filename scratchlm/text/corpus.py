@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from scratchlm._support.arrays import Floats, Ids, Mask, checked_ids
-from scratchlm._support.mapping import GrowingArray, Ranges, Vector, blocks_of, gather, joined
+from scratchlm._support.mapping import DiskArray, Ranges, Vector, blocks_of, gather, joined
 from scratchlm._support.writing import PathLike
 from scratchlm.errors import InputError, SettingsError, option
 from scratchlm.text.files import DEFAULT_ENCODING, Paths
@@ -263,7 +263,7 @@ class Corpus:
 
     def _offsets(self, is_last: Iterable[Mask]) -> Ids:
         """0, and the position after each token that is marked, from the marks of each block."""
-        offsets, start = GrowingArray(np.int64, self.temp_dir), 1
+        offsets, start = DiskArray(np.int64, self.temp_dir, once_long=True), 1
         offsets.append([0])
         for marks in is_last:
             offsets.append(start + np.flatnonzero(marks))

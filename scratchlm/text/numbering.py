@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scratchlm._support.arrays import Ids, Mask
-from scratchlm._support.mapping import GrowingArray, Vector, blocks_of, joined, read_twice
+from scratchlm._support.mapping import DiskArray, Vector, blocks_of, joined, read_twice
 from scratchlm._support.progress import progress_bar
 from scratchlm._support.writing import PathLike
 from scratchlm.errors import InputError, ScratchlmWarning, option
-from scratchlm.text.sentences import Block, paid_bytes_of_each, utf8_length
+from scratchlm.text.sentences import Block, paid_bytes_of_each, utf8_length, utf8_of_each
 from scratchlm.text.tokenizers import END, BPETokenizer, Tokenizer, learn_tokenizer
 from scratchlm.text.vocabulary import Vocabulary, VocabularyLimits
 
-EMPTY_TEXT = "the text is empty (an iterator can be read only once)"
+_EMPTY = "the text is empty (an iterator can be read only once)"
 _CHARACTERS_WORTH_COMPILING = 100_000
 
 
@@ -61,6 +61,8 @@ class Numbering(dict[str | None, int]):
 
     def encode_sentences(self, sentences: list[Any]) -> Ids:
         """The ids of strings or of lists of tokens, with the end token after each."""
+        if not sentences:
+            raise InputError(_EMPTY)
         tokenizer, is_text = self.vocabulary.tokenizer, isinstance(sentences[0], str)
         is_long = is_text and sum(map(len, sentences)) >= _CHARACTERS_WORTH_COMPILING
         # The twins go by exact class, so that a user's subclass runs as it is written.
@@ -131,8 +133,8 @@ def number_text(
     if not is_final:
         frequencies = dict(zip(new_words, new_counts.tolist(), strict=True))
         vocabulary = Vocabulary.from_counts(frequencies, known.tokenizer, **asdict(limits))
-    found = zip(new_words, map(vocabulary.text_id, new_words), strict=True)
-    new_ids = np.array([vocabulary.unknown_id(w) if i is None else i for w, i in found], np.int32)
+    final = Numbering(vocabulary, fused)
+    new_ids = final.known_ids(final.encode_distinct(new_words)[:-1])
     if new_words:
         table = np.append(np.arange(len(known), dtype=np.int32), new_ids)
         ids = joined(map(table.take, blocks_of(ids)), np.int32, folder)
@@ -146,7 +148,7 @@ def _read(
     blocks: Iterator[Block], numbering: Numbering, special: bool, folder: PathLike | None
 ) -> tuple[Ids, Mask, int]:
     """The ids that `numbering` gives, `continues`, and the bytes that a model pays for."""
-    all_ids, all_continues = GrowingArray(np.int32, folder), GrowingArray(bool, folder)
+    all_ids, all_continues = (DiskArray(kind, folder, once_long=True) for kind in (np.int32, bool))
     tokenizer, text_bytes = numbering.vocabulary.tokenizer, 0
     with progress_bar("Reading", None, " tokens") as bar:
         for block in blocks:
@@ -161,7 +163,7 @@ def _read(
             text_bytes += int(paid_bytes_of_each(texts, tokenizer).sum()) - is_cut
             bar.update(len(ids))
     if not text_bytes:
-        raise InputError(EMPTY_TEXT)
+        raise InputError(_EMPTY)
     return all_ids.finished(), all_continues.finished(), text_bytes
 
 
@@ -211,7 +213,7 @@ def _encode_by_pieces(sentences: list[str], numbering: Numbering) -> Ids | None:
     from scratchlm.text.kernels import distinct_pieces, expand  # Short texts never wait for Numba.
 
     tokenizer = numbering.vocabulary.tokenizer
-    data = np.frombuffer("\n".join([*sentences, ""]).encode("utf-8", "surrogatepass"), np.uint8)
+    data = np.frombuffer(b"\n".join([*utf8_of_each(sentences), b""]), np.uint8)
     occurrences, spellings = distinct_pieces(data)
     text = spellings.tobytes().decode("utf-8", "surrogatepass")
     # `<s>` and `</s>` mean one thing at a sentence's edge and another inside it, as does a newline.

@@ -9,6 +9,7 @@ import re
 import warnings
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from itertools import chain, islice, pairwise, repeat
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -124,16 +125,16 @@ class SentenceReader:
         return self._of_lines(chain(start, texts))
 
     def _of_lines(self, lines: Iterable[str]) -> Iterator[Sentence]:
-        return self._separated((text, False, False) for _, text in self.tokenizer.sentences(lines))
+        return self._separated(each_alone(map(itemgetter(1), self.tokenizer.sentences(lines))))
 
-    def _separated(self, sentences: Iterator[tuple[str, bool, bool]]) -> Iterator[Sentence]:
+    def _separated(self, sentences: Iterator[Sentence]) -> Iterator[Sentence]:
         """The same sentences, with each one that holds separators replaced by its documents."""
         if not (self.special and self.tokenizer.newline_is_text):
             return sentences
         return (
             (document, continues, False)
             for text, continues, _ in sentences
-            for document in filter(str.strip, _split(text, _SEPARATOR))
+            for document in filter(str.strip, _split(str(text), _SEPARATOR))
         )
 
     def _of_one_document(self, lines: Iterable[str], reading: Reading) -> Iterator[Sentence]:
@@ -141,7 +142,7 @@ class SentenceReader:
         separator, rest = _SEPARATOR if self.special else _SEPARATOR_LINE, ""
         for block in in_blocks(each_alone(lines)):
             *documents, rest = _split(rest + "\n".join([*block.sentences, ""]), separator)
-            yield from each_alone(filter(str.strip, documents))
+            yield from each_alone(document for document in documents if document.strip())
             rest = yield from _long_pieces(rest, getattr(self.tokenizer, "prefix", ""))
         if rest.strip():
             yield rest if reading.ends_with_newline else rest[:-1], False, False
@@ -225,12 +226,9 @@ def utf8_length(text: str) -> int:
     return len(text) if text.isascii() else len(text.encode("utf-8", "surrogatepass"))
 
 
-def utf8_lengths(texts: list[str]) -> Ids:
-    """`utf8_length` of each text, with no Python call for each."""
-    if all(map(str.isascii, texts)):
-        return np.fromiter(map(len, texts), np.int64, len(texts))
-    encoded = map(str.encode, texts, repeat("utf-8"), repeat("surrogatepass"))
-    return np.fromiter(map(len, encoded), np.int64, len(texts))
+def utf8_of_each(texts: Iterable[str]) -> list[bytes]:
+    """The bytes of each text, with no Python call for each."""
+    return list(map(str.encode, texts, repeat("utf-8"), repeat("surrogatepass")))
 
 
 def paid_bytes(sentence: str, tokenizer: Tokenizer) -> int:
@@ -253,19 +251,18 @@ def paid_bytes(sentence: str, tokenizer: Tokenizer) -> int:
 def paid_bytes_of_each(sentences: list[str], tokenizer: Tokenizer) -> Ids:
     """The fast twin of `paid_bytes`, which tokenises only where something may be dropped."""
     if type(tokenizer) is BPETokenizer:  # It drops nothing.
-        return utf8_lengths(sentences) + [not text.endswith("\n") for text in sentences]
+        return np.array([utf8_length(text) + (not text.endswith("\n")) for text in sentences])
     if type(tokenizer) is not Tokenizer or tokenizer.newline_is_text:
         return np.array([paid_bytes(text, tokenizer) for text in sentences], np.int64)
     texts = [*map(str.strip, sentences, repeat(" "))] if tokenizer.tokens_are_words else sentences
-    lengths = utf8_lengths(texts) + 1
+    encoded = utf8_of_each(texts)
+    lengths = np.fromiter(map(len, encoded), np.int64) + 1
     # Nothing is dropped from printable ASCII with single spaces, unless it has a marker like `<s>`.
-    data = np.frombuffer(" ".join(["", *texts, ""]).encode("utf-8", "surrogatepass"), np.uint8)
+    data = np.frombuffer(b" ".join([b"", *encoded, b""]), np.uint8)
     before, byte = data[:-1], data[1:]
     is_unusual = np.maximum(before, byte) == ord(" ")
     is_unusual |= byte.view(np.int8) < ord(" ")  # Any byte that is not ASCII is negative here.
     is_unusual |= byte == ord(">")
-    if not is_unusual.any():
-        return lengths
     for i in np.flatnonzero(np.logical_or.reduceat(is_unusual, lengths.cumsum() - lengths)):
         text = tokenizer.normalize(texts[i])
         if text.isprintable() and "  " not in text and "s>" not in text:

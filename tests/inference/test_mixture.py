@@ -16,7 +16,7 @@ from scratchlm.storage import write_record
 from tests.contract import HELD_OUT, TEXT, check_language_model
 from tests.ngram.reference import zipf_text
 
-pytestmark = pytest.mark.filterwarnings("ignore:the counts of order", "ignore:ARPA holds no")
+pytestmark = pytest.mark.filterwarnings("ignore:the counts of order")
 CORPUS = Corpus.from_text(TEXT)
 
 
@@ -51,6 +51,17 @@ def test_a_mixture_is_the_weighted_sum(weights, tmp_path):
     corpus = Corpus.from_text(HELD_OUT, vocabulary=mixture.vocabulary)
     assert_allclose(np.exp(mixture.score(corpus)), np.array(weights) @ own)
     check_language_model(mixture, tmp_path)
+
+
+def test_each_model_starts_a_prompt_in_its_own_way():
+    vocabulary = Vocabulary(CORPUS.vocabulary, starts_prompts=False)
+    neural = scratchlm.TransformerModel(vocabulary, hidden=8, heads=2, context=6, fused=False)
+    models = [neural, ngram(2, corpus=CORPUS.renumbered(vocabulary))]
+    mixture, prompts = mix(models), [vocabulary.encode(text) for text in ("the", "a cat sat")]
+    state = mixture.join([mixture.read_prompt(ids) for ids in prompts])
+    own = [[model.log_probs(model.read_prompt(ids))[0] for ids in prompts] for model in models]
+    assert_allclose(np.exp(mixture.log_probs(state)), np.exp(own).mean(axis=0), rtol=1e-5)
+    assert mixture.context == 6
 
 
 def test_a_mixture_of_mixtures(tmp_path):

@@ -72,6 +72,37 @@ def test_an_unknown_word_pays_for_its_spelling():
     assert scratchlm.evaluate(MODEL, Corpus(own.ids, own.vocabulary)).bits_per_byte is None
 
 
+class Letters(Tokenizer):
+    def tokenize(self, sentence):
+        return [word for word in super().tokenize(sentence) if word.isalpha()]
+
+
+@pytest.mark.filterwarnings("ignore:the counts of order")
+@pytest.mark.parametrize(
+    ("tokenizer", "padded"),
+    [
+        (Tokenizer(), "kéz qx" + " " * 300),
+        (Tokenizer(), "\n\t \n  kéz \u3000\xa0\t qx\r\n\n\n"),
+        (Tokenizer(), "ke\u0301z qx"),
+        (Tokenizer(lowercase=True), "\u212aÉZ qx"),
+        (Tokenizer(unit="paragraph"), "\n\nkéz   \n   qx\n\n\n"),
+        (Tokenizer("whitespace"), "<s> <s> <s> kéz qx </s> </s>"),
+        (Tokenizer("ascii_whitespace"), "<s> kéz \v\f qx "),
+        (Tokenizer("char", lowercase=True), "\u212ae\u0301z qx"),
+        (Letters(), "kéz 1234567890 ... qx !!!"),
+    ],
+    ids=ascii,
+)
+def test_what_a_tokenizer_drops_changes_no_score(tokenizer, padded, tmp_path):
+    model = scratchlm.train_ngram(Corpus.from_text("kéz is not qx", tokenizer))
+    plain = score_texts(model, ["kéz qx"])
+    expected = approx(-plain.log_prob[0] / math.log(2) / len("kéz qx\n".encode()))
+    assert plain.bits_per_byte[0] == score_texts(model, [padded]).bits_per_byte[0] == expected
+    (tmp_path / "a.txt").write_bytes(padded.encode())
+    for text in (padded, Corpus.from_files(tmp_path / "a.txt", tokenizer)):
+        assert scratchlm.evaluate(model, text).bits_per_byte == expected
+
+
 class Uniform(scratchlm.LanguageModel):
     def __init__(self, vocabulary):
         self.vocabulary = vocabulary

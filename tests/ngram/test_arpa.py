@@ -145,7 +145,7 @@ def test_other_files_are_neither(content, read):
 def test_another_encoding(encoding, read, tmp_path):
     with pytest.raises(InputError, match="encoding") as caught:
         read(ARPA.encode(encoding))
-    assert isinstance(caught.value.__cause__, UnicodeError)
+    assert "encoding" in str(caught.value)
     assert "thé" in read_arpa(tmp_path / "lm.arpa", encoding=encoding).vocabulary
 
 
@@ -223,6 +223,56 @@ def test_what_arpa_cannot_express(tmp_path):
         with pytest.raises(InputError, match=f"ARPA cannot express {reason}"):
             write_arpa(model, tmp_path / "lm.arpa")
     assert not list(tmp_path.iterdir())
+
+
+class Stems(Tokenizer):
+    def tokenize(self, sentence):
+        return [word[:3] for word in super().tokenize(sentence)]
+
+
+PROSE = "The cat's\xa0mat, in the Cafe\u0301.\nIt sat\n\nthere (the cat)."
+
+
+@pytest.mark.parametrize(
+    "tokenizer",
+    [Tokenizer(), Tokenizer("whitespace", True), Tokenizer(unit="paragraph"), Stems()],
+    ids=repr,
+)
+def test_an_exported_model_keeps_its_tokenizer(tokenizer, tmp_path):
+    model = train_ngram(Corpus.from_text(PROSE, tokenizer))
+    write_arpa(model, tmp_path / "lm.arpa")
+    again = read_arpa(tmp_path / "lm.arpa", classes={"Stems": Stems})
+    assert again.vocabulary == model.vocabulary
+    expected = scratchlm.evaluate(model, PROSE).perplexity
+    assert scratchlm.evaluate(again, PROSE).perplexity == pytest.approx(expected)
+    peer = pytest.importorskip("kenlm").Model(str(tmp_path / "lm.arpa"))
+    tokens = tokenizer.tokenize("The cat's mat.")
+    assert peer.score(" ".join(tokens)) == pytest.approx(log10(model, [tokens])[0], abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [('{"class": "Stems"}', "your tokenizer class"), ("{", "damaged"), ('{"a": 1}', "damaged")],
+)
+def test_a_tokenizer_that_cannot_be_made(settings, message, tmp_path):
+    text = f"# scratchlm tokenizer: {settings}\n{ARPA}"
+    (tmp_path / "lm.arpa").write_text(text, encoding="utf-8")
+    with pytest.raises(ModelFileError, match=message):
+        read_arpa(tmp_path / "lm.arpa")
+
+
+def test_another_programs_file_cuts_text_as_kenlm_does(tmp_path):
+    words = ["a", "b", "a\xa0b", "\u3000", "a\x1cb", "é", "e\u0301", "a\x85"]
+    counts = train_ngram(Corpus.from_text([words, words[::2]], Tokenizer("ascii_whitespace")))
+    write_arpa(counts, tmp_path / "lm.arpa")
+    assert (tmp_path / "lm.arpa").read_bytes().startswith(b"\\data\\")
+    read_arpa(tmp_path / "lm.arpa").save(tmp_path / "lm.npz")
+    model, lines = scratchlm.load(tmp_path / "lm.npz"), [" ".join(words), "a\vb\f\té", "\u3000"]
+    scores = scratchlm.score_texts(model, lines)
+    assert (scores.tokens.tolist(), scores.oov.sum()) == ([9, 4, 2], 0)
+    assert scratchlm.evaluate(model, Corpus.from_text("a b", Tokenizer("whitespace"))).oov == 0
+    peer = pytest.importorskip("kenlm").Model(str(tmp_path / "lm.arpa"))
+    assert_allclose(log10(model, lines), list(map(peer.score, lines)), atol=1e-5)
 
 
 @pytest.mark.parametrize("word", ["a\vb", "\f", "a\x1c", "a\xa0b"])

@@ -57,5 +57,7 @@ class GrowingTable:
 
     def finished(self, log_unseen: float) -> BackoffTable:
         """The table, whose arrays stay on disk."""
-        trie = Trie(self.word.mapped(), self.first_child.mapped(), np.array(self.starts, np.int32))
-        return BackoffTable(trie, self.log_prob.mapped(), self.log_backoff.mapped(), log_unseen)
+        trie = Trie(
+            self.word.finished(), self.first_child.finished(), np.array(self.starts, np.int32)
+        )
+        return BackoffTable(trie, self.log_prob.finished(), self.log_backoff.finished(), log_unseen)
