@@ -95,11 +95,6 @@ class ParallelCorpus:
         return f"<ParallelCorpus of {len(self):,} pairs>"
 
     @property
-    def ids(self) -> Ids:
-        """Every id of both sides."""
-        return np.concatenate([self.source.ids, self.target.ids])
-
-    @property
     def tokens(self) -> int:
         """The number of the target's tokens, end tokens included."""
         return self.target.tokens
