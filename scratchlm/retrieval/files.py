@@ -78,8 +78,11 @@ def read_list(path: PathLike, encoding: str = DEFAULT_ENCODING) -> list[str]:
 
     `#` starts a comment.
     """
-    rows = RecordFile(path, None, encoding).records([("text", "1")], words=1, comment="#")
-    lines = ("\t".join(row.cells) if "1" in row.fields else row.text("text") for row in rows)
+    file = RecordFile(path, None, encoding)
+    lines = file.lines()
+    if file.format is not None:
+        rows = file.records([(*_TEXT, "1")], words=1, comment="#")
+        lines = ("\t".join(row.cells) if "1" in row.fields else row.text(_TEXT) for row in rows)
     lines = (re.sub(r"(^|\s)#.*", "", line) for line in lines)
     entries = [entry.strip().strip('"') for line in lines for entry in re.split(r"[,;\t]", line)]
     if not any(entries):

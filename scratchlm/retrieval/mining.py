@@ -46,7 +46,7 @@ def mine_concepts(documents: Documents, **options: Any) -> list[str]:
     return ["_".join(names[w] for w in run) for run in runs]
 
 
-def npmi(joint: Floats, x: Floats, y: Floats, total: int) -> Floats:
+def npmi(joint: Ids, x: Ids, y: Ids, total: int) -> Floats:
     """From the counts of pairs, of their two halves, and of all words."""
     p_joint = joint / total
     return np.log(p_joint / (x / total * (y / total))) / -np.log(p_joint)

@@ -62,7 +62,7 @@ class Searcher:
         if not isinstance(self.words, Smoothed) or not (concepts or self.positional):
             return self.words.best(words, top)
         matching = self.words.field.matching(words)
-        bonus = np.zeros(len(matching))
+        bonus: Floats = np.zeros(len(matching))
         if self.concepts:
             matching |= self.concepts.field.matching(concepts)
             bonus = self.concepts.scores(concepts)

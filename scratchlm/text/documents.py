@@ -36,15 +36,16 @@ from scratchlm.text.tables import (
     choose_separator,
     find_header,
     first_rows,
+    needs_header,
     split_rows,
     table_records,
 )
 
-_STARTS_JSON = re.compile(r'\s*(\[\s*)?\{\s*"[^"]*"\s*:')
-_LIKE_A_SEPARATOR = re.compile(r"\t|[,;][^\s\d]|^sep=|^# ")
+_STARTS_JSON = re.compile(r'\s*((```|//|#).*\n\s*)*(\[\s*)?\{\s*"[^"]*"\s*:')
+_LIKE_A_SEPARATOR = re.compile(r"(?i)\t|[,;][^\s\d]|[,;] text\b|^(text,|sep=|#|```)")
 _NAME = re.compile(r"[^\W\d][\w.-]*")
 _MOST_LINES_AHEAD = 10_000
-_MOST_CHARACTERS_AHEAD = 1 << 22
+_MOST_CHARACTERS_AHEAD = 1 << 20
 
 
 def read_records(
@@ -77,7 +78,7 @@ class RecordFile:
         newline = "" if self.format == "csv" else "\n"
         self._rest = lines_with_ends(path, encoding, reading, newline=newline)
         if self.format is None:
-            start = self.peek(3 if self.first_line in ("[", "{") else 1)
+            start = self.peek(5 if re.match(r"[\[{]$|```|//|#", self.first_line) else 1)
             self.format = "json" if _STARTS_JSON.match("".join(start)) else None
 
     @property
@@ -110,14 +111,15 @@ class RecordFile:
             return False
         rows = first_rows(self.peek(), choose_separator(self.peek(), "\t,;", [column], 0))
         header, rows = find_header(rows, [column]), [row for row in rows if row.filled]
-        if header and len(header.filled) > 1:  # In prose, a space follows a comma.
-            return not is_chosen and any(cell.startswith(" ") for cell in header.cells)
-        if header:
+        if header and len(header.filled) == 1:
             return not (is_chosen and header == rows[0])
         is_even = len(rows) > 1 and len(rows[0].cells) == len(rows[1].cells) > 1
-        return not (
-            is_even and (is_chosen or is_piped) and all(map(_NAME.fullmatch, rows[0].cells))
-        )
+        if header:  # In prose, a space follows a comma.
+            has_spaces = any(cell.startswith(" ") for cell in header.cells)
+            is_names = is_even and all(map(_NAME.fullmatch, header.filled))
+            return has_spaces and not (is_chosen or is_names)
+        is_names = is_even and all(map(_NAME.fullmatch, rows[0].cells))
+        return not (is_names and (is_chosen or is_piped))
 
     def lines(self, *, are_records: bool = True) -> Iterator[str]:
         """The lines without their ends. Unless each is a record, one may be past `MAX_RECORD`."""
@@ -155,15 +157,14 @@ class RecordFile:
         rows = split_rows(map(uncommented, self._limited()), separator, self.name, words)
         # In a typed table, a header shows itself by a word where a number belongs.
         is_numbered = all(names_of(column)[0].isdecimal() for column in columns)
-        return table_records(rows, self.name, columns, is_numbered or words > 0)
+        return table_records(rows, self.name, columns, starts_with_data=is_numbered or words > 0)
 
     def _separators(self, start: list[str], columns: Sequence[Column], words: int) -> str:
         """Sentences have commas, so with no header to show otherwise, they are cut only at tabs."""
         if self.format == "csv":
             return ",;\t"
-        needs_header = not all(names_of(column)[-1].isdecimal() for column in columns)
         has_header = any(find_header(first_rows(start, each), columns) for each in ",;")
-        return "\t,;" if words or needs_header or has_header else "\t"
+        return "\t,;" if words or needs_header(columns) or has_header else "\t"
 
     def _all(self) -> Iterator[str]:
         return chain(self._ahead, self._rest)

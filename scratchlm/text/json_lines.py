@@ -5,6 +5,7 @@ import json
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 from scratchlm.errors import InputError
 from scratchlm.text.fields import Record
@@ -27,21 +28,21 @@ def json_records(lines: Iterable[str], name: str) -> Iterator[Record]:
             fields, end = _parse_strictly(line)
         except (ValueError, RecursionError):
             end = 0
-        if end != len(line) or _SURROGATE.search(line):
+        if end != len(line) or ("\\" in line and _SURROGATE.search(line)):
             fields, line = _parse(line, name, number), ""
-        if not line or line.count("[") + line.count("{") > MAX_DEPTH:
-            _check_depth(fields, name, number)
         if not isinstance(fields, dict):
             raise InputError(f"{name}, line {number}: not an object, such as {_EXAMPLE}")
+        if len(line) > 2 * MAX_DEPTH or not line:  # A shorter line has too few brackets.
+            _check_depth(fields, name, number)
         yield Record(fields, name, number, "line", line)
 
 
 def array_records(text: str, name: str) -> Iterator[Record]:
     """The objects of a file that is one array."""
     array = _parse(text, name, 1)
-    _check_depth(array, name, 1)
     if not isinstance(array, list) or not all(isinstance(item, dict) for item in array):
         raise InputError(f"{name} is not a list of objects, such as [{_EXAMPLE}]")
+    _check_depth(array, name, 1)
     return (Record(fields, name, number, "item") for number, fields in enumerate(array, 1))
 
 
@@ -60,13 +61,12 @@ def _parse(text: str, name: str, line: int) -> object:
         ) from None
 
 
-def _check_depth(value: object, name: str, line: int) -> None:
+def _check_depth(value: Any, name: str, line: int) -> None:
     level = [value]
-    for _ in range(MAX_DEPTH + 1):
-        groups = [each for each in level if isinstance(each, dict | list)]
-        if not groups:
+    for _ in range(MAX_DEPTH):
+        inner = (each.values() if type(each) is dict else each for each in level)
+        if not (level := [v for values in inner for v in values if type(v) in (dict, list)]):
             return
-        level = [v for each in groups for v in (each.values() if isinstance(each, dict) else each)]
     raise _too_deep(name, line)
 
 

@@ -42,8 +42,8 @@ def read_pairs(
         pairs = [pair for file in files for pair in _from_one_file(file, names or _SIDES)]
     else:
         left, right = (
-            [each.text for each in iter_documents(path, (names or [None])[i], encoding, format)]
-            for path, i in ((source, 0), (target, -1))
+            [document.text for document in iter_documents(path, name, encoding, format)]
+            for path, name in zip((source, target), names * 2 or [None, None], strict=False)
         )
         # Blank lines at the end of one file cannot put the two out of step.
         if any(map(str.strip, left[len(right) :] + right[len(left) :])):

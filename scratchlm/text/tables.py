@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
-from itertools import chain, islice, tee
+from itertools import chain, islice, takewhile, tee
 from typing import NamedTuple
 
 from scratchlm.errors import InputError, option
@@ -30,8 +30,9 @@ FIRST_ROWS = 30
 _TOTALS = re.compile(r"\s*((Grand |Sub)?[Tt]otals?|(GRAND )?TOTALS?|Sum|SUM|Average|Mean):?\s*")
 _ONE_WORD = re.compile(r"[^\W\d]{2,}")
 _USUAL_NAME = re.compile(
-    r"(?i)(\w+[ _])?(id|text|source|target|src|tgt|trg|input|output|sentence|translation|question"
-    r"|answer|english|german|french|spanish|en|de|fr|es|it|pt|nl|ru|zh|ja|ar|cs)[ _]?\d?"
+    r"(?i)(\w+[ _])?(id|text|title|label|word|count|score|source|target|src|tgt|trg|input|output"
+    r"|sentence|translation|question|answer|english|german|french|spanish"
+    r"|en|de|fr|es|it|pt|nl|ru|zh|ja|ar|cs)[ _]?\d?"
 )
 
 
@@ -50,10 +51,9 @@ class Row(NamedTuple):
 def split_rows(lines: Iterable[str], separator: str, name: str, words: int = 0) -> Iterator[Row]:
     """Cut lines, which have their ends, into rows. A space makes at most `words` cells."""
     csv.field_size_limit(MAX_RECORD)
+    rows = _tsv_rows(iter(lines)) if separator == "\t" else _csv_rows(lines, separator, name)
     if separator == " ":
         rows = (Row(n, line.strip().split(None, words - 1)) for n, line in enumerate(lines, 1))
-    else:
-        rows = _tsv_rows(iter(lines)) if separator == "\t" else _csv_rows(lines, separator, name)
     for row in rows:
         if len(row.cells) > MAX_COLUMNS:
             raise InputError(f"{name}, line {row.line}: a table may have {MAX_COLUMNS:,} columns")
@@ -93,55 +93,44 @@ def choose_separator(
 def find_header(rows: Sequence[Row], columns: Sequence[Column]) -> Row | None:
     """The first row that names every column, if the rows above it can be a title.
 
-    A title is narrower than the header, or is set off by an empty row. So a cell that happens to
-    say "text" cannot turn the data above it into a title.
+    They can if they are narrower or are set off by an empty row, or if this row has nothing but
+    usual names. So a cell that happens to say "text" cannot turn the data above it into a title.
     """
     names = [tuple(n for n in names_of(column) if not n.isdecimal()) for column in columns]
+    if not all(names):  # A number is a position, unless the header is 0, 1, … as pandas writes it.
+        is_pandas = rows and rows[0].filled == list(map(str, range(max(len(rows[0].filled), 2))))
+        return rows[0] if is_pandas else None
     widest = 0
     for row in rows:
         filled = row.filled
-        # A number is a column's position, unless the header itself is numbers, as pandas writes.
-        wanted = columns if row.line == 1 and all(map(str.isdecimal, filled)) else ()
-        if widest < max(len(filled), 2) and all(
-            find_field(column, tuple(filled))
-            for column in (names if all(names) else wanted or [()])
-        ):
+        is_title_above = widest < max(len(filled), 2 * needs_header(columns))
+        is_usual = len(filled) > 1 and all(map(_USUAL_NAME.fullmatch, filled))
+        if (is_title_above or is_usual) and all(find_field(n, tuple(filled)) for n in names):
             return row
         widest = max(widest, len(filled) * (not filled[0].startswith("#"))) if filled else 0
     return None
 
 
+def needs_header(columns: Sequence[Column]) -> bool:
+    """Whether a column can be found only by name."""
+    return not all(names_of(column)[-1].isdecimal() for column in columns)
+
+
 def table_records(
-    rows: Iterator[Row], name: str, columns: Sequence[Column], may_lack_header: bool
+    rows: Iterator[Row], name: str, columns: Sequence[Column], *, starts_with_data: bool
 ) -> Iterator[Record]:
     """The rows below the header, without empty ones and without a row of totals.
 
-    If no header names the columns, they are numbered, provided that each has a number among its
-    names. Unless `may_lack_header` is sure of that, a first row like a header is then an error.
+    If no header has the columns, they are numbered. A first row that looks like a header is then an
+    error, unless the caller says that the table `starts_with_data`.
     """
-    start: list[Row] = []
-    for _ in range(FIRST_ROWS):
-        start += _up_to_a_filled_row(rows)
+    start = [row for _ in range(FIRST_ROWS) for row in _up_to_a_filled_row(rows)]
     if header := find_header(start, columns):
         names, start = _column_names(header, name), start[start.index(header) + 1 :]
-    elif filled := [row for row in start if row.filled]:
-        names, widest = [], max(len(row.filled) for row in filled)
-        first = next(row for row in filled if len(row.filled) >= min(widest, 2))
-        if unnumbered := [column for column in columns if not names_of(column)[-1].isdecimal()]:
-            first = next(row for row in filled if len(row.filled) == widest)
-            missing = [each for each in unnumbered if not find_field(each, tuple(first.filled))]
-            raise InputError(
-                f"{name}, line {first.line}: "
-                f"{no_such_field((missing or unnumbered)[0], first.filled)}, by name or by "
-                f"number, or read whole lines with {option('format', 'text')}"
-            )
-        if not may_lack_header and _is_like_a_header(first, filled):
-            raise InputError(
-                f"{name}, line {first.line}: {listed(first.filled)} looks like a header: name the "
-                f"columns with {option('field')}, or give their numbers if that row is data"
-            )
     else:
-        return
+        names, start = [], _without_title(start)
+        if filled := [row for row in start if row.filled]:
+            _check_numbered(filled, name, columns, starts_with_data)
     for line, cells in _data_rows(chain(start, rows), keeps_blank_cells=len(names) == 1):
         if header and (len(cells) < len(names) or any(map(str.strip, cells[len(names) :]))):
             raise InputError(
@@ -169,13 +158,32 @@ def _column_names(header: Row, name: str) -> list[str]:
     return [key or f"column {number}" for number, key in enumerate(names, 1)]
 
 
-def _is_like_a_header(first: Row, rows: Sequence[Row]) -> bool:
-    """Whether a row has the usual names of columns, or is the only one of single words."""
-    words_only = [row for row in rows if row.line >= first.line and len(row.filled) > 1]
-    words_only = [row for row in words_only if all(map(_ONE_WORD.fullmatch, row.filled))]
-    return all(map(_USUAL_NAME.fullmatch, first.filled)) or (
-        words_only == [first] and len(rows) > 2
-    )
+def _without_title(rows: list[Row]) -> list[Row]:
+    """Above wider rows, a title is comments, or one cell of several words and an empty row."""
+    narrow = list(takewhile(lambda row: len(row.filled) < 2, rows))
+    titles = "".join(row.filled[0] for row in narrow if row.filled)
+    is_set_off = narrow and (not narrow[-1].filled or narrow[-1].filled[0].startswith("#"))
+    return rows[len(narrow) :] if is_set_off and " " in titles and narrow != rows else rows
+
+
+def _check_numbered(
+    rows: list[Row], name: str, columns: Sequence[Column], starts_with_data: bool
+) -> None:
+    """A header has the usual names of columns, or is the only row of single words."""
+    first = next((row for row in rows if len(row.filled) > 1), rows[0])
+    if needs_header(columns):
+        missing = [each for each in columns if not find_field(each, tuple(first.filled))]
+        wanted = max(missing or columns, key=lambda column: needs_header([column]))
+        problem = f"{no_such_field(wanted, first.filled)}, by name or by number"
+        cure = f"or read whole lines with {option('format', 'text')}"
+        raise InputError(f"{name}, line {first.line}: {problem}, {cure}")
+    of_words = [row for row in rows if all(map(_ONE_WORD.fullmatch, row.filled))]
+    is_odd = len(rows) > 2 and of_words[-1:] == [first] and len(first.filled) > 1
+    if not starts_with_data and (is_odd or all(map(_USUAL_NAME.fullmatch, first.filled))):
+        raise InputError(
+            f"{name}, line {first.line}: {listed(first.filled)} looks like a header: name the "
+            f"columns with {option('field')}, or give their numbers if that row is data"
+        )
 
 
 def _data_rows(rows: Iterable[Row], keeps_blank_cells: bool) -> Iterator[Row]:

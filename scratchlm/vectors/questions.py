@@ -14,7 +14,7 @@ from typing import NamedTuple
 from scratchlm._support.writing import PathLike
 from scratchlm.errors import InputError, option
 from scratchlm.text.documents import RecordFile
-from scratchlm.text.fields import Record, find_field, listed, parse_number
+from scratchlm.text.fields import Fields, Record, find_field, listed, parse_number
 
 _WORDS = (("word1", "w1", "1"), ("word2", "w2", "2"))
 _RATING_NAME = re.compile(r"(?i)score|rating|sim|related|human|mean|gold")
@@ -78,18 +78,22 @@ def _pairs(rows: list[Record], columns: tuple[tuple[str, ...], ...], column: str
 
 
 def _rating_column(rows: list[Record]) -> str:
-    """The first column after the words that has a digit: SimLex-999 has others on both sides."""
-    names = tuple(max(rows, key=lambda row: len(row.fields)).fields)
-    after = names[names.index(find_field(_WORDS[1], names) or names[1]) + 1 :]
-    cells = {name: "".join(str(row.fields.get(name)) for row in rows) for name in after}
-    return next((name for name in after if any(map(str.isdigit, cells[name]))), names[0])
+    """Of the columns that have a digit, the first with a rating's name, or else the first."""
+    names = list(_other_fields(max(rows, key=lambda row: len(row.fields))))
+    numeric = [n for n in names if any(re.search(r"\d", str(row.fields.get(n))) for row in rows)]
+    return next(filter(_RATING_NAME.search, numeric), (numeric or names)[0])
 
 
 def _has_rating(row: Record) -> bool:
-    cells = row.cells
-    if len(cells) > 3 and cells[1].isdecimal():
+    if len(row.cells) > 3 and str(row.get(_WORDS[1])).isdecimal():
         return False  # It is an analogy such as "one 1 two 2".
-    return any(_rating(cell) is not None for cell in cells[2:])
+    return any(_rating(str(cell)) is not None for cell in _other_fields(row).values())
+
+
+def _other_fields(row: Record) -> Fields:
+    """The fields besides the two words and pandas' index, which has no name."""
+    words = [find_field(column, tuple(row.fields)) for column in _WORDS]
+    return {name: value for name, value in row.fields.items() if name not in (*words, "column 1")}
 
 
 def _rating(cell: str) -> float | None:

@@ -18,6 +18,7 @@ def file(tmp_path):
     "text",
     [
         '0\t-1.5\tyes, "no"\n1\t2\t\n',
+        'Dev lists\t\t\n\t\t\n0\t-1.5\tyes, "no"\n1\t2\t\n',
         '0 -1.5 yes, "no"\n1 2',
         '\ufeffid\tscore\ttext\r\n\r\n0\t−1.5\tyes, "no"\t\r\n\t\t\r\n1\t2e0\t\r\n',
         '0\t-1.5\t"yes, ""no"""\n"1"\t"2"\t""\n',

@@ -65,6 +65,7 @@ def piped(tmp_path, monkeypatch):
         ("a.csv", "My notes, and more\n" + "\n" * 100 + table(delimiter=";") + "Total;\n"),
         ("a.csv", "# Exported: May 1, 2020\n# By: me\n" + table()),
         ("a.txt", "Notes\n" + table(delimiter="\t")),
+        ("a.csv", "Details,Values\n" + table()),
         ("no-suffix", table()),
         ("a.tsv", table(delimiter="\t")),
         ("a.tsv.gz", table(delimiter="\t", quoting=csv.QUOTE_ALL)),
@@ -173,7 +174,10 @@ def test_the_format_reads_a_table_as_lines_and_a_number_is_a_column(tmp_path):
 def test_piped_records_are_never_prose(piped):
     assert piped(JSON_LINES) == piped(table()) == piped(json.dumps(RECORDS, indent=1)) == TEXTS
     assert piped("text\na\n", None, "csv") == ["a"]
-    assert piped("audio, text, images\na, b, c\n") == ["audio, text, images", "a, b, c"]
+    assert piped("It has audio, text, images\na, b, c\n")[1] == "a, b, c"
+    assert piped("id, text\n1,a\n") == ["a"]
+    with pytest.raises(InputError, match="line 1: malformed JSON"):
+        piped(f"```json\n{JSON_LINES}```")
     for content in ('{"id": 1, "body": "x"}', "id,body\n1,x\n"):
         with pytest.raises(InputError, match=r"standard input, line 1: .* 'id', 'body'"):
             piped(content)

@@ -66,15 +66,15 @@ def test_pairs_come_from_any_container(tmp_path, name, content, field):
     assert sides(ParallelCorpus.from_files(tmp_path, field=field)) == ["a b\nc\n", "x\ny z\n"]
 
 
-def test_a_column_of_credits_is_left_out_with_a_notice(tmp_path):
-    with pytest.warns(ScratchlmWarning, match="3 columns"):
-        assert sides(read(tmp_path, "a\tx\tCC-BY\nb\ty\tCC0\n")) == ["a\nb\n", "x\ny\n"]
+def test_a_column_of_credits_is_left_out(tmp_path):
+    assert sides(read(tmp_path, "a\tx\tCC-BY\nb\ty\tCC0\n")) == ["a\nb\n", "x\ny\n"]
 
 
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.tsv", "id\tde\ten\n1\ta\tx\n2\tb\ty\n", "holds numbers"),
+        ("a.tsv", "id\tde\ten\n1\ta\tx\n2\tb\ty\n", "looks like a header"),
+        ("a.tsv", "1\ta\tx\n2\tb\ty\n", "line 1: the row has 3 columns"),
         ("a.csv", "key,de,en\nk,a,x\n", "'key', 'de', 'en'"),
         ("a.jsonl", '{"translation": {"de": "a", "en": "x"}}', "'translation.de'"),
     ],
@@ -86,8 +86,7 @@ def test_the_sides_are_not_guessed(tmp_path, name, content, message):
 
 
 def test_a_stray_carriage_return_keeps_the_pairs_aligned(tmp_path):
-    with pytest.warns(ScratchlmWarning, match="carriage return"):
-        corpus = read(tmp_path, "a\rb\nc\n", "x\ny\rz\n")
+    corpus = read(tmp_path, "a\rb\nc\n", "x\ny\rz\n")
     assert sides(corpus) == ["a b\nc\n", "x\ny z\n"]
 
 

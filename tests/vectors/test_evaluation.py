@@ -62,6 +62,7 @@ def test_too_little_coverage_gives_no_score(file, text, score):
         " Word 1 ,Word 2 ,Human (mean) \ntiger,cat,7.35\nold,new,2\n",
         "left right Rating\ntiger cat\t7.35\nold\xa0new 2\n",
         "Ratings,,,\n,w1,w2,score\n0,tiger,cat,7.35\n1,old,new,2\nTotal,,,9.35\n",
+        "id,Mean,Word 1,Word 2\n1,7.35,tiger,cat\n2,2,old,new\n",
         "tiger;cat;7,35\nold;new;2\n",
         "word1\tword2\tPOS\tSimLex999\tSD\ntiger\tcat\tN\t7.35\t1.1\nold\tnew\tA\t2\t0.4\n",
     ],

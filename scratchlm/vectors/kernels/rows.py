@@ -13,8 +13,8 @@ from numba.core.base import BaseContext
 from numba.core.datamodel import DataModelManager
 from numba.core.typing import Signature
 from numba.extending import intrinsic, models, register_model
+from numpy.typing import NDArray
 
-from scratchlm._support.arrays import Floats
 from scratchlm._support.jit import Intrinsic
 
 LANES = 16
@@ -25,7 +25,7 @@ _LINE = ir.VectorType(_FLOAT, LANES)
 _FLAGS = ("contract", "reassoc")
 
 
-def zero_rows(rows: int, size: int) -> Floats:
+def zero_rows(rows: int, size: int) -> NDArray[np.void]:
     """Rows of at least `size` zeros, each starting on a cache line. `["numbers"]` is the matrix."""
     width = -(-size // LANES) * LANES
     buffer = np.zeros(rows * width + LANES, np.float32)
