@@ -49,8 +49,7 @@ HABITS = {
 """The spellings of each habit, whose arguments are A, B and C."""
 
 IMPORTS = "import math\nfrom collections import Counter, defaultdict\n\nimport numpy as np\n\n"
-DISGUISES = ("renamed", "reworked", "partly own")
-"""Each adds to the one before. See `disguise`."""
+DISGUISES = ("renamed", "reworked", "respelled", "partly own")
 
 _CHOICE = re.compile("«([^«»]*)»")
 _HELPERS = {"SIGMOID": "A", "COUNT": "A, B, C", "TOTAL": "A, B, C"}
@@ -83,7 +82,8 @@ def disguise(code: str, own: str, level: str, rng: random.Random) -> str:
 
     renamed     new names and comments; functions and independent statements in another order
     reworked    also swapped operands, new temporary variables, and a function that is never used
-    partly own  also a third of the exercises are the copier's own work
+    respelled   reworked, and with other idioms, such as np.matmul for @ and b < a for a > b
+    partly own  reworked, and a third of the exercises are the copier's own work
     """
     tree = ast.parse(code)
     imports = [node for node in tree.body if not isinstance(node, ast.FunctionDef)]
@@ -108,6 +108,8 @@ def disguise(code: str, own: str, level: str, rng: random.Random) -> str:
             if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult) and rng.random() < 0.5:
                 node.left, node.right = node.right, node.left
         _add_temporaries(tree, 0.4, rng)
+    if level == "respelled":
+        _Respelling().visit(tree)
     rng.shuffle(tree.body)
     _shuffle_statements(tree, 0.7, rng)
     _rename(tree, rng, parameters=True)
@@ -139,6 +141,34 @@ class _Habits(ast.NodeTransformer):
         values = dict(zip("ABC", map(ast.unparse, node.args), strict=False))
         code = re.sub(r"\b[ABC]\b", lambda name: f"({values[name[0]]})", way)
         return self.visit(ast.parse(code, mode="eval").body)
+
+
+class _Respelling(ast.NodeTransformer):
+    """Writes each of these idioms in another way, wherever it occurs."""
+
+    def visit(self, node: ast.AST) -> ast.AST:
+        match self.generic_visit(node):
+            case ast.BinOp(a, ast.MatMult(), b):
+                code = f"np.matmul({ast.unparse(a)}, {ast.unparse(b)})"
+            case ast.BinOp(a, ast.Pow(), ast.Constant(2)):
+                code = f"np.square({ast.unparse(a)})"
+            case ast.Attribute(a, "T"):
+                code = f"np.transpose({ast.unparse(a)})"
+            case ast.Subscript(ast.Attribute(a, "shape"), ast.Constant(0)):
+                code = f"len({ast.unparse(a)})"
+            case ast.Call(ast.Attribute(a, "sum" | "max" as method), rest, keywords):
+                if ast.unparse(a) == "np":
+                    return node
+                code = f"np.{method}({', '.join(map(ast.unparse, [a, *rest, *keywords]))})"
+            case ast.Compare(a, [ast.Gt()], [b]):
+                return ast.Compare(b, [ast.Lt()], [a])
+            case ast.Compare(a, [ast.Eq()], [b]):
+                return ast.Compare(b, [ast.Eq()], [a])
+            case ast.GeneratorExp(element, loops):
+                return ast.ListComp(element, loops)
+            case _:
+                return node
+        return ast.parse(code, mode="eval").body
 
 
 def _add_temporaries(tree: ast.Module, share: float, rng: random.Random) -> None:
