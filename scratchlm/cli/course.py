@@ -122,12 +122,10 @@ def _add_grade(parser: Parser) -> None:
     parser.add_argument(
         "-o",
         "--output",
-        type=OutputFolder.holding(
-            "grades.csv", "summary.txt", "leaderboard.csv", "gradebook.csv", "feedback.zip"
-        ),
+        type=OutputFolder.holding("grades.csv", "gradebook.csv", "feedback.zip"),
         metavar="OUT",
         default="grades",
-        help="a folder (default: grades)",
+        help="a folder, which keeps the students graded into it before (default: grades)",
     )
     parser.add_argument(
         "--gradebook",
@@ -136,7 +134,13 @@ def _add_grade(parser: Parser) -> None:
         help="Canvas's gradebook or Moodle's grading worksheet, to fill in as OUT/gradebook.csv",
     )
     parser.add_argument(
-        "--column", type=str, metavar="NAME", help="the gradebook's column, if it has several"
+        "--column",
+        type=str,
+        metavar="NAME",
+        help="the gradebook's column to fill (default: the one with the assignment's name)",
+    )
+    parser.add_argument(
+        "--replace", action="store_true", help="also replace marks that this command did not write"
     )
     parser.add_argument(
         "--threads", type=int, metavar="N", help="submissions at once (default: cores, up to 8)"
@@ -144,11 +148,17 @@ def _add_grade(parser: Parser) -> None:
     parser.add_argument(
         "--user", type=str, metavar="NAME", help="as root, run students' code as this user"
     )
+    parser.add_argument(
+        "--unconfined",
+        action="store_true",
+        help="grade even where the system cannot confine students' code, which can then do "
+        "whatever you can",
+    )
     parser.set_defaults(run=_grade)
 
 
 def _grade(args: Namespace) -> None:
-    names = ("gradebook", "column", "threads", "user", "encoding")
+    names = ("gradebook", "column", "replace", "threads", "user", "unconfined", "encoding")
     options = {name: vars(args)[name] for name in names}
     grades = course.grade_class(args.assignment, args.folder, args.output, **options)
     if args.json:

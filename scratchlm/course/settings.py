@@ -18,9 +18,7 @@ class Rules(Settings):
     name: str | None = setting(None, "the handout's file name, without its suffix")
     seed: int = setting(0, "draws the inputs of the visible tests", at_least=0)
     hidden: float = setting(0.0, "the share of the points on hidden tests", at_least=0, at_most=1)
-    hidden_seed: int | None = setting(
-        None, "draws the secret inputs; made at first use", at_least=0
-    )
+    hidden_seed: int | None = setting(None, "draws the secret inputs", at_least=0)
     visibility: str = setting(
         "after_published",
         "when Gradescope shows the scores of hidden tests",
@@ -98,19 +96,20 @@ class LateRules(Settings):
         super().__post_init__()
         if self.due:
             read_due_time(self.due, "due")
+        elif self.per_day:
+            raise SettingsError("per_day counts the days from a due time: also set due")
 
 
-def read_due_time(text: str, name: str) -> datetime:
+def read_due_time(text: str, name: str, needs_zone: bool = False) -> datetime:
     """The last moment of the day or the minute that is written as `2027-03-01 17:00 -05:00`."""
     written = re.fullmatch(
         r"(\d{4}-\d\d-\d\d)(?:[ T]+(\d\d?:\d\d)(:\d\d)?)? *(Z|UTC|[+-]\d\d:?\d\d)?", text, re.I
     )
     with suppress(ValueError):
-        if written:
+        if written and (written[4] or not needs_zone):
             day, minute, second, zone = written.groups()
             moment = f"{day} {minute or '23:59'}{second or ':59'}.999999"
             zone = "Z" if zone and zone.isalpha() else zone or ""
             return datetime.strptime(moment + zone, "%Y-%m-%d %H:%M:%S.%f" + "%z" * bool(zone))
-    raise SettingsError(
-        f"{name} must be a time such as 2027-03-01 17:00, or 2027-03-01 17:00 -05:00, not {text!r}"
-    )
+    example = "2027-03-01 17:00" + " -05:00, with its time zone for Gradescope" * needs_zone
+    raise SettingsError(f"{name} must be a time such as {example}, not {text!r}")

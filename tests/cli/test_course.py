@@ -78,7 +78,8 @@ def test_run_prints_losses_and_samples(cli, tmp_path):
 def test_grade_and_gradescope(cli, tmp_path):
     homework = settings(tmp_path, "tanh")
     write(tmp_path / "class/ada.py", solution("backprop").replace("y**2", "y"))
-    graded = cli("course", "grade", homework, tmp_path / "class", "-o", tmp_path / "out", "--json")
+    options = ["-o", tmp_path / "out", "--json", "--unconfined"]
+    graded = cli("course", "grade", homework, tmp_path / "class", *options)
     assert graded.json()["scores"] == {"ada": 1}
     assert graded.json()["mistakes"] == [
         {"students": 1, "function": "tanh_backward", "mistake": "missing square"}
@@ -103,6 +104,7 @@ def test_grade_and_gradescope(cli, tmp_path):
         (["grade", "ngram", "empty", "--gradebook", "a.pdf"], "neither Canvas's columns"),
         (["grade", "ngram", "empty"], "is empty"),
         (["grade", "ngram", ".", "--threads", "0"], "at least 1"),
+        (["grade", "ngram", ".", "--replace"], "--replace is for a gradebook"),
         (["gradescope", "ngram", "-o", "absent/a.zip"], "cannot write"),
     ],
 )
@@ -110,4 +112,5 @@ def test_bad_input_gets_one_line(arguments, message, cli, tmp_path, monkeypatch)
     monkeypatch.chdir(tmp_path)
     write(tmp_path / "a.pdf", "")
     (tmp_path / "empty").mkdir()
-    assert message in cli("course", *arguments).error()
+    unconfined = ["--unconfined"] * (arguments[0] == "grade")
+    assert message in cli("course", *arguments, *unconfined).error()

@@ -7,8 +7,9 @@ import shlex
 import shutil
 import subprocess
 import sys
-import time
+import warnings
 import zipfile
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -17,7 +18,9 @@ import scratchlm
 from scratchlm.course import write_bundle
 from scratchlm.course.assignments.loading import load_assignment
 from scratchlm.course.platforms import bundle as gradescope
-from scratchlm.errors import OutputError
+from scratchlm.course.sandbox.process import DeadlinePassed
+from scratchlm.course.sandbox.sandbox import Sandbox
+from scratchlm.errors import OutputError, ScratchlmWarning, SettingsError
 from scratchlm.ngram import train_ngram
 from tests.course.helpers import settings, solution, write
 
@@ -58,25 +61,70 @@ def test_the_bundle_grades_a_submission(tmp_path):
         assert (tmp_path / folder).stat().st_mode & 0o077 == 0
 
 
+def run(root):
+    write(root / "submission/hw.py", solution("backprop").replace("y**2", "y"))
+    (root / "results").mkdir(exist_ok=True)
+    with warnings.catch_warnings(), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(gradescope, "rehearse", lambda *_: None)
+        warnings.simplefilter("ignore", ScratchlmWarning)  # Only Linux confines the code.
+        gradescope.run_autograder(root)
+    return json.loads((root / "results/results.json").read_text())
+
+
 def test_a_run_ends_at_its_deadline_with_its_marks_so_far(tmp_path, monkeypatch):
-    unpack(settings(tmp_path, "tanh sigmoid nll", "seconds = 900\ndeadline = 1000"), tmp_path)
-    code = "def sigmoid_forward(x):\n    while True: pass"
-    write(tmp_path / "submission/hw.py", solution("backprop", code))
-    results = write(tmp_path / "results/results.json", "")
-    now, late = time.monotonic, []
+    unpack(settings(tmp_path, "tanh sigmoid nll", "deadline = 1000"), tmp_path)
+    call = Sandbox.call
 
-    def clock():
-        """The deadline passes a moment after the first exercise is saved."""
-        if not late and '"passed"' in results.read_text():
-            late.append(now() + 0.2)
-        return now() + 1001 * (bool(late) and now() > late[0])
+    def stalling(self, name, arguments, **options):
+        if name == "sigmoid_forward":
+            raise DeadlinePassed
+        return call(self, name, arguments, **options)
 
-    monkeypatch.setattr(time, "monotonic", clock)
-    gradescope.run_autograder(tmp_path)
-    saved = json.loads(results.read_text())
-    assert (saved["score"], len(saved["tests"])) == (2, 6)
+    monkeypatch.setattr(Sandbox, "call", stalling)
+    saved = run(tmp_path)
+    assert (saved["score"], len(saved["tests"])) == (1, 6)
     assert "stopped at its deadline of 1000 s" in saved["output"]
     assert saved["tests"][-1]["output"].startswith("Not run")
+
+
+def test_hidden_points_are_in_no_total_until_the_grades_are_published(tmp_path):
+    unpack(settings(tmp_path, "tanh", "hidden = 0.5\nvisibility = hidden"), tmp_path)
+    results, points = run(tmp_path), Counter()
+    for test in results["tests"]:
+        points[test["visibility"]] += test["score"]
+    assert points == {"visible": 0.5, "hidden": 0, "after_published": 0.5}
+    assert results["score"] == 1
+
+
+@pytest.mark.parametrize(
+    ("policy", "own_due", "score"),
+    [
+        ("penalty = 0.5", "01", 0.5),
+        ("penalty = 0.5", "03", 1),
+        ("per_day = 0.1\ndue = 2027-02-28 17:00 -08:00", "01", 0.8),
+        ("penalty = 0.5\n[extensions]\nada@example.edu", "01", 1),
+    ],
+)
+def test_the_bundle_applies_the_late_policy(policy, own_due, score, tmp_path):
+    unpack(settings(tmp_path, "tanh", more=f"[late]\n{policy}"), tmp_path)
+    time = "2027-03-{}T12:00:00.000000-08:00".format
+    user = {"name": "Ada", "email": "ada@example.edu", "assignment": {"due_date": time(own_due)}}
+    details = {"created_at": time("02"), "assignment": {"due_date": time("01")}, "users": [user]}
+    write(tmp_path / "submission_metadata.json", json.dumps(details))
+    assert run(tmp_path)["score"] == score
+
+
+@pytest.mark.parametrize(
+    ("rules", "message"),
+    [
+        ("python = 3.12", "cannot install Python 3.12: set python to 3.10 or 3.11"),
+        ("[late]\ndue = 2027-03-01", "with its time zone"),
+    ],
+)
+def test_a_bundle_that_would_fail_on_gradescope_is_refused(rules, message, tmp_path):
+    with pytest.raises(SettingsError, match=message):
+        write_bundle(settings(tmp_path, "tanh", rules), tmp_path / "a.zip")
+    assert not (tmp_path / "a.zip").exists()
 
 
 def test_the_bundle_installs_what_the_settings_allow(tmp_path):
@@ -86,7 +134,9 @@ def test_the_bundle_installs_what_the_settings_allow(tmp_path):
     setup = (tmp_path / "source/setup.sh").read_text()
     assert "python3.11-venv" in setup
     assert "if false; then" in setup
-    assert load_assignment(tmp_path / "source/assignment/settings.ini").name == "hw"
+    bundled = load_assignment(tmp_path / "source/assignment/settings.ini")
+    assert bundled.name == "hw"
+    assert bundled.rules.hidden_seed == int((tmp_path / "hw.secret-seed").read_text())
 
 
 def test_the_bundle_carries_the_files_that_the_settings_name(tmp_path):
