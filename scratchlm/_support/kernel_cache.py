@@ -51,7 +51,7 @@ def attach_cache(compiled: Dispatcher, version: str) -> None:
     }
     for owner, names in private_names.items():
         attrgetter(*names)(owner)
-    compiled._cache = KernelCache(compiled.py_func, version)
+    vars(compiled)["_cache"] = KernelCache(compiled.py_func, version)
 
 
 class KernelCache(NullCache):

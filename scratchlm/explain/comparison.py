@@ -87,7 +87,7 @@ class ComparisonTable(View):
 def _to_score(text: str | TextFile, model: LanguageModel) -> str | Corpus:
     if isinstance(text, str):
         return text
-    reading = asdict(text) | {"special": False, "fused": model.fused}
+    reading: dict[str, Any] = {**asdict(text), "special": False, "fused": model.fused}
     return Corpus.from_files(reading.pop("path"), vocabulary=model.vocabulary, **reading)
 
 

@@ -98,7 +98,7 @@ def parameter_views(model: Seq2SeqModel, read: Translations | None) -> dict[str,
     maps = map_views("source_embeddings", model.source_vocabulary, vectors, source)
     for view in maps.values():
         view.title = "Source embeddings"
-    return training_views(model) | embedding_views(model, target) | maps
+    return {**training_views(model), **embedding_views(model, target), **maps}
 
 
 def _line_pairs(sources: Text, targets: Text | None) -> Iterator[tuple[str, str]]:
