@@ -57,7 +57,7 @@ def require_container_confinement(user: str | None) -> None:
 def restrictions(packages: Iterable[Path]) -> dict[str, object]:
     """What a child must do to itself, so as to read only Python and these files and folders."""
     files = None
-    if sys.platform == "linux" and (version := landlock.version()):
+    if version := landlock.version():
         installed = list(packages)
         readable = [*_SYSTEM_FILES, *_python_files(), *map(str, installed)]
         # To find a module, Python lists the folder that it is in.
@@ -80,7 +80,7 @@ def _python_files() -> list[str]:
 
 def _standard_folders() -> set[Path]:
     compiled = sysconfig.get_path("platstdlib", vars={"platbase": sys.base_exec_prefix})
-    return {Path(os.__file__).parent, Path(compiled)}
+    return {Path(os.__file__).parent, Path(os.__file__).resolve().parent, Path(compiled)}
 
 
 def _library_folders() -> Iterator[Path]:

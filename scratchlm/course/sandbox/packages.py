@@ -38,11 +38,13 @@ def locate(name: str) -> Package:
     modules = modules or [own_name]
     paths = [folder / top for top in sorted(tops) if (folder / top).exists()]
     for module in modules:
-        if not (folder / module).exists():  # A single file, or an editable install elsewhere.
+        if (start := folder / module / "__init__.py").exists():  # It may be a link, as in Spack.
+            paths += [start.parent, start.resolve().parent]
+        else:  # A single file, or an editable install somewhere else.
             paths += _module_paths(module)
     always = (line for line in distribution.requires or () if not re.search(r"extra *==", line))
     requires = [re.split(r"[^\w.-]", line)[0] for line in always]
-    return Package(modules, folder, paths, requires)
+    return Package(modules, folder, list(dict.fromkeys(paths)), requires)
 
 
 def _module_paths(module: str) -> list[Path]:

@@ -21,12 +21,13 @@ _PATIENCE = 20
 """A child limits its own CPU time. It is killed after this many times as long by the clock."""
 
 _START_SECONDS = 30
+_MOST_FILES, _MOST_FILE_BYTES = 1000, 100_000_000
 _INHERITED = ("SYSTEMROOT", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
 _ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 
 class Stopped(Exception):
-    """The child is gone. `reason` is time, sleep, memory, output, crash or garbled."""
+    """The child is gone. `reason` is time, sleep, memory, disk, output, crash or garbled."""
 
     def __init__(self, reason: str, where: str = "") -> None:
         super().__init__(reason)
@@ -93,6 +94,7 @@ class Child:
         self._exchange.start()
         try:
             self._wait(self._exchange, seconds)
+            self._check_folder()
             return self._parse(lines[0] if lines else b"")
         except BaseException:
             self._kill()
@@ -115,6 +117,7 @@ class Child:
         exchange.join(_POLL)
         while exchange.is_alive():
             self._check_deadline()
+            self._check_folder()
             asleep += _POLL * self._is_asleep()
             if asleep > seconds + _GRACE:
                 raise Stopped("sleep")
@@ -126,6 +129,20 @@ class Child:
     def _check_deadline(self) -> None:
         if time.monotonic() > self._deadline:
             raise DeadlinePassed
+
+    def _check_folder(self) -> None:
+        """Stop a child that is filling the disk, or that hides a folder from this count."""
+        folders, files, size = [self._folder.name], 0, 0
+        while folders:
+            try:
+                with suppress(FileNotFoundError), os.scandir(folders.pop()) as entries:
+                    for entry in entries:
+                        files, size = files + 1, size + entry.stat(follow_symlinks=False).st_size
+                        if files > _MOST_FILES or size > _MOST_FILE_BYTES:
+                            raise Stopped("disk")
+                        folders += [entry.path] if entry.is_dir(follow_symlinks=False) else []
+            except OSError:
+                raise Stopped("disk") from None
 
     def _is_asleep(self) -> bool:
         """Whether it is sleeping, rather than waiting for a free core. Only Linux tells."""

@@ -25,6 +25,7 @@ _REASONS = {
     "time": "it ran past the time limit of {seconds:g} s: is there an infinite loop?",
     "sleep": "it slept or waited past the time limit of {seconds:g} s",
     "memory": "it went past the memory limit of {megabytes} MB",
+    "disk": "it wrote too many files, or files that are too large",
     "output": "it printed too much output: remove the print calls",
     "crash": "it crashed Python, or ended the process",
     "garbled": "it sent the grader something that is not a reply",

@@ -244,6 +244,23 @@ result = np.load("c.npy").sum(), allowed.unlisted, os.cpu_count()
 
 
 @confining
+@pytest.mark.parametrize("layout", ["no list of files", "links", "one file"])
+def test_a_package_is_readable_however_it_was_installed(layout, site, tmp_path):
+    start = site / "needed/__init__.py"
+    if layout == "no list of files":
+        (site / "needed-1.dist-info/RECORD").unlink()
+    elif layout == "links":
+        start.unlink()
+        start.symlink_to(write(tmp_path / "store/needed/__init__.py", ""))
+    else:
+        shutil.rmtree(start.parent)
+        write(site / "needed.py", "")
+        write(site / "needed-1.dist-info/RECORD", "needed.py,,\n")
+    with sandbox(packages="allowed") as box:
+        assert box.call("f", ["import allowed", {}]).error == ""
+
+
+@confining
 def test_a_shared_library_is_shared_without_its_answer_keys():
     key = next((ROOT / "scratchlm/course/assignments/solutions").glob("[a-z]*.py"))
     with sandbox(banned="torch") as box:

@@ -27,6 +27,8 @@ FAULTS = [
     pytest.param("np.ones(10**9)", "memory limit", marks=linux),
     pytest.param("global hog; hog = []\n    while 1: hog += [[0] * 9999]", "limit", marks=linux),
     ("while True: print('x' * 10_000)", "too much output"),
+    ("for n in range(1001): open(str(n), 'w').close()", "too many files|time limit"),
+    ("for n in range(7): open(str(n), 'w').truncate(15 * 10**6)", "too large"),
     ("import os; os._exit(0)", "ended the process"),
     ("import ctypes; ctypes.string_at(0)" if os.name == "posix" else "exit()", "crash|exit"),
     ("import sys; sys.exit(3)", "sys.exit()"),

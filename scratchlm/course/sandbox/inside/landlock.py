@@ -27,8 +27,9 @@ _WRITE = _READ | _ON_A_FILE | _REMOVE_FOLDER | _REMOVE_FILE | _MAKE_FOLDER | _MA
 
 def version() -> int:
     """The version of this kernel's Landlock, or 0 if it has none."""
+    is_linux = sys.platform == "linux"  # Elsewhere, this number means another call.
     try:
-        return call("syscall", _CREATE_RULESET, None, 0, _ASK_VERSION)
+        return call("syscall", _CREATE_RULESET, None, 0, _ASK_VERSION) if is_linux else 0
     except OSError:
         return 0
 
