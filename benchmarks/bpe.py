@@ -20,17 +20,20 @@ from pathlib import Path
 import numpy as np
 from harness import alternate, data_folder, print_row, python, ratio
 
-from scratchlm import Corpus, Tokenizer
-from scratchlm.text.tokenizer_json import read_tokenizer_json
+from scratchlm import BPETokenizer, Corpus, Tokenizer, Vocabulary
 from scratchlm.text.tokenizers.bpe.alphabet import token_bytes
 
 SIZE = 16_384
 
 
 def gpt2():
+    """GPT-2's merges and ids, in our own tokenizer."""
     from huggingface_hub import hf_hub_download
 
-    return read_tokenizer_json(hf_hub_download("openai-community/gpt2", "tokenizer.json"))
+    path = Path(hf_hub_download("openai-community/gpt2", "tokenizer.json"))
+    model = json.loads(path.read_bytes())["model"]
+    tokenizer = BPETokenizer(merges=[pair.split(" ") for pair in model["merges"]])
+    return Vocabulary(sorted(model["vocab"], key=model["vocab"].get), tokenizer, unk=None)
 
 
 def load_kernels():

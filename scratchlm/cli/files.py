@@ -31,7 +31,8 @@ def add_export(parser: Parser) -> None:
         "output",
         type=export_path,
         metavar="OUT",
-        help="ends in .arpa, .vec, .bin, .json (the tokenizer) or / (a Hugging Face folder)",
+        help="ends in .arpa, .vec, .bin, .json (the tokenizer), .gguf (for llama.cpp) or / "
+        "(a Hugging Face folder)",
     )
     parser.set_defaults(run=_export)
 
@@ -51,6 +52,10 @@ def _export(args: Namespace) -> None:
         from scratchlm.vectors.files import write_vectors
 
         write_vectors(load_model(args), args.output)
+    elif args.output.lower().endswith(".gguf"):
+        from scratchlm.pretrained.gguf import write_gguf
+
+        write_gguf(load_model(args), args.output)
     elif args.output.lower().endswith(".json"):
         from scratchlm.text.tokenizer_json import write_tokenizer_json
 
@@ -59,7 +64,7 @@ def _export(args: Namespace) -> None:
         write_tokenizer_json(model.vocabulary, args.output)
     else:
         raise SettingsError(
-            f"the name {args.output} picks no format: end it in .arpa, .vec, .bin, .json or /"
+            f"{args.output} picks no format: end it in .arpa, .vec, .bin, .json, .gguf or /"
         )
     if args.json:
         print_result({"output": args.output}, as_json=True)

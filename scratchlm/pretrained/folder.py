@@ -14,16 +14,30 @@ from scratchlm.storage import reading_model
 
 WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
 _HUB = "hf:"
+_NO_GGUF = "scratchlm writes GGUF but does not read it: use the model that it was made from"
 
 
 def is_pretrained(path: PathLike) -> bool:
-    """Whether a model's name stands for a Hugging Face model, and not for one file."""
-    return os.fspath(path).startswith(_HUB) or Path(path).is_dir()
+    """Whether a model's name stands for a Hugging Face model, and not for a file of ours."""
+    return os.fspath(path).startswith(_HUB) or Path(path).is_dir() or _is_gguf(Path(path))
 
 
 def open_folder(path: PathLike) -> "Folder":
     """The files that a name stands for. Each is downloaded when it is first asked for."""
-    return _HubFolder(path) if os.fspath(path).startswith(_HUB) else Folder(path)
+    if os.fspath(path).startswith(_HUB):
+        return _HubFolder(path)
+    files = [] if Path(path, "config.json").exists() else Path(path).glob("*.gguf")
+    if any(map(_is_gguf, [Path(path), *files])):
+        raise ModelFileError(f"cannot open {path}: {_NO_GGUF}")
+    return Folder(path)
+
+
+def _is_gguf(path: Path) -> bool:
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(4) == b"GGUF"
+    return False
 
 
 class Folder:
@@ -98,10 +112,9 @@ class _HubFolder(Folder):
             download = self._hub.hf_hub_download
             found = self._ask(download, self._repository, file, revision=self._revision)
         if found is None:
-            raise ModelFileError(
-                f"found no {file} for {self.name}: check the name, which is hf:OWNER/NAME or "
-                "hf:OWNER/NAME@REVISION"
-            )
+            cure = "check the name, which is hf:OWNER/NAME or hf:OWNER/NAME@REVISION"
+            cure = _NO_GGUF if "gguf" in self.name.lower() else cure
+            raise ModelFileError(f"found no {file} for {self.name}: {cure}")
         return Path(found)
 
     def _cached(self, file: str) -> object:

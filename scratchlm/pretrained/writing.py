@@ -3,8 +3,9 @@
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +14,12 @@ from scratchlm._support.arrays import Floats
 from scratchlm._support.machine import require_memory
 from scratchlm._support.writing import PathLike, replacing_folder
 from scratchlm.errors import InputError, OutputError, import_extra
+from scratchlm.models.architectures.base import Architecture
 from scratchlm.models.transformer import TransformerModel
 from scratchlm.pretrained.folder import WEIGHTS
 from scratchlm.text.tokenizer_json import Json, adding_start, to_tokenizer_json
 from scratchlm.text.tokenizers import BPETokenizer
+from scratchlm.text.vocabulary import Vocabulary
 
 _FILES = {"config.json", WEIGHTS, "tokenizer.json", "tokenizer_config.json"}
 
@@ -26,9 +29,9 @@ def save_pretrained(model: TransformerModel, folder: PathLike) -> None:
 
     The folder appears whole or not at all. It replaces only an empty one, or an earlier export.
     """
-    check_exportable(model)
+    architecture = exported_architecture(model)
     check_replaceable(folder)
-    files, architecture = _json_files(model), model.settings.architecture
+    files = _json_files(model, architecture)
     require_memory(4 * model.count_weights(), "the export", "export to a .gguf file")
     tensors = {
         name: np.ascontiguousarray(architecture.to_stored(name, piece), np.float32)
@@ -49,28 +52,40 @@ def save_pretrained(model: TransformerModel, folder: PathLike) -> None:
         check_replaceable(folder)  # Someone may have put a file there in the meantime.
 
 
-def check_exportable(model: object) -> None:
-    """Refuse a model that other programs would run differently."""
+def exported_architecture(model: object) -> Architecture:
+    """The architecture to describe. It refuses a model that others would run differently."""
     if getattr(model, "kind", None) == "transformer-int8":
         raise InputError(
             "a quantized model cannot be exported: export the one that it was made from"
         )
     if type(model) is not TransformerModel:
-        raise InputError(f"only a transformer can be exported so, not this {type(model).__name__}")
+        raise InputError(f"this format holds a transformer, not this {type(model).__name__}")
     if model.vocabulary.tokenizer.newline_is_text and model.vocabulary.never_predicted is not None:
         raise InputError(
             "this model never predicts its start token, and other programs would, so the scores "
             "would differ: train with a vocabulary that has one token for start and end"
         )
+    model.require_as_built()
+    # A model that was trained on short windows reads no more than those.
+    return replace(model.settings.architecture, context=model.context)
 
 
 def named_pieces(model: TransformerModel) -> Iterator[tuple[str, Floats]]:
     """The weights under their names in transformers, one at a time."""
     for name, parameter in model.distinct_parameters().items():
-        yield from model.settings.architecture.pieces(name, parameter.value)
+        rows = slice(model.context if name == "positions.weight" else None)
+        yield from model.settings.architecture.pieces(name, parameter.read(rows))
 
 
-def _json_files(model: TransformerModel) -> dict[str, Json]:
+def all_ends(vocabulary: Vocabulary, metadata: Mapping[str, str]) -> list[int]:
+    """The ids at which generating stops. The first is the chat template's, if it has one."""
+    named = (
+        [vocabulary.id(metadata["eos_token"])] if metadata.get("eos_token") in vocabulary else []
+    )
+    return list(dict.fromkeys([*named, vocabulary.end_id, *sorted(vocabulary.end_ids)]))
+
+
+def _json_files(model: TransformerModel, architecture: Architecture) -> dict[str, Json]:
     vocabulary, tokenizer = model.vocabulary, to_tokenizer_json(model.vocabulary)
     start, end = vocabulary.tokens([vocabulary.first_id, vocabulary.end_id])
     named = model.metadata  # A pretrained model's own named tokens, and its chat template.
@@ -78,8 +93,8 @@ def _json_files(model: TransformerModel) -> dict[str, Json]:
         named = {"bos_token": start, "eos_token": end} | named
         if vocabulary.starts_prompts:
             tokenizer["post_processor"] = adding_start(start, vocabulary.first_id)
-    ends = [vocabulary.end_id, *sorted(vocabulary.end_ids - {vocabulary.end_id})]
-    config = model.settings.architecture.to_config() | {
+    ends = all_ends(vocabulary, model.metadata)
+    config = architecture.to_config() | {
         "vocab_size": len(vocabulary),
         "bos_token_id": vocabulary.first_id,
         "eos_token_id": ends if len(ends) > 1 else ends[0],
@@ -90,7 +105,7 @@ def _json_files(model: TransformerModel) -> dict[str, Json]:
         # Without this, transformers 4 gives GPT-2 token_type_ids, which change its scores.
         "model_input_names": ["input_ids", "attention_mask"],
         "clean_up_tokenization_spaces": False,
-        "model_max_length": model.settings.context,
+        "model_max_length": architecture.context,
         **named,
     }
     if (tokenizer["pre_tokenizer"] or {}).get("add_prefix_space"):

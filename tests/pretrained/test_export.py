@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 
 import scratchlm
-from scratchlm.errors import OutputError
+from scratchlm.errors import OutputError, ScratchlmError
 from scratchlm.pretrained import writing
+from tests.contract import HELD_OUT, TEXT
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs links, modes or signals")
 
@@ -124,3 +125,20 @@ with replacing_folder(sys.argv[1]) as new:
     assert len(list(folder.parent.iterdir())) > 1
     scratchlm.save_pretrained(scratchlm.load(folder), folder)
     assert list(folder.parent.iterdir()) == [folder]
+
+
+@pytest.mark.parametrize("style", ["gpt2", "llama"])
+def test_our_own_model_comes_back_as_it_left(vocabulary, style, tmp_path):
+    model = scratchlm.TransformerModel(vocabulary, style=style, hidden=8, layers=1, fused=False)
+    scratchlm.train(model, TEXT, valid=HELD_OUT, bptt=8, batch_size=2, max_steps=1)
+    scratchlm.save_pretrained(model, tmp_path)
+    again = scratchlm.load(tmp_path, fused=False)
+    assert (again.vocabulary, again.context) == (vocabulary, 8)
+    assert scratchlm.evaluate(again, HELD_OUT) == scratchlm.evaluate(model, HELD_OUT)
+
+
+def test_a_model_whose_layers_were_changed_is_refused(other, tmp_path):
+    model = scratchlm.load(other)
+    model.blocks[0].feed_forward.activation = scratchlm.nn.GELU()
+    with pytest.raises(ScratchlmError, match="activation"):
+        scratchlm.save_pretrained(model, tmp_path / "out")

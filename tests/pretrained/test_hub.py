@@ -105,6 +105,8 @@ def test_offline_a_half_filled_cache_is_not_taken_for_the_whole_model(hub, folde
         assert version(f"hf:a/tiny@{NEW}") == (16, NEW)
 
 
-@pytest.mark.parametrize(("name", "message"), [("gated", "it is gated"), ("wrong", "no such model")])
+@pytest.mark.parametrize(
+    ("name", "message"), [("gated", "it is gated"), ("wrong", "no such model")]
+)
 def test_a_model_that_the_hub_does_not_give(hub, cli, name, message):
     assert message in cli("info", f"hf:a/{name}").error()

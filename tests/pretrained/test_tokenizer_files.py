@@ -110,7 +110,9 @@ def test_a_message_that_spells_a_special_token_stays_text(styled):
     [
         CHAT_ML.replace("m.content", "m.content | tojson") + "{{ messages | tojson(indent=1) }}",
         CHAT_ML.replace("%}<|im_start|>{{", "%}{% if loop.first %}{% continue %}{% endif %}{{"),
-        CHAT_ML.replace("{{ m.content }}", "{% generation %}\n{{ m.content }} {%- endgeneration %}"),
+        CHAT_ML.replace(
+            "{{ m.content }}", "{% generation %}\n{{ m.content }} {%- endgeneration %}"
+        ),
         "{{ pad_token }}{{ bos_token is defined }}{{ tools is none }}{{ strftime_now('%Y') }}\n",
         "  {% for m in messages %}\n {{ m.content | trim }}{{ eos_token }}\n  {% endfor %}",
     ],
@@ -197,3 +199,20 @@ def test_no_end_token_is_invented(chat_folder):
     change(chat_folder / "tokenizer_config.json", eos_token=None)
     with pytest.raises(ModelFileError, match="names no special token that ends a text"):
         load_vocabulary(chat_folder)
+
+
+def test_a_pretrained_model_that_release_0_1_saved_gives_what_it_gave(saved):
+    model, text = (
+        scratchlm.load(saved / "pretrained-bpe.npz", fused=False),
+        "the café 2024<|im_end|>",
+    )
+    vocabulary = model.vocabulary
+    ids = [258, 296, 32, 50, 48, 50, 52, 60, 124, 279, 95, 101, 110, 100, 124, 62]
+    assert vocabulary.encode(text).tolist() == ids
+    assert (vocabulary.first_id, vocabulary.end_id, vocabulary.starts_prompts) == (299, 299, True)
+    assert vocabulary.padding_ids == set(range(303, 310))
+    assert scratchlm.evaluate(model, text).perplexity == pytest.approx(313.426)
+    prompt = ChatTemplate(vocabulary, model.metadata).encode(
+        [{"role": "user", "content": "the ferry"}]
+    )
+    assert prompt.tolist()[:10] == [300, 117, 115, 256, 10, 258, 289, 301, 10, 300]

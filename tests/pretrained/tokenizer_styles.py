@@ -22,7 +22,9 @@ def byte_level(style):
     added.append(added_token(len(ids) + 4, "  " if style == "neox" else "<think>", special=False))
     saved = bpe_json(ids, LEARNED.merges, added, split_digits=style == "smollm")
     if style in ("qwen", "llama3"):
-        pattern = QWEN_PATTERN.replace(r"|\p{N}|", r"|\p{N}{1,3}|" if style == "llama3" else r"|\p{N}|")
+        pattern = QWEN_PATTERN.replace(
+            r"|\p{N}|", r"|\p{N}{1,3}|" if style == "llama3" else r"|\p{N}|"
+        )
         split = {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated"}
         steps = [split | {"invert": False}, BYTE_LEVEL | {"use_regex": False}]
         saved["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": steps}

@@ -12,11 +12,3 @@ __all__ = [
     "learn_tokenizer",
     "without_markers",
 ]
-
-
-class WordTokenizer(Tokenizer):
-    """Kept until `text/numbering.py` has switched."""
-
-
-class WhitespaceTokenizer(Tokenizer):
-    """Kept until `text/numbering.py` has switched."""

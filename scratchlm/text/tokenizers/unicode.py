@@ -1,3 +1,0 @@
-"""Kept until `apps/reading.py` imports from `rules`."""
-
-from scratchlm.text.tokenizers.rules import compose as compose
