@@ -3,7 +3,8 @@
 Both sides start from the same weights and ids, on two threads, in the same precision. PyTorch is
 tried in each of its modes, and gets the fastest. Each process warms up, and reports values that
 both sides must share: two steps' losses and gradient norms, log-probabilities, or the perplexity.
-Then the two take turns. docs/benchmarks.md describes the workloads.
+Then the two take turns. With --against FOLDER, the peer is another checkout of scratchlm.
+docs/benchmarks.md describes the workloads.
 """
 
 import argparse
@@ -52,7 +53,7 @@ def prepare(workload, folder):
     np.savez(folder / "ids.npz", train=corpus.ids, test=test.ids)
 
 
-def compare(name, precision, rounds, env):
+def compare(name, precision, rounds, env, checkout):
     job, workload = JOBS[name]
     with tempfile.TemporaryDirectory() as folder:
         if not isinstance(WORKLOADS[workload], GPT):
@@ -60,12 +61,16 @@ def compare(name, precision, rounds, env):
             python(__file__, "--prepare", workload, folder)
         arguments = job, workload, folder, precision
         ours = Worker(HERE / "neural_ours.py", *arguments, env=env)
-        modes = peer_modes(job, WORKLOADS[workload], precision)
-        peers = {
-            mode: Worker(HERE / "neural_torch.py", *arguments, mode, env=env) for mode in modes
-        }
+        if checkout:
+            other = env | {"PYTHONPATH": str(checkout)}
+            peers = {"-": Worker(checkout / "benchmarks/neural_ours.py", *arguments, env=other)}
+        else:
+            peers = {
+                mode: Worker(HERE / "neural_torch.py", *arguments, mode, env=env)
+                for mode in peer_modes(job, WORKLOADS[workload], precision)
+            }
     # Each is tried three times, so that a slow moment does not rule out the best.
-    best = max(modes * 3, key=lambda mode: peers[mode].rate(0.5))
+    best = max([*peers] * 3, key=lambda mode: peers[mode].rate(0.5))
     ours.rate(0.5)
     rates = alternate(ours.rate, peers[best].rate, rounds)
     for worker in (ours, *peers.values()):
@@ -83,6 +88,7 @@ if __name__ == "__main__":
     parser.add_argument("--precision", nargs="+", default=PRECISIONS, choices=PRECISIONS)
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--avx2", action="store_true", help="hold both sides to AVX2")
+    parser.add_argument("--against", type=Path, metavar="FOLDER", help="another checkout")
     parser.add_argument("--prepare", nargs=2, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.prepare:
@@ -92,11 +98,12 @@ if __name__ == "__main__":
         machine = python(HERE / "machine.py", env=env).output
         if args.avx2:  # Shows that the variables took effect.
             print(machine)
-        print_row("Job", "Precision", "Tokens/s", "PyTorch", "Its best mode", "Speed", "Peak MB")
+        peer = args.against or "PyTorch"
+        print_row("Job", "Precision", "Tokens/s", peer, "Its best mode", "Speed", "Peak MB")
         print_row(*["---"] * 7)
         for precision in args.precision:
             for name in args.names:
                 if precision == "float32" or (
                     JOBS[name][0] == "train" and "has AVX-512 BF16" in machine
                 ):
-                    compare(name, precision, args.rounds, env)
+                    compare(name, precision, args.rounds, env, args.against)

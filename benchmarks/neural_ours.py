@@ -8,7 +8,7 @@ from harness import serve
 from workloads import CLIP, GPT, GPT_CLIP, GPT_DECAY, GPT_LR, LR, THREADS, WORKLOADS
 
 import scratchlm
-from scratchlm.text.batches import Batch, stream_epoch
+from scratchlm.text.batches import Batch, Epoch, stream_epoch
 from scratchlm.training.stepper import Stepper, useful_threads
 
 
@@ -22,11 +22,13 @@ def build():
 
 
 def train():
-    model, epoch = build(), stream_epoch(ids["train"], workload.batch, workload.bptt)
+    model = build()
+    corpus = scratchlm.Corpus(ids["train"], model.vocabulary)
+    epoch = stream_epoch(corpus, workload.batch, workload.bptt)
     threads = min(THREADS, useful_threads(model, epoch.batch(0)))
 
     def step(i):
-        stepper.step(epoch.batch(i % (epoch.steps - 1)), (i,))
+        stepper.step(epoch, [i % (epoch.steps - 1)], (i,))
         return workload.batch * workload.bptt
 
     with Stepper(
@@ -34,7 +36,7 @@ def train():
     ) as stepper:
         stepper.reset(workload.batch)
         model.dropout.p = model.rnn.dropout.p = 0.0  # Without noise, the two sides agree.
-        check = [stepper.step(epoch.batch(i), (i,)) for i in range(2)]
+        check = [stepper.step(epoch, [i], (i,))[:2] for i in range(2)]
         model.dropout.p = model.rnn.dropout.p = workload.dropout
         step(2)  # Dropout's kernels may have to compile.
         serve(check, step)
@@ -46,16 +48,21 @@ def train_gpt():
     sizes = {name: getattr(workload, name) for name in ("layers", "hidden", "heads", "context")}
     model = scratchlm.TransformerModel(vocabulary, style="gpt2", dropout=0.0, **sizes)
     np.savez(folder / "weights.npz", **{n: p.value for n, p in model.network.parameters().items()})
-    batches = [Batch(ids[:-1], ids[1:]) for ids in workload.batches()]
+    rows, size = np.hstack(list(workload.batches())).T.copy(), workload.batch
+    epoch = Epoch(
+        len(rows) // size,
+        lambda i: np.arange(i * size, (i + 1) * size),
+        lambda chosen: Batch(rows[chosen, :-1], rows[chosen, 1:]),
+    )
     optimizer = scratchlm.nn.Adam(model, GPT_LR, weight_decay=GPT_DECAY, clip=GPT_CLIP)
 
     def step(i):
-        stepper.step(batches[i % len(batches)], (i,))
+        stepper.step(epoch, [i % epoch.steps], (i,))
         return workload.batch * workload.context
 
     with Stepper(model, optimizer, THREADS, precision=precision) as stepper:
         stepper.reset(workload.batch)
-        serve([stepper.step(batches[i], (i,)) for i in range(2)], step)
+        serve([stepper.step(epoch, [i], (i,))[:2] for i in range(2)], step)
 
 
 def sample():

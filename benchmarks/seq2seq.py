@@ -32,7 +32,15 @@ def prepare(folder):
     model.save(folder / "model.npz")
     epoch = model.epoch(corpus, 64, 1, np.random.default_rng(0))
     chosen = map(epoch.batch, range(BATCHES))
-    arrays = [array for batch in chosen for array in (batch.inputs, batch.targets, batch.source)]
+    arrays = [
+        np.where(mask, array, PAD).T
+        for batch in chosen
+        for array, mask in [
+            (batch.inputs, True),
+            (batch.targets, batch.mask),
+            (batch.source, batch.source_mask),
+        ]
+    ]
     np.savez(folder / "batches.npz", *arrays)
 
 
@@ -58,7 +66,7 @@ def measure(step, set_dropout, data):
 
 def ours(folder):
     import scratchlm
-    from scratchlm.text.batches import Batch
+    from scratchlm.text.batches import Batch, Epoch
     from scratchlm.training.stepper import Stepper
 
     model = scratchlm.load(folder / "model.npz")
@@ -67,7 +75,11 @@ def ours(folder):
         model.embed.dropout.p = model.encoder.embed.dropout.p = model.readout.dropout.p = p
 
     def step(inputs, targets, source):
-        return stepper.step(Batch(inputs, targets, targets != PAD, source, source != PAD), (0,))
+        def gather(rows):
+            before, after, read = (array.T[rows] for array in (inputs, targets, source))
+            return Batch(before, after, 1.0 * (after != PAD), source=read, source_mask=read != PAD)
+
+        return stepper.step(Epoch(1, lambda _: np.arange(targets.shape[1]), gather), [0], (0,))[:2]
 
     with Stepper(model, scratchlm.nn.Adam(model, LR, clip=CLIP), THREADS) as stepper:
         stepper.reset(64)

@@ -1,5 +1,8 @@
 """The manual's commands and code run, its links lead somewhere, and it leaves nothing out."""
 
+import importlib
+import inspect
+import operator
 import os
 import re
 import subprocess
@@ -82,3 +85,16 @@ def test_every_public_name_is_in_the_reference():
     reference = (ROOT / "docs/api.md").read_text(encoding="utf-8")
     for name in [*scratchlm.__all__, *scratchlm.nn.__all__]:
         assert re.search(rf"`(\w+\.)?{name}\b", reference), name
+
+
+def test_every_name_in_the_reference_exists_with_its_keywords():
+    """The first cell of each row has names, such as `Model(vocabulary, seed=)` or `.from_text`."""
+    reference = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    for section in reference.split("\n## `")[1:]:
+        package = owner = importlib.import_module(section.partition("`")[0])
+        cells = " ".join(re.findall(r"(?m)^\| (`.*?) \|", section))
+        for dot, name, arguments in re.findall(r"`(\.?)([\w.]+)(?:\((.*?)\))?`", cells):
+            found = operator.attrgetter(name)(owner if dot else package)
+            owner = owner if dot else getattr(package, name.partition(".")[0])
+            for keyword in re.findall(r"(\w+)=", arguments):
+                assert keyword in inspect.signature(found).parameters, (name, keyword)

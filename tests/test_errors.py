@@ -19,7 +19,11 @@ def test_a_hint_installs_the_packages_of_the_extra_with_this_interpreter():
         with pytest.raises(MissingExtraError, match="this needs not_installed: run ") as caught:
             import_extra("not_installed.part", extra)
         assert sys.executable in str(caught.value)
-        assert str(caught.value).endswith(f" -m pip install {' '.join(extras[extra])}")
+        assert (
+            str(caught.value)
+            .replace('"', "")
+            .endswith(f" -m pip install {' '.join(extras[extra])}")
+        )
 
 
 @pytest.mark.parametrize(

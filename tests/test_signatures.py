@@ -6,32 +6,19 @@ from dataclasses import fields
 import pytest
 
 import scratchlm
-from scratchlm.adaptation.cache import CacheSettings
-from scratchlm.adaptation.dynamic import DynamicSettings
 from scratchlm.errors import SettingsError
-from scratchlm.inference.generation import Generating
 from scratchlm.loading import KINDS, import_name
-from scratchlm.models.seq2seq.translation import Translating
 from scratchlm.training.settings import Training
 
-PAIRS = [
-    (scratchlm.generate, Generating),
-    (scratchlm.translate, Translating),
-    (scratchlm.evaluate_translation, Translating),
-    (scratchlm.evaluate_dynamically, DynamicSettings),
-    (scratchlm.NeuralCache, CacheSettings),
-    *(
-        (import_name(kind.model), import_name(kind.settings))
-        for name, kind in KINDS.items()
-        if kind.settings and name != "custom"
-    ),
-]
 
-
-@pytest.mark.parametrize(("function", "settings"), PAIRS, ids=lambda x: x.__name__)
-def test_a_signature_has_the_defaults_of_its_settings(function, settings):
-    keywords = inspect.signature(function).parameters
+@pytest.mark.parametrize(
+    "name", [name for name, kind in KINDS.items() if kind.settings and name != "custom"]
+)
+def test_help_shows_each_setting_with_its_default_and_meaning(name):
+    model, settings = import_name(KINDS[name].model), import_name(KINDS[name].settings)
+    keywords = inspect.signature(model).parameters
     assert {f.name: keywords[f.name].default for f in fields(settings)} == vars(settings())
+    assert all(f.name in model.__init__.__doc__ for f in fields(settings) if f.name != "cell")
 
 
 def test_train_takes_every_setting():

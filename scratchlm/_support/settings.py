@@ -13,7 +13,7 @@ import numbers
 import operator
 import textwrap
 import typing
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import Field, dataclass, field, fields
 from typing import Any, ParamSpec, TypeVar
 
@@ -86,30 +86,9 @@ def takes(
     return decorate
 
 
-def suggests_keywords(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Make the TypeError for a misspelt keyword name the right one."""
-    known = inspect.signature(function).parameters
-
-    @functools.wraps(function)
-    def checked(*args: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-        for name in keywords.keys() - known.keys():
-            close = difflib.get_close_matches(name, known, 1)
-            cure = f"did you mean {close[0]!r}?" if close else "help() lists them"
-            called = function.__qualname__.removesuffix(".__init__")
-            raise TypeError(f"{called}() has no keyword {name!r}: {cure}")
-        return function(*args, **keywords)
-
-    return checked
-
-
 @dataclass(frozen=True)
 class Settings:
     """The base of every group of settings."""
-
-    @classmethod
-    def pick(cls: type[AnySettings], arguments: Mapping[str, object]) -> AnySettings:
-        """The settings among a function's arguments: `Decoding.pick(locals())`."""
-        return cls(**{f.name: arguments[f.name] for f in fields(cls) if f.name in arguments})
 
     def __post_init__(self) -> None:
         for declared in fields(self):

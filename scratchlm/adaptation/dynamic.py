@@ -12,9 +12,8 @@ from scratchlm._support.settings import Settings, setting, takes
 from scratchlm.adaptation.cache import Chunk, NeuralCache
 from scratchlm.errors import DivergedError, InputError, option
 from scratchlm.inference.mixture import Mixture, interpolate
-from scratchlm.inference.normalization import checked_scores
 from scratchlm.inference.protocol import LanguageModel, require_language_model
-from scratchlm.inference.scoring import Evaluation, evaluation_of
+from scratchlm.inference.scoring import Evaluation, checked_scores, evaluation_of
 from scratchlm.models.neural import NeuralModel
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.optimizers.adam import Adam

@@ -57,7 +57,7 @@ class FusedSoftmaxHead(SoftmaxHead):
         """Only a twin's output is sure to be a new array, which nobody else is holding."""
         (logits, cache), linear = super()._project(x), self.linear
         if linear is None or readable_class(linear) is type(linear) or is_patched(linear):
-            logits = logits.astype(np.result_type(logits, np.float32), order="C")
+            logits = logits.astype(np.result_type(logits, self.full_bias()), order="C")
         return logits, cache
 
     def _has_short_rows(self, x: Floats) -> bool:

@@ -77,8 +77,8 @@ class TrainableModel(SavableModel):
         super().__init__(vocabulary, settings)
         if not isinstance(seed, ShapesOnly):
             _require_room(build)
-        self.network, self.output = build(np.random.default_rng(seed))
-        self.fused = fused
+        network, self.output = build(np.random.default_rng(seed))  # It may have an `output` too.
+        self.network, self.fused = network, fused
 
     def __getattr__(self, name: str) -> Any:
         if not self._belongs_to_network(name):

@@ -1,5 +1,7 @@
 """`fuse`, and running without it."""
 
+import json
+import subprocess
 import sys
 
 import numpy as np
@@ -25,39 +27,55 @@ def test_twins_share_the_parameters_and_a_subclass_has_none():
     assert repr(nn.fuse(fused, False)) == repr(layer) != repr(fused)
 
 
-def files_that_run(function):
-    """Numba runs a kernel with no Python frame, so each file here is readable code or a wrapper."""
-    called = set()
-    sys.setprofile(lambda frame, *_: called.add((frame.f_code.co_filename, frame.f_code.co_name)))
-    try:
-        function()
-    finally:
-        sys.setprofile(None)
-    return {(file.replace("\\", "/").rpartition("scratchlm/")[2], name) for file, name in called}
+TRACED = """
+import json, sys
+ran = set()
+def note(frame, event, argument):
+    code = frame.f_code
+    if code.co_name[0] != "<" and code.co_flags & 1:  # A function, and not a module or a class.
+        ran.add((frame.f_globals["__name__"], code.co_name))
+sys.setprofile(note)
+from scratchlm.cli.main import main
+train, *others = json.loads(sys.argv[1])
+assert main(train) == 0
+sys.setprofile(None)
+assert not any(map(main, others))
+assert "numba" not in sys.modules
+print(json.dumps([pair for pair in ran if pair[0].startswith("scratchlm")]))
+"""
 
 
-@pytest.mark.parametrize("kind", ["lstm", "attention", "maxent"])
-def test_no_fused_runs_the_readable_code_and_agrees(cli, tmp_path, kind):
-    text, results = tmp_path / "t", {}
-    text.write_text(TEXT * 10)
-
-    def use(flag):
-        sizes = [] if kind == "maxent" else ["--hidden", 8]
-        steps = ["--max-steps", 5, "--threads", 1, "--batch-size", 4, "--json", *sizes]
-        loss = cli("train", kind, text, "-o", tmp_path / flag[2:], *steps, flag).json()[
-            "valid_loss"
-        ]
-        results[flag] = loss, cli("generate", tmp_path / flag[2:], "--seed", 0, flag).out
-
-    use("--fused")
-    ran = files_that_run(lambda: use("--no-fused"))
-    assert ("nn/optimizers/adam.py", "update") in ran
-    assert (("nn/layers/lstm_cell.py", "backward") in ran) == (kind != "maxent")
-    of_fused = {(file, name) for file, name in ran if file.startswith("fused/")}
-    assert {file for file, name in of_fused if name != "precision"} == {"fused/twins.py"}
-    assert ("inference/decoding.py", "_kernels") not in ran
-    assert_allclose(results["--fused"][0], results["--no-fused"][0], rtol=1e-4)
-    assert results["--fused"][1] == results["--no-fused"][1]
+@pytest.mark.parametrize(
+    ("kind", "module", "flags"),
+    [
+        ("transformer", "attention", ["--hidden", "8"]),
+        ("lstm", "lstm_cell", ["--hidden", "8", "--tokenizer", "bpe"]),
+        ("maxent", "sparse_linear", []),
+    ],
+)
+def test_no_fused_runs_the_readable_code_without_numba(cli, tmp_path, kind, module, flags):
+    text, model = str(tmp_path / "t"), str(tmp_path / "m")
+    (tmp_path / "t").write_text(TEXT * 10)
+    steps = ["--max-steps", "5", "--threads", "1", "--batch-size", "4", "--json"]
+    commands = [
+        ["train", kind, text, "-o", model, *steps, *flags],
+        ["generate", model, "--seed", "0", "--prompt", "the", "--json"],
+        ["eval", model, text],
+        ["score", model, text],
+    ]
+    plain = json.dumps([[*command, "--no-fused"] for command in commands])
+    done = subprocess.run([sys.executable, "-c", TRACED, plain], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    trained, sample, *_, ran = done.stdout.splitlines()
+    ran = json.loads(ran)
+    assert ["scratchlm.nn.optimizers.adam", "update"] in ran
+    assert [f"scratchlm.nn.layers.{module}", "backward"] in ran
+    if kind == "transformer":
+        assert len(files := {name for name, _ in ran}) <= 50, sorted(files)
+    assert cli(*commands[1]).json() == json.loads(sample)
+    assert_allclose(
+        cli(*commands[0]).json()["valid_loss"], json.loads(trained)["valid_loss"], rtol=1e-4
+    )
 
 
 def test_the_trainer_can_switch_a_model_to_its_readable_layers():

@@ -24,7 +24,7 @@ def test_the_neural_bigram_converges_to_the_counted_bigram():
 def test_a_context_stops_at_its_sentences_start():
     corpus = Corpus.from_text("a b c\nd")
     batch = scratchlm.WindowModel(corpus.vocabulary, window=2).examples(corpus, np.arange(6))
-    contexts = [" ".join(corpus.vocabulary.tokens(ids)) for ids in batch.inputs.T]
+    contexts = [" ".join(corpus.vocabulary.tokens(ids)) for ids in batch.inputs]
     assert contexts == ["<s> <s>", "<s> a", "a b", "b c", "<s> <s>", "<s> d"]
 
 

@@ -37,7 +37,7 @@ def feature_counts(model, corpus):
     """(observed, expected), by feature."""
     (batch, histories), observed, expected = examples(model, corpus), Counter(), Counter()
     for history, target, log_probs in zip(
-        histories, batch.targets, model.log_probs((batch.inputs.T,)), strict=True
+        histories, batch.targets, model.log_probs((batch.inputs,)), strict=True
     ):
         for i, word in enumerate(corpus.vocabulary):
             values = dict.fromkeys(ngrams(history, word), 1) | {"repeats": repeats(history, word)}
@@ -104,5 +104,5 @@ def test_ones_own_features_are_saved_by_name(tmp_path):
     assert set(model.feature_weights()) == {"repeats", "length"}
     assert model.feature_weights()["repeats"] < 0
     check_language_model(model, tmp_path, features=[length, repeats])
-    with pytest.raises(ModelFileError, match=r"\(length\).*features="):
+    with pytest.raises(ModelFileError, match="your own length"):
         scratchlm.load(tmp_path / "model.npz", features=[repeats])

@@ -64,7 +64,7 @@ def test_without_teacher_forcing_the_decoder_is_fed_its_own_guesses():
         (features, _), cache = model.features(batch, (), RNG)
         fed[ratio] = cache.embed["words"]
         guesses = np.stack([model.output.log_probs(row).argmax(axis=1) for row in features])
-        assert_array_equal(fed[ratio][1:], batch.inputs[1:] if ratio else guesses[:-1])
+        assert_array_equal(fed[ratio][1:], batch.inputs.T[1:] if ratio else guesses[:-1])
     assert (fed[0] != fed[1]).any()
 
 

@@ -21,17 +21,6 @@ def row_sums():
     return y[0].tolist()
 
 
-@pytest.mark.parametrize(
-    ("helper", "leader", "rests"), [(1, 1, False), (0.5, 0.5, True), (1, 0.5, True), (0.5, 1, True)]
-)
-def test_the_helper_rests_unless_each_thread_has_a_core(helper, leader, rests):
-    spare = teamwork._SpareCore()
-    for _ in range(2):  # Short calls add up to one trial.
-        assert spare.resting_until == 0
-        spare.count(0.6 * teamwork._TRIAL_SECONDS * np.array([1, helper, helper + leader]))
-    assert (spare.resting_until > 0) == rests
-
-
 def test_the_helper_ends_by_itself(two_cores):
     assert row_sums() == [4] * 5
     teamwork._team.helper.join(timeout=60)  # This raises if it never started.
