@@ -84,7 +84,7 @@ def test_only_the_command_line_names_a_flag():
         if top(name) != "cli"
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
         if isinstance(node, ast.Constant) and isinstance(node.value, str)
-        if flag.search(node.value.replace("--help", "")) and "var(--" not in node.value
+        if flag.search(re.sub(r"`.*?`", "", node.value)) and "var(--" not in node.value
     ]
     assert not wrong, "\n".join(wrong)
 

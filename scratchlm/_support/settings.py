@@ -60,10 +60,10 @@ def takes(
     def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
         signature = inspect.signature(function)
         known = {n: p for n, p in signature.parameters.items() if p.kind is not p.VAR_KEYWORD}
-        described = []
+        usual, described = vars(settings()), []
         for declared in fields(settings):
             if (name := declared.name) not in known and name not in leave_out:
-                default, kind = defaults.get(name, declared.default), inspect.Parameter.KEYWORD_ONLY
+                default, kind = defaults.get(name, usual[name]), inspect.Parameter.KEYWORD_ONLY
                 known[name] = inspect.Parameter(
                     name, kind, default=default, annotation=declared.type
                 )
