@@ -10,6 +10,9 @@ from scratchlm._support.arrays import Floats, Ids
 from scratchlm.fused.kernels.attention import rotate
 from scratchlm.nn.layers.rotary_positions import RotaryPositions
 
+_RUN = 64
+"""For generating, the angles of this many positions are computed at a time."""
+
 
 class FusedRotaryPositions(RotaryPositions):
     """The same function as `RotaryPositions`."""
@@ -21,6 +24,10 @@ class FusedRotaryPositions(RotaryPositions):
             return _remembered(self.base, self.slowdown, self.share, start, shape[-2:], dtype)
         return super().cos_and_sin(start, shape, dtype)
 
+    def rotation_at(self, position: int, size: int) -> Floats:
+        """cos θ and sin θ of one position, as the kernels that generate take them: (2, D/2)."""
+        return _table(self.base, self.slowdown, self.share, position // _RUN, size)[position % _RUN]
+
     def _rotate(self, x: Floats, cos: Floats, sin: Floats) -> Floats:
         cos, sin = (
             each.reshape(math.prod(each.shape[:-2]), *each.shape[-2:]) for each in (cos, sin)
@@ -31,7 +38,15 @@ class FusedRotaryPositions(RotaryPositions):
         return y.reshape(x.shape)
 
 
-@lru_cache(maxsize=32)  # Every layer asks for the same angles, and so does every training step.
+@lru_cache(maxsize=64)
+def _table(
+    base: float, slowdown: float | tuple[float, ...], share: float, run: int, size: int
+) -> Floats:
+    layer = RotaryPositions(base, slowdown=slowdown, share=share)
+    return np.stack(layer.cos_and_sin(run * _RUN, (_RUN, size), np.float32), axis=1)
+
+
+@lru_cache(maxsize=4)  # Every layer asks for the same angles, and so does every training step.
 def _remembered(
     base: float,
     slowdown: float | tuple[float, ...],

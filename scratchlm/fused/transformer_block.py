@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from scratchlm._support.arrays import Cache, Floats, Ids, Rng
+from scratchlm._support.arrays import Cache, Floats, Rng
 from scratchlm.fused.activations import FusedGELU, FusedSwiGLU
 from scratchlm.fused.attention import FusedAttention
 from scratchlm.fused.dropout import FusedDropout
@@ -21,7 +21,7 @@ from scratchlm.nn.layers.sequential import Sequential
 from scratchlm.nn.layers.transformer_block import TransformerBlock
 
 _FLOAT32 = np.dtype(np.float32)
-_NO_ROTATION = np.zeros((1, 0), _FLOAT32)
+_NO_ROTATION = np.zeros((2, 0), _FLOAT32)
 _NORMS, _LINEAR = (FusedRMSNorm, FusedLayerNorm), (FusedLinear, FusedQuantizedLinear)
 
 
@@ -41,7 +41,7 @@ class FusedTransformerBlock(TransformerBlock):
     ) -> tuple[Floats, Cache]:
         is_step = x.shape[1] == 1 and len(x) <= FEW_VECTORS and x.dtype == _FLOAT32
         if is_step and past and rng is None and not inputs and self._kernels_know_every_layer():
-            return self._step(np.ascontiguousarray(x[:, 0]), past)[:, None], None
+            return self._step(np.ascontiguousarray(x), past), None
         return super().forward(x, rng, past, **inputs)
 
     def _kernels_know_every_layer(self) -> bool:
@@ -64,35 +64,33 @@ class FusedTransformerBlock(TransformerBlock):
         )
 
     def _step(self, x: Floats, past: Past) -> Floats:
-        """Shapes: x (B, D) -> y (B, D)."""
-        attention: Any = self.attention
+        """Shapes: x (B, 1, D) -> y (B, 1, D)."""
+        layer: Any = self.attention
         up, activation, down = vars(self.feed_forward).values()
-        queue, norm = work_queue(12 * x.shape[1] ** 2), self.attention_norm.arrays()
-        qkv = kernels.before_attention(queue, x, norm, attention.qkv.matrix())
-        return kernels.after_attention(
-            queue,
-            x,
-            _attend(queue, attention, qkv.reshape(len(x), -1, attention.head_size), past),
-            attention.output.matrix(),
-            self.feed_forward_norm.arrays(),
-            up.matrix(),
-            type(activation) is FusedSwiGLU,
-            down.matrix(),
-        )
+        is_gated, queue = type(activation) is FusedSwiGLU, work_queue(12 * x.shape[2] ** 2)
+        feed_forward = self.feed_forward_norm.arrays(), up.matrix(), is_gated, down.matrix()
+        norm, qkv, output = self.attention_norm.arrays(), layer.qkv.matrix(), layer.output.matrix()
+        buffers = past.next_buffers(layer.kv_heads, layer.head_size, _FLOAT32)
+        if len(x) == 1 and not (layer.query_norm or layer.key_norm):
+            place = _place(layer, buffers[0], past.lengths[0])
+            return kernels.block_step(queue, x, norm, qkv, *place, output, feed_forward)
+
+        heads = kernels.before_attention(queue, x[:, 0], norm, qkv)
+        heads, first_key = heads.reshape(len(x), -1, 1, layer.head_size), layer.heads
+        queries, keys = heads[:, :first_key], heads[:, first_key : first_key + layer.kv_heads]
+        for head_norm, part in [(layer.query_norm, queries), (layer.key_norm, keys)]:
+            if head_norm:
+                part[...] = head_norm.forward(part.copy())[0]
+        context = np.empty((len(x), layer.heads * layer.head_size), _FLOAT32)
+        for row, buffer in enumerate(buffers):
+            place = _place(layer, buffer, past.lengths[row])
+            context[row] = kernels.attend(queue, heads[row, :, 0], *place).ravel()
+        return kernels.after_attention(queue, x[:, 0], context, output, feed_forward)[:, None]
 
 
-def _attend(queue: Ids, layer: SelfAttention, qkv: Floats, past: Past) -> Floats:
-    """What lies between the layer's two products. Shapes: qkv (B, H + 2G, d) -> (B, H d)."""
-    heads, groups, size = layer.heads, layer.kv_heads, layer.head_size
-    for norm, first, end in [(layer.query_norm, 0, heads), (layer.key_norm, heads, heads + groups)]:
-        if norm:
-            qkv[:, first:end, None] = norm.forward(qkv[:, first:end, None].copy())[0]
-    context = np.zeros((len(qkv), heads, size), _FLOAT32)
-    window, scale = layer.attention.window, layer.attention._scale(qkv)
-    for row, buffer in enumerate(past.next_buffers(groups, size, _FLOAT32)):
-        position, cos, sin = past.lengths[row], _NO_ROTATION, _NO_ROTATION
-        if layer.rotary:
-            cos, sin = layer.rotary.cos_and_sin(position, (1, size), _FLOAT32)
-        first = max(position + 1 - window, 0) if window else 0
-        kernels.attend(queue, qkv[row], cos, sin, buffer, first, position, scale, context[row])
-    return context.reshape(len(qkv), -1)
+def _place(layer: Any, buffer: Floats, position: int) -> tuple[Floats, kernels.Keys, float]:
+    """What `attend` must know of a token here: its rotation, its keys, and the scale."""
+    rotation = layer.rotary.rotation_at(position, layer.head_size) if layer.rotary else _NO_ROTATION
+    window = layer.attention.window
+    first = max(position + 1 - window, 0) if window else 0
+    return rotation, (buffer, first, position), layer.attention._scale(buffer)

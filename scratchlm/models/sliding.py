@@ -10,11 +10,12 @@ it. Scoring and generating move the window in the same way, so they agree.
 Each row of a batch has a window of its own, so rows of different lengths are read side by side.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scratchlm._support.arrays import Cache, Floats, Ids, State
 from scratchlm.nn.layer import Layer, shortcut
@@ -46,44 +47,49 @@ def empty_window(batch: int) -> State:
 
 def read_in_windows(network: Layer, context: int, ids: Ids, memory: State) -> tuple[Floats, State]:
     """Shapes: ids (B, T), memory -> (features (B, T, D), the next memory)."""
-    windows, features = memory[0], []
-    while ids.size:
-        windows = [
-            Window(w.ids[stride(context) :]) if len(w.ids) == context else w for w in windows
-        ]
-        room = context - max(len(window.ids) for window in windows)
-        computed, windows = _grow(network, windows, ids[:, :room])
-        features.append(computed)
-        ids = ids[:, room:]
-    return np.concatenate(features, axis=1), (np.array(windows),)
+    windows, features, done = memory[0].copy(), [], 0
+    while done < ids.shape[1]:
+        room = context
+        for row, window in enumerate(windows):
+            if len(window.ids) == context:
+                windows[row] = window = Window(window.ids[stride(context) :])
+            room = min(room, context - len(window.ids))
+        features.append(_grow(network, windows, ids[:, done : done + room]))
+        done += room
+    return features[0] if len(features) == 1 else np.concatenate(features, axis=1), (windows,)
 
 
-def _grow(network: Layer, windows: Sequence[Window], new: Ids) -> tuple[Floats, list[Window]]:
-    """Add a row of new ids (B, T) to each window. Return their features, and the new windows.
+def _grow(network: Layer, windows: NDArray[Any], new: Ids) -> Floats:
+    """Replace each window by one with a row of the new ids (B, T) added. Return their features.
 
-    A row that has no cache reads its whole window. Rows that read equally many ids go together.
+    A row that has no cache reads its whole window again. Rows that reread equally many ids are read
+    together, and usually that is all of them.
     """
-    texts = [np.concatenate([window.ids, ids]) for window, ids in zip(windows, new, strict=True)]
-    extend = _cached_reader(network)
+    extend = getattr(network, "extend_rows", None) or _one_row_at_a_time(network)
     pasts = [window.past if extend else None for window in windows]
-    unread = [texts[row] if past is None else new[row] for row, past in enumerate(pasts)]
-    features, grown = list(new), list(windows)
-    for length in sorted(set(map(len, unread))):
-        rows = [row for row, ids in enumerate(unread) if len(ids) == length]
-        ids, caches = np.array([unread[row] for row in rows]), [pasts[row] for row in rows]
-        computed, caches = extend(ids, caches) if extend else (network.forward(ids)[0], caches)
-        for row, row_features, past in zip(rows, computed, caches, strict=True):
-            features[row], grown[row] = row_features[-new.shape[1] :], Window(texts[row], past)
-    return np.array(features), grown
+    rereads = [len(w.ids) if past is None else 0 for w, past in zip(windows, pasts, strict=True)]
+    if len(lengths := set(rereads)) > 1:
+        features = {}
+        for rows in (np.flatnonzero(np.equal(rereads, length)) for length in lengths):
+            group = windows[rows]
+            features.update(zip(rows, _grow(network, group, new[rows]), strict=True))
+            windows[rows] = group
+        return np.stack([features[row] for row in range(len(windows))])
+    texts = [np.concatenate([window.ids, new[row]]) for row, window in enumerate(windows)]
+    unread = np.stack(texts) if rereads[0] else new
+    computed, pasts = extend(unread, pasts) if extend else (network.forward(unread)[0], pasts)
+    for row, past in enumerate(pasts):
+        windows[row] = Window(texts[row], past)
+    return computed[:, rereads[0] :]
 
 
-def _cached_reader(network: Any) -> Extend | None:
-    """Our transformer extends all the rows at once. A user's `extend` is given one at a time."""
+def _one_row_at_a_time(network: Layer) -> Extend | None:
+    """Our transformer extends all the rows at once. A user's `extend(ids, past)` is given one."""
     if not (extend := shortcut(network, "extend")):
-        return network.extend_rows if getattr(network, "can_cache", False) else None
+        return None
 
-    def each_row(ids: Ids, pasts: list[Cache]) -> tuple[Floats, list[Cache]]:
+    def extend_rows(ids: Ids, pasts: list[Cache]) -> tuple[Floats, list[Cache]]:
         rows = [extend(row[None], past) for row, past in zip(ids, pasts, strict=True)]
         return np.concatenate([features for features, _ in rows]), [past for _, past in rows]
 
-    return each_row
+    return extend_rows

@@ -97,8 +97,11 @@ class Transformer(Layer):
         positions: Ids | None = None,
     ) -> tuple[Floats, TransformerCache]:
         x, embedding = self.embedding.forward(ids)
-        x, start = self.embedding_scale * x, start_of(past, positions)
-        x, learned = self.positions.forward(x, start) if self.positions else (x, None)
+        if self.embedding_scale != 1:
+            x = self.embedding_scale * x
+        learned = None
+        if self.positions:
+            x, learned = self.positions.forward(x, start_of(past, positions))
         x, dropout = self.dropout.forward(x, rng)
         blocks, stream, inputs = [], [], given(past=past, mask=mask, positions=positions)
         for block in self.blocks:
@@ -117,21 +120,25 @@ class Transformer(Layer):
         dx = self.dropout.backward(dx, cache.dropout, grads)
         if self.positions:
             dx = self.positions.backward(dx, cache.positions, grads)
-        self.embedding.backward(self.embedding_scale * dx, cache.embedding, grads)
-
-    @property
-    def can_cache(self) -> bool:
-        """False if a block or an attention layer of your own has no parameter named `past`."""
-        attention = [getattr(block, "attention", block) for block in self.blocks]
-        return all(_takes(layer, "past") for layer in [self, *self.blocks, *attention])
+        if self.embedding_scale != 1:
+            dx = self.embedding_scale * dx
+        self.embedding.backward(dx, cache.embedding, grads)
 
     def extend_rows(
         self, ids: Ids, caches: Sequence[KeyValueCache | None]
     ) -> tuple[Floats, Sequence[KeyValueCache | None]]:
-        """The features of ids (B, T) that follow each row's cache, and the caches with them."""
+        """The features of ids (B, T) that follow each row's cache, and the caches with them.
+
+        A block or an attention layer of your own may have no parameter named `past`, or may store
+        nothing in it. Then no cache is returned, and the caller gives the whole text each time.
+        """
+        if not any(caches):
+            attention = [getattr(block, "attention", block) for block in self.blocks]
+            if not all(_takes(layer, "past") for layer in [self, *self.blocks, *attention]):
+                return self.forward(ids)[0], caches
         past = Past([cache or KeyValueCache() for cache in caches], ids.shape[1])
         features, _ = self.forward(ids, past=past)
-        if len(past.extended[0].buffers) < len(self.blocks):  # A block of your own stored nothing.
+        if len(past.extended[0].buffers) < len(self.blocks):
             if any(past.lengths):
                 raise InputError("a block has changed since this state was read: read it again")
             return features, caches

@@ -46,12 +46,13 @@ class Past:
     """
 
     def __init__(self, caches: Sequence[KeyValueCache], steps: int) -> None:
-        self.caches, self.lengths = caches, [cache.length for cache in caches]
+        self.lengths = [cache.length for cache in caches]
         self.extended = [KeyValueCache(length + steps) for length in self.lengths]
         self.start: int | Ids = self.lengths[0]
         if len(set(self.lengths)) > 1:
             self.start = np.add.outer(self.lengths, np.arange(steps))
-        self._in_place = [cache.claim_spare_room() for cache in caches]
+        pairs = zip(caches, self.extended, strict=True)
+        self._rows = [(old, new, old.claim_spare_room()) for old, new in pairs]
 
     def append(self, keys: Floats, values: Floats) -> list[Floats]:
         """Store the next layer's new keys and values, and return all that each text has there.
@@ -67,7 +68,8 @@ class Past:
 
     def next_buffers(self, heads: int, size: int, dtype: DTypeLike) -> list[Floats]:
         """Each text's buffer for the next layer, with room for the new tokens."""
-        for old, new, in_place in zip(self.caches, self.extended, self._in_place, strict=True):
+        buffers = []
+        for old, new, in_place in self._rows:
             buffer = old.buffers[len(new.buffers)] if old.length else None
             if buffer is None or not in_place or buffer.shape[2] < new.length:
                 larger = np.empty((2, heads, max(new.length, 2 * old.length), size), dtype)
@@ -75,4 +77,5 @@ class Past:
                     larger[:, :, : old.length] = buffer[:, :, : old.length]
                 buffer = larger
             new.buffers.append(buffer)
-        return [new.buffers[-1] for new in self.extended]
+            buffers.append(buffer)
+        return buffers

@@ -26,10 +26,8 @@ CLOSE_FOR_INT8 = {"rtol": 0, "atol": 3e-3}  # The kernel rounds its inputs to 16
 @pytest.fixture
 def steps(monkeypatch):
     """A list that grows each time the kernel runs."""
-    calls, kernel = [], transformer_step.after_attention
-    monkeypatch.setattr(
-        transformer_step, "after_attention", lambda *a: calls.append(1) or kernel(*a)
-    )
+    calls, kernel = [], transformer_step.block_step
+    monkeypatch.setattr(transformer_step, "block_step", lambda *a: calls.append(1) or kernel(*a))
     return calls
 
 

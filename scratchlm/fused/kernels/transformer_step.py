@@ -1,7 +1,7 @@
 """One token of each of a few texts through one `TransformerBlock`, as in generating.
 
-NumPy's call overhead would take as long as reading the weights, so the block is three kernels. The
-first and last take all the texts at once, so that each weight is fetched once.
+NumPy's call overhead would take as long as reading the weights, so for one text the whole block is
+one kernel. Several texts share its first and last parts, so that each weight is fetched once.
 """
 
 from typing import TypeAlias
@@ -23,6 +23,30 @@ from scratchlm.fused.kernels.teamwork import share
 Norm: TypeAlias = tuple[Floats, Floats, float]
 """The gain, bias and ε of a `LayerNorm`, or with an empty bias of an `RMSNorm`."""
 
+Keys: TypeAlias = tuple[Floats, int, int]
+"""One text's buffer (2, G, capacity, d), the first position that its token sees, and its own."""
+
+FeedForward: TypeAlias = tuple[Norm, Matrix, bool, Matrix]
+"""The norm, the way up, whether the activation is SwiGLU and not GELU, and the way down."""
+
+
+@kernel
+def block_step(
+    queue: Ids,
+    x: Floats,
+    norm: Norm,
+    qkv: Matrix,
+    rotation: Floats,
+    keys: Keys,
+    scale: float,
+    output: Matrix,
+    feed_forward: FeedForward,
+) -> Floats:
+    """The three kernels below, for one text. Shapes: x (1, 1, D) -> (1, 1, D)."""
+    heads = before_attention(queue, x[0], norm, qkv).reshape(-1, keys[0].shape[3])
+    context = attend(queue, heads, rotation, keys, scale).reshape(1, -1)
+    return after_attention(queue, x[0], context, output, feed_forward).reshape(x.shape)
+
 
 @kernel
 def before_attention(queue: Ids, x: Floats, norm: Norm, qkv: Matrix) -> Floats:
@@ -31,48 +55,34 @@ def before_attention(queue: Ids, x: Floats, norm: Norm, qkv: Matrix) -> Floats:
 
 
 @kernel
-def attend(
-    queue: Ids,
-    qkv: Floats,
-    cos: Floats,
-    sin: Floats,
-    past: Floats,
-    first: int,
-    position: int,
-    scale: float,
-    context: Floats,
-) -> None:
-    """For one text, write the token's key and value to `past`, and add to its zeroed context.
+def attend(queue: Ids, qkv: Floats, rotation: Floats, keys: Keys, scale: float) -> Floats:
+    """One text's context. The token's key and value are written to its place in the buffer.
 
-    The token sees the positions from `first` up to its own.
-
-    Shapes: qkv (H + 2G, d); cos and sin (1, R/2), to turn R entries; past (2, G, capacity, d);
-    context (H, d).
+    Shapes: qkv (H + 2G, d) -> (H, d); rotation (2, R/2) has cos θ and sin θ, to turn R entries.
     """
-    (heads, size), groups = context.shape, past.shape[1]
-    if qkv.shape != (heads + 2 * groups, size) or past.shape[3] != size or heads % groups:
+    past, first, position = keys
+    groups, size = past.shape[1], past.shape[3]
+    heads = len(qkv) - 2 * groups
+    if heads < 1 or heads % groups or qkv.shape[1] != size or 2 * rotation.shape[1] > size:
         raise ValueError(MISFIT)
     turned = qkv[: heads + groups].reshape(1, -1, 1, size)
-    rotate(turned, cos.reshape(1, *cos.shape), sin.reshape(1, *sin.shape), turned)
+    cos_and_sin = rotation.reshape(2, 1, 1, rotation.shape[1])
+    rotate(turned, cos_and_sin[0], cos_and_sin[1], turned)
     for g in range(2 * groups):
         for i in range(size):
             past[g // groups, g % groups, position, i] = qkv[heads + g, i]
     weights = np.empty((heads, position + 1 - first), np.float32)
+    context = np.zeros((heads, size), np.float32)
     _attend(queue, qkv, past, first, np.float32(scale), weights, context)
+    return context
 
 
 @kernel
 def after_attention(
-    queue: Ids,
-    x: Floats,
-    context: Floats,
-    output: Matrix,
-    norm: Norm,
-    up: Matrix,
-    is_gated: bool,
-    down: Matrix,
+    queue: Ids, x: Floats, context: Floats, output: Matrix, feed_forward: FeedForward
 ) -> Floats:
     """The block's output. Shapes: x (B, D), context (B, H d) -> (B, D)."""
+    norm, up, is_gated, down = feed_forward
     stream = _linear(queue, output, context)
     _add(stream.ravel(), x.ravel())
     inner = _linear(queue, up, _normalized(stream, norm))
