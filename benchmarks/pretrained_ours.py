@@ -50,20 +50,21 @@ def score(path):
 
 def lora(path):
     from scratchlm.adaptation.lora import with_lora
-    from scratchlm.text.batches import Batch
+    from scratchlm.text.batches import Batch, Epoch
     from scratchlm.training.stepper import Stepper, useful_threads
 
     adapted, rows = with_lora(model, RANK, np.random.default_rng(0)), texts(path, STEPS + 1)
 
-    def batch(i):
-        ids = rows[BATCH * i : BATCH * (i + 1)].T
-        return Batch(ids[:-1], ids[1:])
-
-    threads = min(THREADS, useful_threads(adapted, batch(0)))
+    epoch = Epoch(
+        len(rows) // BATCH,
+        lambda i: np.arange(BATCH * i, BATCH * (i + 1)),
+        lambda chosen: Batch(rows[chosen, :-1], rows[chosen, 1:]),
+    )
+    threads = min(THREADS, useful_threads(adapted, epoch.batch(0)))
     with Stepper(adapted, scratchlm.nn.Adam(adapted, LR, clip=1), threads) as stepper:
         stepper.reset(BATCH)
-        loss, _ = stepper.step(batch(0), (0,))
-        report(lambda i: stepper.step(batch(i), (i,)) and BATCH * STEPS, check=loss)
+        loss, _ = stepper.step(epoch, [0], (0,))
+        report(lambda i: stepper.step(epoch, [i], (i,)) and BATCH * STEPS, check=loss)
 
 
 def perplexity(path):

@@ -4,44 +4,44 @@ The equations are in `nn/layers/lora_linear.py`. Only a checkpoint holds the upd
 finished model has them merged, so it runs and is exported like any other.
 """
 
-import copy
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from scratchlm._support.arrays import Floats
-from scratchlm.errors import SettingsError
+from scratchlm.errors import SettingsError, option
 from scratchlm.models.base import TrainableModel
-from scratchlm.nn.layer import Layer, sublayers
+from scratchlm.nn.layer import Layer, is_patched, readable_class, sublayers
 from scratchlm.nn.layers.linear import Linear
 from scratchlm.nn.layers.lora_linear import LoRALinear
+from scratchlm.nn.replacing import copy_over_same_arrays, replace_layers
 
 _A, _B = "lora_a", "lora_b"
 
 
 def with_lora(model: TrainableModel, rank: int, rng: np.random.Generator) -> TrainableModel:
     """A frozen copy of a model, over the same arrays, with an update on each linear layer."""
-    if not model.is_initialized:
-        raise SettingsError("--lora adapts a model that is already trained: pass --init MODEL")
-    shared = [model.vocabulary, *(parameter.value for parameter in model.parameters().values())]
-    adapted = copy.deepcopy(model, {id(part): part for part in shared})
-    adapted.fused = False  # Its readable layers are replaced, and then fused again.
+    if not model.is_trained:
+        raise SettingsError(
+            f"{option('lora')} adapts a model that is already trained, and this one is new"
+        )
+    adapted = copy_over_same_arrays(model)
     for parameter in adapted.parameters().values():
         parameter.frozen = True
-    linear = [
-        (parent, name, layer)
-        for parent in sublayers(adapted.network)
-        for name, layer in vars(parent).items()
-        if type(layer) is Linear
-    ]
-    if not linear:
-        raise SettingsError("--lora adapts linear layers, and this model has none: leave it out")
-    for parent, name, layer in linear:
-        if rank > min(layer.weight.value.shape):
-            raise SettingsError(
-                f"--lora must be at most {min(layer.weight.value.shape)} for this model"
-            )
-        setattr(parent, name, LoRALinear(layer, rank, rng))
+
+    def with_update(layer: Any) -> Layer | None:
+        if readable_class(layer) is not Linear or is_patched(layer):
+            return None
+        if rank > (most := min(layer.weight.stored.shape)):
+            raise SettingsError(f"{option('lora')} must be at most {most} for this model")
+        return LoRALinear(layer, rank, rng)
+
+    replace_layers(adapted.network, with_update)
+    if not any(isinstance(layer, LoRALinear) for layer in sublayers(adapted)):
+        raise SettingsError(
+            f"{option('lora')} adapts linear layers, and this model has none: leave it out"
+        )
     adapted.fused = model.fused
     return adapted
 

@@ -7,6 +7,7 @@ from scratchlm.cli.options import add_model, load_model
 from scratchlm.cli.parser import Parser
 from scratchlm.cli.paths import ModelOutput
 from scratchlm.cli.printing import print_result
+from scratchlm.nn.layer import Layer
 
 
 def add_quantize(parser: Parser) -> None:
@@ -19,10 +20,14 @@ def add_quantize(parser: Parser) -> None:
 
 def _quantize(args: Namespace) -> None:
     model = load_model(args)
-    small = scratchlm.quantize(model)
-    small.save(args.output)
-    before, after = (
-        round(sum(found.value.nbytes for found in each.distinct_parameters().values()) / 1e6, 3)
-        for each in (model, small)
+    before = _megabytes(model)
+    scratchlm.quantize(model, in_place=True).save(args.output)
+    print_result(
+        {"output": args.output, "megabytes": _megabytes(model), "megabytes_before": before},
+        args.json,
     )
-    print_result({"output": args.output, "megabytes": after, "megabytes_before": before}, args.json)
+
+
+def _megabytes(model: object) -> float:
+    parameters = model.distinct_parameters().values() if isinstance(model, Layer) else ()
+    return round(sum(parameter.stored.nbytes for parameter in parameters) / 1e6, 3)

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -15,26 +15,36 @@ from scratchlm.models.architectures import ARCHITECTURES
 from scratchlm.models.architectures.base import Architecture, Sizes
 from scratchlm.models.base import Seed
 from scratchlm.models.neural import NeuralModel
+from scratchlm.models.saving import Classes
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.key_value_cache import KeyValueCache, Past
-from scratchlm.nn.layer import Layer
+from scratchlm.nn.layer import Layer, forward_with_rng
 from scratchlm.nn.layers.dropout import Dropout
 from scratchlm.nn.layers.embedding import Embedding
 from scratchlm.nn.layers.learned_positions import LearnedPositions
+from scratchlm.nn.layers.quantized import quantize_layers
 from scratchlm.nn.layers.self_attention import checked_head_size, start_of
 from scratchlm.nn.layers.transformer_block import given
+from scratchlm.nn.parameter import ShapesOnly
+from scratchlm.storage import Record
 from scratchlm.text.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)
 class TransformerSettings(Sizes):
-    """A transformer's sizes and architecture. `style_options` has the architecture's own fields."""
+    """A transformer's sizes and architecture.
+
+    `style_options` has the architecture's own fields. `bits` is 8 if the weights are quantized.
+    """
 
     style: str = setting("llama", "the architecture of a block", choices=ARCHITECTURES)
     style_options: dict[str, Any] = field(default_factory=dict)
+    bits: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.bits not in (None, 8):
+            raise SettingsError(f"weights can be quantized to 8 bits, not to {self.bits}")
         self.architecture  # noqa: B018  # It refuses sizes that do not fit together.
 
     @property
@@ -105,8 +115,7 @@ class Transformer(Layer):
         x, dropout = self.dropout.forward(x, rng)
         blocks, stream, inputs = [], [], given(past=past, mask=mask, positions=positions)
         for block in self.blocks:
-            noise = {"rng": rng} if rng and _takes(block, "rng") else {}
-            x, cache = block.forward(x, **noise, **inputs)
+            x, cache = forward_with_rng(block, x, rng=rng, **inputs)
             if past is None:  # Otherwise no backward pass follows, and the memory is saved.
                 blocks.append(cache)
                 stream.append(x)
@@ -134,7 +143,7 @@ class Transformer(Layer):
         """
         if not any(caches):
             attention = [getattr(block, "attention", block) for block in self.blocks]
-            if not all(_takes(layer, "past") for layer in [self, *self.blocks, *attention]):
+            if not all(_takes_past(layer) for layer in [self, *self.blocks, *attention]):
                 return self.forward(ids)[0], caches
         past = Past([cache or KeyValueCache() for cache in caches], ids.shape[1])
         features, _ = self.forward(ids, past=past)
@@ -156,13 +165,12 @@ class Transformer(Layer):
         return {"attention": np.stack(weights), **lens} if is_regular else lens
 
 
-def _takes(layer: Layer, name: str) -> bool:
-    """Whether the layer's `forward` has a parameter of this name."""
-    return name in _parameters(getattr(layer.forward, "__func__", layer.forward))
+def _takes_past(layer: Layer) -> bool:
+    return "past" in _parameter_names(getattr(layer.forward, "__func__", layer.forward))
 
 
 @lru_cache
-def _parameters(function: Callable[..., object]) -> set[str]:
+def _parameter_names(function: Callable[..., object]) -> set[str]:
     return set(inspect.signature(function).parameters)
 
 
@@ -172,9 +180,7 @@ class TransformerModel(NeuralModel):
     If tied, W is the embedding matrix.
     """
 
-    kind = "transformer"
     network_prefix = ""
-
     settings: TransformerSettings
     network: Transformer
 
@@ -184,10 +190,27 @@ class TransformerModel(NeuralModel):
     ) -> None:
         settings = TransformerSettings(**options)
         network = partial(Transformer, architecture=settings.architecture)
-        head: dict[str, Any] = {
-            "tied": settings.tied,
-            "output_bias": False,
-            "width": settings.hidden,
-        }
-        super().__init__(vocabulary, network, seed=seed, fused=fused, **head)
-        self.settings = settings
+        tied, width = settings.tied, settings.hidden
+        super().__init__(
+            vocabulary, network, tied=tied, output_bias=False, width=width, seed=seed, fused=False
+        )
+        if settings.bits:
+            quantize_layers(self, shapes_only=isinstance(seed, ShapesOnly))
+        self.settings, self.fused = settings, fused
+
+    @property
+    def kind(self) -> str:  # type: ignore[override]
+        return "transformer-int8" if self.settings.bits else "transformer"
+
+    def count_weights(self) -> int:
+        """Quantizing does not change this: the scales and the padding are no weights."""
+        if not self.settings.bits:
+            return super().count_weights()
+        exact = asdict(self.settings) | {"bits": None, "seed": ShapesOnly(), "fused": False}
+        return TransformerModel(self.vocabulary, **exact).count_weights()
+
+    @classmethod
+    def _empty(cls, vocabulary: Vocabulary, record: Record, classes: Classes) -> Any:
+        if record.kind == "transformer-int8":  # In some files, only the kind says so.
+            record.header["settings"].setdefault("bits", 8)
+        return super()._empty(vocabulary, record, classes)

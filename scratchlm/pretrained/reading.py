@@ -11,11 +11,7 @@ from scratchlm.models.architectures.base import Config, Sizes
 from scratchlm.models.transformer import TransformerModel
 from scratchlm.nn.parameter import ShapesOnly
 from scratchlm.pretrained.folder import open_folder
-from scratchlm.pretrained.tokenizer_files import (
-    load_vocabulary as load_vocabulary,
-    read_chat_metadata,
-    read_vocabulary,
-)
+from scratchlm.pretrained.tokenizer_files import read_chat_metadata, read_vocabulary
 from scratchlm.pretrained.weights import read_weights
 from scratchlm.storage import reading_model
 
@@ -37,7 +33,7 @@ def load_pretrained(path: PathLike, fused: bool = True) -> TransformerModel:
     # Before any download, at the smallest size that the weights could have.
     require_memory(2 * model.count_weights(), folder.name, "choose a smaller model")
     read_weights(folder, model)
-    model.is_initialized = True
+    model.is_trained = True
     return model
 
 

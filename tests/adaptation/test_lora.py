@@ -39,7 +39,8 @@ def test_only_the_updates_get_gradients_and_merging_changes_no_score(style):
         update.value[...] = rng.normal(size=update.value.shape) / 4
     batch = adapted.epoch(CORPUS, 2, 5, rng).batch(0)
     assert nn.check_gradients(adapted, batch, (), max_entries=3)
-    adapted.backward((1.0, ()), adapted.forward(batch, ())[1], grads := nn.Gradients())
+    (log_probs, _), cache = adapted.forward(batch, ())
+    adapted.backward((np.ones_like(log_probs), ()), cache, grads := nn.Gradients())
     assert ({*grads.dense}, {*grads.sparse}) == ({*updates}, set())
     scores = adapted.score(CORPUS)
     merge_lora(model, adapted.state_dict())
@@ -67,5 +68,5 @@ def test_training_changes_each_linear_layer_by_a_low_rank_and_can_be_resumed(tmp
 
 
 def test_a_new_model_has_nothing_to_adapt():
-    with pytest.raises(SettingsError, match="--init"):
+    with pytest.raises(SettingsError, match="already trained"):
         scratchlm.train(scratchlm.TransformerModel(CORPUS.vocabulary, hidden=8), CORPUS, **FIT)

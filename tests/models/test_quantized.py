@@ -1,6 +1,7 @@
 """`quantize`: how close its weights are, its file, and what it refuses."""
 
 import json
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from scratchlm import Corpus, TransformerModel, nn
 from scratchlm.errors import DivergedError, InputError
 from scratchlm.nn.layers.quantized import GROUP, QuantizedLinear
 from tests.contract import HELD_OUT, TEXT, check_language_model
+from tests.models.own_networks import mean_loss
 from tests.nn.strategies import rngs
 
 VOCABULARY = Corpus.from_text(TEXT).vocabulary
@@ -33,7 +35,7 @@ def test_a_weight_moves_by_at_most_half_a_step_of_its_own_group(inputs, size, rn
     weight = (size * rng.normal(size=(3, inputs))).astype(np.float32)
     weight[0, 0] *= 1000
     layer, before = QuantizedLinear(inputs, 3), weight.copy()
-    layer.round_from(weight)
+    layer.round_from(nn.Parameter(weight))
     assert_array_equal(weight, before)
     for start in range(0, inputs, GROUP):
         group, rounded = (w[:, start : start + GROUP] for w in (weight, layer.dequantized()))
@@ -55,7 +57,7 @@ def test_a_quantized_model_keeps_the_contract_and_nearly_the_scores(tmp_path, st
 
     loaded = scratchlm.load(tmp_path / "model.npz", fused=False)
     assert type(loaded.blocks[0].attention.qkv) is QuantizedLinear
-    assert (loaded.output.linear is loaded.embedding.linear) == tied
+    assert (loaded.output.linear.integers is loaded.embedding.linear.integers) == tied
     assert (loaded.metadata, loaded.count_weights()) == (model.metadata, model.count_weights())
     assert_allclose(loaded.score(corpus), small.score(corpus), atol=ROUNDED_INPUTS)
 
@@ -86,16 +88,42 @@ def test_what_cannot_be_quantized_is_refused_by_name():
     with pytest.raises(InputError, match="not this LSTMModel"):
         scratchlm.quantize(scratchlm.LSTMModel(VOCABULARY, hidden=2))
     model = transformer()
-    model.norm.weight.value[0] = np.nan
-    with pytest.raises(DivergedError, match=r"norm\.weight"):
+    model.blocks[1].attention.qkv.weight.value[0] = np.nan
+    with pytest.raises(DivergedError, match="NaN"):
         scratchlm.quantize(model)
-    model.blocks[0].feed_forward.activation = nn.GELU()
-    with pytest.raises(InputError, match="layers of your own"):
-        scratchlm.quantize(model)
+
+
+def test_every_linear_layer_is_found_and_a_subclass_is_left_as_it_is(tmp_path):
+    class Doubled(nn.Linear):
+        def forward(self, x):
+            return super().forward(2 * x)
+
+    model, rng = transformer(), np.random.default_rng(0)
+    model.blocks[0].feed_forward = nn.Sequential(a=nn.Linear(40, 9, rng), b=Doubled(9, 40, rng))
+    small, corpus = scratchlm.quantize(model), model.dataset(HELD_OUT)
+    assert isinstance(small.blocks[0].feed_forward.a, QuantizedLinear)
+    assert type(small.blocks[0].feed_forward.b) is Doubled
+    assert_allclose(scores := small.score(corpus), model.score(corpus), atol=0.05)
+    model.norm.weight.value *= 2
+    assert_array_equal(small.score(corpus), scores)
+    with pytest.raises(InputError, match="a file cannot hold"):
+        small.save(tmp_path / "small.npz")
+
+
+def test_in_place_it_needs_little_more_memory_than_the_model_had():
+    tracemalloc.start()
+    model = TransformerModel(VOCABULARY, hidden=128, layers=24, fused=False)
+    size = tracemalloc.get_traced_memory()[0]
+    tracemalloc.reset_peak()
+    assert scratchlm.quantize(model, in_place=True) is model
+    after, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 1.1 * size
+    assert after < 0.35 * size
 
 
 def test_a_saved_quantized_model(saved):
     model = scratchlm.load(saved / "transformer-int8.npz")
-    assert model.mean_loss(model.dataset(HELD_OUT)) == pytest.approx(2.43867, abs=1e-4)
+    assert mean_loss(model, HELD_OUT) == pytest.approx(2.43867, abs=1e-4)
     with np.load(saved / "transformer-int8.npz") as file:  # An older release refuses this kind.
         assert json.loads(file["header.json"].tobytes())["kind"] == "transformer-int8"

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import scratchlm
 from scratchlm import Corpus, nn
-from scratchlm.models.sliding import empty_window, read_in_windows
+from scratchlm.models.windowed import empty_window, read_in_windows
 from scratchlm.text.batches import Batch
 from tests.conftest import ROOT
 from tests.contract import HELD_OUT, TEXT, check_language_model
@@ -38,13 +38,14 @@ def random_model(rng, context=8, **sizes):
 
 
 def random_batch(rng, steps=5, batch=2):
-    ids = rng.integers(2, WORDS, size=(steps + 1, batch))
-    return Batch(ids[:-1], ids[1:])
+    ids = rng.integers(2, WORDS, size=(batch, steps + 1))
+    return Batch(ids[:, :-1], ids[:, 1:])
 
 
 def loss_and_gradients(model, batch):
-    (loss, _), cache = model.forward(batch, (), np.random.default_rng(0))
-    model.backward((1.0, ()), cache, grads := nn.Gradients())
+    (log_probs, _), cache = model.forward(batch, (), np.random.default_rng(0))
+    loss, d_log_probs = -log_probs.mean(), np.full(log_probs.shape, -1 / log_probs.size)
+    model.backward((d_log_probs, ()), cache, grads := nn.Gradients())
     return loss, {name: grads[p] for name, p in model.network.distinct_parameters().items()}
 
 
@@ -200,7 +201,7 @@ def test_the_one_file_version_has_the_same_loss_and_gradients(tmp_path, capsys):
     weights = {name: x + rng.normal(size=x.shape) / 4 for name, x in first.items()}
     model.network.load_state_dict(weights)
     batch = random_batch(rng)
-    loss, grads = gpt.loss_and_gradients(weights, batch.inputs.T, batch.targets.T)
+    loss, grads = gpt.loss_and_gradients(weights, batch.inputs, batch.targets)
     expected_loss, expected = loss_and_gradients(model, batch)
     assert loss == pytest.approx(expected_loss, rel=1e-10)
     assert_all_close([grads[name] for name in expected], expected.values(), np.float64)

@@ -9,7 +9,7 @@ import numpy as np
 
 from scratchlm._support.arrays import Floats, Rng
 from scratchlm._support.settings import Settings, setting
-from scratchlm.models.parts import DROPOUT_HELP, TIED_HELP
+from scratchlm.models.base import DROPOUT_HELP, TIED_HELP
 from scratchlm.nn.layer import Layer
 
 Config: TypeAlias = Mapping[str, Any]
