@@ -2,6 +2,7 @@
 
 import copy
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -13,6 +14,8 @@ import scratchlm
 from scratchlm import Corpus, TransformerModel, nn
 from scratchlm.fused import linear
 from scratchlm.fused.kernels import transformer_step
+from scratchlm.nn import bfloat16
+from scratchlm.nn.layer import named_layers, readable_class
 from scratchlm.nn.layers.quantized import QuantizedLinear
 from tests.contract import TEXT
 from tests.nn.strategies import rngs
@@ -77,7 +80,7 @@ def test_one_token_at_a_time(
 def test_a_quantized_linear_layer(monkeypatch, inputs, outputs, vectors, bias, rng):
     monkeypatch.setattr(linear, "_WEIGHTS_AT_ONCE", 500)
     layer = QuantizedLinear(inputs, outputs, bias=bias)
-    layer.round_from(rng.normal(size=(outputs, inputs)))
+    layer.round_from(nn.Parameter(rng.normal(size=(outputs, inputs))))
     if bias:
         layer.bias.value += rng.normal(size=outputs)
     x = rng.normal(size=(1, vectors, inputs)).astype(np.float32)
@@ -119,6 +122,53 @@ def test_a_layer_of_your_own_runs_as_it_is_written(steps):
     model.blocks[0].attention.output = Doubled(8, 8, np.random.default_rng(0))
     assert_allclose(stepped(model), stepped(readable(model)), **CLOSE)
     assert len(steps) == 10  # Those of the second block.
+
+
+@pytest.mark.parametrize("how", ["hook", "instance", "class"])
+def test_no_layer_that_is_hooked_or_patched_is_skipped(monkeypatch, steps, how):
+    model = TransformerModel(VOCABULARY, hidden=8, layers=1)
+    expected, state = stepped(model), model.start()
+    for name, layer in named_layers(model.network):
+        calls, owner = [], layer if how == "instance" else readable_class(layer)
+
+        def counted(*arguments, original=owner.forward, calls=calls, **keywords):
+            calls.append(1)
+            return original(*arguments, **keywords)
+
+        with (
+            nn.hook(model, name, calls.append)
+            if how == "hook"
+            else patch.object(owner, "forward", counted)
+        ):
+            model.advance(state, [3])
+            assert calls, name
+            assert_allclose(stepped(model), expected, **CLOSE)
+    steps.clear()
+    model.advance(state, [3])
+    assert steps
+
+
+def test_several_texts_get_the_same_numbers_as_each_alone():
+    model = TransformerModel(VOCABULARY, style="qwen3", hidden=24, heads=2, kv_heads=1, layers=2)
+    model = scratchlm.quantize(model)
+    states = [model.read(IDS[:length]) for length in (5, 1, 3)]
+    alone = [model.log_probs(model.advance(state, [4])) for state in states]
+    together = model.log_probs(model.advance(model.join(states), [4, 4, 4]))
+    assert_array_equal(together, np.concatenate(alone))
+
+
+@given(st.integers(1, 70), st.integers(1, 40), st.integers(1, 40), st.booleans(), rngs)
+def test_a_linear_layer_in_bfloat16(monkeypatch, inputs, outputs, vectors, bias, rng):
+    monkeypatch.setattr(linear, "_WEIGHTS_AT_ONCE", 300)
+    plain = nn.Linear(inputs, outputs, rng, bias=bias)
+    plain.weight.value = bfloat16.rounded(plain.weight.value)
+    twin = nn.fuse(copy.deepcopy(plain))
+    bits = (plain.weight.value.view(np.uint32) >> 16).astype(np.uint16)
+    bfloat16.Bfloat16Parameter.convert(twin.weight, bits)
+    x, dy = (rng.normal(size=(1, vectors, size)).astype(np.float32) for size in (inputs, outputs))
+    assert_allclose(twin.forward(x)[0], plain.forward(x)[0], **CLOSE)
+    assert_allclose(*(each.backward(dy, x, nn.Gradients()) for each in (twin, plain)), **CLOSE)
+    assert twin.weight.stored is bits
 
 
 @pytest.mark.parametrize(

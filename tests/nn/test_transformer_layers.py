@@ -43,7 +43,7 @@ def assert_twins(plain, kind, dtype, *inputs):
     plain = plain.astype(dtype)
     twin = copy.copy(plain)
     twin.__class__ = kind
-    inputs = [x.astype(dtype) if isinstance(x, np.ndarray) else x for x in inputs]
+    inputs = [x.astype(dtype) if np.asarray(x).dtype == float else x for x in inputs]
     expected, d_output = run(plain, inputs)
     assert_all_close(run(twin, inputs, d_output)[0], expected, dtype)
 
@@ -62,13 +62,33 @@ def test_gradients_of_positions(batch, steps, half, start, rng):
     x = rng.normal(size=(batch, steps, 2 * half))
     check(nn.LearnedPositions(7, 2 * half, rng), x, start)
     check(nn.RotaryPositions(50), x, start)
+    positions = rng.integers(7, size=(batch, steps))
+    check(nn.LearnedPositions(7, 2 * half, rng), x, positions)
+    check(nn.RotaryPositions(50, slowdown=3.0, share=0.5), np.tile(x, 2), positions)
 
 
 @given(st.tuples(few, few, few, sizes, st.integers(0, 2), sizes), st.booleans(), rngs)
 def test_gradients_of_attention_with_grouped_heads(dimensions, causal, rng):
     queries, keys, values = heads_of(rng, *dimensions)
-    mask = rng.random((len(keys), keys.shape[2])) < 0.7
-    check(nn.Attention(causal=causal), queries, keys, values, mask)
+    mask = rng.random((*queries.shape[:-1], keys.shape[2])) < 0.7
+    check(nn.Attention(causal=causal), queries, keys, values, mask[:, 0, 0])
+    check(nn.Attention(causal=True, window=2, scale=0.3), queries, keys, values, mask)
+
+
+@pytest.mark.parametrize("kind", [nn.Attention, nn.FusedAttention])
+def test_a_mask_for_each_row_or_head_and_a_window(kind):
+    x, rng = np.ones((2, 3, 4, 2)), np.random.default_rng(0)
+    mask, earlier = rng.random((2, 3, 4, 4)) < 0.6, np.tri(4, dtype=bool)
+    for given_mask, meant in [
+        (mask, mask),
+        (mask[:1, :, :1], mask[:1, :, :1]),
+        (mask[:, 0], mask[:, :1]),
+        (mask[:, 0, 0], mask[:, :1, :1]),
+    ]:
+        weights = kind(causal=True).forward(x, x, x, given_mask)[1].weights
+        assert ((weights > 0) == (meant & earlier)).all()
+    weights = kind(causal=True, window=2).forward(x, x, x)[1].weights
+    assert_allclose(weights[0, 0, 1:], [[0.5, 0.5, 0, 0], [0, 0.5, 0.5, 0], [0, 0, 0.5, 0.5]])
 
 
 @settings(max_examples=10)
@@ -76,6 +96,7 @@ def test_gradients_of_attention_with_grouped_heads(dimensions, causal, rng):
 def test_gradients_of_self_attention_and_the_block(batch, steps, kv_heads, group, is_rotary, rng):
     options = {"kv_heads": kv_heads, "head_size": 4, "bias": not is_rotary}
     rotary = nn.RotaryPositions(10) if is_rotary else None
+    options |= {"query_norm": nn.RMSNorm(4), "key_norm": nn.RMSNorm(4)} if is_rotary else {}
     attention = nn.SelfAttention(5, kv_heads * group, rng, rotary=rotary, **options)
     feed_forward = nn.Sequential(up=nn.Linear(5, 5, rng), activation=nn.GELU())
     x = rng.normal(size=(batch, steps, 5))
@@ -91,6 +112,9 @@ def test_twins_of_norms_activations_and_rotary_positions(shape, half, dtype, rng
     assert_twins(nn.GELU(), FusedGELU, dtype, x)
     assert_twins(nn.SwiGLU(), FusedSwiGLU, dtype, x)
     assert_twins(nn.RotaryPositions(100), FusedRotaryPositions, dtype, x, 5)
+    partly = nn.RotaryPositions(100, slowdown=tuple(rng.uniform(1, 3, half)), share=0.5)
+    heads = rng.normal(size=(2, 3, 5, 4 * half))
+    assert_twins(partly, FusedRotaryPositions, dtype, heads, rng.integers(99, size=(2, 5)))
 
 
 def test_twins_of_activations_far_from_zero():
@@ -99,13 +123,20 @@ def test_twins_of_activations_far_from_zero():
     assert_twins(nn.SwiGLU(), FusedSwiGLU, np.float32, x)
 
 
-@given(st.tuples(few, few, sizes, st.integers(1, 20), st.integers(0, 5), sizes), dtypes, rngs)
-def test_attention_in_blocks_equals_attention(dimensions, dtype, rng):
-    arrays, plain = heads_of(rng, *dimensions), nn.Attention(causal=True)
+@given(
+    st.tuples(few, few, sizes, st.integers(1, 20), st.integers(0, 5), sizes),
+    st.none() | st.integers(1, 9),
+    dtypes,
+    rngs,
+)
+def test_attention_in_blocks_equals_attention(dimensions, window, dtype, rng):
+    arrays, plain = heads_of(rng, *dimensions), nn.Attention(causal=True, window=window)
+    mask = rng.random((*arrays[0].shape[:-1], arrays[1].shape[2])) < 0.7
     with patch.multiple(fused_attention, BLOCK=4, MOST_KEYS_KEPT=9):
         assert_twins(plain, nn.FusedAttention, dtype, *arrays)
+        assert_twins(plain, nn.FusedAttention, dtype, *arrays, mask)
         assert_twins(plain, nn.FusedAttention, dtype, *(x[:, 0] for x in arrays))
-    weights = nn.FusedAttention(causal=True).forward(*arrays)[1].weights
+    weights = nn.FusedAttention(causal=True, window=window).forward(*arrays)[1].weights
     assert_allclose(weights, plain.forward(*arrays)[1].weights, atol=1e-12)
 
 
