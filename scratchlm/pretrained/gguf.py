@@ -110,7 +110,9 @@ def _add_sizes(writer: Any, architecture: Architecture) -> None:
 def _blocks(architecture: Architecture) -> int:
     """llama.cpp fails if every block slides. Such a model gets one more, which is all zeros."""
     layers = architecture.layers
-    return layers + (isinstance(architecture, Gemma3) and _sliding_period(architecture) == layers + 1)
+    return layers + (
+        isinstance(architecture, Gemma3) and _sliding_period(architecture) == layers + 1
+    )
 
 
 def _sliding_period(gemma: Gemma3) -> int | None:

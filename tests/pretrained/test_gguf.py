@@ -15,7 +15,7 @@ from scratchlm.pretrained.tokenizer_files import load_vocabulary
 from tests.pretrained.tokenizer_styles import CHAT_ML, STYLES, TEXT, change, write_folder
 
 gguf = pytest.importorskip("gguf")
-needs_llama_cpp = pytest.mark.skipif(not shutil.which("llama-completion"), reason="no llama.cpp")
+needs_llama_cpp = pytest.mark.skipif(not shutil.which("llama-simple"), reason="no llama.cpp")
 
 PROMPT = "the ferry leaves at dawn, and the baker"
 SIZES = {"hidden": 32, "layers": 3, "heads": 4, "feed_forward": 40, "context": 256}
@@ -32,7 +32,7 @@ MODELS = [
     {"style": "gpt_neox", "parallel": False, "exact_gelu": False},
     GEMMA | {"window": 5, "sliding": [0, 2], "score_divisor": 3, "slowdown": 2},
     GEMMA | {"window": 4, "kv_heads": 1, "head_size": 12, "sliding_base": 20},
-    GEMMA | {"sliding": []},
+    GEMMA | {"sliding": [], "layers": 1},
 ]
 
 
@@ -45,14 +45,16 @@ def random_model(vocabulary, **settings):
     rng = np.random.default_rng(0)
     for name, parameter in model.distinct_parameters().items():
         is_gain = parameter.value.ndim == 1 and name.endswith("weight")
-        parameter.value[...] = rng.normal(is_gain, 0.2 if parameter.value.ndim == 1 else 0.3, parameter.value.shape)
+        parameter.value[...] = rng.normal(
+            is_gain, 0.2 if parameter.value.ndim == 1 else 0.3, parameter.value.shape
+        )
     is_printed = [word.isascii() and len(word) < 3 for word in vocabulary]
     model.output.weight.value[~np.array(is_printed)] *= 0.1  # So that the text shows every token.
     return model
 
 
 def llama_cpp(program, path, *arguments):
-    command = [program, "-m", path, "--no-escape", *arguments]
+    command = [program, "-m", path, *arguments]
     done = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL)
     assert done.returncode == 0, done.stderr.decode(errors="replace")[-2000:]
     return done.stdout
@@ -63,12 +65,11 @@ def llama_cpp(program, path, *arguments):
 def test_llama_cpp_gives_our_greedy_text(vocabulary, settings, tmp_path):
     model = random_model(vocabulary, **settings)
     write_gguf(model, tmp_path / "m.gguf")
-    exact = ["--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "off"]
-    options = ["-p", PROMPT, "-n", "16", "--temp", "0", "-no-cnv", "--fit", "off", "-t", "1", *exact]
-    theirs = llama_cpp("llama-completion", tmp_path / "m.gguf", *options).decode(errors="ignore")
+    # llama-completion may exit before it has printed everything.
+    theirs = llama_cpp("llama-simple", tmp_path / "m.gguf", "-n", "16", PROMPT).decode()
     ours = scratchlm.generate(model, PROMPT, max_tokens=16, temperature=0)
     assert len(set(ours[len(PROMPT) :])) > 2
-    assert theirs.strip() == ours
+    assert theirs.rstrip("\r\n") == "<|endoftext|>" + ours
 
 
 @needs_llama_cpp
