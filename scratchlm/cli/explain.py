@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import scratchlm.explain as views
 from scratchlm._support.writing import is_device
@@ -26,6 +26,9 @@ from scratchlm.explain.settings import Counting, Explaining, plot_format
 from scratchlm.explain.texts import TextFile
 from scratchlm.text.corpus import Corpus
 from scratchlm.text.files import file_name
+
+if TYPE_CHECKING:
+    from scratchlm.explain.assembly import Explainable
 
 _ENDS_IN_A_SUFFIX = re.compile(r"\S\.[A-Za-z][A-Za-z\d]{0,4}\s*$")
 _VECTOR_FILE = re.compile(r"\.(vec|bin)(\.gz|\.bz2|\.xz|\.zst)?$", re.IGNORECASE)
@@ -60,7 +63,7 @@ def add_explain(parser: Parser) -> None:
         metavar="MODEL",
         action="append",
         default=[],
-        help="another model, whose gradient is plotted beside this one's; may be repeated",
+        help="another model, which reads the same text on the same page; may be repeated",
     )
     add_field(parser)
     parser.add_settings(Explaining(), "limits")
@@ -76,9 +79,9 @@ def _explain(args: Namespace) -> None:
     with ExitStack() as stack:
         text = _text(args.text, args.words, "--text", args, stack)
         target = _text(args.target, args.target_text, "--target-text", args, stack)
-        model, compared = _open(args.model, args), (_open(path, args) for path in args.compare)
+        compared = (load_model(args, path) for path in args.compare)
         page = views.explain(
-            model,
+            _open(args.model, args),
             text,
             target=target,
             compare=dict(zip(others, compared, strict=True)),
@@ -143,7 +146,7 @@ def _text(
     return argument
 
 
-def _open(path: str, args: Namespace) -> Any:
+def _open(path: str, args: Namespace) -> "Explainable":
     if _VECTOR_FILE.search(path) and Path(path).is_file():
         from scratchlm.cli.vectors import open_vectors
         from scratchlm.storage import is_model_file

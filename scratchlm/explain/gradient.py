@@ -25,15 +25,15 @@ def gradient_norms(model: NeuralModel, ids: Ids) -> tuple[Ids, Floats]:
     """
     steps = min(_MOST_STEPS, 3 * len(ids) // 4)
     positions = np.unique(np.linspace(steps, len(ids) - 1, _MOST_LOSSES).round().astype(int))
-    window = ids[positions + np.arange(-steps, 1)[:, None]]  # (K + 1, N), ending at each t.
+    columns = ids[positions + np.arange(-steps, 1)[:, None]][..., None]  # (K + 1, N, 1), up to t.
     state, caches = _states_before(model, ids, positions - steps), []
-    for inputs in window[:-2, None]:
+    for inputs in columns[:-2]:
         (features, state), cache = model.features(Batch(inputs, inputs), state, None)
         caches.append((features, cache))
-    (_, state), last = model.forward(Batch(window[-2:-1], window[-1:]), state)
+    (log_probs, state), last = model.forward(Batch(columns[-2], columns[-1]), state)
 
-    d_loss = np.array(len(positions), float)  # The loss is a mean over the batch: undo that.
-    d_state = model.backward((d_loss, map_leaves(np.zeros_like, state)), last, Gradients())
+    d_output = -np.ones_like(log_probs), map_leaves(np.zeros_like, state)
+    d_state = model.backward(d_output, last, Gradients())
     # The backward pass is linear. So each step can start from norm 1, and the growths multiply:
     # a gradient may then vanish or explode far past what float32 holds.
     growths = [_norms(d_state)]
