@@ -5,6 +5,7 @@ import sys
 import pytest
 
 import scratchlm
+from tests.explain import helpers
 from tests.explain.helpers import PAIRS, TEXT, TRAIN, LeakyCell, Parsed
 
 
@@ -134,7 +135,8 @@ def test_every_other_kind_of_file(explain, cli, saved, vocabulary):
     assert "only adds words" in explain("m.bin", TEXT).json()["notices"][0]
     assert "search --explain" in explain(saved / "index.npz").error()
     scratchlm.RecurrentModel(vocabulary, cell=LeakyCell, hidden=2).save("own.npz")
-    assert "cell=LeakyCell" in explain("own.npz").error()
+    assert "--plugin" in explain("own.npz").error()
+    assert "gates" in explain("own.npz", TEXT, "--plugin", helpers.__file__).json()["views"]
 
 
 def test_no_input_is_overwritten(cli, folder):
