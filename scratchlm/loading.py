@@ -141,7 +141,7 @@ KINDS = {
     "cbow": Kind(_VECTORS, "word vectors: the context predicts a word", command="vectors.add_cbow"),
     "vectors": Kind(_VECTORS),
     "recurrent": Kind("models.recurrent.RecurrentModel"),
-    "transformer-int8": Kind("models.quantized.QuantizedTransformerModel"),
+    "transformer-int8": Kind("models.transformer.TransformerModel"),
     "mixture": Kind("inference.mixture.Mixture"),
     "cache": Kind("adaptation.cache.NeuralCache"),
     "index": Kind("retrieval.index.Index"),

@@ -108,14 +108,6 @@ class TrainableModel(SavableModel):
         for layer in sublayers(self):  # Each stays the same object, so references to it hold.
             layer.__class__ = choose(layer)
 
-    @property
-    def is_initialized(self) -> bool:  # INTERIM
-        return self.is_trained
-
-    @is_initialized.setter
-    def is_initialized(self, value: bool) -> None:
-        self.is_trained = value
-
     def fused_like_this(self, part: Fusable) -> Fusable:
         """The fast twin of another layer or of an optimiser, if this model is fused."""
         if not self.fused:

@@ -16,9 +16,8 @@ from scratchlm.inference.protocol import LanguageModel
 from scratchlm.models.base import TIED_HELP, Dataset, Seed, TrainableModel, word_head
 from scratchlm.models.network_checks import check_network
 from scratchlm.models.saving import Classes, find_class
-from scratchlm.models.sliding import DEFAULT_CONTEXT, stride
 from scratchlm.models.stateful import Stateful
-from scratchlm.models.windowed import Windowed
+from scratchlm.models.windowed import DEFAULT_CONTEXT, Windowed, stride
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer, shortcut
 from scratchlm.nn.losses.softmax_head import SoftmaxHead

@@ -12,6 +12,7 @@ from scratchlm._support.arrays import Floats
 from scratchlm._support.settings import Settings
 from scratchlm._support.writing import PathLike
 from scratchlm.errors import DivergedError, InputError, ModelFileError, ScratchlmWarning, option
+from scratchlm.nn.bfloat16 import Bfloat16Parameter, all_finite
 from scratchlm.nn.layer import Layer, named_layers, readable_class
 from scratchlm.nn.layers.dropout import Dropout
 from scratchlm.nn.parameter import ShapesOnly
@@ -78,7 +79,7 @@ class SavableModel(Layer, Savable):
     def save(self, path: PathLike) -> None:
         self.require_as_built()
         for name, parameter in self.distinct_parameters().items():
-            if not np.isfinite(parameter.read()).all():
+            if not _is_finite(parameter.stored):
                 raise DivergedError(f"{name} holds NaN or infinity, so its file would not open")
         super().save(path)
 
@@ -102,7 +103,7 @@ class SavableModel(Layer, Savable):
             methods = [name for kind in own for name in vars(kind) if callable(vars(kind)[name])]
             header["subclass"] = type(self).__name__
             header["needs_subclass"] = any(hasattr(ours, name) for name in methods)
-        arrays = {name: found.read() for name, found in self.distinct_parameters().items()}
+        arrays = {name: found.stored for name, found in self.distinct_parameters().items()}
         return Record(self.kind, header, arrays | self.extra_arrays())
 
     @classmethod
@@ -147,15 +148,18 @@ class SavableModel(Layer, Savable):
                     f"your class has {name} of the shape {parameter.stored.shape}, and the file "
                     "does not: pass the class as it was when this model was saved"
                 )
-            saved, wanted = record.arrays[name].dtype, parameter.value.dtype
-            if saved.kind == wanted.kind == "f":  # Half precision is widened, which is exact.
-                wanted = np.dtype(np.float32 if saved.itemsize <= 4 else np.float64)
-            elif saved != wanted:
-                raise ValueError(f"array {name} is {saved}")
-            value = record.array(name, saved, *parameter.value.shape).astype(wanted, copy=False)
-            if not np.isfinite(value).all():
+            saved, wanted = record.arrays[name].dtype, parameter.stored.dtype
+            value = record.array(name, saved, *parameter.stored.shape)
+            if not _is_finite(value):
                 raise ValueError(f"{name} holds a number that is not finite")
-            parameter.value = value
+            if saved == np.uint16 and wanted != np.int8:  # The bits of bfloat16 numbers.
+                Bfloat16Parameter.convert(parameter, value)
+            elif saved.kind == "f" and wanted != np.int8:  # Half precision is widened, exactly.
+                parameter.value = value.astype(np.promote_types(saved, np.float32), copy=False)
+            elif saved == wanted:
+                parameter.value = value
+            else:
+                raise ValueError(f"array {name} is {saved}")
         self.metadata = dict(record.header.get("metadata", {}))
         self.training = dict(record.header["training"])
         self.history = [dict(row) for row in record.header["history"]]
@@ -171,6 +175,10 @@ def find_class(name: str, classes: Classes) -> Any:
             f"pass {option('classes')} with the code that defines it"
         )
     return classes[name]
+
+
+def _is_finite(stored: NDArray[Any]) -> bool:
+    return bool(all_finite(stored) if stored.dtype == np.uint16 else np.isfinite(stored).all())
 
 
 def _is_users_model(kind: type) -> bool:

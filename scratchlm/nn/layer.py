@@ -82,10 +82,11 @@ class Layer:
         copy_arrays(values, {name: found.value for name, found in self.parameters().items()})
 
     def astype(self: AnyLayer, dtype: DTypeLike) -> AnyLayer:
-        """A copy of this layer that computes in another precision."""
+        """A copy of this layer that computes in another precision. Integers stay integers."""
         converted = copy.deepcopy(self)
         for parameter in converted.parameters().values():
-            parameter.value = parameter.value.astype(dtype)
+            if parameter.stored.dtype != np.int8:
+                parameter.value = parameter.value.astype(dtype)
         return converted
 
     def activations(self, cache: Cache) -> dict[str, Floats]:
@@ -174,7 +175,8 @@ def is_patched(layer: Layer | type[Layer]) -> bool:
     for methods, name, written in layer._as_written:
         if methods.get(name) is not written:
             return True
-    return not isinstance(layer, type) and ("forward" in vars(layer) or "backward" in vars(layer))
+    own = layer.__dict__
+    return ("forward" in own or "backward" in own) and not isinstance(layer, type)
 
 
 def runs_as(layer: Any, *classes: type) -> bool:
