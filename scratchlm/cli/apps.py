@@ -10,7 +10,7 @@ from scratchlm.apps.completion import complete
 from scratchlm.apps.nbest import read_nbest, read_references
 from scratchlm.apps.rescoring import rescore
 from scratchlm.apps.settings import Completing, Correcting, Rescoring
-from scratchlm.cli.field import add_field, text_options
+from scratchlm.cli.field import add_field, add_texts, text_options
 from scratchlm.cli.options import add_model, load_model
 from scratchlm.cli.parser import Parser, given
 from scratchlm.cli.paths import InputPath
@@ -48,15 +48,7 @@ def _complete(args: Namespace) -> None:
 
 def add_correct(parser: Parser) -> None:
     add_model(parser)
-    parser.add_argument(
-        "text",
-        metavar="TEXT",
-        nargs="*",
-        type=InputPath,
-        default=[InputPath("-")],
-        help="files or folders (default: standard input)",
-    )
-    add_field(parser)
+    add_texts(parser)
     parser.add_settings(Correcting(), "correction")
     parser.set_defaults(run=_correct)
 

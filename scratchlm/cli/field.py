@@ -6,8 +6,10 @@ from typing import TypedDict, TypeVar
 
 from scratchlm._support.writing import PathLike
 from scratchlm.cli.parser import Parser, flag
-from scratchlm.errors import spelling_options
+from scratchlm.cli.paths import InputPath
+from scratchlm.errors import SettingsError, spelling_options
 from scratchlm.text.files import DEFAULT_ENCODING, FORMATS
+from scratchlm.text.pairs import Pair, read_pairs
 
 Opened = TypeVar("Opened")
 
@@ -36,6 +38,29 @@ def add_field(parser: Parser, meaning: str = _FIELD) -> None:
         choices=FORMATS,
         help="of the files that are read (default: as each one's suffix says); text reads lines",
     )
+
+
+def add_texts(parser: Parser, nargs: str = "*") -> None:
+    """TEXT, with --field and --format. Unless `nargs` is "+", the default is standard input."""
+    meaning = "files or folders; - is standard input" + ", the default" * (nargs != "+")
+    parser.add_argument(
+        "text", type=InputPath, metavar="TEXT", nargs=nargs, default=[InputPath("-")], help=meaning
+    )
+    add_field(parser)
+
+
+def add_target(parser: Parser) -> None:
+    meaning = "for seq2seq: the other side, once for each TEXT that has only one side"
+    parser.add_argument("--target", type=InputPath, metavar="TEXT", action="append", help=meaning)
+
+
+def read_text_pairs(args: Namespace) -> list[Pair]:
+    """The pairs of TEXT and any --target."""
+    targets = args.target or [None] * len(args.text)
+    if len(targets) != len(args.text):
+        raise SettingsError(f"give --target once for each of the {len(args.text)} source files")
+    files = zip(args.text, targets, strict=True)
+    return [pair for sides in files for pair in read_pairs(*sides, **text_options(args))]
 
 
 def add_encoding(parser: Parser) -> None:

@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from scratchlm.cli import train
-from scratchlm.cli.field import add_field, text_options
+from scratchlm.cli.field import add_target, add_texts, read_text_pairs, text_options
 from scratchlm.cli.options import add_model, load_model
 from scratchlm.cli.parser import Parser, given
 from scratchlm.cli.paths import InputPath
@@ -13,20 +13,14 @@ from scratchlm.cli.training_text import open_vocabulary_source
 from scratchlm.errors import SettingsError
 from scratchlm.models.seq2seq.translation import Translating, translate_lines
 from scratchlm.text.documents import iter_documents
-from scratchlm.text.pairs import Pair, read_pairs
+from scratchlm.text.pairs import read_pairs
 from scratchlm.text.parallel import ParallelCorpus
 from scratchlm.text.vocabulary import VocabularyLimits
 
 
 def add_train(parser: Parser) -> None:
     train.add_train(parser)
-    parser.add_argument(
-        "--target",
-        type=InputPath,
-        metavar="TEXT",
-        action="append",
-        help="the other side, once for each TEXT; without it, TEXT has a tab between the sides",
-    )
+    add_target(parser)
     parser.add_argument(
         "--valid-target", type=InputPath, metavar="TEXT", help="the other side of --valid"
     )
@@ -34,23 +28,21 @@ def add_train(parser: Parser) -> None:
 
 
 def _train(args: Namespace) -> None:
-    def read(source: str, target: str | None) -> list[Pair]:
-        return list(read_pairs(source, target, **text_options(args)))
-
     initial = train.check_settings(args)
-    targets = args.target or [None] * len(args.text)
-    if len(targets) != len(args.text):
-        raise SettingsError(f"give --target once for each of the {len(args.text)} source files")
     if args.valid_target and not args.valid:
         raise SettingsError("--valid-target needs its source side: pass --valid too")
     other = initial or open_vocabulary_source(args)
     tokenizer = read_tokenizer(args, other.vocabulary.tokenizer if other else None)
-    pairs = [pair for files in zip(args.text, targets, strict=True) for pair in read(*files)]
     limits = given(args, VocabularyLimits)
-    corpus = ParallelCorpus.from_pairs(pairs, tokenizer, fused=args.fused, **limits)
-    valid = read(args.valid, args.valid_target) if args.valid else None
+    corpus = ParallelCorpus.from_pairs(read_text_pairs(args), tokenizer, fused=args.fused, **limits)
+    valid = args.valid and list(read_pairs(args.valid, args.valid_target, **text_options(args)))
+    # Words seen once become <unk>, so that the model learns how likely an unknown word is.
+    drops_rare_words = tokenizer.tokens_are_words and not (limits or other)
     source, target = (
-        train.with_unknown_word(side, args).vocabulary for side in (corpus.source, corpus.target)
+        side.limited(min_count=2).vocabulary
+        if drops_rare_words and side.vocabulary.unk_id not in side.ids
+        else side.vocabulary
+        for side in (corpus.source, corpus.target)
     )
     if other:
         source, target = getattr(other, "source_vocabulary", source), other.vocabulary
@@ -59,10 +51,7 @@ def _train(args: Namespace) -> None:
 
 def add_translate(parser: Parser) -> None:
     add_model(parser)
-    parser.add_argument(
-        "text", type=InputPath, metavar="TEXT", nargs="?", default="-", help="default: stdin"
-    )
-    add_field(parser)
+    add_texts(parser)
     parser.add_settings(Translating(), "decoding")
     parser.set_defaults(run=_translate)
 

@@ -7,35 +7,21 @@ from dataclasses import asdict
 
 import scratchlm
 from scratchlm.adaptation.dynamic import DynamicSettings
-from scratchlm.cli.field import add_field, text_options
+from scratchlm.cli.field import add_target, add_texts, read_text_pairs, text_options
 from scratchlm.cli.options import add_model, load_model
 from scratchlm.cli.parser import Parser, given
-from scratchlm.cli.paths import InputPath, OutputPath
+from scratchlm.cli.paths import OutputPath
 from scratchlm.cli.printing import print_json, print_result
 from scratchlm.errors import SettingsError
 from scratchlm.inference.protocol import require_language_model
 from scratchlm.inference.records import Scoring
 from scratchlm.text.corpus import Corpus
-from scratchlm.text.pairs import read_pairs
 
 
 def add_eval(parser: Parser) -> None:
     add_model(parser)
-    parser.add_argument(
-        "text",
-        type=InputPath,
-        metavar="TEXT",
-        nargs="+",
-        help="held-out text: files or folders; - is standard input",
-    )
-    add_field(parser)
-    parser.add_argument(
-        "--target",
-        type=InputPath,
-        metavar="TEXT",
-        action="append",
-        help="for seq2seq: the translations, once for each TEXT",
-    )
+    add_texts(parser, "+")
+    add_target(parser)
     parser.add_argument(
         "--beam", type=int, metavar="N", help="for seq2seq's BLEU (default: greedy)"
     )
@@ -52,12 +38,9 @@ def _eval(args: Namespace) -> None:
     if args.target or args.beam or hasattr(model, "source_vocabulary"):
         if is_dynamic:
             raise SettingsError("a translation has no dynamic evaluation: leave out --dynamic")
-        targets = args.target or [None] * len(args.text)
-        if len(targets) != len(args.text):
-            raise SettingsError(f"give --target once for each of the {len(args.text)} source files")
-        files = zip(args.text, targets, strict=True)
-        pairs = (pair for sides in files for pair in read_pairs(*sides, **text_options(args)))
-        result = asdict(scratchlm.evaluate_translation(model, pairs, beam=args.beam))
+        result = asdict(
+            scratchlm.evaluate_translation(model, read_text_pairs(args), beam=args.beam)
+        )
     else:
         vocabulary = require_language_model(model).vocabulary
         corpus = Corpus.from_files(
@@ -74,15 +57,7 @@ def _eval(args: Namespace) -> None:
 
 def add_score(parser: Parser) -> None:
     add_model(parser)
-    parser.add_argument(
-        "text",
-        type=InputPath,
-        metavar="TEXT",
-        nargs="*",
-        default=[InputPath("-")],
-        help="files or folders (default: standard input)",
-    )
-    add_field(parser)
+    add_texts(parser)
     parser.add_argument(
         "-o",
         "--output",

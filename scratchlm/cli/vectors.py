@@ -23,7 +23,6 @@ from scratchlm.vectors.word_vectors import WordVectors
 
 def open_vectors(path: PathLike, args: Namespace) -> WordVectors:
     """The vectors in a vector file, in a file from `train skipgram`, or in a neural model."""
-    args = args if isinstance(args, Namespace) else Namespace()
     if is_pretrained(path) or is_model_file(path):
         return WordVectors.from_model(scratchlm.load(path, classes=plugins(args)))
     return read_model_file(vectors.load_vectors, path, args)
@@ -102,10 +101,7 @@ def _add_similar(parser: Parser) -> None:
 
 
 def _similar(args: Namespace) -> None:
-    _print_words(
-        open_vectors(args.model, args).similar(args.word, args.top),
-        args.json,
-    )
+    _print_words(open_vectors(args.model, args).similar(args.word, args.top), args.json)
 
 
 def _add_analogy(parser: Parser) -> None:

@@ -124,7 +124,7 @@ def _read_file(file: RecordFile, field: str | None) -> Found:
     if file.format is None and is_trec(file.first_line):
         yield from read_trec(file.lines())
     elif not field and file.format in (None, "csv") and _starts_with_ids(file):
-        file.format = "tsv" if any("\t" in line for line in file.peek()) else "csv"
+        file.format = file.format or ("tsv" if "\t" in "".join(file.peek()) else "csv")
         yield from _read_records(file, (*_TEXT, "2"))
     elif column := text_column(file, field, (*_TEXT, "2") if file.format == "tsv" else _TEXT):
         yield from _read_records(file, column)

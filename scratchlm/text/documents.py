@@ -113,12 +113,12 @@ class RecordFile:
         header, rows = find_header(rows, [column]), [row for row in rows if row.filled]
         if header and len(header.filled) == 1:
             return not (is_chosen and header == rows[0])
-        is_even = len(rows) > 1 and len(rows[0].cells) == len(rows[1].cells) > 1
+        top = rows[rows.index(header) :] if header else rows
+        if len(top) < 2 or not 1 < len(top[0].cells) == len(top[1].cells):
+            return not (header and is_chosen)
+        is_names = all(map(_NAME.fullmatch, top[0].filled if header else top[0].cells))
         if header:  # In prose, a space follows a comma.
-            has_spaces = any(cell.startswith(" ") for cell in header.cells)
-            is_names = is_even and all(map(_NAME.fullmatch, header.filled))
-            return has_spaces and not (is_chosen or is_names)
-        is_names = is_even and all(map(_NAME.fullmatch, rows[0].cells))
+            return not (is_chosen or is_names) and any(c.startswith(" ") for c in header.cells)
         return not (is_names and (is_chosen or is_piped))
 
     def lines(self, *, are_records: bool = True) -> Iterator[str]:

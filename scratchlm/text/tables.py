@@ -56,7 +56,8 @@ def split_rows(lines: Iterable[str], separator: str, name: str, words: int = 0) 
         rows = (Row(n, line.strip().split(None, words - 1)) for n, line in enumerate(lines, 1))
     for row in rows:
         if len(row.cells) > MAX_COLUMNS:
-            raise InputError(f"{name}, line {row.line}: a table may have {MAX_COLUMNS:,} columns")
+            limit = f"a table may have {MAX_COLUMNS:,} columns at most"
+            raise InputError(f"{name}, line {row.line}: {limit}: delete those that are not needed")
         yield row
 
 
@@ -169,7 +170,7 @@ def _without_title(rows: list[Row]) -> list[Row]:
 def _check_numbered(
     rows: list[Row], name: str, columns: Sequence[Column], starts_with_data: bool
 ) -> None:
-    """A header has the usual names of columns, or is the only row of single words."""
+    """A header has the usual names of columns, or is the only row of words or without an id."""
     first = next((row for row in rows if len(row.filled) > 1), rows[0])
     if needs_header(columns):
         missing = [each for each in columns if not find_field(each, tuple(first.filled))]
@@ -178,7 +179,8 @@ def _check_numbered(
         cure = f"or read whole lines with {option('format', 'text')}"
         raise InputError(f"{name}, line {first.line}: {problem}, {cure}")
     of_words = [row for row in rows if all(map(_ONE_WORD.fullmatch, row.filled))]
-    is_odd = len(rows) > 2 and of_words[-1:] == [first] and len(first.filled) > 1
+    without_id = [row for row in rows if not re.search(r"\d", row.filled[0])]
+    is_odd = len(rows) > 2 and len(first.filled) > 1 and [first] in (of_words[-1:], without_id)
     if not starts_with_data and (is_odd or all(map(_USUAL_NAME.fullmatch, first.filled))):
         raise InputError(
             f"{name}, line {first.line}: {listed(first.filled)} looks like a header: name the "

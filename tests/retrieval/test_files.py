@@ -143,6 +143,8 @@ def test_a_header_of_other_names_is_no_document(tmp_path):
     with pytest.raises(InputError, match="'docid', 'body' looks like a header"):
         read_documents(path)
     assert read_documents(path, field="body") == {"51": "red fox", "7": "dog"}
+    with pytest.raises(InputError, match="looks like a header"):
+        read_documents(write(tmp_path / "q.csv", "Post no.,Full body\n51,red fox\n7,dog\n"))
 
 
 def test_a_field_of_the_users_choice(tmp_path):

@@ -218,6 +218,7 @@ def test_the_limits(tmp_path, monkeypatch):
 
 def test_plain_text_that_starts_with_the_word_text_is_plain(tmp_path):
     assert texts(write(tmp_path, "a.txt", "text\n\nmore\n")) == ["text", "", "more"]
+    assert texts(write(tmp_path, "a.py", "f(a,text,b)\ng()\n")) == ["f(a,text,b)", "g()"]
 
 
 def test_a_folder_is_its_data_in_order(tmp_path):
