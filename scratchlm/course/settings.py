@@ -1,14 +1,21 @@
 """What an instructor's settings file may say. docs/instructors.md has examples."""
 
 import re
+import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import product
 
 from scratchlm._support.settings import Settings, setting
 from scratchlm.errors import SettingsError
 
 _REQUIREMENT = re.compile(r"([A-Za-z0-9][\w.-]*)(?:(?:[=<>~!]=|[<>])[\w.*]+)?", re.ASCII)
+_TIME = re.compile(
+    r"(?P<day>.+?\d)(?:[, T]+(?P<clock>\d+:[\d:]+(?: ?[AP]M)?) *(?P<zone>Z|UTC|[+-][\d:]+)?)?"
+)
+_DAYS = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
+_CLOCKS = ("%H:%M", "%H:%M:%S", "%I:%M%p")
 
 
 @dataclass(frozen=True)
@@ -95,21 +102,21 @@ class LateRules(Settings):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.due:
-            read_due_time(self.due, "due")
+            read_time(self.due, "due")
         elif self.per_day:
             raise SettingsError("per_day counts the days from a due time: also set due")
 
 
-def read_due_time(text: str, name: str, needs_zone: bool = False) -> datetime:
-    """The last moment of the day or the minute that is written as `2027-03-01 17:00 -05:00`."""
-    written = re.fullmatch(
-        r"(\d{4}-\d\d-\d\d)(?:[ T]+(\d\d?:\d\d)(:\d\d)?)? *(Z|UTC|[+-]\d\d:?\d\d)?", text, re.I
-    )
-    with suppress(ValueError):
-        if written and (written[4] or not needs_zone):
-            day, minute, second, zone = written.groups()
-            moment = f"{day} {minute or '23:59'}{second or ':59'}.999999"
-            zone = "Z" if zone and zone.isalpha() else zone or ""
-            return datetime.strptime(moment + zone, "%Y-%m-%d %H:%M:%S.%f" + "%z" * bool(zone))
+def read_time(text: str, name: str, needs_zone: bool = False) -> datetime:
+    """The last moment of a day or a minute. A date such as 01/03/2027 could be read in two ways."""
+    if written := _TIME.fullmatch(unicodedata.normalize("NFKC", text).upper()):
+        day, clock, zone = written["day"], written["clock"] or "23:59", written["zone"] or ""
+        moment = (
+            f"{re.sub('[-/., ]+', ' ', day)} {clock.replace(' ', '')}{zone.replace('UTC', 'Z')}"
+        )
+        for days, clocks in product(_DAYS, _CLOCKS) if zone or not needs_zone else ():
+            with suppress(ValueError):
+                time = datetime.strptime(moment, f"{days} {clocks}" + "%z" * bool(zone))
+                return time if "%S" in clocks else time.replace(second=59, microsecond=999_999)
     example = "2027-03-01 17:00" + " -05:00, with its time zone for Gradescope" * needs_zone
     raise SettingsError(f"{name} must be a time such as {example}, not {text!r}")

@@ -27,7 +27,7 @@ from scratchlm.course.grading.report import Mark, Report
 from scratchlm.course.platforms.downloads import Submission, by_name
 from scratchlm.course.platforms.late import penalized, with_penalties
 from scratchlm.course.sandbox.confinement import require_container_confinement
-from scratchlm.course.settings import read_due_time
+from scratchlm.course.settings import read_time
 from scratchlm.errors import InputError, OutputError, SettingsError
 from scratchlm.text.files import DEFAULT_ENCODING, read_lines
 
@@ -35,6 +35,7 @@ _PACKAGE = Path(__file__).parents[2]
 _SCRIPTS = {"setup.sh": "setup.sh", "run_autograder": "run_autograder.sh"}
 _SETTINGS = "assignment/settings.ini"
 _STUDENT = "nobody"
+_REQUIREMENTS = ("lazy_loader>=0.4", "numpy>=1.26", "threadpoolctl>=3.5", "tqdm>=4.60")
 _PYTHONS = ("3.10", "3.11")
 """The versions that Ubuntu 22.04 has."""
 
@@ -52,7 +53,7 @@ def write_bundle(
             f"{loaded.rules.python}: set python to {' or '.join(_PYTHONS)}"
         )
     for due in filter(None, [loaded.late.due, *loaded.extensions.values()]):
-        read_due_time(due, f"in {assignment}, a due time", needs_zone=True)
+        read_time(due, f"in {assignment}, a due time", needs_zone=True)
     loaded = with_secret_seed(loaded, Path(output).parent)
     rules, shares_library = loaded.rules, "scratchlm" not in loaded.rules.banned_modules
     members = {
@@ -63,10 +64,10 @@ def write_bundle(
         .encode()
         for name, source in _SCRIPTS.items()
     }
-    # The built-in exercises need only NumPy, and a small image is quicker to build.
-    requirements = ["lazy_loader>=0.4", "numpy>=1.26", *rules.requirements]
+    # The built-in exercises need no Numba or SciPy, and a small image is quicker to build.
+    requirements = [*_REQUIREMENTS, *rules.requirements]
     if loaded.model or rules.exercises or shares_library:
-        requirements += ["numba>=0.61,<0.69", "scipy>=1.11", "threadpoolctl>=3.5", "tqdm>=4.60"]
+        requirements += ["numba>=0.61,<0.69", "scipy>=1.11"]
     members["requirements.txt"] = "".join(f"{line}\n" for line in requirements).encode()
     members |= _assignment_files(assignment, rules.hidden_seed, output, encoding)
     for file in sorted(_PACKAGE.rglob("*")):

@@ -147,11 +147,13 @@ def _check_all(
             report, cause = checking.report(), type(error).__name__
             notes = [*report.notes, f"The grader failed ({cause}): tell your instructor."]
             return replace(report, notes=notes, status="grader failed", problems=[cause]), []
-        return report, [*code.helpers.values(), *code.cells.values()] if code else []
+        if code is None or report.status == "unreadable":  # It may be too slow even to parse.
+            return report, []
+        return report, [*code.helpers.values(), *code.cells.values()]
 
     # Most of the work is in the child processes. The rest is what limits the number of threads.
     with blas_threads(threads or 8):
-        checked = parallel_map(check, submissions.values())
+        checked = parallel_map(check, submissions.values(), ahead=len(submissions))
         shown = progress_bar("grading", len(submissions), "submission", iterable=checked)
         for source, (report, code) in zip(submissions, shown, strict=True):
             record.reports[source], record.code[source] = report, code

@@ -8,14 +8,13 @@ import re
 import unicodedata
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
-from itertools import product
 from pathlib import Path
 
 from scratchlm.course.platforms.canvas import letters
 from scratchlm.course.platforms.downloads import Submission
 from scratchlm.course.platforms.sheet import Cell, read_rows
-from scratchlm.errors import InputError, option
+from scratchlm.course.settings import read_time
+from scratchlm.errors import InputError, SettingsError, option
 from scratchlm.text.files import DEFAULT_ENCODING, open_bytes
 
 Row = dict[str, Cell]
@@ -138,7 +137,7 @@ class Gradebook:
         for delimiter in ",;\t":
             rows = read_rows(self.text, delimiter)
             for row in rows:
-                header = [cell.value for cell in row]
+                header = [unicodedata.normalize("NFKC", cell.value) for cell in row]
                 lower = [title.casefold() for title in header]
                 if any(set(lower) >= {*pair} for pair in _HEADERS):
                     return delimiter, header, [dict(zip(lower, r, strict=False)) for r in rows]
@@ -150,7 +149,7 @@ class Gradebook:
     def _points_possible(self, rows: list[Row]) -> dict[str, str]:
         """The points of each column that is an assignment, even if they are missing."""
         for row in rows:
-            if any(cell.value.casefold() == "points possible" for cell in row.values()):
+            if any(letters(cell.value) == "pointspossible" for cell in row.values()):
                 return {
                     title: cell.value
                     for title, cell in row.items()
@@ -165,7 +164,7 @@ class Gradebook:
             parts = [heading, *_COLUMN_ID.split(heading)[: 2 if column else 1]]
             return [re.sub(r"[\s_]", "", part) for part in parts]
 
-        wanted = column or assignment
+        wanted = unicodedata.normalize("NFKC", column or assignment)
         found = [h for h in possible if re.sub(r"[\s_]", "", wanted.casefold()) in spellings(h)]
         if len(found) == 1:
             return found[0]
@@ -193,6 +192,7 @@ def value(row: Row, heading: str) -> str:
 
 def read_number(text: str) -> float | None:
     """A mark, with a decimal point or comma. None for anything else, such as 1,000."""
+    text = unicodedata.normalize("NFKC", text)
     is_plain = re.fullmatch(r"\d+(\.\d+|,\d\d?|,\d{4,})?", text)
     return float(text.replace(",", ".")) if is_plain else None
 
@@ -217,8 +217,7 @@ def _is_folder_of(folder: str, full_name: str) -> bool:
 
 def _moodle_time(text: str) -> str:
     """`Monday, 1 March 2027, 5:00 PM`, anywhere in the text, in ISO format. It may be absent."""
-    found = re.search(r"\w+ \w+,? \d{4}, \d+:\d\d( [AP]M)?", text, re.IGNORECASE)
-    for day, time in product(("%d %B %Y", "%B %d, %Y"), ("%I:%M %p", "%H:%M")):
-        with suppress(ValueError):
-            return datetime.strptime(found[0] if found else "", f"{day}, {time}").isoformat()
+    with suppress(SettingsError):
+        if found := re.search(r"\w+\s\w+,?\s\d{4},\s[^-]*[^-\s]", text):
+            return read_time(found[0], "").isoformat(timespec="minutes")
     return ""

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from scratchlm.course.grading.report import Report
 from scratchlm.course.platforms.canvas import letters
 from scratchlm.course.platforms.downloads import Submission
-from scratchlm.course.settings import LateRules, read_due_time
+from scratchlm.course.settings import LateRules, read_time
 from scratchlm.errors import SettingsError
 
 
@@ -65,7 +65,7 @@ def _days_late(student: Submission, due_time: str) -> int:
     if not student.submitted:
         raise SettingsError(f"nothing says when {student} handed in: {_cure(student)}")
     submitted = datetime.fromisoformat(student.submitted)
-    due = read_due_time(due_time, f"the due time of {student}", bool(submitted.tzinfo))
+    due = read_time(due_time, f"the due time of {student}", bool(submitted.tzinfo))
     if submitted.tzinfo is None:  # Moodle's times are in the zone of whoever exports them.
         due = due.replace(tzinfo=None)
     if student.extended:

@@ -15,8 +15,10 @@ from scratchlm.course.platforms.downloads import Submission
 from scratchlm.errors import InputError, OutputError
 
 _RECORD, _VERSION = "record.json", 1
-_OUTPUTS = ("grades.csv", "summary.txt", "gradebook.csv", "changes.csv", "leaderboard.csv")
-_OUTPUTS += ("similarity.csv", "similarity.html", "feedback.zip", "feedback/*.txt")
+_NOT_ALWAYS_WRITTEN = (
+    *("gradebook.csv", "changes.csv", "leaderboard.csv"),
+    *("similarity.csv", "similarity.html", "feedback/*.txt"),
+)
 
 
 class Record:
@@ -58,7 +60,7 @@ class Record:
         """
         folders = (self._folder / f"earlier-{number}" for number in count(1))
         earlier, errors = next(folder for folder in folders if not folder.exists()), []
-        paths = [path for pattern in _OUTPUTS for path in self._folder.glob(pattern)]
+        paths = [path for pattern in _NOT_ALWAYS_WRITTEN for path in self._folder.glob(pattern)]
         present = {path.relative_to(self._folder).as_posix() for path in paths}
         for name in [*sorted(present - files.keys()), *files]:
             path, recorded = self._folder / name, self._checksums.get(name)

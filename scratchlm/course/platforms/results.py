@@ -66,6 +66,7 @@ class Grades(dict[str, Report]):
 
     def to_json(self) -> dict[str, object]:
         """What `course grade --json` prints."""
+        book = self.gradebook
         return {
             "scores": {printable(name): report.score for name, report in self.items()},
             "mistakes": [mistake._asdict() for mistake in self.common_mistakes()],
@@ -74,7 +75,7 @@ class Grades(dict[str, Report]):
                 for name, report in self.items()
                 if report.problems
             },
-            "gradebook": self.gradebook and asdict(self.gradebook),
+            "gradebook": book and asdict(book) | {"changes": [c._asdict() for c in book.changes]},
             "unused_extensions": self.unused_extensions,
             "earlier_files": self.earlier_files and str(self.earlier_files),
         }

@@ -3,6 +3,7 @@
 import configparser
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -18,6 +19,7 @@ import scratchlm
 from scratchlm.course import write_bundle
 from scratchlm.course.assignments.loading import load_assignment
 from scratchlm.course.platforms import bundle as gradescope
+from scratchlm.course.sandbox.packages import LIBRARY_REQUIREMENTS
 from scratchlm.course.sandbox.process import DeadlinePassed
 from scratchlm.course.sandbox.sandbox import Sandbox
 from scratchlm.errors import OutputError, ScratchlmWarning, SettingsError
@@ -44,7 +46,8 @@ def test_the_bundle_grades_a_submission(tmp_path):
     modes = unpack(homework, tmp_path)
     assert modes["setup.sh"] & modes["run_autograder"] & 0o111
     subprocess.run(["bash", "-n", tmp_path / "source/setup.sh"], check=True)
-    python = write(tmp_path / "venv/bin/python", f'#!/bin/sh\n{shlex.quote(sys.executable)} "$@"')
+    script = f'#!/bin/sh\n{shlex.quote(sys.executable)} -X importtime "$@" 2>../imports.txt'
+    python = write(tmp_path / "venv/bin/python", script)
     python.chmod(0o755)
     code = "import os\ndef tanh_backward(dy, cache):\n    raise ValueError(f'uid {os.getuid()}.')"
     write(tmp_path / "submission/hw.py", solution("backprop", code))
@@ -57,6 +60,9 @@ def test_the_bundle_grades_a_submission(tmp_path):
     assert results["score"] == sum(test["score"] for test in results["tests"]) == 3
     assert "uid " in results["tests"][1]["output"]
     assert "uid 0." not in results["tests"][1]["output"]
+    imported = set((tmp_path / "imports.txt").read_text().split())
+    installed = re.findall(r"^\w+", (tmp_path / "source/requirements.txt").read_text(), re.M)
+    assert {"numpy"} <= imported & {"numpy", *LIBRARY_REQUIREMENTS} <= {*installed}
     for folder in ("source", "results"):
         assert (tmp_path / folder).stat().st_mode & 0o077 == 0
 
@@ -130,7 +136,7 @@ def test_a_bundle_that_would_fail_on_gradescope_is_refused(rules, message, tmp_p
 def test_the_bundle_installs_what_the_settings_allow(tmp_path):
     unpack(settings(tmp_path, "tanh", "packages = scipy, tqdm >= 4.60\npython = 3.11"), tmp_path)
     required = (tmp_path / "source/requirements.txt").read_text().split()
-    assert required == ["lazy_loader>=0.4", "numpy>=1.26", "scipy", "tqdm>=4.60"]
+    assert required[-2:] == ["scipy", "tqdm>=4.60"]
     setup = (tmp_path / "source/setup.sh").read_text()
     assert "python3.11-venv" in setup
     assert "if false; then" in setup

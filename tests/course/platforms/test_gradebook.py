@@ -152,13 +152,16 @@ def test_a_moodle_team_is_found_by_its_group(folder, number, members, is_blind, 
     assert len(filled.not_in_gradebook) == (not members)
 
 
-@pytest.mark.parametrize("time", ["Monday, 1 March 2027, 5:04 PM", "Monday, March 1, 2027, 17:04"])
+@pytest.mark.parametrize(
+    "time", ["Monday, 1 March 2027, 5:04\u202fPM", "Monday, March 1, 2027, 17:04"]
+)
 def test_moodles_times_are_read(time, tmp_path):
-    status = f"Submitted for grading - Extension granted until: {time.replace('2027', '2028')}"
+    status = f"Submitted for grading - Extension granted until: {time.replace('2027', '2028')} - "
     text = "Identifier,Status,Grade,Maximum Grade,Last modified (submission)\n"
     book = opened(tmp_path, f'{text}Participant 1,"{status}",,5,"{time}"')
     (student,) = book.identify(Submission("Participant", "moodle", "1"))
-    assert (student.submitted, student.extended) == ("2027-03-01T17:04:00", "2028-03-01T17:04:00")
+    times = student.submitted, student.extended
+    assert times == ("2027-03-01T17:04", "2028-03-01T17:04")
 
 
 @pytest.mark.parametrize(
