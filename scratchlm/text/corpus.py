@@ -20,6 +20,7 @@ from scratchlm.text.tokenizers import Tokenizer
 from scratchlm.text.vocabulary import Vocabulary, VocabularyLimits
 
 _MOST_HELD_OUT_BLOCKS = 32
+_FEW_TOKENS = 1000
 
 
 class Corpus:
@@ -30,7 +31,7 @@ class Corpus:
     `text_size` is None if the text is not known: for bare ids, and for the parts of a split.
 
     A long text is mapped from a temporary file in `temp_dir`. A split or a shuffle is a view of
-    its ranges. `take`, `read` and `counts` bring in only a little of it at a time, and `ids` all.
+    its ranges. `take`, `read` and `counts` keep none of it in memory, whereas reading `ids` does.
     """
 
     text_size: TextSize | None = None
@@ -74,9 +75,8 @@ class Corpus:
         limits = VocabularyLimits(vocab_size, min_count)
         reader = SentenceReader(_chosen_tokenizer(tokenizer, vocabulary, limits), special)
         sentences = reader.of_files(paths, field, format, encoding)
-        corpus = _numbered(
-            sentences, vocabulary or reader.tokenizer, limits, special, fused, temp_dir
-        )
+        source = vocabulary or reader.tokenizer
+        corpus = _numbered(sentences, source, limits, special, fused, temp_dir)
         if vocabulary is None:  # A given vocabulary has already fixed the unit.
             reader.suggest_paragraphs()
         return corpus
@@ -96,9 +96,8 @@ class Corpus:
         """Like `from_files`, for a string, an iterable of lines, or one of token lists."""
         limits = VocabularyLimits(vocab_size, min_count)
         reader = SentenceReader(_chosen_tokenizer(tokenizer, vocabulary, limits), special)
-        return _numbered(
-            reader.of_text(text), vocabulary or reader.tokenizer, limits, special, fused
-        )
+        source = vocabulary or reader.tokenizer
+        return _numbered(reader.of_text(text), source, limits, special, fused)
 
     @classmethod
     def from_sentences(
@@ -134,6 +133,8 @@ class Corpus:
     @cached_property
     def offsets(self) -> Ids:
         """Where each sentence starts, and then the number of tokens."""
+        if self.tokens <= _FEW_TOKENS:  # A shortcut, for a program that scores a line at a time.
+            return np.concatenate([[0], np.flatnonzero(self.ids == self.vocabulary.end_id) + 1])
         return self._offsets(block == self.vocabulary.end_id for block in blocks_of(self._ids))
 
     def read(self, start: int, stop: int) -> Ids:
@@ -213,9 +214,8 @@ class Corpus:
         """
         vocabulary, edges, continues = self.vocabulary, self.offsets, self._continues
         if len(self) == 1 and vocabulary.tokenizer.newline_is_text:
-            ends_line = np.array(
-                [vocabulary.decode([i])[-1:] == "\n" for i in range(len(vocabulary))]
-            )
+            texts = (vocabulary.decode([i]) for i in range(len(vocabulary)))
+            ends_line = np.array([text.endswith("\n") for text in texts])
             edges = self._offsets(map(ends_line.take, blocks_of(self._ids)))
             order = np.append(rng.permutation(len(edges) - 2), len(edges) - 2)  # The end is last.
         elif continues is None:

@@ -55,7 +55,8 @@ class Numbering(dict[str | None, int]):
     def encode_distinct(self, tokens: list[str]) -> Ids:
         """`encode` and then the end token, with no Python call for a word in the vocabulary."""
         ids = np.fromiter(map(self.vocabulary._ids.get, tokens, repeat(-1)), np.int32, len(tokens))
-        others = np.flatnonzero((ids < 0) | np.isin(ids, list(self.vocabulary.special_ids)))
+        # The special tokens usually have the lowest ids, and a new word has −1.
+        others = np.flatnonzero(ids <= max(self.vocabulary.special_ids))
         ids[others] = self.encode(map(tokens.__getitem__, others.tolist()))
         return np.append(ids, np.int32(self[None]))
 

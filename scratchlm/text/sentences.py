@@ -226,9 +226,12 @@ def utf8_length(text: str) -> int:
     return len(text) if text.isascii() else len(text.encode("utf-8", "surrogatepass"))
 
 
-def utf8_of_each(texts: Iterable[str]) -> list[bytes]:
+def utf8_of_each(texts: list[str]) -> list[bytes]:
     """The bytes of each text, with no Python call for each."""
-    return list(map(str.encode, texts, repeat("utf-8"), repeat("surrogatepass")))
+    try:
+        return list(map(str.encode, texts))
+    except UnicodeEncodeError:  # A lone surrogate. Naming the codec takes three times as long.
+        return [text.encode("utf-8", "surrogatepass") for text in texts]
 
 
 def paid_bytes(sentence: str, tokenizer: Tokenizer) -> int:
@@ -257,12 +260,12 @@ def paid_bytes_of_each(sentences: list[str], tokenizer: Tokenizer) -> Ids:
     texts = [*map(str.strip, sentences, repeat(" "))] if tokenizer.tokens_are_words else sentences
     encoded = utf8_of_each(texts)
     lengths = np.fromiter(map(len, encoded), np.int64) + 1
-    # Nothing is dropped from printable ASCII with single spaces, unless it has a marker like `<s>`.
+    # Nothing is dropped from printable ASCII with single spaces, unless it has `<s>` or `</s>`.
     data = np.frombuffer(b" ".join([b"", *encoded, b""]), np.uint8)
     before, byte = data[:-1], data[1:]
     is_unusual = np.maximum(before, byte) == ord(" ")
     is_unusual |= byte.view(np.int8) < ord(" ")  # Any byte that is not ASCII is negative here.
-    is_unusual |= byte == ord(">")
+    is_unusual |= (before | 32 == ord("s")) & (byte == ord(">"))  # `| 32` lower-cases a letter.
     for i in np.flatnonzero(np.logical_or.reduceat(is_unusual, lengths.cumsum() - lengths)):
         text = tokenizer.normalize(texts[i])
         if text.isprintable() and "  " not in text and "s>" not in text:
