@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from scratchlm.errors import InputError, import_extra
 from scratchlm.pretrained.tokenizer_files import QWEN_PATTERN
 from scratchlm.pretrained.writing import all_ends
-from scratchlm.text.tokenizer_json import Json, to_tokenizer_json
+from scratchlm.text.tokenizer_json import Json, merge_pairs, to_tokenizer_json
 from scratchlm.text.vocabulary import Vocabulary
 
 _GPT2_PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
@@ -37,7 +37,7 @@ def add_tokenizer(writer: Any, vocabulary: Vocabulary, metadata: Mapping[str, st
         words.pop()
     if "merges" not in model:
         _refuse(f"the model type {model.get('type')}")
-    merges = [pair.split(" ") if isinstance(pair, str) else pair for pair in model["merges"]]
+    merges = merge_pairs(saved)
 
     kinds = [types.NORMAL] * len(words)
     for token in saved["added_tokens"]:

@@ -71,6 +71,20 @@ def to_tokenizer_json(vocabulary: Vocabulary) -> Json:
     return bpe_json(ids, tokenizer.merges or (), added, tokenizer.split_digits)
 
 
+def merge_pairs(saved: Json) -> list[list[str]]:
+    """A file's merges. It may hold each as a pair, or as one string with a space in it."""
+    merges = saved["model"].get("merges", [])
+    return [merge.split(" ") if isinstance(merge, str) else merge for merge in merges]
+
+
+def _with_joined_merges(saved: Json) -> Json:
+    """Before version 0.20, `tokenizers` reads a merge only as a string."""
+    joined = [" ".join(pair) for pair in merge_pairs(saved)]
+    if saved.get("version") == "1.0" and joined and all(m.count(" ") == 1 for m in joined):
+        return {**saved, "model": {**saved["model"], "merges": joined}}
+    return saved
+
+
 def bpe_json(
     ids: dict[str, int], merges: Iterable[Sequence[str]], added: list[Json], split_digits: bool
 ) -> Json:
@@ -84,7 +98,7 @@ def bpe_json(
         "pre_tokenizer": with_digits if split_digits else dict(BYTE_LEVEL),
         "post_processor": None,
         "decoder": BYTE_LEVEL,
-        "model": {"type": "BPE", "vocab": ids, "merges": [list(pair) for pair in merges]},
+        "model": {"type": "BPE", "vocab": ids, "merges": list(map(" ".join, merges))},
     }
 
 
@@ -111,8 +125,9 @@ def build_tokenizer(saved: Json) -> tuple[BPETokenizer | PretrainedTokenizer, li
 
     A file that is exactly as we write it gives our own tokenizer again.
     """
+    saved = _with_joined_merges(saved)
     with suppress(KeyError, TypeError, ValueError):
-        ids, merges = saved["model"]["vocab"], saved["model"]["merges"]
+        ids, merges = saved["model"]["vocab"], merge_pairs(saved)
         digits = saved["pre_tokenizer"]["type"] == "Sequence"
         added = [added_token(ids[token], token) for token in special_tokens(saved)]
         starts = [None, *(adding_start(token["content"], token["id"]) for token in added)]
