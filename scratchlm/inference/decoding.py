@@ -114,10 +114,3 @@ def _draw(weights: Floats, rng: np.random.Generator, fused: bool) -> int:
 @cache
 def _kernels() -> ModuleType:
     return import_module("scratchlm.inference.kernels")  # Late, so that only `fused` needs Numba.
-
-
-def __getattr__(name: str) -> Any:  # MOVED
-    if name in ("decode", "beam_search", "generate"):
-        home = "generation" if name == "generate" else "engine"
-        return getattr(import_module(f"scratchlm.inference.{home}"), name)
-    raise AttributeError(name)
