@@ -76,7 +76,7 @@ def _index(args: Namespace) -> None:
     if args.stem is not None:
         stemmer(args.stem)
 
-    stop_words = False if args.no_stop_words else args.stop_words
+    stop_words = [] if args.no_stop_words else args.stop_words
     if args.stop_words not in (None, "english"):
         stop_words = read_list(args.stop_words, args.encoding)
     concepts = [] if args.concepts is None else read_list(args.concepts, args.encoding)

@@ -41,8 +41,10 @@ from scratchlm.text.tables import (
     table_records,
 )
 
+# An object, perhaps in an array, and perhaps after comments or a Markdown fence.
 _STARTS_JSON = re.compile(r'\s*((```|//|#).*\n\s*)*(\[\s*)?\{\s*"[^"]*"\s*:')
-_LIKE_A_SEPARATOR = re.compile(r"(?i)\t|[,;][^\s\d]|[,;] text\b|^(text,|sep=|#|```)")
+# What a table's first lines have, and prose seldom does.
+_LIKE_A_TABLE = re.compile(r"(?i)\t|[,;][^\s\d]|[,;] text\b|^(text,|sep=|#|```)")
 _NAME = re.compile(r"[^\W\d][\w.-]*")
 _MOST_LINES_AHEAD = 10_000
 _MOST_CHARACTERS_AHEAD = 1 << 20
@@ -90,9 +92,11 @@ class RecordFile:
         """The first lines, of which at least `count` have text. They stay to be read."""
         ahead = self._ahead
         count -= sum(bool(line.strip(" \t\r\n,;")) for line in ahead)
-        while count > 0 and len(ahead) < _MOST_LINES_AHEAD and (line := next(self._rest, "")):
+        while count > 0 and len(ahead) < _MOST_LINES_AHEAD:
+            if (ahead and len(ahead[-1]) > MAX_RECORD) or not (line := next(self._rest, "")):
+                break
             ahead.append(line)
-            count = 0 if len(line) > MAX_RECORD else count - bool(line.strip(" \t\r\n,;"))
+            count -= bool(line.strip(" \t\r\n,;"))
         return [line[:_MOST_CHARACTERS_AHEAD] for line in ahead]
 
     def is_plain(self, column: Column, is_chosen: bool) -> bool:
@@ -105,7 +109,7 @@ class RecordFile:
             return self.format == "text"
         is_piped = self.path == "-"
         start = self.peek(1 if is_piped else FIRST_ROWS)  # A pipe may wait for each line's answer.
-        if not is_chosen and not _LIKE_A_SEPARATOR.search("".join(start)):
+        if not is_chosen and not _LIKE_A_TABLE.search("".join(start)):
             return True
         if is_chosen and names_of(column)[0].isdecimal():
             return False

@@ -43,7 +43,7 @@ def read_pairs(
     else:
         left, right = (
             [document.text for document in iter_documents(path, name, encoding, format)]
-            for path, name in zip((source, target), names * 2 or [None, None], strict=False)
+            for path, name in zip((source, target), [*names, *names, None, None], strict=False)
         )
         # Blank lines at the end of one file cannot put the two out of step.
         if any(map(str.strip, left[len(right) :] + right[len(left) :])):

@@ -7,7 +7,7 @@ import numpy as np
 from scratchlm._support.arrays import Floats
 from scratchlm._support.jit import kernel
 from scratchlm.fused.kernels.scalar import ONE, sigmoid
-from scratchlm.vectors.kernels.rows import dot, load, plus_scaled, prefetch, store, zeros
+from scratchlm.vectors.kernels.rows import Rows, dot, load, plus_scaled, prefetch, store, zeros
 from scratchlm.vectors.windows import Windows
 
 _BLOCK = 8
@@ -16,7 +16,7 @@ _BLOCK = 8
 
 @kernel
 def descend(
-    v: Floats, u: Floats, windows: Windows, rates: Floats, cbow: bool, h: Floats
+    v: Rows, u: Rows, windows: Windows, rates: Floats, cbow: bool, h: Rows
 ) -> tuple[float, int]:
     """Take one step of SGD for each window in turn. Return (summed loss, words predicted).
 

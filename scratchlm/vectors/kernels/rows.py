@@ -5,6 +5,8 @@ storing partial sums than on arithmetic. Here a row's width is part of its type,
 is a straight run of LLVM's instructions, one for each cache line. Each width compiles once.
 """
 
+from typing import TypeAlias
+
 import numpy as np
 from llvmlite import ir
 from numba import float32, intp, types, void
@@ -17,6 +19,9 @@ from numpy.typing import NDArray
 
 from scratchlm._support.jit import Intrinsic
 
+Rows: TypeAlias = NDArray[np.void]
+"""A matrix from `zero_rows`."""
+
 LANES = 16
 """How many float32s fill a cache line."""
 
@@ -25,7 +30,7 @@ _LINE = ir.VectorType(_FLOAT, LANES)
 _FLAGS = ("contract", "reassoc")
 
 
-def zero_rows(rows: int, size: int) -> NDArray[np.void]:
+def zero_rows(rows: int, size: int) -> Rows:
     """Rows of at least `size` zeros, each starting on a cache line. `["numbers"]` is the matrix."""
     width = -(-size // LANES) * LANES
     buffer = np.zeros(rows * width + LANES, np.float32)
