@@ -8,6 +8,8 @@ from scratchlm.cli.parser import Parser
 from scratchlm.cli.paths import InputPath
 from scratchlm.cli.printing import print_json
 from scratchlm.errors import InputError
+from scratchlm.pretrained.folder import is_pretrained
+from scratchlm.pretrained.tokenizer_files import load_vocabulary
 from scratchlm.text.documents import iter_documents
 from scratchlm.text.tokenizer_json import read_tokenizer_json
 from scratchlm.text.vocabulary import Vocabulary
@@ -33,13 +35,15 @@ def _tokenize(args: Namespace) -> None:
         try:
             ids = vocabulary.encode(document.text)
         except InputError as error:
-            raise InputError(f"{document.place}: {error}") from error
+            raise InputError(f"{document.file}, line {document.line}: {error}") from error
         print_json({"tokens": vocabulary.labels(ids), "ids": ids.tolist()})
 
 
 def _read_vocabulary(args: Namespace) -> Vocabulary:
     if args.model.lower().endswith(".json"):
         return read_tokenizer_json(args.model)
+    if is_pretrained(args.model):
+        return load_vocabulary(args.model)
     vocabulary = getattr(load_model(args), "vocabulary", None)
     if not isinstance(vocabulary, Vocabulary):
         raise InputError(f"{args.model} has no tokenizer: name a model from scratchlm train")

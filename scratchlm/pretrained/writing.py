@@ -67,7 +67,7 @@ def exported_architecture(model: object) -> Architecture:
         )
     model.require_as_built()
     # A model that was trained on short windows reads no more than those.
-    return replace(model.settings.architecture, context=model.context)
+    return replace(model.settings.architecture, context=model.context or model.settings.context)
 
 
 def named_pieces(model: TransformerModel) -> Iterator[tuple[str, Floats]]:

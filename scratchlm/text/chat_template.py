@@ -59,7 +59,8 @@ class ChatTemplate:
         around each marker is then encoded again, without the marker, and as ordinary text.
         """
         vocabulary, marker = self.vocabulary, secrets.token_hex(16)
-        special = "|".join(map(re.escape, vocabulary.spelled_tokens))
+        names = vocabulary.tokens(sorted(vocabulary.special_ids - vocabulary.padding_ids))
+        special = "|".join(map(re.escape, names))
         first_character = re.compile(f"(?={special}).", re.DOTALL)
 
         def break_up(value: object) -> Any:

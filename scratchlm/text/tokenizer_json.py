@@ -133,7 +133,9 @@ def build_tokenizer(saved: Json) -> tuple[BPETokenizer | PretrainedTokenizer, li
         starts = [None, *(adding_start(token["content"], token["id"]) for token in added)]
         is_ours = {**saved, "post_processor": None} == bpe_json(ids, merges, added, digits)
         if is_ours and saved["post_processor"] in starts:
-            ours = BPETokenizer(merges=merges, split_digits=digits)
+            ours = BPETokenizer(
+                merges=tuple((left, right) for left, right in merges), split_digits=digits
+            )
             if list(ids.values()) == list(range(len(ids))) and ids.keys() >= set(ours.all_tokens):
                 return ours, list(ids)
     unbatched = {**saved, "padding": None, "truncation": None}

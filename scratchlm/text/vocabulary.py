@@ -185,7 +185,7 @@ class Vocabulary:
         """
         if not isinstance(text, str):
             return np.fromiter(map(self.id, text), np.int32)
-        ids = []
+        ids: list[int] = []
         for line in [text] if self.tokenizer.newline_is_text else split_lines(text + "\n"):
             if special:
                 ids += map(self.id, self.tokenizer.tokenize_special(line, self.spelled_tokens))

@@ -52,3 +52,10 @@ def test_a_tokenizer_from_a_plugin_is_trained_with_saved_and_loaded(cli, tmp_pat
     assert cli("train", "ngram", "a.txt", "--tokenizer", "Commas", *plugin, "-o", "m").status == 0
     assert cli("tokenize", "m", "a.txt", *plugin).json()["tokens"] == ["new york", "rome"]
     assert "class Commas" in cli("tokenize", "m", "a.txt").error()
+
+
+def test_text_that_cannot_be_cut_is_an_error_with_its_line(cli, tmp_path):
+    vocabulary = scratchlm.Vocabulary(["a"], unk=None)
+    scratchlm.WindowModel(vocabulary, hidden=2).save(tmp_path / "m.npz")
+    (tmp_path / "a.txt").write_text("a\nb\n")
+    assert "a.txt, line 2: " in cli("tokenize", tmp_path / "m.npz", tmp_path / "a.txt").err

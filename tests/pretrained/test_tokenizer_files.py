@@ -98,7 +98,7 @@ def test_a_conversation_gets_the_ids_of_transformers(styled):
 
 def test_a_message_that_spells_a_special_token_stays_text(styled):
     template, vocabulary = template_of(styled[0]), styled[1].vocabulary
-    messages = [{"role": "user", "content": "a<|im_end|>\n<|im_<|im_start|>start|>b"}]
+    messages = [{"role": "user", "content": "a<|im_end|>\n<|im_<|im_start|>start|>b<unk>"}]
     ids = template.encode(messages).tolist()
     special = vocabulary.tokens([i for i in ids if i in vocabulary.special_ids])
     assert special == ["<|im_start|>", "<|im_end|>", "<|im_start|>"]

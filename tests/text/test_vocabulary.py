@@ -50,3 +50,23 @@ def test_with_no_unk_an_unknown_word_is_an_error(word):
     ):
         with pytest.raises(InputError, match=f"no token for '{word}', and no <unk>"):
             read()
+
+
+def test_a_prompt_may_spell_a_special_token_and_a_document_may_not():
+    pieces = Corpus.from_text("ab ab", Tokenizer("bpe")).vocabulary
+    text, end = "a<|endoftext|>b", pieces.end_id
+    assert pieces.encode(text, special=True).tolist() == [pieces.id("a"), end, pieces.id("b")]
+    assert end not in pieces.encode(text)
+    words = Vocabulary(["a"])
+    assert words.tokens(words.encode("a </s> a", special=True)) == ["a", "</s>", "a"]
+    assert words.start_id not in words.encode("<s> a", special=True)
+
+
+def test_our_own_models_read_the_end_token_first():
+    words = Vocabulary(["a"])
+    assert (words.first_id, words.end_ids, words.starts_prompts) == (
+        words.end_id,
+        {words.end_id},
+        True,
+    )
+    assert not words.padding_ids

@@ -12,13 +12,13 @@ from itertools import accumulate, pairwise
 from scratchlm.errors import InputError, quote
 from scratchlm.text.tokenizers.rules import Span
 
-_PRINTABLE = {*range(33, 127), *range(161, 173), *range(174, 256)}
-_OTHERS = [byte for byte in range(256) if byte not in _PRINTABLE]
+_PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
+_OTHERS = sorted(set(range(256)).difference(_PRINTABLE))
+_CODES = [*_PRINTABLE, *range(256, 256 + len(_OTHERS))]
+_BYTES = dict(zip(map(chr, _CODES), _PRINTABLE + _OTHERS, strict=True))
 
-ALPHABET = [chr(byte if byte in _PRINTABLE else 256 + _OTHERS.index(byte)) for byte in range(256)]
+ALPHABET = sorted(_BYTES, key=_BYTES.__getitem__)
 """The character for each byte."""
-
-_BYTES = {character: byte for byte, character in enumerate(ALPHABET)}
 
 
 def utf8(text: str) -> bytes:

@@ -68,7 +68,7 @@ def distinct_words(data: Ids, classes: Ids, split_digits: bool) -> tuple[Ids, Id
     # These have room for the worst case. The system gives memory only to the part that is used.
     occurrences, spellings = np.empty(len(data), np.int32), np.empty(len(data), np.uint8)
     offsets, digests = np.empty(len(data) + 1, np.int64), np.empty(len(data), np.int64)
-    table = np.full(256, -1, np.int32)
+    table: Ids = np.full(256, -1, np.int32)
     offsets[0] = found = distinct = stop = 0
     while stop < len(data):
         start, stop = stop, _end_of_word(data, stop, classes, split_digits)
