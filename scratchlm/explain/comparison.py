@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
-from itertools import islice
+from itertools import dropwhile, islice
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,8 @@ def compare(models: Mapping[str, LanguageModel] | Iterable[LanguageModel], text:
     if any(histories.values()):
         views["curves"] = OverlaidCurves({name: rows for name, rows in histories.items() if rows})
     if len(models) > 1:
-        views["differences"] = Differences(models, "\n".join(islice(as_lines(text), _CHARACTERS)))
+        lines = islice(dropwhile(lambda line: not line.strip(), as_lines(text)), _CHARACTERS)
+        views["differences"] = Differences(models, "\n".join(lines).lstrip())
     return Page("Comparison", {"": views}, [ONLY_BITS] * vocabularies_differ(models.values()))
 
 

@@ -45,6 +45,11 @@ def test_python_keeps_a_last_newline_as_evaluate_does(text):
         assert explain(model, given)["tokens"].perplexity == expected
 
 
+def test_blank_lines_before_the_text_hide_no_word(ngram):
+    page = compare([ngram, ngram], "\n" * 4000 + "the cat")
+    assert page["differences"].words == ["the", "cat"]
+
+
 def test_an_explain_page_says_when_perplexities_do_not_compare(ngram, lstm):
     other = scratchlm.train_ngram("the cat", smoothing="witten-bell")
     assert explain(ngram, "the cat", compare=lstm).notices == []
