@@ -165,6 +165,7 @@ def test_a_linear_layer_in_bfloat16(monkeypatch, inputs, outputs, vectors, bias,
     twin = nn.fuse(copy.deepcopy(plain))
     bits = (plain.weight.value.view(np.uint32) >> 16).astype(np.uint16)
     bfloat16.Bfloat16Parameter.convert(twin.weight, bits)
+    twin.weight.frozen = True
     x, dy = (rng.normal(size=(1, vectors, size)).astype(np.float32) for size in (inputs, outputs))
     assert_allclose(twin.forward(x)[0], plain.forward(x)[0], **CLOSE)
     assert_allclose(*(each.backward(dy, x, nn.Gradients()) for each in (twin, plain)), **CLOSE)

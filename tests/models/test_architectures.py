@@ -14,7 +14,7 @@ from scratchlm.models.architectures import ARCHITECTURES
 from scratchlm.models.architectures.llama import Llama
 from scratchlm.nn.layer import sublayers
 from tests.contract import HELD_OUT, TEXT, check_language_model
-from tests.nn.strategies import assert_all_close, rngs, run
+from tests.nn.strategies import rngs, run
 
 VOCABULARY = Corpus.from_text(TEXT).vocabulary
 OPTIONS = {
@@ -47,7 +47,8 @@ def test_gradients_and_the_fused_twins(style, rng):
     assert report.passed, report
     expected, d_features = run(model.network, [ids])
     model.fused = True
-    assert_all_close(run(model.network, [ids], d_features)[0], expected, np.float64)
+    for ours, theirs in zip(run(model.network, [ids], d_features)[0], expected, strict=True):
+        assert ours is theirs is None or np.allclose(ours, theirs, rtol=1e-9, atol=1e-10)
 
 
 @each_style

@@ -89,7 +89,7 @@ def test_every_architecture_is_tested():
 
 
 @pytest.mark.parametrize("name", CONFIGS)
-def test_log_probabilities_gradients_and_cached_steps(vocabulary, ids, tmp_path, name):
+def test_log_probabilities_gradients_cached_steps_and_export(vocabulary, ids, tmp_path, name):
     peer = random_peer(tmp_path, vocabulary, name)
     theirs = their_log_probs(peer, ids)
     (-theirs[np.arange(len(ids) - 1), ids[1:]].sum()).backward()
@@ -115,15 +115,11 @@ def test_log_probabilities_gradients_and_cached_steps(vocabulary, ids, tmp_path,
                 assert_allclose(gradient - zero, expected, atol=1e-4 * max(expected.abs().max(), 1))
         assert not weights
 
-
-@pytest.mark.parametrize("name", CONFIGS)
-def test_a_model_comes_back_from_an_export(vocabulary, ids, tmp_path, name):
-    expected = their_log_probs(random_peer(tmp_path, vocabulary, name), ids).detach()
-    scratchlm.load(tmp_path).save(tmp_path / "model.npz")
+    model.save(tmp_path / "model.npz")
     scratchlm.save_pretrained(scratchlm.load(tmp_path / "model.npz"), tmp_path / "out")
     peer = transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "out").eval()
-    assert_allclose(their_log_probs(peer, ids).detach(), expected, atol=1e-4)
-    assert_allclose(our_log_probs(scratchlm.load(tmp_path / "out"), ids), expected, atol=1e-4)
+    assert_allclose(their_log_probs(peer, ids).detach(), theirs, atol=1e-4)
+    assert_allclose(our_log_probs(scratchlm.load(tmp_path / "out"), ids), theirs, atol=1e-4)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
