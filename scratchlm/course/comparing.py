@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scratchlm._support.arrays import Floats
+from scratchlm.course.sandbox.inside.wire import seed_of
 
 _SHOWN_CHARACTERS = 1500
 
@@ -36,7 +37,10 @@ def as_numbers(value: object) -> Floats | None:
 def equal(
     actual: Any, expected: object, tolerance: Tolerance = USUAL, *, any_overflow: bool = False
 ) -> bool:
-    """Whether they agree but for rounding. With `any_overflow`, so do any two with NaN or ∞."""
+    """Whether they agree but for rounding.
+
+    With `any_overflow`, two arrays that both hold NaN or ∞ need agree only where both are finite.
+    """
     if isinstance(expected, dict):
         if not isinstance(actual, dict):
             return False
@@ -56,7 +60,8 @@ def equal(
     if got is None or not (got.shape == want.shape or (want.ndim == 0 and got.size == 1)):
         return False
     if any_overflow and not is_finite(got) and not is_finite(want):
-        return True
+        both = np.isfinite(got) & np.isfinite(want)
+        return equal(got[both], want.reshape(got.shape)[both], tolerance)
     if np.asarray(expected).dtype.kind != "f":
         return bool((got == want).all())
     relative, absolute = tolerance
@@ -74,6 +79,21 @@ def largest_magnitude(value: object) -> float:
         return max(map(largest_magnitude, value), default=0.0)
     array = np.asarray(value)
     return float(abs(array[np.isfinite(array)]).max(initial=0)) if array.dtype.kind == "f" else 0.0
+
+
+def largest_error(actual: Any, expected: object) -> float:
+    """The largest |actual − expected| among the floats. It is ∞ if anything else differs."""
+    if isinstance(expected, list | tuple) and isinstance(actual, list | tuple):
+        errors = map(largest_error, actual, expected)
+        return max(errors, default=0.0) if len(actual) == len(expected) else math.inf
+    got, want = as_numbers(actual), as_numbers(expected)
+    if got is None or want is None or np.asarray(expected).dtype.kind != "f":
+        return 0.0 if equal(actual, expected) else math.inf
+    if not (got.shape == want.shape or (want.ndim == 0 and got.size == 1)):
+        return math.inf
+    with np.errstate(all="ignore"):
+        gaps = np.where(got == want, 0, abs(got - want))
+    return float(np.nan_to_num(gaps, nan=math.inf, posinf=math.inf).max(initial=0))
 
 
 def is_finite(value: object) -> bool:
@@ -128,6 +148,8 @@ def difference(actual: object, expected: object, tolerance: Tolerance = USUAL) -
 
 def show(value: object) -> str:
     """A value much as one would type it."""
+    if isinstance(value, np.random.Generator):
+        return f"np.random.default_rng({seed_of(value)})"
     with np.printoptions(precision=6, suppress=True, linewidth=90, threshold=200):
         text = repr(_without_numpy_scalars(value))
     return text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + " ..."

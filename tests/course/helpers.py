@@ -82,9 +82,13 @@ class InProcess:
         return Reply(value)
 
 
-def told(exercise, functions, name, seed=0):
-    """The first line of each thing that the judge says about the function `name`."""
-    verdicts = Judge(exercise, draw_cases(exercise, seed), InProcess(functions)).verdicts()
+def verdicts(exercise, functions, seed=0):
+    """For each result, the name of its function and the judge's verdict."""
+    found = Judge(exercise, draw_cases(exercise, seed), InProcess(functions)).verdicts()
     owners = [signature.name for signature in signatures(exercise) for _ in signature.returns]
-    pairs = zip(owners, verdicts, strict=True)
+    return list(zip(owners, found, strict=True))
+
+
+def told(pairs, name):
+    """The first line of each thing that the judge says about the function `name`."""
     return {v.feedback.splitlines()[0] for owner, v in pairs if owner == name and v.credit < 1}

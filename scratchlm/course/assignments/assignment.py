@@ -42,7 +42,9 @@ class ModelTask:
         """Open the files that the rules name, which are relative to `folder`."""
         file = folder / rules.vocabulary
         vocabulary = require_language_model(load(file)).vocabulary
-        corpus = Corpus.from_files(folder / rules.text, vocabulary=vocabulary, encoding=encoding)
+        corpus = Corpus.from_files(
+            folder / rules.text, vocabulary=vocabulary, encoding=encoding, special=False
+        )
         return cls(rules, corpus, file)
 
 

@@ -3,8 +3,9 @@
 import numpy as np
 
 from scratchlm.course.assignments.drawing import (
-    EXTREME,
+    LONG,
     Rng,
+    activations,
     cell_weights,
     dimensions,
     normal,
@@ -23,19 +24,18 @@ def _linear(rng: Rng, size: int) -> Outputs:
 
 def _embedding(rng: Rng, size: int) -> Outputs:
     n, words, width = dimensions(rng, size, 3)
-    shape = (2, n) if size in (3, 5) else (n,)
+    shape = (2, n) if size in (3, 5, 9, 11) else (n,)
+    if size == 12:  # The first row and the last, whose id does not fit in a byte.
+        return np.array([299, 0, *rng.integers(300, size=3), 299, 299]), normal(rng, 300, 1)
     return repeating_ids(rng, words, *shape), normal(rng, words + 1, width)
 
 
 def _elementwise(rng: Rng, size: int) -> Outputs:
-    x = normal(rng, *dimensions(rng, size, 2))
-    if size >= EXTREME:
-        x[0] += [1000, -1000]
-    return (x,)
+    return (activations(rng, size, 2),)
 
 
 def _log_softmax(rng: Rng, size: int) -> Outputs:
-    x = normal(rng, *dimensions(rng, size, 3 if size in (3, 5) else 2))
+    x = normal(rng, *dimensions(rng, size, 3 if size in (3, 5, 9, 12) else 2))
     # Each of these breaks one more way of writing it: all large, a row apart, an entry apart.
     shifts = {6: 1000, 7: [[0], [-1000]], 8: [0, -1000]}
     return (x + np.array(shifts.get(size, 0)),)
@@ -44,7 +44,10 @@ def _log_softmax(rng: Rng, size: int) -> Outputs:
 def _nll(rng: Rng, size: int) -> Outputs:
     n, words = dimensions(rng, size, 2)
     log_probs, _ = key.log_softmax_forward(normal(rng, n, words))
-    return log_probs.round(3), rng.integers(words, size=n)
+    targets = rng.integers(words, size=n)
+    if size in LONG:  # Neither the first id nor the last stands for padding.
+        targets[:2] = 0, words - 1
+    return log_probs.round(3), targets
 
 
 def _rnn_cell(rng: Rng, size: int) -> Outputs:

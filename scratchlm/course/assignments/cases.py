@@ -20,7 +20,6 @@ from scratchlm.course.comparing import USUAL, Tolerance, equal, largest_magnitud
 from scratchlm.course.sandbox.inside import wire
 from scratchlm.errors import InputError
 
-SIZES = range(1, 9)
 _MOST_EXTRA_DRAWS = 400
 
 
@@ -54,19 +53,20 @@ class Tolerances(NamedTuple):
 
 @lru_cache(maxsize=256)
 def draw_cases(exercise: Exercise, seed: int) -> list[Case]:
-    """Two cases of each size, smallest first, and then any that a known mistake needs.
+    """A case for each of the exercise's sizes, and then any that a known mistake needs.
 
     Adding or dropping an exercise changes no other's cases.
     """
     rng = np.random.default_rng([seed, zlib.crc32(exercise.name.encode())])
-    cases = [_draw_case(exercise, rng, size) for size in SIZES for _ in range(2)]
+    cases = [_draw_case(exercise, rng, size) for size in exercise.sizes]
+    sizes = sorted(set(exercise.sizes))
     tolerances = Tolerances.of(exercise, cases)
     passing = [exercise.mistakes[name] for name in undetected(exercise, cases)]
     constant = is_constant(exercise, cases)
     for draw in range(_MOST_EXTRA_DRAWS):
         if not passing and not constant:
             break
-        case = _draw_case(exercise, rng, SIZES[draw % len(SIZES)])
+        case = _draw_case(exercise, rng, sizes[draw % len(sizes)])
         left = [wrong for wrong in passing if passes(exercise, wrong, case, tolerances)]
         still_constant = constant and is_constant(exercise, [cases[0], case])
         if (len(left), still_constant) != (len(passing), constant):
@@ -126,8 +126,15 @@ def outcome(
 def _draw_case(exercise: Exercise, rng: np.random.Generator, size: int) -> Case:
     try:
         drawn = exercise.inputs(rng, size)
+        # `rng` itself would tell the student's code the secret seed, so it is never handed on.
+        arguments = tuple(
+            np.random.default_rng(int(rng.integers(2**32)))
+            if isinstance(x, np.random.Generator)
+            else x
+            for x in (drawn if isinstance(drawn, tuple) else (drawn,))
+        )
         with np.errstate(over="ignore"):
-            return _solve(exercise, _plain(drawn if isinstance(drawn, tuple) else (drawn,)), rng)
+            return _solve(exercise, _plain(arguments), rng)
     except Exception as error:
         raise InputError(
             f"the exercise {exercise.name} fails on its own inputs "

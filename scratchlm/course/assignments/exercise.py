@@ -14,6 +14,8 @@ from scratchlm.errors import InputError
 Function: TypeAlias = Callable[..., Any]
 Outputs: TypeAlias = tuple[Any, ...]
 
+USUAL_SIZES = tuple(size for size in range(1, 9) for _ in range(2))
+
 
 class Signature(NamedTuple):
     """The names of a function, of its parameters and of its results, less any cache."""
@@ -27,7 +29,10 @@ class Signature(NamedTuple):
 class Exercise:
     """An exercise, from its reference function. The handout gets its name and its docstring.
 
-    `inputs(rng, size)` returns a tuple of arguments. It is called twice for each size from 1 to 8.
+    `inputs(rng, size)` returns a tuple of arguments. It is called for each of `sizes`: by default,
+    twice for each from 1 to 8. If it returns `rng` as an argument, then each call on that input
+    gets a new generator with one seed, so that a random function has one right answer.
+
     `returns` names the results, as in "y" or "h_next, c_next". Each is scored apart.
 
     With `backward`, the function returns a cache after its results, and
@@ -53,6 +58,7 @@ class Exercise:
     rtol: float = 1e-5
     atol: float | None = None
     check_gradients: bool = True
+    sizes: Sequence[int] = USUAL_SIZES
 
     def __post_init__(self) -> None:
         first, *second = signatures(self)
@@ -60,6 +66,8 @@ class Exercise:
             raise InputError("an exercise takes its name from its function: use def, not lambda")
         if not (0 <= self.rtol < 1 and (self.atol or 0) >= 0):
             raise InputError(f"{first.name} needs an rtol from 0 to 1, and an atol of at least 0")
+        if len(self.sizes) < 2:
+            raise InputError(f"{first.name} needs at least two sizes")
         allowed = [f"d{parameter}" for parameter in first.parameters]
         if second and not (second[0].returns and set(second[0].returns) <= set(allowed)):
             raise InputError(

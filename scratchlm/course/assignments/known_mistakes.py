@@ -14,7 +14,8 @@ from functools import cache, cached_property
 from pathlib import Path
 from types import ModuleType
 
-from scratchlm.course.assignments.exercise import Exercise, Function
+from scratchlm.course.assignments.drawing import LONG, THIN
+from scratchlm.course.assignments.exercise import USUAL_SIZES, Exercise, Function
 
 _source = cache(inspect.getsource)
 
@@ -64,8 +65,13 @@ def variants(assignment: str) -> list[Variant]:
     return found
 
 
-def exercise(function: Function, inputs: Function, returns: str, gradients: str = "") -> Exercise:
-    """A built-in exercise, with its key's backward pass if it has gradients, and its mistakes."""
+def exercise(
+    function: Function, inputs: Function, returns: str, gradients: str = "", *, draws: int = 1
+) -> Exercise:
+    """A built-in exercise, with its key's backward pass if it has gradients, and its mistakes.
+
+    It has the usual sizes, and then `draws` inputs of each thin and each long size.
+    """
     name = function.__name__.replace("_forward", "_backward")
     backward = getattr(inspect.getmodule(function), name) if gradients else None
     mistakes: dict[str, Function | tuple[Function, Function]] = {}
@@ -75,5 +81,11 @@ def exercise(function: Function, inputs: Function, returns: str, gradients: str 
         elif variant.name == name:
             mistakes[variant.mistake] = (function, variant)
     return Exercise(
-        function, inputs, returns=returns, backward=backward, gradients=gradients, mistakes=mistakes
+        function,
+        inputs,
+        returns=returns,
+        backward=backward,
+        gradients=gradients,
+        mistakes=mistakes,
+        sizes=(*USUAL_SIZES, *sorted((THIN + LONG) * draws)),
     )

@@ -1,6 +1,6 @@
 """The inputs of `ngram`: counting, smoothing and perplexity."""
 
-from scratchlm.course.assignments.drawing import Rng
+from scratchlm.course.assignments.drawing import LONG, THIN, Rng
 from scratchlm.course.assignments.exercise import Outputs
 from scratchlm.course.assignments.known_mistakes import exercise
 from scratchlm.course.assignments.solutions import ngram as key
@@ -16,13 +16,24 @@ def _sentences(rng: Rng, size: int) -> list[list[str]]:
     return sentences + sentences[: size > 1]
 
 
+def _uneven_sentences(rng: Rng) -> list[list[str]]:
+    """A long one, some that share most of it, and many of one word. Case and punctuation count."""
+    long = rng.choice(_WORDS, rng.integers(12, 15)).tolist()
+    short = [[str(word)] for word in rng.permutation([*"Abcdefg."])]
+    return [long, ["A", *long[1:]], *short, long[:5], ["it", *long[2:], "."]]
+
+
 def _counting(rng: Rng, size: int) -> Outputs:
+    if size in THIN + LONG:  # n may be longer than a sentence.
+        return _uneven_sentences(rng), {9: 1, 10: 3, 11: 5, 12: 12}[size]
     return _sentences(rng, size), min(1 + size // 2, 4)
 
 
 def _question(rng: Rng, size: int) -> Outputs:
     """A word, a context, counts and a vocabulary. Each size asks another kind of question."""
-    sentences = _sentences(rng, size)
+    if size in THIN + LONG:
+        return _long_question(rng, size)
+    sentences = _uneven_sentences(rng) if size == 8 else _sentences(rng, size)
     first, second, *_ = sentences[0]
     vocabulary = [*sorted({w for sentence in sentences for w in sentence}), "</s>", "<unk>"]
     word, context = {
@@ -32,16 +43,38 @@ def _question(rng: Rng, size: int) -> Outputs:
         4: (second, ("<s>", first)),
         5: (second, ("<unk>", first)),
         6: (first, (str(rng.choice(["<unk>", "</s>"])),)),
+        8: (str(rng.choice([*"bcdefg"])), ("it",)),
     }.get(size) or (str(rng.choice(vocabulary[:-1])), tuple(rng.choice(sentences[0], 2).tolist()))
     return word, context, key.count_ngrams(sentences, len(context) + 1), vocabulary
 
 
+def _long_question(rng: Rng, size: int) -> Outputs:
+    """A context of 3 to 11 words. It is seen whole, or only from some word on."""
+    sentences = _uneven_sentences(rng)
+    vocabulary = ["</s>", "<unk>", "dog", *sorted({w for sentence in sentences for w in sentence})]
+    padded, length = ["<s>", *sentences[0], "</s>"], {9: 3, 10: 4, 11: 5, 12: 11}[size]
+    start = {9: 0, 10: len(padded) - length - 1}.get(size, rng.integers(len(padded) - length))
+    *context, word = padded[start : start + length + 1]
+    vocabulary = rng.permutation(vocabulary).tolist()
+    if size in THIN:  # A word that follows the context is the vocabulary's last, or its first.
+        vocabulary.sort(key=lambda other: other == word, reverse=size == 10)
+    if size in (10, 11) and rng.random() < 0.7:
+        context[rng.integers(length - 1)] = "dog"
+    if size != 10 and rng.random() < 0.5:
+        word = str(rng.choice(vocabulary))
+    return word, tuple(context), key.count_ngrams(sentences, length + 1), vocabulary
+
+
+def _question_and_k(rng: Rng, size: int) -> Outputs:
+    return *_question(rng, size), float(rng.choice([0.01, 0.25, 0.6, 2.0]))
+
+
 def _question_and_number(rng: Rng, size: int) -> Outputs:
-    return *_question(rng, size), float(rng.choice([0.25, 0.6, 0.75, 0.9]))
+    return *_question(rng, size), float(rng.choice([0.05, 0.25, 0.6, 0.75, 0.9]))
 
 
 def _text_and_model(rng: Rng, size: int) -> Outputs:
-    sentences = _sentences(rng, size)
+    sentences = _uneven_sentences(rng) if size in THIN else _sentences(rng, size)
     words = sorted({word for sentence in sentences for word in sentence})
     if size == 8:  # The product of this many probabilities underflows.
         sentences = [rng.choice(words, 900).tolist()]
@@ -55,10 +88,10 @@ def _text_and_model(rng: Rng, size: int) -> Outputs:
 
 EXERCISES = [
     exercise(key.count_ngrams, _counting, "counts"),
-    exercise(key.add_k_prob, _question_and_number, "probability"),
-    exercise(key.interpolated_prob, _question_and_number, "probability"),
-    exercise(key.stupid_backoff_score, _question, "score"),
-    exercise(key.backoff_prob, _question_and_number, "probability"),
-    exercise(key.kneser_ney_prob, _question_and_number, "probability"),
+    exercise(key.add_k_prob, _question_and_k, "probability", draws=4),
+    exercise(key.interpolated_prob, _question_and_number, "probability", draws=4),
+    exercise(key.stupid_backoff_score, _question, "score", draws=4),
+    exercise(key.backoff_prob, _question_and_number, "probability", draws=4),
+    exercise(key.kneser_ney_prob, _question_and_number, "probability", draws=4),
     exercise(key.perplexity, _text_and_model, "perplexity"),
 ]

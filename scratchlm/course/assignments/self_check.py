@@ -1,14 +1,16 @@
 """The self-check: an assignment's visible tests as plain data, for students to check at home.
 
-It holds each visible case, and what each known mistake returns on it. It holds no code, and
-nothing about hidden tests. docs/instructors.md gives the layout.
+It holds each visible case, and what each known mistake returns on it: for a wrong forward pass,
+also the gradients that the right backward pass then gives. It holds no code, and nothing secret.
 """
 
 import inspect
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from scratchlm.course.assignments.assignment import Assignment, Task
 from scratchlm.course.assignments.cases import Case, outcome
@@ -21,6 +23,9 @@ from scratchlm.text.files import open_bytes
 SUFFIX = ".json"
 _FORMAT = "scratchlm self-check 1"
 _PUBLIC_RULES = ("seed", "banned", "packages", "python", "seconds", "megabytes")
+
+Recorded: TypeAlias = Sequence[Outputs | str]
+"""For each case, what a function returned, or the name of the exception that it raised."""
 
 
 def self_check_bytes(assignment: Assignment) -> bytes:
@@ -57,11 +62,16 @@ def read_self_check(path: Path) -> Assignment:
 
 def _record(task: Task) -> dict[str, object]:
     exercise = task.exercise
+
+    def recorded(version: Function | tuple[Function, Function]) -> Recorded:
+        outcomes = (outcome(exercise, version, case) for case in task.cases)
+        return [type(o).__name__ if isinstance(o, Exception) else o for o in outcomes]
+
     mistakes = {}
     for name, wrong in exercise.mistakes.items():
-        outcomes = (outcome(exercise, wrong, case) for case in task.cases)
-        plain = [type(o).__name__ if isinstance(o, Exception) else o for o in outcomes]
-        mistakes[name] = {"backward": isinstance(wrong, tuple), "outcomes": plain}
+        mistakes[name] = {"backward": isinstance(wrong, tuple), "outcomes": recorded(wrong)}
+        if exercise.backward and callable(wrong):
+            mistakes[name]["gradients"] = recorded((wrong, exercise.backward))
     return {
         "functions": signatures(exercise),
         "points": task.points * task.share(hidden=False),
@@ -73,30 +83,38 @@ def _record(task: Task) -> dict[str, object]:
 
 
 def _replay(saved: dict[str, Any]) -> Task:
-    """A task whose functions look their answers up. A cache is the number of its case."""
+    """A task whose functions look their answers up. A cache is a case's number and gradients."""
     cases = [Case(*case) for case in saved["cases"]]
-    numbers = {wire.dumps(case.arguments): number for number, case in enumerate(cases)}
+    numbers = {_identity(case.arguments): number for number, case in enumerate(cases)}
     first, *second = saved["functions"]
+    right_gradients = [case.gradients for case in cases]
 
-    def forward(outcomes: Sequence[Outputs | str]) -> Function:
+    def forward(outcomes: Recorded, gradients: Recorded | None = None) -> Function:
         def function(*arguments: object) -> object:
-            number = numbers[wire.dumps(arguments)]
-            return _returned(outcomes[number], *[number] * len(second))
+            number = numbers[_identity(arguments)]
+            cache = number, (gradients or right_gradients)[number]
+            return _returned(outcomes[number], *[cache] * len(second))
 
         return _named(function, *first[:2])
 
-    def backward(outcomes: Sequence[Outputs | str]) -> Function:
-        return _named(lambda *arguments: _returned(outcomes[arguments[-1]]), *second[0][:2])
+    def backward(outcomes: Recorded | None = None) -> Function:
+        def function(*arguments: Any) -> object:
+            number, gradients = arguments[-1]
+            return _returned(outcomes[number] if outcomes else gradients)
+
+        return _named(function, *second[0][:2])
 
     right = forward([case.results for case in cases])
     exercise = Exercise(
         right,
         lambda rng, size: (),
         returns=" ".join(first[2]),
-        backward=backward([case.gradients for case in cases]) if second else None,
+        backward=backward() if second else None,
         gradients=" ".join(second[0][2]) if second else "",
         mistakes={
-            name: (right, backward(m["outcomes"])) if m["backward"] else forward(m["outcomes"])
+            name: (right, backward(m["outcomes"]))
+            if m["backward"]
+            else forward(m["outcomes"], m.get("gradients"))
             for name, m in saved["mistakes"].items()
         },
         rtol=saved["rtol"],
@@ -105,8 +123,14 @@ def _replay(saved: dict[str, Any]) -> Task:
     return Task(exercise, float(saved["points"]), 0, cases)
 
 
-def _returned(recorded: Outputs | str, *cache: int) -> object:
-    """A string is the name of the exception that was raised."""
+def _identity(arguments: Outputs) -> bytes:
+    """A generator is known by its state, since NumPy 1 forgets the seed of a copy."""
+    return wire.dumps(
+        [x.bit_generator.state if isinstance(x, np.random.Generator) else x for x in arguments]
+    )
+
+
+def _returned(recorded: Outputs | str, *cache: object) -> object:
     if isinstance(recorded, str):
         raise type(recorded, (Exception,), {})
     values = (*recorded, *cache)

@@ -6,8 +6,8 @@ import numpy as np
 
 from scratchlm.course.assignments.cases import Case, Tolerances, outcome
 from scratchlm.course.assignments.exercise import Exercise, Function, signatures
-from scratchlm.course.comparing import as_numbers, equal, is_finite, is_narrow
-from scratchlm.course.grading.marking import Trial, Variants, Verdict, failure, mark, named
+from scratchlm.course.comparing import as_numbers, equal, is_finite
+from scratchlm.course.grading.marking import FLOAT32, Trial, Variants, Verdict, failure, mark, named
 from scratchlm.course.grading.own_gradients import OwnGradients, is_usable
 from scratchlm.course.grading.report import NOT_WRITTEN
 from scratchlm.course.sandbox.sandbox import Disqualified, Sandbox
@@ -82,7 +82,8 @@ class Judge:
             self._backward_variants(known),
             self._tolerances.gradients,
             excused=own.agree if is_wrong else lambda *_: False,
-            allow_narrow=any(is_narrow(trial.actual) for trial in forwards),
+            inherited=self._inherited(known),
+            after_float32=any(verdict.mistake == FLOAT32 for verdict in earlier),
         )
         return [named(GLOBAL_CACHE) if i in stale else verdicts[i] for i in results]
 
@@ -118,18 +119,28 @@ class Judge:
             (reply.nudges > 0 or reply.quotient) and not all(map(_is_exact, ran[:_WATCHED_CASE]))
         )
 
-    def _known_forward(self, verdicts: list[Verdict]) -> Function | None:
-        """The known-wrong forward pass that the student's is, if it is one."""
-        found = {verdict.mistake for verdict in verdicts}
+    def _known_forward(self, verdicts: list[Verdict]) -> tuple[str, Function] | None:
+        """The known mistake that the student's forward pass makes, and its function."""
         for mistake, wrong in self._exercise.mistakes.items():
-            if callable(wrong) and named(mistake).mistake in found:
-                return wrong
+            said = named(mistake).feedback
+            if callable(wrong) and any(v.feedback.startswith(said) for v in verdicts):
+                return mistake, wrong
         return None
 
-    def _backward_variants(self, forward: Function | None) -> Variants:
+    def _inherited(self, known: tuple[str, Function] | None) -> Variants:
+        """The right backward pass, after this wrong forward pass."""
+        if not (known and self._exercise.backward):
+            return {}
+        mistake = (
+            f"{named(known[0]).mistake}: that mistake of {self._forward.name} reaches this "
+            "gradient through the cache. Correct it there."
+        )
+        return {mistake: partial(outcome, self._exercise, (known[1], self._exercise.backward))}
+
+    def _backward_variants(self, known: tuple[str, Function] | None) -> Variants:
         """Each wrong backward pass, after this wrong forward pass or else after the right one."""
         return {
-            mistake: partial(outcome, self._exercise, (forward or pair[0], pair[1]))
+            mistake: partial(outcome, self._exercise, (known[1] if known else pair[0], pair[1]))
             for mistake, pair in self._exercise.mistakes.items()
             if isinstance(pair, tuple)
         }

@@ -2,14 +2,23 @@
 
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from scratchlm.course.assignments.cases import Case
 from scratchlm.course.assignments.exercise import Outputs, Signature, split
-from scratchlm.course.comparing import Tolerance, as_numbers, difference, equal, is_narrow, show
+from scratchlm.course.comparing import (
+    Tolerance,
+    as_numbers,
+    difference,
+    equal,
+    is_narrow,
+    largest_error,
+    largest_magnitude,
+    show,
+)
 from scratchlm.course.grading.report import EXAMPLE, NOT_WRITTEN
 from scratchlm.course.sandbox.sandbox import Reply
 
@@ -17,6 +26,9 @@ MUTATED = "mutated input"
 FLOAT32 = "float32"
 _FLAWED_CREDIT = 0.5
 """For the right numbers, from a function that changes its arguments or loses precision."""
+
+_USUAL_ROUNDING, _WORST_ROUNDING = (5e-9, 5e-7), 1e-2
+"""float32's error, as a share of the result: its range on the easier inputs, and its limit."""
 
 Variants: TypeAlias = Mapping[str, Callable[[Case], Outputs | Exception]]
 """For each known mistake, what a function that makes it returns or raises."""
@@ -80,10 +92,15 @@ def mark(
     tolerances: Sequence[Tolerance],
     *,
     excused: Callable[[Trial, int], bool] = lambda trial, result: False,
-    allow_narrow: bool = False,
+    inherited: Variants | None = None,
+    after_float32: bool = False,
 ) -> list[Verdict]:
-    """A verdict for each result. `excused` may accept a value that is not the expected one."""
-    results = range(len(signature.returns))
+    """A verdict for each result. `excused` may accept a value that is not the expected one.
+
+    `inherited` is a right backward pass after the student's wrong forward pass. What that explains
+    is blamed on no variant. `after_float32` says that the forward pass lost precision.
+    """
+    results, inherited = range(len(signature.returns)), inherited or {}
     ran = [trial for trial in trials if not trial.error]
     crashed = [trial for trial in trials if trial.error]
     wrong = [
@@ -94,7 +111,10 @@ def mark(
         ]
         for i in results
     ]
-    mistakes = _identify(ran, variants, tolerances) if any(wrong) else {}
+    mistakes = {}
+    if any(wrong):
+        mistakes = _identify(ran, variants, tolerances) | _identify(ran, inherited, tolerances)
+    variants = {**inherited, **variants}
     causes = [variants[mistakes[i]] for i in mistakes if wrong[i]]
     # A missing transpose raises unless the matrix is square. That spoils only its own result.
     unexplained = [
@@ -103,21 +123,20 @@ def mark(
     crash = _identify_crash(trials, variants, tolerances) if crashed and ran else None
     verdicts = []
     for i, name in enumerate(signature.returns):
+        is_float32 = _is_float32(ran, i, bool(wrong[i]), after_float32)
         if wrong[i] and i in mistakes:
             verdicts.append(_with_example(named(mistakes[i]), wrong[i][0], name, i))
-        elif wrong[i] and not unexplained:
+        elif wrong[i] and not unexplained and not is_float32:
             said = difference(wrong[i][0].actual[i], wrong[i][0].expected[i], tolerances[i])
             verdict = Verdict(0, f"{name} is wrong. {said}", "unrecognised")
             verdicts.append(_with_example(verdict, wrong[i][0], name, i))
         elif unexplained and crash:
-            verdict = replace(
-                named(crash), feedback=f"Mistake: {crash}\nIt raised {crashed[0].error}"
-            )
+            verdict = named(f"{crash}\nIt raised {crashed[0].error}")
             verdicts.append(_with_example(verdict, crashed[0], name, i))
         elif unexplained:
             verdicts.append(_with_example(failure(unexplained[0].error), unexplained[0], name, i))
         else:
-            verdicts.append(_flaws(ran, i, allow_narrow))
+            verdicts.append(_flaws(ran, is_float32))
     return verdicts
 
 
@@ -161,7 +180,25 @@ def _identify_crash(
     return None
 
 
-def _flaws(ran: list[Trial], result: int, allow_narrow: bool) -> Verdict:
+def _is_float32(ran: list[Trial], result: int, fails: bool, after_float32: bool) -> bool:
+    """Whether a result is right but for float32's rounding.
+
+    That error is near 1e-7 of the result on most inputs, and far more on the few where large
+    numbers cancel. The dtype may not show it, since float32 times float64 is float64.
+    """
+    is_cast = any(is_narrow(t.actual[result]) and not is_narrow(t.expected[result]) for t in ran)
+    if not ran or not (is_cast or fails or after_float32):
+        return False
+    errors = np.array([largest_error(t.actual[result], t.expected[result]) for t in ran])
+    sizes = np.array([largest_magnitude(t.expected[result]) for t in ran])
+    shares, (least, most) = errors / np.where(sizes, sizes, 1), _USUAL_ROUNDING
+    is_near = (
+        np.sort(shares)[len(ran) // 3] < most and errors.max() <= _WORST_ROUNDING * sizes.max()
+    )
+    return (is_near or not fails) and (is_cast or bool(np.median(shares) > least))
+
+
+def _flaws(ran: list[Trial], is_float32: bool) -> Verdict:
     for trial in ran:
         changed = [name for at, name in enumerate(trial.inputs) if at in trial.reply.changed]
         if changed:
@@ -170,9 +207,7 @@ def _flaws(ran: list[Trial], result: int, allow_narrow: bool) -> Verdict:
                 "caller still needs. `a -= b` and `a[i] = b` work in place: make a copy first."
             )
             return named(f"{MUTATED}: {advice}", _FLAWED_CREDIT)
-    if not allow_narrow and any(
-        is_narrow(trial.actual[result]) and not is_narrow(trial.expected[result]) for trial in ran
-    ):
+    if is_float32:
         advice = "the inputs are float64, so keep that precision: drop the dtype or the astype."
         return named(f"{FLOAT32}: {advice}", _FLAWED_CREDIT)
     return Verdict(1)

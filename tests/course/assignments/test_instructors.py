@@ -1,11 +1,14 @@
 """Settings files, hidden tests, an instructor's own exercises, and the self-check."""
 
+import re
+
 import numpy as np
 import pytest
 
 from scratchlm.course import Exercise, check_submission, write_handout
 from scratchlm.course.assignments.cases import draw_cases
 from scratchlm.course.assignments.loading import load_assignment
+from scratchlm.course.sandbox.inside import wire
 from scratchlm.errors import InputError, ScratchlmWarning, SettingsError
 from tests.course.helpers import (
     check,
@@ -14,6 +17,7 @@ from tests.course.helpers import (
     settings,
     solution,
     told,
+    verdicts,
     write,
 )
 
@@ -137,6 +141,54 @@ def test_an_instructors_own_exercises(tmp_path):
     assert report.score == 2
 
 
+DROPOUT = """
+from scratchlm.course import Exercise
+
+def dropout_forward(x, p, rng):
+    mask = (rng.random(x.shape) >= p) / (1 - p)
+    return x * mask, mask
+
+def dropout_backward(dy, mask):
+    return dy * mask
+
+def unscaled(x, p, rng):
+    mask = rng.random(x.shape) >= p
+    return x * mask, mask
+
+EXERCISES = [
+    Exercise(
+        dropout_forward, lambda rng, size: (rng.normal(size=(size, 3)), 0.25, rng), returns="y",
+        backward=dropout_backward, gradients="dx", mistakes={"not scaled: divide.": unscaled},
+        sizes=[1, 2, 9, 9],
+    )
+]
+"""
+
+
+def test_an_exercise_may_take_a_random_generator(tmp_path):
+    key = write(tmp_path / "own.py", DROPOUT)
+    homework = settings(tmp_path, "", "exercises = own.py\nhidden_seed = 918273645")
+    assert check_submission(homework, key).score == 2
+    (task,) = load_assignment(homework).tasks
+    secret = wire.dumps(draw_cases(task.exercise, 918273645))
+    assert len(set(re.findall(rb'"generator": (\d+)', secret))) == 4
+    assert b"918273645" not in secret
+
+    write_handout(homework, tmp_path, self_check=True)
+    wrong = write(tmp_path / "a.py", DROPOUT.replace(" / (1 - p)", ""))
+    report = check_submission(tmp_path / "hw-check.json", wrong)
+    assert failures(report) == {"dropout_forward: y": "not scaled"}
+    assert "rng = np.random.default_rng(" in feedback(report, "dropout_forward")
+
+
+def test_a_self_check_blames_a_gradient_on_the_forward_pass_too(tmp_path):
+    write_handout(settings(tmp_path, "layer_norm"), tmp_path, self_check=True)
+    code = solution("transformer").replace("(centered**2).mean(", "x.var(ddof=1, ")
+    report = check_submission(tmp_path / "hw-check.json", write(tmp_path / "a.py", code))
+    assert [*failures(report).values()] == ["unbiased variance"] * 2
+    assert "of layer_norm_forward reaches" in feedback(report, "layer_norm_backward: dx")
+
+
 def test_a_faulty_exercise_is_the_instructors_error(tmp_path):
     write(tmp_path / "own.py", OWN.replace("words[::-1]", "words[5]"))
     with pytest.raises(InputError, match="reverse fails on its own inputs"):
@@ -185,7 +237,7 @@ def test_tolerances_are_relative_and_can_be_set():
 
     def credit(answer, **tolerances):
         exercise = Exercise(product, lambda rng, n: rng.uniform(0.001, 0.02, n + 3), **tolerances)
-        return not told(exercise, {"product": answer}, "product")
+        return not told(verdicts(exercise, {"product": answer}), "product")
 
     assert credit(lambda x: np.exp(np.log(x).sum()))
     assert not credit(lambda x: 0.0)

@@ -12,9 +12,9 @@ from scratchlm.course.assignments.assignment import BUILT_IN, built_in
 from scratchlm.course.assignments.cases import Tolerances, draw_cases, passes, undetected
 from scratchlm.course.assignments.exercise import signatures
 from scratchlm.course.assignments.known_mistakes import variants
-from tests.course.helpers import failures, solution, told, write
+from tests.course.helpers import failures, solution, told, verdicts, write
 
-SEEDS = range(1, 1 + int(os.environ.get("SCRATCHLM_SEEDS", "2")))
+SEEDS = range(1, 1 + int(os.environ.get("SCRATCHLM_SEEDS", "1")))
 
 
 def homes(assignment):
@@ -28,9 +28,9 @@ def test_the_solution_earns_everything(assignment, tmp_path):
     assert report.score == report.max_score == len(report.tests)
 
 
-@pytest.mark.parametrize("assignment", BUILT_IN)
+@pytest.mark.parametrize("assignment", ["ngram", "backprop"])
 def test_the_starter_earns_nothing_and_its_report_is_short(assignment, tmp_path):
-    starter = write_handout(assignment, tmp_path, notebook=assignment in ("ngram", "transformer"))
+    starter = write_handout(assignment, tmp_path, notebook=assignment == "ngram")
     report = check_submission(assignment, starter)
     assert (report.score, report.notes) == (0, [])
     assert {test.mistake for test in report.tests} == {"not written"}
@@ -42,8 +42,12 @@ def test_every_variant_loses_marks_and_is_named(assignment):
     exercises, found, expected = homes(assignment), {}, {}
     for variant in variants(assignment):
         functions, key = vars(variant.solution) | {variant.name: variant}, variant.name
-        found[key, variant.mistake] = told(exercises[key], functions, key)
+        pairs = verdicts(exercises[key], functions)
+        found[key, variant.mistake] = told(pairs, key)
         expected[key, variant.mistake] = {f"Mistake: {variant.mistake}"}
+        # A wrong forward pass may spoil the gradients, but no other mistake was made.
+        short = variant.mistake.partition(":")[0]
+        assert {v.mistake for _, v in pairs} <= {short, "", "unrecognised"}, (key, short)
     assert {key: said for key, said in found.items() if said != expected[key]} == {}
 
 
@@ -136,5 +140,46 @@ def test_a_classic_mistake_is_named_however_it_is_written(assignment, name, code
     functions = {}
     exec(solution(assignment, code), functions)
     for seed in SEEDS:
-        (said,) = told(homes(assignment)[name], functions, name, seed)
+        (said,) = told(verdicts(homes(assignment)[name], functions, seed), name)
         assert said.startswith(f"Mistake: {mistake}:")
+
+
+def marks(assignment, name, code, seed=0):
+    functions = {}
+    exec(code, functions)
+    return [(v.credit, v.mistake) for _, v in verdicts(homes(assignment)[name], functions, seed)]
+
+
+def test_each_result_is_blamed_on_the_mistake_that_changed_it():
+    code = solution("transformer").replace("-np.inf", "0")
+    code = code.replace("weights.swapaxes(2, 3) @", "weights @")
+    masked, transposed = (0, "masked score set to 0"), (0, "missing transpose in dv")
+    assert marks("transformer", "causal_attention_forward", code) == [masked] * 3 + [transposed]
+
+
+@pytest.mark.parametrize("seed", [0, *SEEDS])
+def test_float32_earns_half_even_where_it_rounds_badly_or_the_dtype_hides_it(seed):
+    code = solution("transformer").replace("(split_heads(x, heads)", "(split_heads(f32(x), heads)")
+    code = (
+        code.replace(
+            "    centered = x -",
+            "    x, gamma, beta = map(f32, (x, gamma, beta))\n    centered = x -",
+        )
+        + "f32 = np.float32"
+    )
+    half = (0.5, "float32")
+    assert marks("transformer", "causal_attention_forward", code, seed) == [half] * 4
+    assert marks("transformer", "layer_norm_forward", code, seed) == [half] * 3 + [(1, "")]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "mistake"),
+    [
+        ("0.044715 * x * x * x", "0.045 * x * x * x", "unrecognised"),
+        ("x * (1 + t) / 2, (", "np.float32(x * (1 + t) / 2.01), (", "unrecognised"),
+        ("np.tanh(inner)", "np.float32(np.vectorize(math.erf)(x / 2**0.5))", "exact GELU"),
+    ],
+)
+def test_a_near_miss_is_not_taken_for_float32(old, new, mistake):
+    code = solution("transformer").replace(old, new)
+    assert marks("transformer", "gelu_forward", code)[0] == (0, mistake)

@@ -213,6 +213,7 @@ def test_habits_that_give_right_numbers_are_noticed(tmp_path):
         "log_softmax_forward: y": "mutated input",
         "tanh_backward: dx": "mutated input",
         "sigmoid_forward: y": "float32",
+        "sigmoid_backward: dx": "float32",
     }
     assert "changed dy," in feedback(report, "tanh_backward")
 

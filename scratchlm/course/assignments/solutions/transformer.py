@@ -172,12 +172,12 @@ def adam_step(
     return w - lr * (m_hat / (np.sqrt(v_hat) + 1e-8) + weight_decay * w), m_new, v_new
 
 
-def merge(tokens: list[int], pair: Pair, new: int, most: float = math.inf) -> list[int]:
-    """Replace the pair with the new token, from left to right, up to `most` times."""
+def merge(tokens: list[int], pair: Pair, new: int) -> list[int]:
+    """Replace the pair with the new token, from left to right."""
     merged: list[int] = []
     for token in tokens:
-        if most and merged and (merged[-1], token) == pair:
-            merged[-1], most = new, most - 1
+        if merged and (merged[-1], token) == pair:
+            merged[-1] = new
         else:
             merged.append(token)
     return merged

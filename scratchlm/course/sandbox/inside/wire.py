@@ -39,6 +39,11 @@ def loads(line: bytes) -> Any:
         raise ValueError("not a message") from error
 
 
+def seed_of(generator: "np.random.Generator") -> object:
+    """The number that was given to `np.random.default_rng`."""
+    return getattr(generator.bit_generator.seed_seq, "entropy", None)
+
+
 def _encode(value: object) -> object:
     if value is None or isinstance(value, str | int | float):
         return value
@@ -54,6 +59,8 @@ def _encode(value: object) -> object:
         if isinstance(value, tuple):
             return {"tuple": items}
         return {"set": items} if isinstance(value, Set) else items
+    if isinstance(value, np.random.Generator):  # It travels as its seed, so it arrives unused.
+        return {"generator": seed_of(value)}
     if isinstance(value, Opaque):
         return {"opaque": value.description}
     return {"opaque": f"{type(value).__name__} object"}
@@ -77,6 +84,8 @@ def _decode(tagged: dict[str, Any]) -> object:
         if dtype not in _DTYPES or max(shape, default=0) > _MAX_NUMBERS:
             raise ValueError("not an array of numbers")
         return np.frombuffer(base64.b64decode(data), dtype).reshape(shape).copy()[()]
+    if tag == "generator":
+        return np.random.default_rng(int(content))
     if tag == "counter":
         return Counter(dict(content))
     if tag == "opaque":
