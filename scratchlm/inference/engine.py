@@ -16,8 +16,6 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-import numpy as np
-
 from scratchlm._support.arrays import State
 from scratchlm.inference.decoding import Decoding
 from scratchlm.inference.prompts import Prompt
@@ -42,12 +40,6 @@ class Engine:
             state = row.prompt.state
             self._state = self.model.join([self._state, state]) if self.rows else state
             self.rows[row] = 1
-
-    def remove(self, row: Row) -> None:
-        """Drop a row that is not wanted any more."""
-        is_kept = np.repeat([other is not row for other in self.rows], list(self.rows.values()))
-        if self.rows.pop(row, 0):
-            self._state = self.model.select(self._state, np.flatnonzero(is_kept))
 
     def step(self) -> None:
         """Score the next token for every state, let each row choose, and read what was chosen."""

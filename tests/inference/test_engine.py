@@ -71,18 +71,18 @@ def test_a_waiting_row_takes_the_place_of_one_that_has_finished(monkeypatch):
     assert {row.finish_reason for row in rows} == {"length"}
 
 
-def test_a_row_that_is_removed_or_has_no_token_leaves_the_others_running():
+def test_a_row_that_is_cancelled_or_has_no_token_leaves_the_others_running():
     model = Table({"</s>": {"a": 1}, "a": {"b": 1}, "b": {"</s>": 1}, "c": {"c": 1}})
     model.table[model.vocabulary.id("c")] = -np.inf
     requests = [("", {}, 9, False), ("c", {}, 9, False), ("", {}, 9, True)]
-    engine, (removed, stuck, kept) = Engine(model), rows_for(model, requests)
-    for row in (removed, stuck, kept):
+    engine, (cancelled, stuck, kept) = Engine(model), rows_for(model, requests)
+    for row in (cancelled, stuck, kept):
         engine.add(row)
     engine.step()
-    engine.remove(removed)
+    cancelled.stop = lambda ids: True
     while engine.rows:
         engine.step()
-    assert [model.vocabulary.decode(row.ids) for row in (removed, kept)] == ["a", "a b\n"]
+    assert [model.vocabulary.decode(row.ids) for row in (cancelled, kept)] == ["a b", "a b\n"]
     assert (stuck.finish_reason, kept.finish_reason) == ("no token", "stop")
     for method in ({}, {"beam": 2}):
         with pytest.raises(InputError, match="allows no token"):
