@@ -52,7 +52,8 @@ def restrict(version: int, readable: Iterable[str], listable: Iterable[str]) -> 
 
 
 def _grant(ruleset: int, path: str, rights: int) -> None:
-    assert sys.platform == "linux"
+    if sys.platform != "linux":
+        raise OSError("only Linux has Landlock")
     try:
         target = os.open(path, os.O_PATH)
     except OSError:  # It is missing, or this user cannot reach it anyway.
