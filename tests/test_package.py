@@ -24,7 +24,7 @@ ROWS = [
     ["pretrained", "adaptation"],
     ["loading"],
     ["training", "apps"],
-    ["course", "explain"],
+    ["course", "explain", "server"],
     ["cli"],
     ["__init__", "__main__"],
 ]
