@@ -28,7 +28,7 @@ texts = st.lists(st.sampled_from(PARTS), max_size=40).map("".join) | st.text(max
 
 @pytest.fixture(scope="module")
 def vocabulary():
-    text = "".join(random.Random(0).choices(PARTS, k=5000))
+    text = "".join(random.Random(0).choices(PARTS, k=8000))
     return Corpus.from_text(text, Tokenizer("bpe"), vocab_size=500).vocabulary
 
 

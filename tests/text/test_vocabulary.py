@@ -45,7 +45,7 @@ def test_a_corpus_follows_the_vocabulary():
 def test_with_no_unk_an_unknown_word_is_an_error(word):
     for read in (
         lambda: UNUSUAL.encode(f"a {word}"),
-        lambda: Corpus.from_text(f"a {word}", vocabulary=UNUSUAL),
+        lambda: Corpus.from_sentences([f"a {word}"], UNUSUAL),
         lambda: Corpus.from_text(f"a {word}", SPACES).renumbered(UNUSUAL),
     ):
         with pytest.raises(InputError, match=f"no token for '{word}', and no <unk>"):

@@ -7,7 +7,7 @@ from scratchlm.errors import InputError
 from scratchlm.text.tokenizers.bpe.alphabet import utf8
 from scratchlm.text.tokenizers.bpe.pretokenize import split_words
 
-_CHARACTERS_AT_ONCE = 1 << 21
+_CHARACTERS_AT_ONCE = 1 << 23
 _CHARACTERS_WORTH_COMPILING = 100_000
 _MOST_BYTES = 1 << 22
 """How long the distinct words may be in all. That is about 450,000 English words."""
