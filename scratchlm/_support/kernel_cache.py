@@ -15,7 +15,6 @@ import inspect
 import pickle
 import sys
 import time
-import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from operator import attrgetter
@@ -34,6 +33,7 @@ from numba.core.serialize import dumps
 from numba.misc.appdirs import user_cache_dir
 
 from scratchlm._support.kernel_sources import short_hash
+from scratchlm._support.writing import replacing
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _KEEP_OTHER_VERSIONS_SECONDS = 24 * 3600
@@ -91,7 +91,9 @@ class KernelCache(NullCache):
         payload = dumps((signature, compiled._reduce()))
         for folder in self._folders:
             with suppress(OSError):
-                _write(folder / name, hashlib.sha256(payload).digest() + payload)
+                folder.mkdir(parents=True, exist_ok=True)
+                with replacing(folder / name) as file:  # Others see all of it, or none.
+                    file.write(hashlib.sha256(payload).digest() + payload)
                 self._remove_other_versions(folder)
                 return
 
@@ -107,19 +109,8 @@ class KernelCache(NullCache):
 
     def _remove_other_versions(self, folder: Path) -> None:
         """Recent files stay, so that two installs which share a folder do not evict each other."""
-        for path in folder.glob(f"{self._name}.*.kernel*"):
+        for path in folder.glob(f"{self._name}.*.kernel"):
             with suppress(OSError):
                 old = time.time() - path.stat().st_mtime > _KEEP_OTHER_VERSIONS_SECONDS
                 if old and self._version not in path.name:
                     path.unlink()
-
-
-def _write(path: Path, contents: bytes) -> None:
-    """Another process sees the whole file or none of it."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f"{path.name}.{uuid.uuid4().hex[:8]}")
-    try:
-        temporary.write_bytes(contents)
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)

@@ -49,7 +49,7 @@ class Passage(tuple[Word, ...]):
         """The first `limit` tokens, and whether there are more. Later sentences are not read."""
         words: list[Word] = []
         for sentence in sentences:
-            words += _words(sentence, tokenizer, limit + 1)
+            words += cls.of_sentence(sentence, tokenizer, limit + 1)
             if len(words) > limit:
                 break
         if not any(not word.is_end and word.typed.strip() for word in words):
@@ -59,7 +59,21 @@ class Passage(tuple[Word, ...]):
     @classmethod
     def of_sentence(cls, sentence: str, tokenizer: Tokenizer, limit: int) -> "Passage":
         """One sentence and its `</s>`, or its first `limit` tokens."""
-        return cls(_words(sentence, tokenizer, limit))
+        beginning = sentence[: _CHARACTERS_IN_A_TOKEN * limit]  # It may be a whole book.
+        if len(tokenizer.tokenize(beginning)) > 2 * limit + _CHARACTERS_IN_A_TOKEN:
+            sentence = beginning
+        tokens, spans = tokenizer.tokenize(sentence), tokenizer.spans(sentence)
+        if len(spans) != len(tokens):  # Lower-casing makes the three tokens of <UNK> one.
+            sentence = tokenizer.normalize(sentence)
+            spans = tokenizer.spans(sentence)
+        words, last_stop = [], 0
+        for token, (start, stop) in zip(tokens[:limit], spans, strict=False):
+            # Several bytes of one character share its span, so each shows its own label.
+            shown = tokenizer.label(token)
+            typed = shown if tokenizer.newline_is_text else sentence[start:stop]
+            words.append(Word(token, typed, start > last_stop, shown))
+            last_stop = stop
+        return cls([*words, Word(END, END)][:limit])
 
     @classmethod
     def of_ids(cls, ids: list[int], vocabulary: Vocabulary) -> "Passage":
@@ -102,21 +116,3 @@ class Passage(tuple[Word, ...]):
     def sentences(self) -> Iterator["Passage"]:
         stops = {t for t, word in enumerate(self, 1) if word.is_end} | {0, len(self)}
         return (Passage(self[start:stop]) for start, stop in pairwise(sorted(stops)))
-
-
-def _words(sentence: str, tokenizer: Tokenizer, limit: int) -> list[Word]:
-    beginning = sentence[: _CHARACTERS_IN_A_TOKEN * limit]  # It may be a whole book.
-    if len(tokenizer.tokenize(beginning)) > 2 * limit + _CHARACTERS_IN_A_TOKEN:
-        sentence = beginning
-    tokens, spans = tokenizer.tokenize(sentence), tokenizer.spans(sentence)
-    if len(spans) != len(tokens):  # Lower-casing makes the three tokens of <UNK> one.
-        sentence = tokenizer.normalize(sentence)
-        spans = tokenizer.spans(sentence)
-    words, last_stop = [], 0
-    for token, (start, stop) in zip(tokens[:limit], spans, strict=False):
-        # Several bytes of one character share its span, so each shows its own label.
-        shown = tokenizer.label(token)
-        typed = shown if tokenizer.newline_is_text else sentence[start:stop]
-        words.append(Word(token, typed, start > last_stop, shown))
-        last_stop = stop
-    return [*words, Word(END, END)][:limit]
