@@ -20,14 +20,15 @@ def add_quantize(parser: Parser) -> None:
 
 def _quantize(args: Namespace) -> None:
     model = load_model(args)
-    before = _megabytes(model)
-    scratchlm.quantize(model, in_place=True).save(args.output)
+    before = _megabytes(model) if isinstance(model, Layer) else None
+    small = scratchlm.quantize(model, in_place=True)
+    small.save(args.output)
     print_result(
-        {"output": args.output, "megabytes": _megabytes(model), "megabytes_before": before},
+        {"output": args.output, "megabytes": _megabytes(small), "megabytes_before": before},
         args.json,
     )
 
 
-def _megabytes(model: object) -> float:
-    parameters = model.distinct_parameters().values() if isinstance(model, Layer) else ()
+def _megabytes(model: Layer) -> float:
+    parameters = model.distinct_parameters().values()
     return round(sum(parameter.stored.nbytes for parameter in parameters) / 1e6, 3)

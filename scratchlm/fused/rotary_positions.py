@@ -24,9 +24,11 @@ class FusedRotaryPositions(RotaryPositions):
             return _remembered(self.base, self.slowdown, self.share, start, shape[-2:], dtype)
         return super().cos_and_sin(start, shape, dtype)
 
-    def rotation_at(self, position: int, size: int) -> Floats:
-        """cos θ and sin θ of one position, as the kernels that generate take them: (2, D/2)."""
-        return _table(self.base, self.slowdown, self.share, position // _RUN, size)[position % _RUN]
+    def rotation_at(self, position: int, size: int) -> tuple[Floats, Floats]:
+        """cos θ and sin θ of one position, for the kernels that generate. Shapes: (D/2,)."""
+        t = position % _RUN
+        cos, sin = _remembered(self.base, self.slowdown, self.share, position - t, (_RUN, size))
+        return cos[t], sin[t]
 
     def _rotate(self, x: Floats, cos: Floats, sin: Floats) -> Floats:
         cos, sin = (
@@ -38,21 +40,13 @@ class FusedRotaryPositions(RotaryPositions):
         return y.reshape(x.shape)
 
 
-@lru_cache(maxsize=64)
-def _table(
-    base: float, slowdown: float | tuple[float, ...], share: float, run: int, size: int
-) -> Floats:
-    layer = RotaryPositions(base, slowdown=slowdown, share=share)
-    return np.stack(layer.cos_and_sin(run * _RUN, (_RUN, size), np.float32), axis=1)
-
-
-@lru_cache(maxsize=4)  # Every layer asks for the same angles, and so does every training step.
+@lru_cache(maxsize=32)  # Every layer asks for the same angles, and so does every training step.
 def _remembered(
     base: float,
     slowdown: float | tuple[float, ...],
     share: float,
     start: int,
     shape: tuple[int, ...],
-    dtype: DTypeLike,
+    dtype: DTypeLike = np.float32,
 ) -> tuple[Floats, Floats]:
     return RotaryPositions(base, slowdown=slowdown, share=share).cos_and_sin(start, shape, dtype)

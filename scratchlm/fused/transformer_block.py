@@ -21,7 +21,7 @@ from scratchlm.nn.layers.sequential import Sequential
 from scratchlm.nn.layers.transformer_block import TransformerBlock
 
 _FLOAT32 = np.dtype(np.float32)
-_NO_ROTATION = np.zeros((2, 0), _FLOAT32)
+_NO_ROTATION = np.zeros(0, _FLOAT32), np.zeros(0, _FLOAT32)
 _NORMS, _LINEAR = (FusedRMSNorm, FusedLayerNorm), (FusedLinear, FusedQuantizedLinear)
 
 
@@ -88,7 +88,9 @@ class FusedTransformerBlock(TransformerBlock):
         return kernels.after_attention(queue, x[:, 0], context, output, feed_forward)[:, None]
 
 
-def _place(layer: Any, buffer: Floats, position: int) -> tuple[Floats, kernels.Keys, float]:
+def _place(
+    layer: Any, buffer: Floats, position: int
+) -> tuple[kernels.Rotation, kernels.Keys, float]:
     """What `attend` must know of a token here: its rotation, its keys, and the scale."""
     rotation = layer.rotary.rotation_at(position, layer.head_size) if layer.rotary else _NO_ROTATION
     window = layer.attention.window

@@ -23,6 +23,9 @@ from scratchlm.fused.kernels.teamwork import share
 Norm: TypeAlias = tuple[Floats, Floats, float]
 """The gain, bias and ε of a `LayerNorm`, or with an empty bias of an `RMSNorm`."""
 
+Rotation: TypeAlias = tuple[Floats, Floats]
+"""cos θ and sin θ for each pair that is turned. There may be none."""
+
 Keys: TypeAlias = tuple[Floats, int, int]
 """One text's buffer (2, G, capacity, d), the first position that its token sees, and its own."""
 
@@ -36,7 +39,7 @@ def block_step(
     x: Floats,
     norm: Norm,
     qkv: Matrix,
-    rotation: Floats,
+    rotation: Rotation,
     keys: Keys,
     scale: float,
     output: Matrix,
@@ -55,19 +58,18 @@ def before_attention(queue: Ids, x: Floats, norm: Norm, qkv: Matrix) -> Floats:
 
 
 @kernel
-def attend(queue: Ids, qkv: Floats, rotation: Floats, keys: Keys, scale: float) -> Floats:
+def attend(queue: Ids, qkv: Floats, rotation: Rotation, keys: Keys, scale: float) -> Floats:
     """One text's context. The token's key and value are written to its place in the buffer.
 
-    Shapes: qkv (H + 2G, d) -> (H, d); rotation (2, R/2) has cos θ and sin θ, to turn R entries.
+    Shapes: qkv (H + 2G, d) -> (H, d).
     """
-    past, first, position = keys
+    (past, first, position), (cos, sin) = keys, rotation
     groups, size = past.shape[1], past.shape[3]
     heads = len(qkv) - 2 * groups
-    if heads < 1 or heads % groups or qkv.shape[1] != size or 2 * rotation.shape[1] > size:
+    if heads < 1 or heads % groups or qkv.shape[1] != size or 2 * len(cos) > size:
         raise ValueError(MISFIT)
     turned = qkv[: heads + groups].reshape(1, -1, 1, size)
-    cos_and_sin = rotation.reshape(2, 1, 1, rotation.shape[1])
-    rotate(turned, cos_and_sin[0], cos_and_sin[1], turned)
+    rotate(turned, cos.reshape(1, 1, len(cos)), sin.reshape(1, 1, len(cos)), turned)
     for g in range(2 * groups):
         for i in range(size):
             past[g // groups, g % groups, position, i] = qkv[heads + g, i]

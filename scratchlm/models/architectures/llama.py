@@ -74,7 +74,7 @@ class Llama(Architecture):
     # In a Hugging Face folder.
 
     model_type, class_name = "llama", "LlamaForCausalLM"
-    keys = {
+    size_keys = {
         "hidden": ("hidden_size", 4096),
         "layers": ("num_hidden_layers", 32),
         "heads": ("num_attention_heads", 32),
@@ -85,6 +85,9 @@ class Llama(Architecture):
         "rotary_base": ("rope_theta", 10_000.0),
         "norm_epsilon": ("rms_norm_eps", 1e-6),
         "tied": ("tie_word_embeddings", False),
+    }
+    keys = {
+        **size_keys,
         "attention_bias": ("attention_bias", False),
         "feed_forward_bias": ("mlp_bias", False),
     }

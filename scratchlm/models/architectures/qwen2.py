@@ -7,6 +7,7 @@ from typing import Any
 
 from scratchlm._support.arrays import Rng
 from scratchlm._support.settings import setting
+from scratchlm.errors import SettingsError
 from scratchlm.models.architectures.base import Config, layer_types, sliding_blocks
 from scratchlm.models.architectures.llama import Llama
 from scratchlm.nn.layer import Layer
@@ -19,6 +20,11 @@ class Qwen2(Llama):
     window: int = setting(4096, "how many tokens a sliding block sees", at_least=1)
     sliding: list[int] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.feed_forward_bias:
+            raise SettingsError("Qwen's feed-forward layers have no biases")
+
     def attention(self, number: int, rng: Rng, **changes: Any) -> Layer:
         window = self.window if number in self.sliding else None
         own = {"bias": True, "output_bias": False, "window": window}
@@ -28,7 +34,7 @@ class Qwen2(Llama):
 
     model_type, class_name = "qwen2", "Qwen2ForCausalLM"
     keys = {
-        **{name: key for name, key in Llama.keys.items() if not name.endswith("_bias")},
+        **Llama.size_keys,
         "kv_heads": ("num_key_value_heads", 32),
         "context": ("max_position_embeddings", 32768),
         "feed_forward": ("intermediate_size", 22016),
