@@ -36,4 +36,4 @@ class FusedQuantizedLinear(QuantizedLinear):
 
     def _unpack(self, some: slice, weights: Floats) -> None:
         scales = self.scales.value[some].reshape(weights.size // GROUP)
-        dequantize(self.integers.value[some].ravel(), scales, weights.ravel())
+        dequantize(self.integers.stored[some].ravel(), scales, weights.ravel())

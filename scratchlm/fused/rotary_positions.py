@@ -21,7 +21,9 @@ class FusedRotaryPositions(RotaryPositions):
         self, start: int | Ids, shape: tuple[int, ...], dtype: DTypeLike
     ) -> tuple[Floats, Floats]:
         if isinstance(start, int):
-            return _remembered(self.base, self.slowdown, self.share, start, shape[-2:], dtype)
+            return _remembered(
+                self.base, self.slowdown, self.share, start, shape[-2:], np.dtype(dtype)
+            )
         return super().cos_and_sin(start, shape, dtype)
 
     def rotation_at(self, position: int, size: int) -> tuple[Floats, Floats]:

@@ -27,6 +27,3 @@ def quantize(model: TransformerModel, *, in_place: bool = False) -> TransformerM
     small.settings, small.is_trained = replace(model.settings, bits=8), True
     small.fused = model.fused  # The new layers get their twins too.
     return small
-
-
-QuantizedTransformerModel = TransformerModel  # INTERIM, until loading.py names the other.

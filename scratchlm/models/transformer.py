@@ -52,7 +52,7 @@ class TransformerSettings(Sizes):
         """What builds the layers, and knows their names in a Hugging Face folder."""
         kind, kv_heads = ARCHITECTURES[self.style], self.kv_heads or self.heads
         is_rotary = not kind.learns_positions
-        sizes = {size.name: getattr(self, size.name) for size in fields(Sizes)} | {
+        sizes: dict[str, Any] = {size.name: getattr(self, size.name) for size in fields(Sizes)} | {
             "kv_heads": kv_heads,
             "head_size": checked_head_size(
                 self.hidden, self.heads, kv_heads, self.head_size, is_rotary
@@ -206,8 +206,9 @@ class TransformerModel(NeuralModel):
         """Quantizing does not change this: the scales and the padding are no weights."""
         if not self.settings.bits:
             return super().count_weights()
-        exact = asdict(self.settings) | {"bits": None, "seed": ShapesOnly(), "fused": False}
-        return TransformerModel(self.vocabulary, **exact).count_weights()
+        exact = asdict(self.settings) | {"bits": None}
+        shapes = TransformerModel(self.vocabulary, seed=ShapesOnly(), fused=False, **exact)
+        return shapes.count_weights()
 
     @classmethod
     def _empty(cls, vocabulary: Vocabulary, record: Record, classes: Classes) -> Any:

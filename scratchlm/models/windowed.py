@@ -113,7 +113,7 @@ def _grow(network: Layer, windows: NDArray[Any], new: Ids) -> Floats:
     pasts = [window.past if extend else None for window in windows]
     rereads = [len(w.ids) if past is None else 0 for w, past in zip(windows, pasts, strict=True)]
     if len(lengths := set(rereads)) > 1:
-        features = {}
+        features: dict[int, Floats] = {}
         for rows in (np.flatnonzero(np.equal(rereads, length)) for length in lengths):
             group = windows[rows]
             features.update(zip(rows, _grow(network, group, new[rows]), strict=True))

@@ -106,3 +106,19 @@ def test_an_architecture_of_your_own_needs_only_a_row_in_the_table(monkeypatch, 
 def test_options_that_cannot_be_built(keywords, message):
     with pytest.raises(SettingsError, match=message):
         scratchlm.TransformerModel(VOCABULARY, **keywords)
+
+
+NATS_PER_TOKEN = {
+    "qwen2": 2.61794,
+    "qwen3": 2.54288,
+    "gpt_neox": 2.64625,
+    "gemma3_text": 2.87385,
+    "llama3-bfloat16": 2.70657,
+    "qwen3-int8": 2.77480,
+}
+
+
+@pytest.mark.parametrize("name", NATS_PER_TOKEN)
+def test_a_saved_model(saved, name):
+    found = scratchlm.evaluate(scratchlm.load(saved / f"transformer-{name}.npz"), HELD_OUT)
+    assert found.nats_per_token == pytest.approx(NATS_PER_TOKEN[name], abs=1e-4)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -57,9 +57,9 @@ class Sizes(Settings):
 class Architecture(Sizes, ABC):
     """One kind of transformer, with every size filled in. A subclass may add fields of its own."""
 
-    kv_heads: int
-    head_size: int
-    feed_forward: int
+    kv_heads: int = field(kw_only=True)
+    head_size: int = field(kw_only=True)
+    feed_forward: int = field(kw_only=True)
 
     expansion: ClassVar[int] = 4
     """The default size of the feed-forward layer, as a multiple of the width."""
@@ -98,11 +98,11 @@ class Architecture(Sizes, ABC):
             require(config, {"sliding_window": (None,)})
             if "sliding_attention" in (config.get("layer_types") or ()):
                 raise NotImplementedError("layer_types with sliding_attention")
-        return {field: config.get(key, default) for field, (key, default) in cls.keys.items()}
+        return {name: config.get(key, default) for name, (key, default) in cls.keys.items()}
 
     def to_config(self) -> dict[str, Any]:
         """The inverse of `from_config`, in the spelling that transformers 4 and 5 both read."""
-        sizes = {key: getattr(self, field) for field, (key, _) in self.keys.items()}
+        sizes = {key: getattr(self, name) for name, (key, _) in self.keys.items()}
         return {"model_type": self.model_type, "architectures": [self.class_name], **sizes}
 
     def pieces(self, name: str, value: Floats) -> Iterator[tuple[str, Floats]]:

@@ -3,7 +3,7 @@
 # ruff: noqa: RUF012
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from scratchlm._support.arrays import Floats, Rng
 from scratchlm.errors import InputError, option
@@ -50,7 +50,7 @@ class GPT2(Architecture):
         "norm_epsilon": ("layer_norm_epsilon", 1e-5),
         "tied": ("tie_word_embeddings", True),
     }
-    supported = {
+    supported: ClassVar[dict[str, tuple[object, ...]]] = {
         "activation_function": ("gelu_new", "gelu_pytorch_tanh", "gelu_fast"),
         "scale_attn_weights": (True,),
         "scale_attn_by_inverse_layer_idx": (False, None),

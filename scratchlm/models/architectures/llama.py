@@ -54,11 +54,15 @@ class Llama(Architecture):
 
     def attention(self, number: int, rng: Rng, **changes: Any) -> Layer:
         """Llama's relatives each change a few of these keywords."""
-        keywords = {"bias": self.attention_bias, "rotary": self.rotary(number), **changes}
-        sizes = {"kv_heads": self.kv_heads, "head_size": self.head_size}
-        return SelfAttention(self.hidden, self.heads, rng, **sizes, **keywords)
+        keywords: dict[str, Any] = {
+            "kv_heads": self.kv_heads,
+            "head_size": self.head_size,
+            "bias": self.attention_bias,
+            "rotary": self.rotary(),
+        }
+        return SelfAttention(self.hidden, self.heads, rng, **keywords | changes)
 
-    def rotary(self, number: int) -> RotaryPositions:
+    def rotary(self) -> RotaryPositions:
         if self.original_context is None:
             return RotaryPositions(self.rotary_base, slowdown=self.slowdown)
         if self.many_turns <= self.few_turns:
