@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 
 from scratchlm._support.settings import Settings, setting
+from scratchlm._support.threads import allowed_threads, blas_threads
 from scratchlm.cli.parser import Parser, flag, given
 from scratchlm.cli.paths import OutputPath
 from scratchlm.cli.printing import print_result
@@ -34,7 +35,7 @@ def add_train(parser: Parser) -> None:
     for declared in fields(NgramSettings):
         if declared.name in _LISTS:
             kind, metavar = _LISTS[declared.name]
-            described = declared.metadata["help"].replace("`valid`", "--valid")
+            described = declared.metadata["help"].replace("`valid`", flag("valid"))
             group.add_argument(
                 flag(declared.name), nargs="+", type=kind, metavar=metavar, help=described
             )
@@ -51,8 +52,6 @@ def add_train(parser: Parser) -> None:
 
 
 def _train(args: Namespace) -> None:
-    from scratchlm._support.threads import allowed_threads, blas_threads
-
     with blas_threads(_Shared(**given(args, _Shared)).threads or allowed_threads()):
         print_result(_train_and_save(args), args.json)
 

@@ -65,19 +65,16 @@ def open_vocabulary_source(args: Namespace) -> Any:
         from scratchlm.text.tokenizer_json import read_tokenizer_json
 
         return Namespace(vocabulary=read_tokenizer_json(path))
-    if (
-        is_model_file(path)
-        or format_suffix(path) == ".arpa"
-        or _has_arpa_header(path, args.encoding)
-    ):
+    if is_model_file(path) or _is_arpa(path, args.encoding):
         return load_model(args, path)
     from scratchlm.text.word_list import read_word_list
 
     return Namespace(vocabulary=read_word_list(path, read_tokenizer(args), args.encoding))
 
 
-def _has_arpa_header(path: PathLike, encoding: str) -> bool:
-    return any(line.strip() == "\\data\\" for line in read_lines(path, encoding, errors="replace"))
+def _is_arpa(path: PathLike, encoding: str) -> bool:
+    lines = read_lines(path, encoding, errors="replace")
+    return format_suffix(path) == ".arpa" or any(line.strip() == "\\data\\" for line in lines)
 
 
 def read_training_text(

@@ -3,6 +3,7 @@
 import math
 import warnings
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from scratchlm.errors import ScratchlmWarning, SettingsError, option
 from scratchlm.ngram.counts import NgramCounts
 from scratchlm.ngram.disk.estimation import estimate_on_disk
 from scratchlm.ngram.fitting import fit_lambdas
-from scratchlm.ngram.methods import Discounts, Method, apply, chosen_method, uniform_distribution
+from scratchlm.ngram.methods import Discounts, Method, apply, smooth, uniform_distribution
 from scratchlm.ngram.model import NgramModel
 from scratchlm.ngram.pruning import apply_cutoffs
 from scratchlm.ngram.settings import NgramSettings, memory_budget, needs_memory
@@ -50,6 +51,10 @@ def train_ngram(
     budget = memory_budget(memory, chosen, valid is not None)
     if not isinstance(text, Corpus | NgramCounts):
         text = Corpus.from_text(text)
+    if smoothing == "jelinek-mercer" and chosen.lambdas is None and valid is None:
+        cure = f"fit them on {option('valid')}, or give {option('lambdas')}"
+        warnings.warn(f"{smoothing}'s weights are all 0.5: {cure}", ScratchlmWarning, stacklevel=3)
+        chosen = replace(chosen, lambdas=[0.5])
     if budget is None:
         try:
             chosen, table, discounts = _estimate_in_memory(text, chosen, valid)
@@ -60,12 +65,13 @@ def train_ngram(
     if budget is not None:
         if isinstance(text, NgramCounts):
             raise SettingsError(f"these counts are already in memory: leave out {option('memory')}")
-        chosen = _with_lambdas(chosen)
         table, discounts = estimate_on_disk(text, chosen, budget)
     if guessed := [str(n) for n, (_, fell_back) in enumerate(discounts, 1) if fell_back]:
-        _warn(
+        warnings.warn(
             f"the counts of order {', '.join(guessed)} give no usable discounts, as is usual "
-            "for characters, subwords, little text or few words: fixed ones are used there"
+            "for characters, subwords, little text or few words: fixed ones are used there",
+            ScratchlmWarning,
+            stacklevel=3,
         )
     used = asdict(replace(chosen, prune=None)) | {"discounts": [d for d, _ in discounts if d]}
     details = {name: list(v) if isinstance(v, tuple) else v for name, v in used.items() if v}
@@ -87,8 +93,7 @@ def _estimate_in_memory(
     if chosen.smoothing == "jelinek-mercer" and chosen.lambdas is None and valid is not None:
         held_out = as_corpus(valid, counts.vocabulary)
         chosen = replace(chosen, lambdas=fit_lambdas(counts, held_out, uniform))
-    chosen = _with_lambdas(chosen, depth=3)
-    table, discounts = estimate(counts, uniform, chosen_method(chosen))
+    table, discounts = estimate(counts, uniform, partial(smooth, chosen))
     is_stupid = chosen.smoothing == "stupid-backoff"
     if is_stupid:  # Only this method has a weight for unseen contexts.
         table = replace(table, log_unseen=math.log(STUPID_WEIGHT))
@@ -125,15 +130,3 @@ def estimate(
         discounts.append(used)
         del level
     return BackoffTable(trie, log_prob, log_backoff), discounts
-
-
-def _with_lambdas(chosen: NgramSettings, depth: int = 2) -> NgramSettings:
-    if chosen.smoothing != "jelinek-mercer" or chosen.lambdas is not None:
-        return chosen
-    cure = f"fit them on {option('valid')}, or give {option('lambdas')}"
-    _warn(f"jelinek-mercer's weights are all 0.5: {cure}", depth)
-    return replace(chosen, lambdas=[0.5])
-
-
-def _warn(message: str, depth: int = 1) -> None:
-    warnings.warn(message, ScratchlmWarning, stacklevel=3 + depth)

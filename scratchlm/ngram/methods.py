@@ -1,7 +1,6 @@
 """Applying the chosen smoothing method to one order, in memory or a block at a time."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -18,12 +17,8 @@ Discounts = tuple[list[float], bool]
 """The discounts that an order used, if any, and whether they had to be fixed ones."""
 
 
-def chosen_method(settings: NgramSettings) -> Method:
+def smooth(settings: NgramSettings, level: Level, n: int) -> Estimate:
     """The method that the settings name, with their options."""
-    return partial(_smooth, settings)
-
-
-def _smooth(settings: NgramSettings, level: Level, n: int) -> Estimate:
     match settings.smoothing:
         case "mle":
             return smoothing.maximum_likelihood(level)

@@ -160,7 +160,7 @@ def as_parallel(
 ) -> ParallelCorpus:
     """A parallel corpus, or (source, target) strings, under a model's own ids."""
     if not isinstance(text, ParallelCorpus):
-        text = ParallelCorpus.from_pairs(text, target.tokenizer)
+        text = ParallelCorpus.from_pairs(text, target.tokenizer, fused=False)
     if text.target.vocabulary.tokenizer != target.tokenizer:
         raise InputError("these pairs were tokenised differently: pass model.vocabulary.tokenizer")
     sides = text.source.renumbered(source), text.target.renumbered(target)

@@ -104,14 +104,9 @@ def _parse(path: PathLike, encoding: str) -> tuple[Parser, list[Section]]:
             parser.expect("\\end\\")
             return parser, sections
     except InputError as error:
-        cause = error.__cause__
-        if (
-            is_arpa
-            or isinstance(error, ModelFileError)
-            or not isinstance(cause, UnicodeError | None)
-        ):
+        if is_arpa or isinstance(error, ModelFileError) or isinstance(error.__cause__, OSError):
             raise
-        raise ModelFileError(f"{neither} that can be read: {error}") from cause
+        raise ModelFileError(f"{neither} that can be read: {error}") from error
 
 
 def _respelt(words: Sequence[str], listed: set[str]) -> list[str]:
@@ -119,13 +114,6 @@ def _respelt(words: Sequence[str], listed: set[str]) -> list[str]:
 
     A word keeps its spelling if the other one is also `listed` among the 1-grams.
     """
-    spellings = list(words)
-    for i, word in enumerate(words):
-        if (
-            word.lower() in SPECIAL_WORDS
-            and word not in SPECIAL_WORDS
-            and word.lower() not in listed
-        ):
-            spellings[i] = word.lower()
-            listed.add(word.lower())
-    return spellings
+    capitalized = {word.lower(): word for word in words if word.lower() in SPECIAL_WORDS}
+    usual = {word: lower for lower, word in capitalized.items() if lower not in listed}
+    return [usual.get(word, word) for word in words]

@@ -1,5 +1,6 @@
 """Smoothing the merged runs a block at a time, into a table that stays on disk."""
 
+import logging
 import math
 from collections.abc import Callable
 from functools import partial
@@ -8,11 +9,11 @@ import numpy as np
 
 from scratchlm._support.arrays import Floats, Ids, Mask
 from scratchlm._support.threads import allowed_threads, blas_threads
-from scratchlm.ngram import smoothing
-from scratchlm.ngram.disk.plan import MOST_THREADS, Plan, each, report
+from scratchlm.ngram import methods, smoothing
+from scratchlm.ngram.disk.plan import MOST_THREADS, Plan, each
 from scratchlm.ngram.disk.runs import Column, Merged, count_runs
 from scratchlm.ngram.disk.table import Block, GrowingTable
-from scratchlm.ngram.methods import Discounts, Method, apply, chosen_method, uniform_distribution
+from scratchlm.ngram.methods import Discounts, Method, apply, uniform_distribution
 from scratchlm.ngram.pruning import remainder
 from scratchlm.ngram.settings import NgramSettings
 from scratchlm.ngram.smoothing import STUPID_WEIGHT, Level
@@ -35,7 +36,7 @@ def estimate_on_disk(
         while merged := above:
             above = Merged(runs.pop(merged.n + 1), merged, words, plan) if runs else None
             lower = smoother.order(merged, above, lower)
-            report(f"Smoothed {merged.size:,} {merged.n}-grams")
+            logging.getLogger(__name__).info(f"Smoothed {merged.size:,} {merged.n}-grams")
     return smoother.table.finished(smoother.log_unseen), smoother.discounts
 
 
@@ -43,7 +44,7 @@ class _Smoother:
     """Smooths the orders from 1 up. Each returns p(w | h′) for the n-grams above it, by run."""
 
     def __init__(self, settings: NgramSettings, plan: Plan) -> None:
-        self.settings, self.plan, self.method = settings, plan, chosen_method(settings)
+        self.settings, self.plan, self.method = settings, plan, partial(methods.smooth, settings)
         self.log_unseen = math.log(STUPID_WEIGHT) if settings.smoothing == "stupid-backoff" else 0.0
         self.table, self.discounts = GrowingTable(plan.folder), list[Discounts]()
 

@@ -1,6 +1,5 @@
 """How large a run and a block may be, within a budget of memory."""
 
-import logging
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -64,8 +63,3 @@ def each(
         for result in parallel_map(function, items):
             bar.update()
             yield result
-
-
-def report(message: str) -> None:
-    """Say that a stage is done. The command line prints this on standard error."""
-    logging.getLogger(__name__).info(message)

@@ -1,5 +1,6 @@
 """Sorted runs of n-grams on disk, and their merging."""
 
+import logging
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -11,7 +12,7 @@ from scratchlm._support.arrays import Ids
 from scratchlm._support.mapping import DiskArray, require_disk
 from scratchlm.errors import ScratchlmWarning, option
 from scratchlm.ngram.counts import count_orders
-from scratchlm.ngram.disk.plan import Plan, each, report
+from scratchlm.ngram.disk.plan import Plan, each
 from scratchlm.ngram.settings import require_numbering, require_room
 from scratchlm.text.corpus import Corpus
 
@@ -72,7 +73,7 @@ def count_runs(corpus: Corpus, order: int, plan: Plan) -> dict[int, Runs]:
             ScratchlmWarning,
             stacklevel=2,
         )
-    report(f"Counted {plan.tokens:,} tokens into sorted runs on disk")
+    logging.getLogger(__name__).info(f"Counted {plan.tokens:,} tokens into sorted runs on disk")
     return orders
 
 
