@@ -22,6 +22,7 @@ EXTRAS = {
         "tokenizers>=0.20",
         "gguf>=0.17",
     ],
+    "serve": ["starlette>=0.40", "uvicorn>=0.30"],
 }
 _LONGEST_QUOTE = 60
 

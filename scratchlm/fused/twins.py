@@ -113,8 +113,7 @@ def _link(readable: type, twin: Any) -> None:
     if issubclass(readable, Layer):
         for name in ("forward", "backward"):
             if (fast := getattr(twin, name, None)) is not getattr(readable, name, None):
-                setattr(twin, name, _unless_patched(fast, readable))
-        twin._remember_methods()
+                type.__setattr__(twin, name, _unless_patched(fast, readable))  # This is no patch.
 
 
 for _pair in sorted(TWINS.items(), key=lambda pair: len(pair[1].__mro__)):  # Base classes first.

@@ -4,9 +4,10 @@ import copy
 import inspect
 import re
 import textwrap
+from abc import ABCMeta
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -18,7 +19,31 @@ from scratchlm.nn.parameter import Parameter
 AnyLayer = TypeVar("AnyLayer", bound="Layer")
 
 
-class Layer:
+_PASSES = ("forward", "backward")
+_patched_classes: dict[tuple[type, str], object] = {}
+"""For each of those methods that someone has replaced on a class: the original."""
+
+
+class _NoticesPatches(ABCMeta):
+    """Notes an assignment such as `Linear.forward = mine`, and its undoing, for `is_patched`."""
+
+    def __setattr__(cls, name: str, value: object) -> None:
+        cls._note(name, value)
+        super().__setattr__(name, value)
+
+    def __delattr__(cls, name: str) -> None:
+        cls._note(name, None)
+        super().__delattr__(name)
+
+    def _note(cls, name: str, value: object) -> None:
+        if (
+            name in _PASSES
+            and _patched_classes.setdefault((cls, name), vars(cls).get(name)) is value
+        ):
+            del _patched_classes[cls, name]
+
+
+class Layer(metaclass=_NoticesPatches):
     """A function with a hand-written derivative.
 
     `forward(*inputs)` returns `(output, cache)`. The cache is whatever `backward` will need.
@@ -33,21 +58,6 @@ class Layer:
 
     forward: Callable[..., tuple[Any, Cache]]
     backward: Callable[..., Any]
-
-    _as_written: ClassVar[tuple[tuple[Mapping[str, object], str, object], ...]] = ()
-    """`forward` and `backward` of this class and its bases as they were written, to see a patch."""
-
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        cls._remember_methods()
-
-    @classmethod
-    def _remember_methods(cls) -> None:
-        own = [(vars(cls), name, vars(cls).get(name)) for name in ("forward", "backward")]
-        inherited = [
-            method for base in cls.__bases__ for method in getattr(base, "_as_written", ())
-        ]
-        cls._as_written = (*own, *inherited)
 
     def parameters(self) -> dict[str, Parameter]:
         """Every parameter in this layer's attributes and sub-layers, named as PyTorch would.
@@ -172,11 +182,14 @@ def _generator_argument(forward: Callable[..., object]) -> str | None:
 
 def is_patched(layer: Layer | type[Layer]) -> bool:
     """Whether someone has assigned to `forward` or `backward`, on this layer or on its class."""
-    for methods, name, written in layer._as_written:
-        if methods.get(name) is not written:
-            return True
+    if isinstance(layer, type):
+        return bool(_patched_classes) and any(issubclass(layer, c) for c, _ in _patched_classes)
     own = layer.__dict__
-    return ("forward" in own or "backward" in own) and not isinstance(layer, type)
+    return (
+        "forward" in own
+        or "backward" in own
+        or (bool(_patched_classes) and is_patched(type(layer)))
+    )
 
 
 def runs_as(layer: Any, *classes: type) -> bool:
@@ -187,8 +200,8 @@ def runs_as(layer: Any, *classes: type) -> bool:
 def shortcut(layer: Layer, name: str) -> Callable[..., Any] | None:
     """A method such as `step` that stands for `forward`, unless `forward` has changed since."""
     for kind in type(layer).__mro__:
-        if name in vars(kind):
+        if name in kind.__dict__:
             return None if is_patched(layer) else getattr(layer, name)
-        if "forward" in vars(kind):
+        if "forward" in kind.__dict__:
             break
     return None
