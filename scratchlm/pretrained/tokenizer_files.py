@@ -1,6 +1,5 @@
 """A pretrained model's vocabulary and chat template, from its own files."""
 
-import copy
 from collections.abc import Iterator
 
 from scratchlm._support.writing import PathLike
@@ -21,19 +20,13 @@ _QWEN_WORDS = [
     {"type": "Split", "pattern": {"Regex": QWEN_PATTERN}, "behavior": "Isolated", "invert": False},
     {**tokenizer_json.BYTE_LEVEL, "use_regex": False},
 ]
-_NFC = {"normalizer": {"type": "NFC"}}
-_CLASSES: dict[str, Json] = {
-    "GPT2Tokenizer": {},
-    "GPTNeoXTokenizer": _NFC,
-    "Qwen2Tokenizer": {**_NFC, "pre_tokenizer": {"type": "Sequence", "pretokenizers": _QWEN_WORDS}},
+_QWEN = {
+    "normalizer": {"type": "NFC"},
+    "pre_tokenizer": {"type": "Sequence", "pretokenizers": _QWEN_WORDS},
 }
+_CLASSES: dict[str, Json] = {"GPT2Tokenizer": {}, "Qwen2Tokenizer": _QWEN}
 """The tokenizer classes that need only vocab.json and merges.txt, and how they differ."""
-_CLASS_OF_MODEL = {
-    "gpt2": "GPT2Tokenizer",
-    "gpt_neox": "GPTNeoXTokenizer",
-    "qwen2": "Qwen2Tokenizer",
-    "qwen3": "Qwen2Tokenizer",
-}
+_CLASS_OF_MODEL = {"gpt2": "GPT2Tokenizer", "qwen2": "Qwen2Tokenizer", "qwen3": "Qwen2Tokenizer"}
 
 
 def load_vocabulary(path: PathLike) -> Vocabulary:
@@ -148,9 +141,9 @@ def _tokenizer_json(folder: Folder, settings: Json) -> Json:
     """tokenizer.json, or its equal, with the tokens that tokenizer_config.json adds to it."""
     has_one = folder.has("tokenizer.json")
     saved = folder.json("tokenizer.json") if has_one else _from_merges(folder, settings)
-    if settings.get("add_prefix_space") and settings["tokenizer_class"] in _CLASSES:
-        steps = saved["pre_tokenizer"].get("pretokenizers", [saved["pre_tokenizer"]])
-        steps[-1]["add_prefix_space"] = True
+    cutting = saved.get("pre_tokenizer") or {}
+    if settings.get("add_prefix_space") and cutting.get("type") == "ByteLevel":
+        saved["pre_tokenizer"] = cutting | {"add_prefix_space": True}
 
     added = {token["content"]: token for token in saved.get("added_tokens") or []}
     for i, token in settings["added_tokens_decoder"].items():
@@ -186,7 +179,7 @@ def _from_merges(folder: Folder, settings: Json) -> Json:
     lines = folder.path("merges.txt").read_text(encoding="utf-8").split("\n")
     merges = [line.split(" ") for line in lines if line and not line.startswith("#version")]
     saved = tokenizer_json.bpe_json(folder.json("vocab.json"), merges, [], split_digits=False)
-    return saved | copy.deepcopy(_CLASSES[name])
+    return saved | _CLASSES[name]
 
 
 def _added_before(tokenizer: BPETokenizer | PretrainedTokenizer, saved: Json) -> list[int]:

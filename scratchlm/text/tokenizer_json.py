@@ -90,12 +90,12 @@ def bpe_json(
 ) -> Json:
     """A byte-level BPE tokenizer that cuts words as GPT-2's does."""
     digits = {"type": "Digits", "individual_digits": True}
-    with_digits = {"type": "Sequence", "pretokenizers": [digits, dict(BYTE_LEVEL)]}
+    with_digits = {"type": "Sequence", "pretokenizers": [digits, BYTE_LEVEL]}
     return {
         "version": "1.0",
         "added_tokens": added,
         "normalizer": None,
-        "pre_tokenizer": with_digits if split_digits else dict(BYTE_LEVEL),
+        "pre_tokenizer": with_digits if split_digits else BYTE_LEVEL,
         "post_processor": None,
         "decoder": BYTE_LEVEL,
         "model": {"type": "BPE", "vocab": ids, "merges": list(map(" ".join, merges))},

@@ -226,10 +226,9 @@ class Vocabulary:
 
     def decode(self, ids: ArrayLike, after: str = "") -> str:
         """Readable text for ids, to follow the text `after`. The end token becomes a newline."""
-        if self.tokenizer.newline_is_text:
-            return "".join(self.stream(checked_ids(ids, len(self)).tolist(), after))
         join = self.tokenizer.join
-        line = self.tokenizer.tokenize(after.rpartition("\n")[2]) if after else []
+        before = after[-1:] if self.tokenizer.newline_is_text else after.rpartition("\n")[2]
+        line = self.tokenizer.tokenize(before) if after else []
         tokens = self._to_join(checked_ids(ids, len(self)).tolist())
         return join([*line, *tokens])[len(join(line)) :]
 

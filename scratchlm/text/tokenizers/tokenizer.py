@@ -169,9 +169,9 @@ class Tokenizer(Settings):
         self, texts: Iterable[str], vocab_size: int | None = None, min_count: int | None = None
     ) -> "Tokenizer":
         """This tokenizer, ready for use. One with fixed rules does not read the texts."""
-        return (
-            _learn_merges(self, texts, vocab_size, min_count, True) if self.kind == "bpe" else self
-        )
+        if self.kind == "bpe":
+            return _learn_merges(self, texts, vocab_size, min_count, fused=True)
+        return self
 
     @property
     def all_tokens(self) -> Sequence[str] | None:
