@@ -1,8 +1,10 @@
 """The errors that a user can cause. Each message is one line: the cause, then the cure."""
 
 import importlib
+import inspect
 import shlex
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
@@ -87,6 +89,14 @@ class MissingExtraError(ScratchlmError, ImportError):
 
 class ScratchlmWarning(UserWarning):
     """The job went on, but not quite as it was asked."""
+
+
+def warn(message: str) -> None:
+    """Give a `ScratchlmWarning`, at the line of the user's program that led to it."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("scratchlm."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, ScratchlmWarning, stacklevel=level)
 
 
 def quote(token: object) -> str:

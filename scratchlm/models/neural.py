@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -145,7 +145,14 @@ class NeuralModel(TrainableModel, LanguageModel):
     def epoch(self, data: Dataset, batch_size: int, bptt: int, rng: np.random.Generator) -> Epoch:
         if isinstance(data, Examples):
             return data.epoch(batch_size, rng)
-        return self.runner.epoch(data, batch_size, bptt, rng)
+        epoch = self.runner.epoch(data, batch_size, bptt, rng)
+        if len(self.vocabulary.end_ids) > 1:  # A chat model's end token also ends each turn.
+            return epoch
+
+        def gather(rows: Ids) -> Batch:
+            return replace(batch := epoch.gather(rows), inputs=self._as_read(batch.inputs))
+
+        return replace(epoch, gather=gather)
 
     def initial_state(self, batch: int) -> State:
         return self.runner.initial_state(batch)
@@ -188,16 +195,22 @@ class NeuralModel(TrainableModel, LanguageModel):
         return self.output.logits(state[0]) if self._keeps("log_probs") else super().logits(state)
 
     def advance(self, state: State, ids: ArrayLike) -> State:
-        return self.runner.step(checked_ids(ids, len(self.vocabulary)), state[1])
+        return self.runner.step(self._as_read(checked_ids(ids, len(self.vocabulary))), state[1])
 
     def read(self, ids: Ids) -> State:
         if not self._keeps("advance"):
             return super().read(ids)
-        return self.read_on(None, np.insert(np.asarray(ids, int), 0, self.vocabulary.first_id))
+        return self.read_on(
+            None, self._as_read(np.insert(np.asarray(ids, int), 0, self.vocabulary.first_id))
+        )
 
     def read_prompt(self, ids: Ids) -> State:
-        follows_first = self.vocabulary.starts_prompts or not len(ids)
-        return self.read(ids) if follows_first else self.read_on(None, ids)
+        vocabulary = self.vocabulary
+        if len(ids) and not vocabulary.starts_prompts:
+            return self.read_on(None, ids)
+        if vocabulary.first_id == vocabulary.end_id:
+            return self.read(ids)
+        return self.read_on(None, np.insert(ids, 0, vocabulary.first_id))  # An end token stays.
 
     def read_on(self, state: State | None, ids: Ids) -> State:
         """The state after one token or more. With None, no token at all comes before them."""
@@ -235,7 +248,7 @@ class NeuralModel(TrainableModel, LanguageModel):
 
     def chunks(self, targets: Ids) -> Iterator[tuple[Floats, slice]]:
         """Read texts (B, T) side by side. Yield features (B, ·, D) for a slice of the steps."""
-        inputs, runner = after(self.vocabulary.first_id, targets), self.runner
+        inputs, runner = self._as_read(after(self.vocabulary.first_id, targets)), self.runner
         memory, length = runner.empty_memory(len(targets)), _TOKENS_AT_ONCE // len(targets)
         for t in range(0, targets.shape[1], length):
             features, memory = runner.read(inputs[:, t : t + length], memory)
@@ -253,6 +266,13 @@ class NeuralModel(TrainableModel, LanguageModel):
         # A recurrence cannot use a second core, but the softmax of earlier steps can.
         each = parallel_map if self.is_recurrent and targets.size > 4 * _TOKENS_AT_ONCE else map
         return np.concatenate(list(each(score, self.chunks(targets))), axis=1)
+
+    def _as_read(self, ids: Ids) -> Ids:
+        """Where a tokenizer starts every text with a start token, that follows each text's end."""
+        vocabulary = self.vocabulary
+        if vocabulary.first_id == vocabulary.end_id or not vocabulary.starts_prompts:
+            return ids
+        return np.where(ids == vocabulary.end_id, vocabulary.first_id, ids)
 
     def _keeps(self, *methods: str) -> bool:
         """Whether no subclass or patch has changed these methods, which a faster path skips."""
