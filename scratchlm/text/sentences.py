@@ -32,8 +32,8 @@ _SENTENCES_AT_ONCE = 1 << 16
 _CHARACTERS_AT_ONCE = 1 << 22
 _FIRST_LINES = 2000
 _AFTER_A_WORD = " \n，。"
-_SEPARATOR = re.compile(rf"\n?{re.escape(END_OF_TEXT)}\n?")
-_SEPARATOR_LINE = re.compile(rf"(?:\A|\n)(?:{re.escape(END_OF_TEXT)}(?:\n|\Z))+")
+_SEPARATOR = re.compile(rf"\n?{re.escape(END_OF_TEXT)}(?: *\n)?")
+_SEPARATOR_LINE = re.compile(rf"(?:\A|\n)(?:{re.escape(END_OF_TEXT)} *(?:\n|\Z))+")
 
 
 class Block(NamedTuple):

@@ -15,7 +15,7 @@ def documents(corpus):
     return [corpus.vocabulary.decode(ids[:-1]) for ids in corpus]
 
 
-@pytest.mark.parametrize("between", [f"\n{SEPARATOR}\n", f"\r\n{SEPARATOR}\r\n", SEPARATOR * 2])
+@pytest.mark.parametrize("between", [f"\n{SEPARATOR}\n", f"\r\n{SEPARATOR} \r\n", SEPARATOR * 2])
 @pytest.mark.parametrize("closed", [False, True])
 def test_a_separator_ends_a_document(between, closed, tmp_path):
     text = between.join(STORIES) + between * closed
