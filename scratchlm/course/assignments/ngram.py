@@ -32,7 +32,8 @@ def _counting(rng: Rng, size: int) -> Outputs:
 def _question(rng: Rng, size: int) -> Outputs:
     """A word, a context, counts and a vocabulary. Each size asks another kind of question."""
     if size in THIN + LONG:
-        return _long_question(rng, size)
+        length = {9: 3, 10: 4, 11: 5, 12: 11}[size]
+        return _long_question(rng, size, _uneven_sentences(rng), length, ["dog"])
     sentences = _uneven_sentences(rng) if size == 8 else _sentences(rng, size)
     first, second, *_ = sentences[0]
     vocabulary = [*sorted({w for sentence in sentences for w in sentence}), "</s>", "<unk>"]
@@ -48,18 +49,24 @@ def _question(rng: Rng, size: int) -> Outputs:
     return word, context, key.count_ngrams(sentences, len(context) + 1), vocabulary
 
 
-def _long_question(rng: Rng, size: int) -> Outputs:
-    """A context of 3 to 11 words. It is seen whole, or only from some word on."""
-    sentences = _uneven_sentences(rng)
-    vocabulary = ["</s>", "<unk>", "dog", *sorted({w for sentence in sentences for w in sentence})]
-    padded, length = ["<s>", *sentences[0], "</s>"], {9: 3, 10: 4, 11: 5, 12: 11}[size]
+def _long_question(
+    rng: Rng, size: int, sentences: list[list[str]], length: int, unseen: list[str]
+) -> Outputs:
+    """A context of this length. It is seen whole, or only from some word on."""
+    vocabulary = [
+        "</s>",
+        "<unk>",
+        *unseen,
+        *sorted({w for sentence in sentences for w in sentence}),
+    ]
+    padded = ["<s>", *sentences[0], "</s>"]
     start = {9: 0, 10: len(padded) - length - 1}.get(size, rng.integers(len(padded) - length))
     *context, word = padded[start : start + length + 1]
     vocabulary = rng.permutation(vocabulary).tolist()
     if size in THIN:  # A word that follows the context is the vocabulary's last, or its first.
         vocabulary.sort(key=lambda other: other == word, reverse=size == 10)
     if size in (10, 11) and rng.random() < 0.7:
-        context[rng.integers(length - 1)] = "dog"
+        context[rng.integers(length - 1)] = "<unk>"
     if size != 10 and rng.random() < 0.5:
         word = str(rng.choice(vocabulary))
     return word, tuple(context), key.count_ngrams(sentences, length + 1), vocabulary
@@ -71,6 +78,14 @@ def _question_and_k(rng: Rng, size: int) -> Outputs:
 
 def _question_and_number(rng: Rng, size: int) -> Outputs:
     return *_question(rng, size), float(rng.choice([0.05, 0.25, 0.6, 0.75, 0.9]))
+
+
+def _backoff_question(rng: Rng, size: int) -> Outputs:
+    """A long context gets few words, since a correct recursion may make V calls at each order."""
+    if size not in THIN + LONG:
+        return _question_and_number(rng, size)
+    sentences = [rng.choice(_WORDS[:3], 8).tolist() for _ in range(3)]
+    return *_long_question(rng, size, sentences, 4 if size in LONG else 3, []), 0.6
 
 
 def _text_and_model(rng: Rng, size: int) -> Outputs:
@@ -91,7 +106,7 @@ EXERCISES = [
     exercise(key.add_k_prob, _question_and_k, "probability", draws=4),
     exercise(key.interpolated_prob, _question_and_number, "probability", draws=4),
     exercise(key.stupid_backoff_score, _question, "score", draws=4),
-    exercise(key.backoff_prob, _question_and_number, "probability", draws=4),
+    exercise(key.backoff_prob, _backoff_question, "probability", draws=4),
     exercise(key.kneser_ney_prob, _question_and_number, "probability", draws=4),
     exercise(key.perplexity, _text_and_model, "perplexity"),
 ]

@@ -27,8 +27,11 @@ FLOAT32 = "float32"
 _FLAWED_CREDIT = 0.5
 """For the right numbers, from a function that changes its arguments or loses precision."""
 
-_USUAL_ROUNDING, _WORST_ROUNDING = (5e-9, 5e-7), 1e-2
-"""float32's error, as a share of the result: its range on the easier inputs, and its limit."""
+_USUAL_ROUNDING = 5e-9, 5e-7
+"""The range of float32's error on ordinary inputs, as a share of the result."""
+
+_WORST_ROUNDING = 1e-5
+"""Its limit on any input, as a share of the largest result times the largest argument."""
 
 Variants: TypeAlias = Mapping[str, Callable[[Case], Outputs | Exception]]
 """For each known mistake, what a function that makes it returns or raises."""
@@ -124,7 +127,8 @@ def mark(
     verdicts = []
     for i, name in enumerate(signature.returns):
         is_float32 = _is_float32(ran, i, bool(wrong[i]), after_float32)
-        if wrong[i] and i in mistakes:
+        # After an error that no mistake explains, too few cases may have run to tell which it is.
+        if wrong[i] and i in mistakes and not unexplained:
             verdicts.append(_with_example(named(mistakes[i]), wrong[i][0], name, i))
         elif wrong[i] and not unexplained and not is_float32:
             said = difference(wrong[i][0].actual[i], wrong[i][0].expected[i], tolerances[i])
@@ -191,11 +195,15 @@ def _is_float32(ran: list[Trial], result: int, fails: bool, after_float32: bool)
         return False
     errors = np.array([largest_error(t.actual[result], t.expected[result]) for t in ran])
     sizes = np.array([largest_magnitude(t.expected[result]) for t in ran])
-    shares, (least, most) = errors / np.where(sizes, sizes, 1), _USUAL_ROUNDING
-    is_near = (
-        np.sort(shares)[len(ran) // 3] < most and errors.max() <= _WORST_ROUNDING * sizes.max()
-    )
+    shares = errors / np.where(sizes, sizes, 1)
+    limits = [_WORST_ROUNDING * sizes.max() * _largest_argument(t.case) for t in ran]
+    least, most = _USUAL_ROUNDING
+    is_near = np.sort(shares)[len(ran) // 3] < most and all(errors <= limits)
     return (is_near or not fails) and (is_cast or bool(np.median(shares) > least))
+
+
+def _largest_argument(case: Case) -> float:
+    return max(1, largest_magnitude([as_numbers(argument) for argument in case.arguments]))
 
 
 def _flaws(ran: list[Trial], is_float32: bool) -> Verdict:

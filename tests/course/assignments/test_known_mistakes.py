@@ -183,3 +183,33 @@ def test_float32_earns_half_even_where_it_rounds_badly_or_the_dtype_hides_it(see
 def test_a_near_miss_is_not_taken_for_float32(old, new, mistake):
     code = solution("transformer").replace(old, new)
     assert marks("transformer", "gelu_forward", code)[0] == (0, mistake)
+
+
+def test_no_mistake_is_named_from_the_few_inputs_that_did_not_raise():
+    code = solution("training").replace("[*ids, token]", "[*ids, log_prob]")
+    assert marks("training", "beam_search", code) == [(0, "error or limit")] * 2
+
+
+def test_a_wrong_epsilon_is_not_taken_for_float32():
+    for wrong in ("- 1e-8", "+ 2e-8", "+ 1e-7"):
+        code = solution("transformer").replace("+ 1e-8", wrong)
+        assert marks("transformer", "adam_step", code)[0] == (0, "unrecognised")
+
+
+def test_the_inputs_are_small_enough_for_a_correct_but_slow_back_off():
+    code = """
+    calls = []
+    def backoff_prob(word, h, counts, words, discount):
+        calls.append(1)
+        lower = dict.fromkeys(words, 1 / len(words))
+        if h:
+            lower = {w: backoff_prob(w, h[1:], counts, words, discount) for w in words}
+        seen = {w: counts[(*h, w)] for w in words if counts[(*h, w)]}
+        own = {w: (count - discount) / sum(seen.values()) for w, count in seen.items()}
+        unseen = sum(p for w, p in lower.items() if w not in seen)
+        return own.get(word, (1 - sum(own.values())) * lower[word] / unseen)
+    """
+    functions = {}
+    exec(solution("ngram", code), functions)
+    assert not told(verdicts(homes("ngram")["backoff_prob"], functions), "backoff_prob")
+    assert len(functions["calls"]) < 10_000
