@@ -57,6 +57,8 @@ def write_gguf(model: TransformerModel, path: PathLike) -> None:
             writer.write_ti_data_to_file()
             for _, tensor in _tensors(model, rows):
                 writer.write_tensor_data(np.ascontiguousarray(tensor, np.float32))
+        except OSError as error:  # NumPy's error says only how many bytes were written.
+            raise OSError(error.strerror or "there is no room for it") from error
         finally:
             writer.close()
 

@@ -102,7 +102,7 @@ def read_chat_metadata(folder: Folder) -> dict[str, str]:
         settings = _tokenizer_config(folder)
         template = settings.get("chat_template")
         if folder.has("chat_template.jinja"):
-            template = folder.path("chat_template.jinja").read_text(encoding="utf-8")
+            template = folder.path("chat_template.jinja").read_text(encoding="utf-8-sig")
         if isinstance(template, list):
             template = {entry["name"]: entry["template"] for entry in template}
         if isinstance(template, dict):  # The others are for tools and documents.
@@ -176,7 +176,7 @@ def _from_merges(folder: Folder, settings: Json) -> Json:
             f"{folder.name} has no tokenizer.json, and the rules of its tokenizer_class "
             f"{quote(name)} are not known: save its tokenizer again with transformers"
         )
-    lines = folder.path("merges.txt").read_text(encoding="utf-8").split("\n")
+    lines = folder.path("merges.txt").read_text(encoding="utf-8-sig").split("\n")
     merges = [line.split(" ") for line in lines if line and not line.startswith("#version")]
     saved = tokenizer_json.bpe_json(folder.json("vocab.json"), merges, [], split_digits=False)
     return saved | _CLASSES[name]

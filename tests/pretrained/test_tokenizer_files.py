@@ -216,3 +216,12 @@ def test_a_pretrained_model_that_release_0_1_saved_gives_what_it_gave(saved):
         [{"role": "user", "content": "the ferry"}]
     )
     assert prompt.tolist()[:10] == [300, 117, 115, 256, 10, 258, 289, 301, 10, 300]
+
+
+def test_a_saved_model_with_a_pretrained_tokenizer(saved):
+    """The expected values are from transformers."""
+    model = scratchlm.load(saved / "pretrained-tokenizer.npz", fused=False)
+    vocabulary = model.vocabulary
+    ids = vocabulary.encode("the café 東<|im_end|>", special=True)
+    assert [vocabulary.first_id, *ids] == [1, 276, 291, 327, 328, 235, 162, 182, 4]
+    assert scratchlm.evaluate(model, "the ferry").perplexity == pytest.approx(343.1736)

@@ -197,17 +197,19 @@ class Tokenizer(Settings):
     def stream(self, tokens: Iterable[str], after: str = "") -> Iterator[str]:
         """Yield the text that each token adds to the text `after`, as the tokens arrive.
 
-        Each piece comes from joining its line again. So a very long line grows by 1% at a time,
-        which keeps the total time linear.
+        There is one piece for each token, and then perhaps a last one. Each comes from joining its
+        line again, so a very long line grows by 1% at a time, which keeps the total time linear.
         """
         line = self.tokenize(after.rpartition("\n")[2])
         shown = len(self.join(line))
         for token in tokens:
             line.append(token)
-            if token == END or len(line) % (len(line) // 100 + 1) == 0:
+            if token == END or len(line) < 1000 or len(line) % (len(line) // 100) == 0:
                 text = self.join(line)
                 yield text[shown:]
                 line, shown = ([], 0) if token == END else (line, len(text))
+            else:
+                yield ""
         if rest := self.join(line)[shown:]:
             yield rest
 
