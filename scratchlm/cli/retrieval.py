@@ -2,7 +2,6 @@
 
 import re
 from argparse import Namespace
-from pathlib import Path
 from typing import Any
 
 import scratchlm
@@ -18,7 +17,7 @@ from scratchlm.retrieval.files import read_documents, read_list
 from scratchlm.retrieval.results import Hit
 from scratchlm.retrieval.settings import Matching, Mining, Ranking
 from scratchlm.retrieval.trec import trec_run
-from scratchlm.storage import reading_model
+from scratchlm.storage import is_model_file
 
 _RUN_DEPTH = 1000
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")  # Such characters could control the terminal.
@@ -145,9 +144,8 @@ def _search(args: Namespace) -> None:
 
 
 def _load_index(path: str) -> "retrieval.Index":
-    with reading_model(path), Path(path).open("rb") as file:
-        is_archive = file.read(2) == b"PK"  # `load` would take a corpus for an ARPA file.
-    index = scratchlm.load(path) if is_archive else None
+    # `load` would take any other file, such as a corpus, for an ARPA file.
+    index = scratchlm.load(path) if is_model_file(path) else None
     if not isinstance(index, retrieval.Index):
         raise InputError(f"{path} is not an index: make one with scratchlm index CORPUS -o INDEX")
     return index

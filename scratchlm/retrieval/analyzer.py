@@ -37,28 +37,28 @@ _NORMALIZED_AT_ONCE = 1000
 class Analyzer:
     """Cuts text into lower-case words, drops the stop words, and stems the rest into terms.
 
-    `stem` is a Snowball language. `stop_words` is a list, or "english" for the function words
-    of English. None means "english" with an English stemmer, and otherwise none.
-    `fold_accents` removes accents. Each two neighbouring characters of Chinese or Japanese are a
-    term.
+    Each two neighbouring characters of Chinese or Japanese are a term. `Index` lists the options.
     """
 
     def __init__(
         self,
         stem: str | None = None,
-        stop_words: Iterable[str] | None = None,
-        *,
+        stop_words: Iterable[str] | Literal[False] | None = None,
         fold_accents: bool = False,
     ) -> None:
         self.stem, self.fold_accents = stem, bool(fold_accents)
         if stop_words is None:
-            stop_words = "english" if stem in ("english", "porter") else ()
+            stop_words = "english" if stem in ("english", "porter") else False
         if isinstance(stop_words, str):
             if stop_words != "english":
                 raise SettingsError(f'stop_words is "english" or a list, not {quote(stop_words)}')
             self.stop_words = FUNCTION_WORDS
         else:
-            listed = (word for entry in stop_words for word in _listed(entry))
+            listed = (
+                word
+                for entry in (() if stop_words is False else stop_words)
+                for word in _listed(entry)
+            )
             self.stop_words = frozenset(map(self._spelling, listed))
 
     def terms(self, text: str, *, query: bool = False) -> list[str]:

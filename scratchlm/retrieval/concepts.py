@@ -2,13 +2,12 @@
 
 import math
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
-from scratchlm.errors import InputError, ScratchlmWarning, SettingsError, import_extra, quote
+from scratchlm.errors import InputError, SettingsError, import_extra, quote, warn
 from scratchlm.retrieval.analyzer import is_word, stemmer, tokens
 from scratchlm.retrieval.english import FUNCTION_WORDS, NEGATIONS
 from scratchlm.retrieval.files import Documents, as_documents
@@ -41,7 +40,7 @@ class Lexicon:
         usable = {"_".join(name.split()): _has_content(name) for name in names}
         if unusable := [name for name in usable if not usable[name]]:
             message = f"left out {len(unusable)} of the concepts, such as {quote(unusable[0])}"
-            warnings.warn(f"{message}: they have no content word", ScratchlmWarning, stacklevel=2)
+            warn(f"{message}: they have no content word")
         self.concepts = tuple(filter(usable.get, usable))
         self.max_gap = Matching(max_gap).max_gap
 

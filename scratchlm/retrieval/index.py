@@ -1,15 +1,13 @@
 """A collection of documents, ready to search."""
 
-import warnings
 from collections.abc import Iterable
 from itertools import islice, pairwise
 from typing import Any, Literal
 
 import numpy as np
 
-from scratchlm._support.arrays import Ids
 from scratchlm._support.settings import takes
-from scratchlm.errors import InputError, ScratchlmWarning, option, quote
+from scratchlm.errors import InputError, option, quote, warn
 from scratchlm.retrieval.analyzer import Analyzer, has_unspaced, is_word, tokens
 from scratchlm.retrieval.concepts import Lexicon
 from scratchlm.retrieval.field import Field, Query, saved_names, saved_offsets
@@ -42,25 +40,20 @@ class Index(Savable):
     ) -> None:
         if not isinstance(lexicon, Lexicon | None):
             raise InputError("lexicon must be a Lexicon, such as Lexicon(['ice_cream'])")
-        analyzer = Analyzer(
-            stem, () if stop_words is False else stop_words, fold_accents=fold_accents
-        )
+        analyzer = Analyzer(stem, stop_words, fold_accents)
         documents = as_documents(documents)
         texts = documents.values()
         require_room(sum(map(len, texts)))
         words = Field.build(texts, analyzer.terms)
         if not words.words:
-            besides = f" but stop words: pass {option('stop_words', False)}" * bool(
-                analyzer.stop_words
-            )
-            raise InputError(f"the documents have no words{besides or ': add text'}")
+            cure = f"add text, or keep the stop words with {option('stop_words', False)}"
+            cure = cure if analyzer.stop_words else "add text"
+            raise InputError(f"the documents have no words: {cure}")
         concepts = None
         if lexicon is not None:
             concepts = Field.build((" ".join(lexicon.find(text)) for text in texts), str.split)
             if not concepts.words:
-                _warn(
-                    f"no concept was found: give others, or mine with a lower {option('min_count')}"
-                )
+                warn(f"no concept was found: give others, or lower {option('min_count')}")
         self._set(documents, analyzer, words, lexicon, concepts)
 
     def _set(
@@ -105,13 +98,13 @@ class Index(Savable):
             weight = searcher.ranking.concept_weight
             concepts = searcher.concepts.field.query(self.lexicon.find(query), weight)
         if not words and not concepts:
-            _warn(f"no results for {quote(query)}: {self._why_unknown(query)}")
+            warn(f"no results for {quote(query)}: {self._why_unknown(query)}")
             return []
         asked, words = words, searcher.with_feedback(words, concepts)
         documents, scores = searcher.best(words, concepts, searcher.ranking.top)
         if not documents.size:
             why = f"no document has all its words; try another {option('method')}"
-            _warn(f"no results for {quote(query)}: {why}")
+            warn(f"no results for {quote(query)}: {why}")
         found = zip(documents.tolist(), scores.tolist(), strict=True)
         return [
             Hit(
@@ -130,9 +123,9 @@ class Index(Savable):
             ranking = Ranking(**settings)
             changed = {name for name, value in settings.items() if value != getattr(Ranking, name)}
             for name in sorted(changed - {"top", "method", *METHODS[ranking.method]}):
-                _warn(f"{option(name)} has no effect on {option('method', ranking.method)}")
+                warn(f"{option(name)} has no effect on {option('method', ranking.method)}")
             if "concept_weight" in changed and ranking.concept_weight and self.lexicon is None:
-                _warn(f"{option('concept_weight')} has no effect: the index has no concepts")
+                warn(f"{option('concept_weight')} has no effect: the index has no concepts")
             searcher = Searcher(self._words, self._concepts, ranking, self._recent)
             self._latest = latest = settings, searcher
         return latest[1]
@@ -176,7 +169,7 @@ class Index(Savable):
             "analyzer": {"stem": self._analyzer.stem, "fold_accents": self._analyzer.fold_accents},
             "stop_words": sorted(self._analyzer.stop_words),
         }
-        arrays: dict[str, Ids] = {
+        arrays: dict[str, Any] = {
             "text.bytes": np.frombuffer(b"".join(texts), np.uint8),
             "text.offsets": np.cumsum([0, *map(len, texts)], dtype=np.int64),
         }
@@ -207,7 +200,3 @@ class Index(Savable):
         index = cls.__new__(cls)
         index._set(dict(zip(ids, texts, strict=True)), analyzer, words, lexicon, concepts)
         return index
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, ScratchlmWarning, stacklevel=3)

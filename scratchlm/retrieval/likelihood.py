@@ -16,8 +16,8 @@ from scratchlm.retrieval.kernels.top import top_scores
 _COMMON = 16  # A term is common if it is in more documents than this, and than one in this.
 
 
-class DocumentModels(ABC):
-    """A unigram model for every document of a field.
+class DocumentModels:
+    """A unigram model for every document of a field, with no smoothing: p(w | d) = tf / |d|.
 
     Concepts are measured against the words, their `host`: p(c | d) is the probability that a word
     of d starts c. Against other concepts alone, a lexicon's only concept would tell nothing.
@@ -26,13 +26,9 @@ class DocumentModels(ABC):
     def __init__(self, field: Field, host: Field) -> None:
         self.field, self.lengths = field, host.lengths
 
-    @abstractmethod
     def probability(self, w: int, tf: Floats, length: Floats) -> Floats:
         """p(w | d), from w's count in each document and that document's length."""
-
-    @abstractmethod
-    def best(self, query: Query, top: int) -> tuple[Ids, Floats]:
-        """The best documents, and their scores. Of two that tie, the earlier comes first."""
+        return tf / np.maximum(length, 1)
 
     def shares(self, query: Query, documents: Ids) -> Floats:
         """c(w, q) log p(w | d), which sums over the terms to the score. Shape: (terms, n)."""
@@ -41,21 +37,15 @@ class DocumentModels(ABC):
         with np.errstate(divide="ignore"):
             return np.array([*query.values()])[:, None] * np.log(p)
 
-
-class Unsmoothed(DocumentModels):
-    """p(w | d) = tf / |d|. One missing word makes the whole query impossible."""
-
-    def probability(self, w: int, tf: Floats, length: Floats) -> Floats:
-        return tf / length
-
     def best(self, query: Query, top: int) -> tuple[Ids, Floats]:
+        """The best documents, and their scores. One missing word makes a query impossible."""
         rarest = min(query, key=lambda w: self.field.df[w])
         documents = self.field.documents[self.field.postings(rarest)]
         return ranked(documents, self.shares(query, documents).sum(axis=0), top)
 
 
-class Smoothed(DocumentModels):
-    """Models in which a word that d lacks has p(w | d) = α_d p_C(w). Then, exactly,
+class Smoothed(DocumentModels, ABC):
+    """p(w | d) = (1 − α_d) tf / |d| + α_d p_C(w), where α_d is the background's share. Exactly,
 
         score = Σ_{w in d} c(w, q) gain(w, d) + |q| log α_d + Σ_w c(w, q) log p_C(w),
         gain(w, d) = log(p(w | d) / (α_d p_C(w))),
@@ -63,8 +53,9 @@ class Smoothed(DocumentModels):
     so a search reads only the postings of the query's terms.
     """
 
-    def __init__(self, field: Field, host: Field, background: str) -> None:
+    def __init__(self, field: Field, host: Field, background: str, weight: float) -> None:
         super().__init__(field, host)
+        self.weight = weight
         if background == "df":
             self.p_c: Floats = field.df / host.df.sum()
         else:
@@ -73,16 +64,20 @@ class Smoothed(DocumentModels):
 
     @abstractmethod
     def alpha(self, length: Floats) -> Floats:
-        """α_d, the background's share in a document of each length."""
+        """α_d for a document of each length."""
 
-    @abstractmethod
-    def odds(self) -> Floats:
-        """p(w | d) / (α_d p_C(w)) − 1 for every posting."""
+    def probability(self, w: int, tf: Floats, length: Floats) -> Floats:
+        alpha = self.alpha(length)
+        return (1 - alpha) * super().probability(w, tf, length) + alpha * self.p_c[w]
 
     @cached_property
     def gains(self) -> Floats:
-        """gain(w, d) for every posting."""
-        return np.log1p(self.odds())
+        """gain(w, d) = log(1 + tf (1 − α_d) / (|d| α_d p_C(w))), for every posting."""
+        field, alpha = self.field, self.alpha(self.lengths)
+        odds = ((1 - alpha) / (np.maximum(self.lengths, 1) * alpha))[field.documents]
+        odds *= field.tf
+        odds /= np.repeat(self.p_c, field.df)
+        return np.log1p(odds, out=odds)
 
     @cached_property
     def log_alpha(self) -> Floats:
@@ -127,46 +122,24 @@ class Smoothed(DocumentModels):
 
 
 class JelinekMercer(Smoothed):
-    """p(w | d) = (1 − λ) tf / |d| + λ p_C(w), so α_d = λ."""
-
-    def __init__(self, field: Field, host: Field, background: str, lam: float) -> None:
-        super().__init__(field, host, background)
-        self.lam = lam
-
-    def probability(self, w: int, tf: Floats, length: Floats) -> Floats:
-        return (1 - self.lam) * tf / np.maximum(length, 1) + self.lam * self.p_c[w]
+    """p(w | d) = (1 − λ) tf / |d| + λ p_C(w), so α_d = λ, which is the `weight`."""
 
     def alpha(self, length: Floats) -> Floats:
-        return np.full(len(length), self.lam)
-
-    def odds(self) -> Floats:
-        field = self.field
-        own = (1 - self.lam) * field.tf / np.maximum(self.lengths, 1)[field.documents]
-        return own / np.repeat(self.lam * self.p_c, field.df)
+        return np.full(len(length), self.weight)
 
 
 class Dirichlet(Smoothed):
-    """p(w | d) = (tf + μ p_C(w)) / (|d| + μ), so α_d = μ / (|d| + μ).
+    """p(w | d) = (tf + μ p_C(w)) / (|d| + μ), so α_d = μ / (|d| + μ), where μ is the `weight`.
 
     It is as if μ words drawn from the background were added to each document.
     """
 
-    def __init__(self, field: Field, host: Field, background: str, mu: float) -> None:
-        super().__init__(field, host, background)
-        self.mu = mu
-
-    def probability(self, w: int, tf: Floats, length: Floats) -> Floats:
-        return (tf + self.mu * self.p_c[w]) / (length + self.mu)
-
     def alpha(self, length: Floats) -> Floats:
-        return self.mu / (length + self.mu)
-
-    def odds(self) -> Floats:
-        return self.field.tf / np.repeat(self.mu * self.p_c, self.field.df)
+        return self.weight / (length + self.weight)
 
 
 def ranked(documents: Ids, scores: Floats, top: int) -> tuple[Ids, Floats]:
-    """The best of some documents, less any that cannot produce the query."""
+    """The best of the documents that can produce the query. In a tie, the earlier comes first."""
     least = np.partition(scores, -top)[-top] if len(scores) > top else -np.inf
     kept = np.flatnonzero((scores >= least) & (scores > -np.inf))
     order = kept[np.lexsort((documents[kept], -scores[kept]))[:top]]

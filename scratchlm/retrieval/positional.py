@@ -36,7 +36,7 @@ class PositionalModels:
     """The models of every position, on top of those of whole documents."""
 
     def __init__(self, whole: Dirichlet, ranking: Ranking) -> None:
-        self.whole, self.field = whole, whole.field
+        self.whole, self.field, self.mu = whole, whole.field, whole.weight
         shape, limit = KERNELS[ranking.kernel]
         longest = int(self.field.lengths.max())
         self.reach = min(int(limit * ranking.sigma), longest)
@@ -79,7 +79,7 @@ class PositionalModels:
         c′ is at most tf, and Z_i is least at a document's edge. That caps each score, so
         documents are scored from the highest cap down, until no other can make the top.
         """
-        field, mu, gamma = self.field, self.whole.mu, self.gamma
+        field, mu, gamma = self.field, self.mu, self.gamma
         terms, c = np.array([*query], np.int64), np.array([*query.values()])
         whole, lengths = self.whole.scores(query)[documents], field.lengths[documents]
         edge = c.sum() * np.log((lengths + mu) / (self.one_side[lengths - 1] + mu))
@@ -113,5 +113,5 @@ class PositionalModels:
         gains = np.zeros(len(near) - len(window) + 1)
         for w, c in query.items():
             lent = np.convolve(k * (near == w), window, "valid")
-            gains += c * np.log1p(lent / (self.whole.mu * self.whole.p_c[w]))
+            gains += c * np.log1p(lent / (self.mu * self.whole.p_c[w]))
         return centred(is_wanted, around.start + int(gains.argmax()), width)

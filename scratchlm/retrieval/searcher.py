@@ -14,7 +14,6 @@ from scratchlm.retrieval.likelihood import (
     DocumentModels,
     JelinekMercer,
     Smoothed,
-    Unsmoothed,
     ranked,
 )
 from scratchlm.retrieval.positional import PositionalModels
@@ -39,7 +38,7 @@ class Searcher:
         self, words: Field, concepts: Field | None, ranking: Ranking, recent: Recent
     ) -> None:
         self.ranking = ranking
-        self.words: DocumentModels = Unsmoothed(words, words)
+        self.words = DocumentModels(words, words)
         self.concepts: Smoothed | None = None
         self.positional: PositionalModels | None = None
         if ranking.method == "mle":  # Unsmoothed, one missing concept would rule a document out.

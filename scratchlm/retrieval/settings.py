@@ -4,18 +4,13 @@ from dataclasses import dataclass
 
 from scratchlm._support.settings import Settings, setting
 
+_DIRICHLET = ("background", "mu", "concept_weight")
 METHODS = {
     "mle": (),
     "jm": ("background", "background_weight", "concept_weight"),
-    "dirichlet": ("background", "mu", "concept_weight"),
-    "rm3": (
-        *("background", "mu", "concept_weight"),
-        *("feedback_documents", "feedback_terms", "feedback_weight"),
-    ),
-    "positional": (
-        *("background", "mu", "concept_weight"),
-        *("kernel", "sigma", "best_positions", "document_weight"),
-    ),
+    "dirichlet": _DIRICHLET,
+    "rm3": (*_DIRICHLET, "feedback_documents", "feedback_terms", "feedback_weight"),
+    "positional": (*_DIRICHLET, "kernel", "sigma", "best_positions", "document_weight"),
 }
 """Each method, and the settings that it reads besides `top`."""
 
