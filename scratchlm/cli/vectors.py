@@ -28,15 +28,7 @@ def open_vectors(path: PathLike, args: Namespace) -> WordVectors:
     return read_model_file(vectors.load_vectors, path, args)
 
 
-def add_skipgram(parser: Parser) -> None:
-    _add_training(parser, "skipgram")
-
-
-def add_cbow(parser: Parser) -> None:
-    _add_training(parser, "cbow")
-
-
-def _add_training(parser: Parser, method: str) -> None:
+def add_train(parser: Parser) -> None:
     add_training_text(parser, OutputPath)  # `_train` checks the name, as it knows more formats.
     parser.add_settings(VectorTraining(), "training", leave_out=["method"])
     parser.epilog = (
@@ -44,7 +36,10 @@ def _add_training(parser: Parser, method: str) -> None:
         "A MODEL that ends in .vec, .txt or .bin, and then perhaps in .gz, .bz2, .xz or .zst, "
         "is written in word2vec's format."
     )
-    parser.set_defaults(run=_train, method=method)
+    parser.set_defaults(run=_train, method=parser.name)
+
+
+add_skipgram = add_cbow = add_train
 
 
 def _train(args: Namespace) -> None:
@@ -141,10 +136,9 @@ def _add_eval(parser: Parser) -> None:
 
 def _eval(args: Namespace) -> None:
     source = open_vectors(args.model, args)
+    options = {**text_options(args), **given(args, Scoring)}
     for place, path in enumerate(args.files):
-        scores = vectors.evaluate_vectors(
-            source, path, **text_options(args), **given(args, Scoring)
-        )
+        scores = vectors.evaluate_vectors(source, path, **options)
         if place and not args.json:
             print()
         print_result({"file": path, **scores}, args.json)

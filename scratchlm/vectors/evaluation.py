@@ -4,7 +4,7 @@ Case is ignored, as it is in published figures: a word stands for its most frequ
 A question or pair with an unknown word is left out of the score, and lowers the coverage.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -49,10 +49,8 @@ def evaluate_vectors(
     A score is None if too little is covered to define it.
     """
     most_frequent = Scoring(**options).most_frequent
-    vectors, questions = (
-        WordVectors.from_model(model),
-        read_questions(path, encoding, field, format),
-    )
+    vectors = WordVectors.from_model(model)
+    questions = read_questions(path, encoding, field, format)
     if isinstance(questions[0], Pair):
         return _score_pairs(vectors, questions)
     return _score_analogies(vectors, questions, most_frequent)
@@ -63,14 +61,12 @@ def _score_analogies(
 ) -> dict[str, Any]:
     special = vectors.vocabulary.special_ids
     words = list(islice((w for w in vectors if vectors.ids[w] not in special), most_frequent))
-    spellings = defaultdict(list)
-    for row, word in enumerate(words):
-        spellings[_fold(word)].append(row)
-    first_spelling = np.array([spellings[_fold(word)][0] for word in words])
-    covered = [one for one in analogies if all(_fold(word) in spellings for word in one.words)]
+    rows: dict[str, int] = {}
+    first_spelling = np.array([rows.setdefault(_fold(word), i) for i, word in enumerate(words)])
+    covered = [one for one in analogies if all(_fold(word) in rows for word in one.words)]
     correct: Counter[str] = Counter()
     if covered:
-        ids = np.array([[spellings[_fold(word)][0] for word in one.words] for one in covered])
+        ids = np.array([[rows[_fold(word)] for word in one.words] for one in covered])
         units = vectors.vectors[[vectors.ids[word] for word in words]]
         units /= np.linalg.norm(units, axis=1, keepdims=True)
         blocks = np.array_split(ids[:, :3], 1 + len(ids) * len(words) // _COSINES_AT_ONCE)

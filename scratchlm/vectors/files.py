@@ -6,7 +6,6 @@ cat <12 bytes>        binary: a word, a space, and little-endian float32s
 """
 
 import re
-import warnings
 from array import array
 from collections.abc import Iterator
 from itertools import chain, starmap
@@ -16,8 +15,9 @@ import numpy as np
 
 from scratchlm._support.machine import require_memory
 from scratchlm._support.writing import PathLike, write_file
-from scratchlm.errors import InputError, ScratchlmWarning, SettingsError, option, quote
+from scratchlm.errors import InputError, SettingsError, option, quote, warn
 from scratchlm.text.compression import compress, format_suffix
+from scratchlm.text.fields import parse_number
 from scratchlm.text.files import DEFAULT_ENCODING, open_bytes, read_lines
 from scratchlm.text.tokenizers import Tokenizer
 from scratchlm.vectors.word_vectors import WordVectors
@@ -62,7 +62,7 @@ def load_vectors(path: PathLike, *, encoding: str = DEFAULT_ENCODING) -> WordVec
     if not words:
         raise InputError(f"{path} is empty: it has no vectors")
     if repeated:
-        _warn(
+        warn(
             f"{path} repeats {len(repeated):,} of its words, such as {quote(repeated[0])}: "
             "the first row of each counts"
         )
@@ -75,7 +75,7 @@ def _report_broken(broken: list[str], not_ascii: int, path: PathLike, encoding: 
     if sum(not _CUT_SHORT.fullmatch(word) for word in broken) > not_ascii:
         cure = f"pass {option('encoding')}, such as latin-1"
         raise InputError(f"the words of {path} are not {name}: {cure}")
-    _warn(
+    warn(
         f"left out {len(broken):,} of the words of {path}, which are not valid {name}, "
         f"such as {quote(_UNDECODED.sub('?', broken[0]))}"
     )
@@ -121,7 +121,7 @@ def _without_spaces(words: list[str]) -> list[str]:
             renamed[word] = spelling
     if renamed:
         word, spelling = next(iter(renamed.items()))
-        _warn(
+        warn(
             f"this format cannot hold the white space in {len(renamed):,} of the words: "
             f"{quote(word)} is written as {quote(spelling)}"
         )
@@ -143,7 +143,8 @@ def _read_text(path: PathLike, encoding: str) -> Iterator[tuple[str, "array[floa
         word = fields[:-size]
         try:
             is_empty_word = line[0] in " \t" and len(fields) == size
-            if not (word or is_empty_word) or (len(word) > 1 and _is_number(word[-1])):
+            has_extra_number = len(word) > 1 and parse_number(word[-1]) is not None
+            if has_extra_number or not (word or is_empty_word):
                 raise ValueError(f"it has {len(fields) - 1}")
             vector = array("f", map(float, fields[-size:]))
         except ValueError as error:
@@ -174,13 +175,6 @@ def _numbered_lines(path: PathLike, encoding: str) -> Iterator[tuple[int, str]]:
 def _fields(line: str) -> list[str]:
     """`str.split` would also cut at a no-break space, which published words contain."""
     return list(filter(None, line.replace("\t", " ").split(" ")))
-
-
-def _is_number(field: str) -> bool:
-    try:
-        return bool(np.isfinite(float(field)))
-    except ValueError:
-        return False
 
 
 def _read_binary(path: PathLike, encoding: str) -> Iterator[tuple[str, "array[float]"]]:
@@ -227,7 +221,3 @@ def _binary_word(file: IO[bytes]) -> bytes:
         if len(word) > _LONGEST_WORD:
             raise EOFError("a word has no end")
     return bytes(word.lstrip(b"\n"))
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, ScratchlmWarning, stacklevel=3)

@@ -104,9 +104,7 @@ class _Trainer:
         rng = np.random.default_rng([self.plan.seed, 1 + epoch])
         jobs = sentences.jobs(rng, self.plan)
         tokens = [int(sentences.lengths[job].sum()) for job in jobs]
-        done = (
-            epoch - 1 + np.cumsum([0, *tokens], dtype=np.int64) / len(sentences.ids)
-        ) / self.plan.epochs
+        done = (epoch - 1 + np.cumsum([0.0, *tokens]) / len(sentences.ids)) / self.plan.epochs
         rates = self.plan.lr * (1 - done) if epoch else np.zeros_like(done)
         rngs = rng.spawn(len(jobs))
 

@@ -4,7 +4,7 @@ import difflib
 import numbers
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Protocol, TypeGuard, runtime_checkable
+from typing import Any, Protocol, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,7 +20,6 @@ _SPELLINGS_SEARCHED = 100_000
 """Suggestions come from this many words, the most frequent, so that an error stays quick."""
 
 
-@runtime_checkable
 class EmbeddingModel(Protocol):
     """What every neural model has: row i of its embedding belongs to word i."""
 
@@ -41,11 +40,11 @@ class WordVectors(Savable):
     """
 
     def __init__(self, words: Vocabulary | Iterable[str], vectors: ArrayLike) -> None:
-        if not isinstance(words, Vocabulary | str):
-            words = list(words)
-        self.vocabulary = (
-            words if isinstance(words, Vocabulary) else Vocabulary(words, Tokenizer("whitespace"))
-        )
+        if isinstance(words, Vocabulary):
+            self.vocabulary = words
+        else:
+            words = words if isinstance(words, str) else list(words)  # A string is refused next.
+            self.vocabulary = Vocabulary(words, Tokenizer("whitespace"))
         ids, given = self.vocabulary.encode(words), np.asarray(vectors)
         self.ids = _word_ids(self.vocabulary)
         """The row of each word."""

@@ -1,0 +1,3 @@
+"""Moved."""
+
+from scratchlm.vectors.layers import SkipGram as SkipGram
