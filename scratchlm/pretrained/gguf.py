@@ -150,4 +150,4 @@ def _tensors(model: TransformerModel, rows: int) -> Iterator[tuple[str, Floats]]
         if isinstance(architecture, GPTNeoX) and architecture.tied and name == "token_embd.weight":
             yield "output.weight", tensor
     if isinstance(architecture, Llama) and architecture.original_context:
-        yield "rope_freqs.weight", np.array(architecture.rotary(0).slowdown)
+        yield "rope_freqs.weight", np.array(architecture.rotary().slowdown)
