@@ -17,7 +17,8 @@ from scratchlm.nn.layers.lora_linear import LoRALinear
 FEW_VECTORS = 16
 """For up to this many, our own kernel is faster than BLAS, which first copies the weights."""
 
-_WEIGHTS_AT_ONCE = 1 << 21
+_WEIGHTS_AT_ONCE = 1 << 19
+"""As floats, these stay in the cache until BLAS has read them."""
 
 Unpack: TypeAlias = Callable[[slice, Floats], None]
 """It writes some rows of a matrix that is stored in fewer bits into an array of float32."""
@@ -52,7 +53,7 @@ class FusedLinear(Linear):
         if self.weight.stored.dtype != np.uint16:
             return matmul(rows(dy), self.weight.value).reshape(x.shape)
         dx = np.zeros(rows(x).shape, dy.dtype)
-        for some, weights in _blocks(self.weight.stored.shape, self._unpack):
+        for some, weights in _blocks(self.weight.stored.shape, self._unpack, len(dx)):
             matmul(rows(dy)[:, some], weights, dx, dx)
         return dx.reshape(x.shape)
 
@@ -69,15 +70,18 @@ def product_in_blocks(
 ) -> Floats:
     """x Wᵀ + b, where only a few rows of W are floats at a time."""
     y = np.empty((len(x), shape[0]), np.result_type(x, np.float32))
-    for some, weights in _blocks(shape, unpack):
+    for some, weights in _blocks(shape, unpack, len(x)):
         matmul(x, weights.T, None if bias is None else bias[some], y[:, some])
     return y
 
 
-def _blocks(shape: tuple[int, ...], unpack: Unpack) -> Iterator[tuple[slice, Floats]]:
-    """Yield which rows, and their floats. Each block overwrites the one before it."""
+def _blocks(shape: tuple[int, ...], unpack: Unpack, vectors: int) -> Iterator[tuple[slice, Floats]]:
+    """Yield which rows, and their floats. Each block overwrites the one before it.
+
+    BLAS copies the vectors for each block, so with many vectors a block is larger.
+    """
     height, width = shape
-    count = -(-height * width // _WEIGHTS_AT_ONCE)
+    count = -(-height // max(_WEIGHTS_AT_ONCE // width, 4 * vectors, 1))
     buffer = np.empty((-(-height // count), width), np.float32)
     for start in range(0, height, len(buffer)):
         some, weights = slice(start, start + len(buffer)), buffer[: height - start]
