@@ -11,7 +11,7 @@ import numpy as np
 
 from scratchlm._support.arrays import Floats, Ids
 from scratchlm.retrieval.field import Field, Query
-from scratchlm.retrieval.kernels.top import top_scores
+from scratchlm.retrieval.kernels import top_scores
 
 _COMMON = 16  # A term is common if it is in more documents than this, and than one in this.
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from scratchlm._support.arrays import Floats, Ids
 from scratchlm.retrieval.field import Query
-from scratchlm.retrieval.kernels.positions import positional_scores
+from scratchlm.retrieval.kernels import positional_scores
 from scratchlm.retrieval.likelihood import Dirichlet, ranked
 from scratchlm.retrieval.settings import Ranking
 from scratchlm.retrieval.snippets import centred

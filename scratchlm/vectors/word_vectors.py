@@ -4,7 +4,7 @@ import difflib
 import numbers
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Protocol, TypeGuard
+from typing import Any, Protocol, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -190,11 +190,6 @@ class WordVectors(Savable):
         return [(self._words[ids[i]], float(cosines[i])) for i in best]
 
 
-def has_embedding(model: object) -> TypeGuard[EmbeddingModel]:
-    """Whether a model has a vector for each of its tokens."""
-    return isinstance(getattr(model, "embedding", None), Embedding) and hasattr(model, "vocabulary")
-
-
 def _word_ids(vocabulary: Vocabulary) -> dict[str, int]:
     """Each word's id. A subword token is a word if it starts with a space, which is dropped."""
     tokenizer = vocabulary.tokenizer
@@ -205,9 +200,10 @@ def _word_ids(vocabulary: Vocabulary) -> dict[str, int]:
 
 
 def _require_embedding(model: object) -> EmbeddingModel:
-    if not has_embedding(model):
+    embedding = getattr(model, "embedding", None)
+    if not isinstance(embedding, Embedding) or not hasattr(model, "vocabulary"):
         raise InputError(
             f"this {type(model).__name__} has no word vectors: use a model from "
             "scratchlm train skipgram or scratchlm train lstm, for example"
         )
-    return model
+    return cast(EmbeddingModel, model)

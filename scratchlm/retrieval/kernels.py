@@ -1,6 +1,7 @@
-"""The fused twin of `Smoothed.scores`, for when only the best documents are wanted."""
+"""The compiled loops of searching."""
 
 import heapq
+import math
 
 import numpy as np
 
@@ -24,7 +25,10 @@ def top_scores(
     max_log_alpha: float,
     top: int,
 ) -> tuple[Ids, Floats]:
-    """The exact top: rough scores pick a short list, whose scores are then worked out in full."""
+    """The twin of `Smoothed.scores`, for when only the best documents are wanted.
+
+    Rough scores pick a short list, whose scores are then worked out in full.
+    """
     starts, documents, gains = lists
     wanted = _short_list(terms, c, lists, sketch, log_alpha, max_log_alpha, top)
     sums, places = np.zeros(len(wanted)), np.empty(len(wanted), np.int64)
@@ -131,3 +135,44 @@ def _reaching(sums: Floats, needed: np.float32, places: Ids) -> int:
                     places[count] = i
                     count += 1
     return count
+
+
+@kernel
+def positional_scores(
+    query: tuple[Ids, Floats, Floats],
+    tokens: Ids,
+    starts: Ids,
+    lengths: Ids,
+    k: Floats,
+    one_side: Floats,
+    mu: float,
+    few: int,
+) -> Floats:
+    """The mean of each document's best few `position_shares`. The query is (w, c, μ p_C)."""
+    terms, c, priors = query
+    reach, length = len(k) // 2, c.sum()
+    means = np.empty(len(starts))
+    for d in range(len(starts)):
+        n = lengths[d]
+        document, scores = tokens[starts[d] : starts[d] + n], np.empty(n)
+        for i in range(n):
+            scores[i] = -length * math.log(one_side[i] + one_side[n - 1 - i] - 1 + mu)
+        lent = np.zeros(n)
+        for t in range(len(terms)):
+            for j in range(n):
+                if document[j] == terms[t]:
+                    start, stop = max(j - reach, 0), min(j + reach + 1, n)
+                    around, fading = lent[start:stop], k[reach + start - j :]
+                    for i in range(stop - start):
+                        around[i] += fading[i]
+            absent = math.log(priors[t])
+            for i in range(n):
+                scores[i] += c[t] * (math.log(lent[i] + priors[t]) if lent[i] else absent)
+                lent[i] = 0
+        best = [scores[i] for i in range(min(few, n))]
+        heapq.heapify(best)
+        for score in scores[len(best) :]:
+            if score > best[0]:
+                heapq.heapreplace(best, score)
+        means[d] = sum(best) / len(best)
+    return means

@@ -1,1 +1,0 @@
-"""The compiled loops of indexing and searching."""
