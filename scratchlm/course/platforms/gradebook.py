@@ -100,6 +100,8 @@ class Gradebook:
                 return [submission.id]
             return []
         own = {text.casefold() for text in (submission.id or submission.name, submission.email)}
+        if submission.source.startswith(f"gradescope/submission_{submission.id}/"):
+            own.remove(submission.id)  # With no student id, this is only the submission's number.
         columns = _OTHER_IDS if submission.platform else (*_OTHER_IDS, "id")
         return [
             number

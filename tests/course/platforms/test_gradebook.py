@@ -76,6 +76,15 @@ def test_other_downloads_match_by_a_login_or_an_sis_id_if_it_is_one_students(tmp
     assert (filled.not_in_gradebook, len(filled.left_unchanged)) == (["11"], 2)
 
 
+def test_the_number_of_a_gradescope_submission_is_no_student_id(tmp_path):
+    book = opened(tmp_path, CANVAS.format(""), "8")
+    nameless = Submission("submission_11", "gradescope", "11")
+    assert [student.row for student in book.identify(replace(nameless, name="Di"))] == [""]
+    assert [student.row for student in book.identify(replace(nameless, email="cy"))] == [
+        "canvas 13"
+    ]
+
+
 def test_a_decimal_comma_is_kept(tmp_path):
     text = "LastName;FirstName;ID;HW (1)\n    Points Possible;;;10,00\nLee;Zoë;11,0;{}\n"
     content, _ = filled_with(opened(tmp_path, text.format("")), Submission("z", "canvas", "11"))
