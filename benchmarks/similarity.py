@@ -8,11 +8,13 @@ same files, with the starter as boilerplate and the key as one more submission.
 """
 
 import argparse
+import copy
 import importlib.util
 import itertools
 import random
 import tempfile
 import time
+from functools import cache
 from pathlib import Path
 
 from synthetic_class import DISGUISES, disguise, solve
@@ -29,8 +31,7 @@ Pair = frozenset[str]
 
 def make_class(assignment: str, level: str, seed: int) -> tuple[dict[str, str], set[Pair]]:
     """Each student's code, and the pairs of a copy and its source."""
-    rng = random.Random(f"{assignment} {seed}")
-    files = {f"student{n}": solve(assignment, rng) for n in range(STUDENTS)}
+    files, rng = copy.deepcopy(_independent(assignment, seed))
     sources = rng.sample(sorted(files), COPIES - COPIES_OF_THE_KEY)
     sources += [_key(assignment)] * COPIES_OF_THE_KEY
     pairs = set()
@@ -61,6 +62,12 @@ def rank_by_copydetect(assignment: str, files: dict[str, str]) -> list[Pair]:
     pairs = itertools.combinations(prints, 2)
     scores = {frozenset([a, b]): max(compare_files(prints[a], prints[b])[1]) for a, b in pairs}
     return sorted(scores, key=scores.__getitem__, reverse=True)
+
+
+@cache
+def _independent(assignment: str, seed: int) -> tuple[dict[str, str], random.Random]:
+    rng = random.Random(f"{assignment} {seed}")
+    return {f"student{n}": solve(assignment, rng) for n in range(STUDENTS)}, rng
 
 
 def _key(assignment: str) -> str:
