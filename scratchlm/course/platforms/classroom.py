@@ -70,7 +70,7 @@ def grade_class(
         book = Gradebook(Path(gradebook), column or loaded.rules.column, loaded.name, encoding)
     ours = [Path(path).resolve() for path in (output, assignment, gradebook, loaded.key) if path]
     with ExitStack() as stack:
-        roster = book.names() if book and book.platform == "canvas" else {}
+        roster = book.names if book and book.platform == "canvas" else {}
         new = find_submissions(Path(folder), stack, ours, roster)
         new, record.students = _merged(new, record.students, book)
         students = with_penalties(by_name(record.students), loaded.late, loaded.extensions)
@@ -163,5 +163,5 @@ def _code_by_team(students: Mapping[str, Submission], record: Record) -> dict[st
     """The members of a team are compared as one, and not with each other."""
     teams: dict[str, list[str]] = {}
     for key, student in students.items():
-        teams.setdefault(student.team or student.source, []).append(key)
-    return {" + ".join(keys): record.code[students[keys[0]].source] for keys in teams.values()}
+        teams.setdefault(student.source, []).append(key)
+    return {" + ".join(keys): record.code[source] for source, keys in teams.items()}

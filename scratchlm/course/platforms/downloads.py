@@ -43,8 +43,7 @@ class Submission:
     """The name under which the platform would take a file of feedback for this student."""
     files: list[File] = field(default_factory=list)
     source: str = ""
-    """Whose files these are in the download. A team's members have one source, or one `team`."""
-    team: str = ""
+    """Whose files these are in the download. The members of a team have one source."""
     doubt: str = ""
     """Why the files might be another student's."""
     row: str = ""

@@ -56,7 +56,7 @@ def fill(
     `ours` has, for each cell, the marks that we may have put there. It is updated. Any other mark
     is kept, unless the student's source is among `replace`.
     """
-    filled, names = Filled(book.titles[book.column]), book.names()
+    filled, names = Filled(book.titles[book.column]), book.names
     numbers = {f"{book.platform} {number}": number for number in book.rows}
     claims = Counter(student.row for student in students.values())
     edits: dict[Cell, str] = {}

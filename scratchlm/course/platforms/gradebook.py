@@ -27,7 +27,7 @@ _NOT_IN_FOLDERS = re.compile(r"[\x00-\x1f&<>\"`|':\\/*?]")
 
 
 class Gradebook:
-    """`rows` are the students, by id. `column` is the heading of the one to fill.
+    """`rows` and `names` are by student id. `column` is the heading of the one to fill.
 
     That is the column that the argument names, or else the one with the assignment's title.
     """
@@ -47,6 +47,7 @@ class Gradebook:
             number = re.sub(r"^.*\s|[.,]0+$", "", written)
             if number.isdecimal() and self.rows.setdefault(number, row) is not row:
                 raise InputError(f"{path} has two rows with the id {number}: delete one")
+        self.names = {n: _name(row) or value(row, "identifier") for n, row in self.rows.items()}
         if self.platform == "moodle":
             self.column = "grade"
             most = {number: value(row, "maximum grade") for number, row in self.rows.items()}
@@ -59,10 +60,6 @@ class Gradebook:
         self.points = {number: self._points(text) for number, text in most.items()}
         written = "".join(most.values())
         self.decimal_comma = "," in written or (delimiter == ";" and "." not in written)
-
-    def names(self) -> dict[str, str]:
-        """Each student's name, by id. Under blind marking, Moodle's is `Participant ID`."""
-        return {number: _name(row) or value(row, "identifier") for number, row in self.rows.items()}
 
     def identify(self, submission: Submission) -> list[Submission]:
         """The submission with what its row says, once for each member if it is a Moodle team's.
@@ -81,8 +78,7 @@ class Gradebook:
             aliases = [number, _name(row), *(value(row, column) for column in _OTHER_IDS)]
             student = replace(submission, row=f"{self.platform} {number}", aliases=aliases)
             if is_team:
-                student.name, student.id = _name(row) or value(row, "identifier"), number
-                student.team = value(row, "group")
+                student.name, student.id = self.names[number], number
             if submission.platform == "moodle" and "status" in self.titles:
                 status = value(row, "status")  # Submitted for grading - 2 days 3 hours late - ...
                 student.late = bool(re.search(r"\blate\b", status, re.IGNORECASE))
@@ -110,18 +106,14 @@ class Gradebook:
         ]
 
     def _members(self, team: Submission) -> list[str]:
-        """A team's folder is `Group_GROUPID`, or in an older Moodle `Group-Name_PARTICIPANT`."""
+        """A team's folder has its group's name. If two groups would have that folder, nobody."""
         groups = {number: value(row, "group") for number, row in self.rows.items()}
         folder = _as_folder(team.name)
         # Moodle escapes the group's name as HTML before it removes the characters.
         named = {
             g for g in groups.values() if folder in map(_as_folder, (g, html.escape(g, False)))
         }
-        if named:
-            return [number for number in groups if {groups[number]} == named]
-        names = (_name(self.rows.get(team.id, {})), "Participant")
-        older = [_as_folder(f"{groups[team.id]}-{name}") for name in names if team.id in groups]
-        return [team.id] if folder in older else []
+        return [number for number in groups if {groups[number]} == named]
 
     def _read(self) -> str:
         with open_bytes(self._path) as file:

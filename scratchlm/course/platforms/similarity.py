@@ -10,6 +10,7 @@ The constant keeps two nearly empty files from ranking high for the one line tha
 import html
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
+from itertools import zip_longest
 from pathlib import Path
 from string import Template
 from typing import NamedTuple
@@ -73,10 +74,13 @@ class Comparison:
         for rank, (first, second, similarity, _) in enumerate(self.pairs, 1):
             shared = self._prints[first] & self._prints[second]
             left, right = self._code[first], self._code[second]
+            # Helpers with other names are paired in the order in which they are first used.
+            helpers = [[a[n] for n in a if n not in b] for a, b in ((left, right), (right, left))]
+            functions = [(left[name], right[name]) for name in left if name in right]
             rows = [[f"<th>{_escaped(name)}</th>" for name in (first, second)]]
             rows += [
                 [f"<td><pre>{self._marked(side, shared)}</pre></td>" for side in sides]
-                for sides in _side_by_side(left, right)
+                for sides in [*functions, *zip_longest(*helpers)]
             ]
             table = "".join(f"<tr>{''.join(row)}</tr>" for row in rows)
             title = f"{rank}. <b>{similarity:.0%}</b> {_escaped(first)} and {_escaped(second)}"
@@ -131,24 +135,6 @@ def _references(assignment: Assignment) -> dict[str, dict[str, Definition]]:
         name = path.relative_to(_PACKAGE.parent).as_posix()
         found[name] = definitions([path.read_text("utf-8")], None)
     return found
-
-
-def _side_by_side(
-    left: Mapping[str, Definition], right: Mapping[str, Definition]
-) -> list[tuple[Definition | None, Definition | None]]:
-    """Functions with one name share a row. The others are paired by what they have in common."""
-    others = [right[name] for name in right if name not in left]
-    rows = {name: right[name] for name in left if name in right}
-    unmatched = []
-    for other in others:
-        own = _all_of([other])
-        common = {name: len(own & _all_of([left[name]])) for name in left if name not in rows}
-        if any(common.values()):
-            rows[max(common, key=common.__getitem__)] = other
-        else:
-            unmatched.append((None, other))
-    names = sorted(left, key=lambda name: name not in rows)
-    return [*((left[name], rows.get(name)) for name in names), *unmatched]
 
 
 def _all_of(found: Iterable[Definition]) -> set[int]:

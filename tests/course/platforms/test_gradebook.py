@@ -148,8 +148,6 @@ def test_our_comment_changes_with_its_mark_and_only_with_it(tmp_path):
         ("Ramp;D team 1", "7", ["5", "6"]),
         ("第一组", "5", ["7"]),
         ("Default group", "", ["8"]),
-        ("第一组-Participant", "7", ["7"]),
-        ("第一组-Participant", "5", []),
         ("Another group", "6", []),
         ("AB", "1", []),
     ],
