@@ -4,6 +4,7 @@ No real class is public, so this one is generated. A language model wrote two to
 each exercise, in class_solutions/, before the detector was written. A student takes an approach,
 makes each choice in it, and has habits, such as `a @ b` or `np.dot(a, b)`. Every choice is skewed,
 the first being twice as likely as the second, so that many students write the very same function.
+The disguise `respelled` came after the detector, which was not changed to suit it.
 """
 
 import ast
