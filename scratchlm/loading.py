@@ -136,9 +136,11 @@ KINDS = {
         recurrent=True,
     ),
     "skipgram": Kind(
-        _VECTORS, "word vectors: a word predicts its context", command="vectors.add_skipgram"
+        _VECTORS, "word vectors: a word predicts its context", command="vectors.add_train"
     ),
-    "cbow": Kind(_VECTORS, "word vectors: the context predicts a word", command="vectors.add_cbow"),
+    "cbow": Kind(
+        _VECTORS, "word vectors: the context predicts a word", command="vectors.add_train"
+    ),
     "vectors": Kind(_VECTORS),
     "recurrent": Kind("models.recurrent.RecurrentModel"),
     "transformer-int8": Kind("models.transformer.TransformerModel"),
