@@ -1,6 +1,5 @@
 """Building submissions from the model solutions, and marking them."""
 
-import copy
 import io
 import json
 import textwrap
@@ -11,7 +10,7 @@ import numpy as np
 from scratchlm.course import check_submission
 from scratchlm.course.assignments.assignment import model_solution
 from scratchlm.course.assignments.cases import draw_cases
-from scratchlm.course.assignments.exercise import signatures
+from scratchlm.course.assignments.exercise import copied, signatures
 from scratchlm.course.grading.judge import Judge
 from scratchlm.course.sandbox.sandbox import Reply
 
@@ -74,7 +73,7 @@ class InProcess:
         cache = [self.caches[cache_from]] if cache_from else []
         try:
             with np.errstate(all="ignore"):
-                value = self.functions[name](*copy.deepcopy(arguments), *cache)
+                value = self.functions[name](*copied(arguments), *cache)
         except Exception as error:
             return Reply(error=f"{type(error).__name__}: {error}")
         if keep_as:

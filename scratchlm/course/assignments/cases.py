@@ -1,6 +1,5 @@
 """An exercise's test cases, which are drawn until every known mistake fails one of them."""
 
-import copy
 import zlib
 from collections.abc import Sequence
 from functools import lru_cache
@@ -13,6 +12,7 @@ from scratchlm.course.assignments.exercise import (
     Function,
     Outputs,
     attempt,
+    copied,
     signatures,
     split,
 )
@@ -144,7 +144,7 @@ def _draw_case(exercise: Exercise, rng: np.random.Generator, size: int) -> Case:
 
 def _solve(exercise: Exercise, arguments: Outputs, rng: np.random.Generator) -> Case:
     first, *second = signatures(exercise)
-    value = exercise.function(*copy.deepcopy(arguments))
+    value = exercise.function(*copied(arguments))
     if exercise.backward is None:
         return Case(arguments, _plain(split(value, first.returns)), (), ())
     *results, cache = split(value, [*first.returns, "cache"])
@@ -154,7 +154,7 @@ def _solve(exercise: Exercise, arguments: Outputs, rng: np.random.Generator) -> 
         (rng.choice([-1, 1], np.shape(y)) * rng.uniform(0.2, 1.8, np.shape(y))).round(2)
         for y in results
     )
-    gradients = split(exercise.backward(*copy.deepcopy(upstream), cache), second[0].returns)
+    gradients = split(exercise.backward(*copied(upstream), cache), second[0].returns)
     return Case(arguments, kept, upstream, _plain(gradients))
 
 

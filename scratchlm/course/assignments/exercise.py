@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import lru_cache
@@ -108,12 +109,17 @@ def split(value: object, names: Sequence[str]) -> Outputs:
     )
 
 
+def copied(arguments: Sequence[object]) -> list[object]:
+    """Copies for a function to change. A Counter holds only numbers, so needs no deep copy."""
+    return [x.copy() if isinstance(x, Counter) else copy.deepcopy(x) for x in arguments]
+
+
 def attempt(
     function: Function, arguments: Sequence[object], names: list[str]
 ) -> Outputs | Exception:
     """The results of a wrong version of a function, or the exception that it raises."""
     try:
         with np.errstate(all="ignore"):
-            return split(function(*copy.deepcopy(arguments)), names)
+            return split(function(*copied(arguments)), names)
     except Exception as error:
         return error

@@ -67,7 +67,8 @@ def read_settings(path: PathLike, encoding: str) -> configparser.ConfigParser:
     settings.optionxform = str  # type: ignore[assignment]  # Functions' names keep their case.
     try:
         # To configparser an indented line would continue the value above. No value is that long.
-        settings.read_file(map(str.strip, read_lines(path, encoding)), str(path))
+        lines = map(str.strip, read_lines(path, encoding))
+        settings.read_file((x.lower() if x.startswith("[") else x for x in lines), str(path))
     except configparser.Error as error:
         said = " ".join(str(error).split())
         raise InputError(f"{path} is not a settings file in INI format: {said}") from error
@@ -135,9 +136,9 @@ def _named(name: str, own: list[Exercise]) -> list[Exercise]:
     """The instructor's own exercise of this name, or else the built-in exercise or assignment."""
     if found := [exercise for exercise in own if exercise.name == name]:
         return found[-1:]
-    if name in BUILT_IN:
-        return built_in(name)
-    known = {e.name: e for exercises in [*map(built_in, BUILT_IN), own] for e in exercises}
-    if name not in known:
+    if name.lower() in BUILT_IN:
+        return built_in(name.lower())
+    known = {e.name.lower(): e for exercises in [*map(built_in, BUILT_IN), own] for e in exercises}
+    if name.lower() not in known:
         raise SettingsError(f"there is no exercise named {name}: there are {', '.join(known)}")
-    return [known[name]]
+    return [known[name.lower()]]

@@ -53,9 +53,9 @@ def test_settings_pick_exercises_points_and_hidden_shares(tmp_path):
     Seed = 4            ; any number
     hidden = 0.25
     hidden_seed = 99182
-    [points]
-    vectors = "12"
-    analogy = 0
+    [Points]
+    Vectors = "12"
+    ANALOGY = 0
     tanh
     [hidden]
     tanh

@@ -19,8 +19,7 @@ from scratchlm.inference.engine import beam_search
 from scratchlm.ngram import NgramCounts, train_ngram
 from scratchlm.retrieval import Index
 from scratchlm.text.tokenizers.bpe.merges import learn_merges
-from scratchlm.vectors import WordVectors
-from scratchlm.vectors.skipgram import SkipGram
+from scratchlm.vectors import SkipGram, WordVectors
 
 SENTENCES = [line.split() for line in ("a cat sat", "a cat sat on a mat", "it sat on it", "a mat")]
 VOCABULARY = ["a", "cat", "sat", "on", "mat", "it", "</s>", "<unk>"]
