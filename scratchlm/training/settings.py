@@ -1,15 +1,54 @@
-"""How to train."""
+"""How to train: the settings, and the schedules of the learning rate."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from scratchlm._support.settings import Settings, setting
 from scratchlm.errors import SettingsError, option
-from scratchlm.nn.optimizers.schedules import SCHEDULES
 
 _EPOCHS, _BPTT = 8, 35
 _LORA_RATE = 0.001
 _RATES = {"adam": 0.004, "sgd": 5.0}
-_SCHEDULES = {"adam": "one-cycle", "sgd": "plateau"}
+_USUAL_SCHEDULES = {"adam": "one-cycle", "sgd": "plateau"}
+_WARM_UP = 0.1
+
+# A schedule gives the rate as a share of the highest. Its arguments are how far training has come,
+# from 0 to 1, and how many validations so far found no improvement.
+
+
+def constant(progress: float, bad_validations: int) -> float:
+    """Always the same."""
+    return 1.0
+
+
+def plateau(progress: float, bad_validations: int) -> float:
+    """A quarter of what it was, after each validation that brings no improvement."""
+    return 0.25**bad_validations
+
+
+def linear(progress: float, bad_validations: int) -> float:
+    """Straight down to 0."""
+    return 1 - progress
+
+
+def cosine(progress: float, bad_validations: int) -> float:
+    """Half a cosine wave down to 0."""
+    return (1 + math.cos(math.pi * progress)) / 2
+
+
+def one_cycle(progress: float, bad_validations: int) -> float:
+    """Straight up from a tenth during the first tenth of training, and then straight down to 0."""
+    return min(0.1 + 0.9 * progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
+
+
+SCHEDULES: dict[str, Callable[[float, int], float]] = {
+    "constant": constant,
+    "plateau": plateau,
+    "linear": linear,
+    "cosine": cosine,
+    "one-cycle": one_cycle,
+}
 
 
 @dataclass(frozen=True)
@@ -34,8 +73,8 @@ class Training(Settings):
     )
     schedule: str | None = setting(
         None,
-        f"how the rate changes (default: {_SCHEDULES['adam']} for adam, "
-        f"{_SCHEDULES['sgd']} for sgd)",
+        f"how the rate changes (default: {_USUAL_SCHEDULES['adam']} for adam, "
+        f"{_USUAL_SCHEDULES['sgd']} for sgd)",
         choices=tuple(SCHEDULES),
     )
     momentum: float = setting(0.0, "for sgd", at_least=0, below=1)
@@ -120,6 +159,6 @@ class Training(Settings):
             self,
             bptt=self.bptt or context or _BPTT,
             lr=self.lr or (_LORA_RATE if self.lora else _RATES[self.optimizer]),
-            schedule=self.schedule or _SCHEDULES[self.optimizer],
+            schedule=self.schedule or _USUAL_SCHEDULES[self.optimizer],
             epochs=self.epochs or (None if self.max_steps or self.max_minutes else _EPOCHS),
         )

@@ -50,7 +50,7 @@ REFUSED = {
 PRELUDE = f"""
 import json, os, signal, sys, time
 import scratchlm
-from scratchlm.training import loop
+from scratchlm.training import trainer
 from scratchlm.training.distributed import launch
 rank = launch.launched_as()[0]
 def train(**settings):
@@ -188,7 +188,7 @@ def test_failures_end_the_job_and_resuming_gives_the_unbroken_result(tmp_path):
     def run(step, action, checkpoint_seconds=0):
         code = f"""
 signal.signal(signal.SIGINT, signal.default_int_handler)
-loop._CHECKPOINT_SECONDS = loop._CHECKPOINT_SECONDS_AFTER_EPOCH = {checkpoint_seconds}
+trainer._CHECKPOINT_SECONDS = trainer._CHECKPOINT_SECONDS_AFTER_EPOCH = {checkpoint_seconds}
 def callback(step):
     if step.step == {step}:
         {action}

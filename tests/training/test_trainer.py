@@ -14,9 +14,9 @@ from scratchlm.errors import (
     SettingsError,
     TooLargeError,
 )
-from scratchlm.nn.optimizers.schedules import SCHEDULES
 from scratchlm.text.batches import Batch
-from scratchlm.training import loop, stepper
+from scratchlm.training import stepper, trainer
+from scratchlm.training.settings import SCHEDULES
 from tests.contract import TEXT
 
 CORPUS = Corpus.from_text(TEXT * 10)
@@ -196,7 +196,7 @@ def test_a_nan_stops_with_advice_and_keeps_the_last_good_model(tmp_path, exists)
 
 
 def test_a_long_epoch_is_checkpointed_on_the_way(tmp_path, monkeypatch):
-    monkeypatch.setattr(loop, "_CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(trainer, "_CHECKPOINT_SECONDS", 0)
     seen = []
     train(
         output=tmp_path / "m", callback=lambda _: seen.append((tmp_path / "m.checkpoint").exists())
@@ -276,7 +276,7 @@ def test_an_earlier_runs_checkpoint_is_set_aside(tmp_path):
 
 
 def test_training_goes_on_if_a_checkpoint_cannot_be_written(tmp_path, monkeypatch):
-    monkeypatch.setattr(loop, "_CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(trainer, "_CHECKPOINT_SECONDS", 0)
     (tmp_path / "m.checkpoint").mkdir()
     with pytest.warns(ScratchlmWarning, match="without a new checkpoint") as caught:
         train(output=tmp_path / "m")
