@@ -6,7 +6,7 @@ import numpy as np
 
 from scratchlm.course.assignments.cases import Case, Tolerances, outcome
 from scratchlm.course.assignments.exercise import Exercise, Function, signatures
-from scratchlm.course.comparing import as_numbers, equal, is_finite
+from scratchlm.course.comparing import equal, is_finite, largest_error, largest_magnitude
 from scratchlm.course.grading.marking import FLOAT32, Trial, Variants, Verdict, failure, mark, named
 from scratchlm.course.grading.own_gradients import OwnGradients, is_usable
 from scratchlm.course.grading.report import NOT_WRITTEN
@@ -166,8 +166,5 @@ class Judge:
 
 
 def _is_exact(trial: Trial) -> bool:
-    pairs = zip(map(as_numbers, trial.actual), trial.expected, strict=True)
-    return all(
-        got is not None and got.shape == np.shape(want) and np.allclose(got, want, _EXACT, _EXACT)
-        for got, want in pairs
-    )
+    error = largest_error(trial.actual, trial.expected)
+    return error <= _EXACT * (1 + largest_magnitude(trial.expected))
