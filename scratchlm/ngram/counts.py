@@ -9,8 +9,7 @@ import numpy as np
 from scratchlm._support.arrays import Ids
 from scratchlm._support.mapping import release_pages
 from scratchlm.errors import InputError
-from scratchlm.ngram.counting_kernels import number_ngrams, sort_by_word
-from scratchlm.ngram.kernels import ROOT, UNSEEN
+from scratchlm.ngram.kernels import ROOT, UNSEEN, number_ngrams, sort_by_word
 from scratchlm.ngram.phrases import Phrase, phrase_tokens
 from scratchlm.ngram.settings import NgramSettings, require_room
 from scratchlm.ngram.trie import Trie
@@ -71,17 +70,12 @@ class NgramCounts:
         merged = object.__new__(NgramCounts)
         merged.order, merged.vocabulary = self.order, self.vocabulary
         if self.vocabulary != other.vocabulary:
-            if not (
-                self.vocabulary.has_usual_special_tokens
-                and other.vocabulary.has_usual_special_tokens
-            ):
+            if not all(part.vocabulary.has_usual_special_tokens for part in (self, other)):
                 raise InputError("these counts differ in vocabulary: read both texts with one")
             words = Counter({word: count for (word,), count in self.items(1)})
             words.update({word: count for (word,), count in other.items(1)})
-            ranked = Vocabulary.from_counts(words)
-            merged.vocabulary = Vocabulary(
-                [*ranked, *self.vocabulary, *other.vocabulary], tokenizer
-            )
+            ranked = [*Vocabulary.from_counts(words), *self.vocabulary, *other.vocabulary]
+            merged.vocabulary = Vocabulary(ranked, tokenizer)
 
         ngrams, counts = [], []
         for part in (self, other):

@@ -13,9 +13,7 @@ _ROUNDING = 1e-5
 """Rounding moves a sum of probabilities by less than this."""
 
 
-def apply_cutoffs(
-    table: BackoffTable, count: Ids, cutoffs: Sequence[int], normalized: bool
-) -> BackoffTable:
+def apply_cutoffs(table: BackoffTable, count: Ids, cutoffs: Sequence[int]) -> BackoffTable:
     """Drop the n-grams seen at most cutoffs[n − 1] times.
 
     Cut-offs never fall with n, so what is kept keeps its prefix and its suffix.
@@ -23,7 +21,8 @@ def apply_cutoffs(
     keep = np.ones(len(table.trie), bool)
     for n in range(2, table.trie.order + 1):
         keep[table.trie.level(n)] = count[table.trie.level(n)] > cutoffs[n - 1]
-    return renormalize(_subset(table, keep)) if normalized else _subset(table, keep)
+    table = _subset(table, keep)
+    return table if table.log_unseen else renormalize(table)  # Stupid back-off's weight is fixed.
 
 
 def prune_by_entropy(
@@ -62,10 +61,8 @@ def prune_by_entropy(
 
 
 def _subset(table: BackoffTable, keep: Mask) -> BackoffTable:
-    log_backoff = table.log_backoff[keep[: len(table.log_backoff)]]
-    return BackoffTable(
-        table.trie.subset(keep), table.log_prob[keep], log_backoff, table.log_unseen
-    )
+    trie, log_backoff = table.trie.subset(keep), table.log_backoff[keep[: len(table.log_backoff)]]
+    return BackoffTable(trie, table.log_prob[keep], log_backoff, table.log_unseen)
 
 
 def renormalize(table: BackoffTable, *, rescale: bool = False) -> BackoffTable:

@@ -135,9 +135,8 @@ def memory_budget(
         return None
     size = memory
     if match := re.fullmatch(r"(?i)\s*(\d*\.?\d+)\s*([kmgt])(i?)b?\s*", str(memory)):
-        size = float(match[1]) * (1024 if match[3] else 1000) ** (
-            1 + "kmgt".index(match[2].lower())
-        )
+        base = 1024 if match[3] else 1000
+        size = float(match[1]) * base ** (1 + "kmgt".index(match[2].lower()))
     if not isinstance(size, numbers.Real) or not 0 < size < math.inf:
         raise SettingsError(f"{option('memory')} must be a size such as 900M or 2G, not {memory!r}")
     if cause := needs_memory(settings, has_valid):

@@ -33,6 +33,8 @@ class Level:
     contexts: int
     V: int
     """How many words can be predicted."""
+    t: Sequence[int] | None = None
+    """If this is only a block of its order: the whole order's counts of adjusted counts."""
 
     def sum(self, x: Floats | Ids | Mask) -> Floats:
         """Σ_w x(hw). Shapes: (n-grams,) -> (contexts,)."""
@@ -102,7 +104,7 @@ def kneser_ney(level: Level, discounts: Sequence[float] | None = None) -> Estima
     each have their own discount.
     """
     a = np.where(level.preceded > 0, level.preceded, level.c)
-    estimated, fell_back = kneser_ney_discounts(counts_of_counts(a, 4))
+    estimated, fell_back = kneser_ney_discounts(level.t or counts_of_counts(a, 4))
     chosen = discounts or estimated
     return Estimate(*subtract(level, a, chosen), chosen, fell_back and not discounts)
 

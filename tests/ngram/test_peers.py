@@ -12,8 +12,9 @@ from numpy.testing import assert_allclose
 from scratchlm import evaluate, score_sentences
 from scratchlm.ngram import NgramCounts, read_arpa, train_ngram, write_arpa
 from scratchlm.ngram.estimation import estimate
-from scratchlm.ngram.methods import uniform_distribution
+from scratchlm.ngram.methods import Smoother
 from scratchlm.ngram.model import NgramModel
+from scratchlm.ngram.settings import NgramSettings
 from scratchlm.ngram.smoothing import kneser_ney
 from tests.ngram.reference import zipf_text
 
@@ -49,9 +50,9 @@ def test_kneser_ney_on_ptb(order, ptb):
     assert evaluate(model, ptb["test"]).perplexity == pytest.approx(test, rel=1e-4)
     assert_allclose(score_sentences(model, ptb["test"])[:3] / LN_10, sentences, atol=1e-3)
 
-    uniform = uniform_distribution(counts.vocabulary, ptb["train"].counts(), closed=False)
-    table, _ = estimate(counts, uniform, lambda level, n: kneser_ney(level, discounts[n - 1]))
-    given = NgramModel(model.vocabulary, table, {})
+    smoother = Smoother(NgramSettings(order), counts.vocabulary, ptb["train"].counts())
+    smoother.estimate = lambda level, n: kneser_ney(level, discounts[n - 1])
+    given = NgramModel(model.vocabulary, estimate(counts, smoother), {})
     assert_allclose(score_sentences(given, ptb["test"])[:3] / LN_10, sentences, atol=1e-4)
     assert math.log10(given.prob("<unk>")) == pytest.approx(-5.331237, abs=1e-5)
 

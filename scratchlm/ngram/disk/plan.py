@@ -1,6 +1,5 @@
 """How large a run and a block may be, within a budget of memory."""
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
@@ -8,7 +7,7 @@ from typing import TypeVar
 from scratchlm._support.progress import progress_bar
 from scratchlm._support.threads import allowed_threads, parallel_map
 from scratchlm._support.writing import PathLike
-from scratchlm.errors import ScratchlmWarning, option
+from scratchlm.errors import option, warn
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -43,11 +42,9 @@ class Plan:
         each_token = allowed_threads() * _BYTES_PER_TOKEN
         least = max(_LEAST_TO_WORK_IN, each_token * tokens / _MOST_RUNS)
         if memory < fixed + least:
-            warnings.warn(
+            warn(
                 f"{option('memory')} is too small for Python and {words:,} distinct words: "
-                f"training may take up to {(fixed + least) / 1e6:,.0f} MB",
-                ScratchlmWarning,
-                stacklevel=5,
+                f"training may take up to {(fixed + least) / 1e6:,.0f} MB"
             )
         most = int(max(memory - fixed, least) / each_token)
         run = min(most, max(_CACHED_RUN, tokens // _FEW_RUNS))

@@ -1,16 +1,15 @@
 """Sorted runs of n-grams on disk, and their merging."""
 
 import logging
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from scratchlm._support.arrays import Ids
+from scratchlm._support.arrays import Floats, Ids
 from scratchlm._support.mapping import DiskArray, require_disk
-from scratchlm.errors import ScratchlmWarning, option
+from scratchlm.errors import option, warn
 from scratchlm.ngram.counts import count_orders
 from scratchlm.ngram.disk.plan import Plan, each
 from scratchlm.ngram.settings import require_numbering, require_room
@@ -67,11 +66,9 @@ def count_runs(corpus: Corpus, order: int, plan: Plan) -> dict[int, Runs]:
             require_disk(each_token * (plan.tokens - tokens), plan.folder, "counting this text")
         longest = max(longest, tokens)
     if longest > max(2 * plan.run, 1 << 20):
-        warnings.warn(
+        warn(
             f"a sentence of {longest:,} tokens was counted at once, which may exceed "
-            f"{option('memory')}: cut the text into shorter ones",
-            ScratchlmWarning,
-            stacklevel=2,
+            f"{option('memory')}: cut the text into shorter ones"
         )
     logging.getLogger(__name__).info(f"Counted {plan.tokens:,} tokens into sorted runs on disk")
     return orders
@@ -99,7 +96,7 @@ class Merged:
 
     def __init__(self, runs: Runs, below: "Merged | None", words: int, plan: Plan) -> None:
         self.n: int = below.n + 1 if below else 2
-        self.suffix, self.run_sizes = runs.suffix, runs.c.sizes
+        self.suffix, self.run_sizes, self.plan = runs.suffix, runs.c.sizes, plan
         self.runs = range(len(self.run_sizes))
         # Each n-gram's context, numbered among those of all runs. For a bigram it is a word's id.
         context = Column(np.int32, plan) if below else runs.prefix
@@ -162,6 +159,16 @@ class Merged:
         """Which of the distinct n-grams each of a run's n-grams is, counting from 0."""
         starts = np.repeat(self._starts[:-1].astype(np.int32), np.diff(self._in_run[run]))
         return starts + self.to_run(self.rank, run)
+
+    def of_suffixes(self, p_in_run: Callable[[int], Floats]) -> Column:
+        """p(w | h′) for each n-gram, by run, given the p of each run's (n − 1)-grams."""
+        lower = Column(np.float64, self.plan)
+
+        def look_up(run: int) -> None:
+            lower[run] = p_in_run(run).take(self.suffix[run])
+
+        self.each_run("Interpolating", look_up)
+        return lower
 
     def preceding(self, run: int, suffixes: int) -> Ids:
         """For each of a run's (n − 1)-grams, how many words precede it for the first time."""
