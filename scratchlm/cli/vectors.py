@@ -39,9 +39,6 @@ def add_train(parser: Parser) -> None:
     parser.set_defaults(run=_train, method=parser.name)
 
 
-add_skipgram = add_cbow = add_train
-
-
 def _train(args: Namespace) -> None:
     settings = given(args, VectorTraining)
     VectorTraining(**settings)  # Refuses a bad setting before the text is read.

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from scratchlm.vectors.layers import SkipGram as SkipGram
