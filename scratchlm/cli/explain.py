@@ -104,9 +104,9 @@ def require_html(path: str) -> None:
 
 
 def page_names(paths: list[str]) -> list[str]:
-    """A page gets shared, so it names no folder, unless that tells the models apart."""
-    names = [Path(path).name for path in paths]
-    return names if len(set(names)) == len(names) else paths
+    """A page gets shared, so it names no folder. Equal names are numbered in the order given."""
+    names = [Path(path).absolute().name for path in paths]
+    return [name + f" #{n}" * (names.count(name) > 1) for n, name in enumerate(names, 1)]
 
 
 def text_file(path: str, args: Namespace, stack: ExitStack, is_reread: bool) -> TextFile:

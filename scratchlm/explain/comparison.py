@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from scratchlm._support.arrays import Floats, Ids
+from scratchlm._support.arrays import Floats, Ids, Mask
 from scratchlm.errors import InputError
 from scratchlm.explain.markup import safe, table
 from scratchlm.explain.page import Page
@@ -81,8 +81,13 @@ class ComparisonTable(View):
         ]
 
     def _body(self) -> str:
-        rows = self.for_reading()
-        return table(list(rows[0]), [list(map(safe, row.values())) for row in rows])
+        rows = [{key: safe(cell) for key, cell in row.items()} for row in self.for_reading()]
+        bits = [row["bits_per_byte"] for row in self.rows]
+        for row, own in zip(rows, bits, strict=True):
+            row["model"] += " <mark>best</mark>" * (own == min(bits) < max(bits))
+        return "<p>The best model needs the fewest bits per byte.</p>" + table(
+            list(rows[0]), [list(row.values()) for row in rows], "cards"
+        )
 
 
 def _to_score(text: str | TextFile, model: LanguageModel) -> str | Corpus:
@@ -127,6 +132,7 @@ class Differences(View):
     """`bits[name]` (words,) is what each of `words`, from the text's start, costs a model.
 
     Models may cut a text differently, so a word here is whatever lies between spaces.
+    `unknown[name]` (words,) is true where the model scored any of the word as `<unk>`.
     """
 
     title = "Where the models differ most"
@@ -136,36 +142,44 @@ class Differences(View):
         words = words[:-1] if len(text) > _CHARACTERS and len(words) > 1 else words
         text, ends = text[: words[-1].end()], np.array([word.end() for word in words])
         self.words = [word[0] for word in words]
-        self.bits = {name: _bits_of_words(model, text, ends) for name, model in models.items()}
+        found = {name: _bits_of_words(model, text, ends) for name, model in models.items()}
+        self.bits = {name: bits for name, (bits, _) in found.items()}
+        self.unknown = {name: unknown for name, (_, unknown) in found.items()}
 
     def _body(self) -> str:
         bits = np.minimum(np.array(list(self.bits.values())), 1e9)
         rows = [
             [
-                safe(" ".join(self.words[max(i - _CONTEXT_WORDS, 0) : i])),
+                f"{safe(' '.join(self.words[max(i - _CONTEXT_WORDS, 0) : i]))} "
                 f"<b>{safe(self.words[i])}</b>",
-                *(f"{costs[i]:.1f}" for costs in self.bits.values()),
+                *(
+                    f"{costs[i]:.1f}" + " <small>unknown</small>" * int(self.unknown[name][i])
+                    for name, costs in self.bits.items()
+                ),
             ]
             for i in np.argsort(-np.ptp(bits, axis=0), kind="stable")[:_LISTED]
         ]
         return (
             f"<p>Each model's −log₂ p of a word, in bits, among the first {len(self.words):,}. "
-            "For an unknown word, this includes its spelling.</p>"
-            + table(["After", "Word", *map(safe, self.bits)], rows)
+            "Where the word is unknown to a model, this includes its spelling.</p>"
+            + table(["Word, in its context", *map(safe, self.bits)], rows, "cards")
         )
 
 
-def _bits_of_words(model: LanguageModel, text: str, ends: Ids) -> Floats:
+def _bits_of_words(model: LanguageModel, text: str, ends: Ids) -> tuple[Floats, Mask]:
     """Each token's cost goes to the first word that does not end before it."""
     vocabulary, tokenizer = model.vocabulary, model.vocabulary.tokenizer
     sentences = list(re.finditer(r"(?s).+" if tokenizer.newline_is_text else r".*\S.*", text))
     corpus = Corpus.from_sentences([sentence[0] for sentence in sentences], vocabulary)
     nats, costs = -model.score(corpus), np.zeros(len(ends) + 1)
+    unknown = np.zeros(len(costs), bool)
     for sentence, first, stop in zip(sentences, corpus.offsets, corpus.offsets[1:], strict=False):
         for t, (left, right) in zip(
             range(first, stop - 1), tokenizer.spans(sentence[0]), strict=False
         ):
             is_unknown = corpus.ids[t] == vocabulary.unk_id
             spelling = is_unknown * NATS_PER_LETTER * (utf8_length(sentence[0][left:right]) + 1)
-            costs[ends.searchsorted(sentence.start() + right)] += nats[t] + spelling
-    return costs[:-1] / math.log(2)
+            word = ends.searchsorted(sentence.start() + right)
+            costs[word] += nats[t] + spelling
+            unknown[word] |= is_unknown
+    return costs[:-1] / math.log(2), unknown[:-1]

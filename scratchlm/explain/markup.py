@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterable, Sequence
 from html import escape
 from importlib.resources import files
+from operator import add
 
 import numpy as np
 
@@ -57,9 +58,13 @@ def running_text(passage: Passage, kind: str, attributes: Iterable[str] | None =
 
 
 def table(headings: Sequence[str], rows: Sequence[Sequence[str]], kind: str = "") -> str:
-    """A table whose cells are HTML already. A long one scrolls, and says so."""
+    """A table whose cells are HTML already. A long one scrolls, and says so.
+
+    On a phone, the kind "cards" puts each row's cells one under another, each with its heading.
+    """
     head = "".join(f"<th>{heading}</th>" for heading in headings)
-    body = "".join(f"<tr><td>{'<td>'.join(row)}" for row in rows)
+    tags = [f'<td data-heading="{name}">' if kind == "cards" else "<td>" for name in headings]
+    body = "".join("<tr>" + "".join(map(add, tags, row)) for row in rows)
     is_long = len(rows) > _ROWS_IN_FULL
     cue = f'<p class="legend">The table has {len(rows):,} rows. Scroll it to see them all.</p>'
     return cue * is_long + (

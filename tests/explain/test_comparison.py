@@ -45,9 +45,28 @@ def test_python_keeps_a_last_newline_as_evaluate_does(text):
         assert explain(model, given)["tokens"].perplexity == expected
 
 
-def test_blank_lines_before_the_text_hide_no_word(ngram):
-    page = compare([ngram, ngram], "\n" * 4000 + "the cat")
-    assert page["differences"].words == ["the", "cat"]
+@pytest.mark.parametrize("blank", ["\n", " "])
+def test_blanks_before_the_text_hide_no_word(ngram, blank):
+    page = compare([ngram, ngram], blank * 4000 + "the zebra.")
+    assert page["differences"].words == ["the", "zebra."]
+    assert page["differences"].unknown["model 1"].tolist() == [False, True]
+
+
+def test_models_of_one_name_are_numbered_and_no_folder_is_shown(cli, ngram, tmp_path):
+    paths = [tmp_path / "alice" / "m.npz", tmp_path / "m.npz", tmp_path / "other.npz"]
+    paths[0].parent.mkdir()
+    for path in paths:
+        ngram.save(path)
+    (tmp_path / "t").write_text(HELD_OUT)
+    page = tmp_path / "page.html"
+    for command in (
+        ["compare", *paths, "--text", tmp_path / "t"],
+        ["explain", paths[0], tmp_path / "t", "--compare", paths[1], "--compare", paths[2]],
+    ):
+        assert cli(*command, "-o", page).status == 0
+        html = page.read_text(encoding="utf-8")
+        assert all(name in html for name in ("m.npz #1", "m.npz #2", "other.npz"))
+        assert not any(folder in html for folder in ("alice", tmp_path.name))
 
 
 def test_an_explain_page_says_when_perplexities_do_not_compare(ngram, lstm):
