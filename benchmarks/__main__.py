@@ -14,6 +14,7 @@ HERE = Path(__file__).parent
 TABLES = {
     "neural": ("docs/benchmarks.md", "neural.py"),
     "startup": ("docs/benchmarks.md", "startup.py"),
+    "long_text": ("docs/training.md", "long_text.py"),
     "pretrained": ("docs/quantizing.md", "pretrained.py", "generate"),
     "ngram": ("docs/ngram.md", "ngram.py", "train"),
     "bpe": ("docs/tokenizers.md", "bpe.py", "learn", "encode"),
