@@ -142,6 +142,30 @@ def test_texts_that_are_packed_in_one_row_do_not_see_each_other(sizes, fused, rn
         assert_allclose(grads[parameter], expected[parameter], atol=1e-9)
 
 
+def test_a_network_of_your_own_extends_each_row_from_its_own_past():
+    class Summing(nn.Layer):
+        context, read = 6, 0
+
+        def __init__(self, words, rng):
+            self.embedding = nn.Embedding(words, 4, rng)
+
+        def forward(self, ids):
+            return self.embedding.forward(ids)[0].cumsum(axis=1), None
+
+        def extend(self, ids, past):
+            self.read += ids.size
+            sums = self.forward(ids)[0] + (0 if past is None else past[:, None])
+            return sums, sums[:, -1]
+
+    model = scratchlm.NeuralModel(CORPUS.vocabulary, Summing)
+    state = model.join([model.read([3, 4]), model.read([5])])
+    model.network.read = 0
+    together = model.log_probs(model.advance(state, [6, 7]))
+    assert model.network.read == 2
+    alone = [model.log_probs(model.read(text))[0] for text in ([3, 4, 6], [5, 7])]
+    assert_allclose(together, alone, atol=1e-6)
+
+
 class RunningSum(nn.Layer):
     """It mixes positions, and knows nothing of a cache, a mask or a generator."""
 

@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import scratchlm
 from scratchlm import nn
-from scratchlm.errors import ModelFileError
+from scratchlm.errors import InputError, ModelFileError
+from scratchlm.models.architectures.llama import Llama
 from scratchlm.nn.parameter import ShapesOnly
 from scratchlm.pretrained.reading import read_settings
 from tests.contract import HELD_OUT, TEXT
@@ -74,6 +75,14 @@ def test_real_configurations_have_their_published_sizes(data, name, weights):
     )
     model = scratchlm.TransformerModel(words, seed=ShapesOnly(), **read_settings(config, name))
     assert model.count_weights() == weights
+
+
+def test_an_architecture_of_your_own_is_not_exported_as_its_parent():
+    class Mine(Llama):
+        pass
+
+    with pytest.raises(InputError, match="this Mine as llama"):
+        Mine(kv_heads=4, head_size=2, feed_forward=3).to_config()
 
 
 def rewrite(folder, change):

@@ -18,13 +18,12 @@ PROMPT = "The history of the printing press"
 @pytest.mark.parametrize("name", os.environ.get("SCRATCHLM_HUB_MODELS", "").split())
 def test_ids_scores_and_greedy_text(name):
     torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
-    model, tokenizer = (
-        scratchlm.load(f"hf:{name}"),
-        transformers.AutoTokenizer.from_pretrained(name),
-    )
+    model = scratchlm.load(f"hf:{name}")
+    # This class runs tokenizer.json as it is. AutoTokenizer's drops SmolLM2's rule for digits.
+    tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(name)
     peer = transformers.AutoModelForCausalLM.from_pretrained(name).float()
 
-    prompt = tokenizer(PROMPT, return_tensors="pt")
+    prompt = tokenizer(PROMPT, return_tensors="pt", return_token_type_ids=False)
     written = peer.generate(**prompt, max_new_tokens=20, do_sample=False)[0]
     expected = tokenizer.decode(written, skip_special_tokens=True)
     assert scratchlm.generate(model, PROMPT, max_tokens=20, temperature=0) == expected

@@ -9,6 +9,7 @@ import numpy as np
 
 from scratchlm._support.arrays import Floats, Rng
 from scratchlm._support.settings import Settings, setting
+from scratchlm.errors import InputError
 from scratchlm.models.base import DROPOUT_HELP, TIED_HELP
 from scratchlm.nn.layer import Layer
 
@@ -102,6 +103,11 @@ class Architecture(Sizes, ABC):
 
     def to_config(self) -> dict[str, Any]:
         """The inverse of `from_config`, in the spelling that transformers 4 and 5 both read."""
+        if "model_type" not in vars(type(self)):
+            raise InputError(
+                f"transformers would run this {type(self).__name__} as {self.model_type}, so it "
+                "cannot be exported"
+            )
         sizes = {key: getattr(self, name) for name, (key, _) in self.keys.items()}
         return {"model_type": self.model_type, "architectures": [self.class_name], **sizes}
 
