@@ -55,6 +55,15 @@ def check_language_model(model, folder=None, text=HELD_OUT, recurrent=False, **u
     logits = model.logits(prompted)
     assert_allclose(logits - logits.max(), log_probs - log_probs.max(), **close)
 
+    # Texts that are read on side by side, or with their predictions, agree with single steps.
+    firsts = np.full((len(texts), 1), model.vocabulary.first_id)
+    stepped = [model.log_probs(model.read(ids[:4]))[0] for ids in texts]
+    together = model.read_on(model.read_on(None, firsts), texts[:, :4])
+    assert_allclose(model.log_probs(together), stepped, **close)
+    predicted, last = model.read_and_predict(model.start(), corpus.ids[:4])
+    assert_allclose(predicted[2:], [log_probs[0], stepped[0]], **close)
+    assert_allclose(model.log_probs(last)[0], stepped[0], **close)
+
     if not recurrent:
         ended = model.advance(state, [model.vocabulary.end_id] * len(texts))
         assert_allclose(model.log_probs(ended), model.log_probs(model.start(len(texts))), **close)

@@ -10,11 +10,10 @@ import numpy as np
 from scratchlm._support.arrays import Ids
 from scratchlm._support.settings import takes
 from scratchlm.errors import InputError, ScratchlmWarning
+from scratchlm.inference.completion import Completion
 from scratchlm.inference.decoding import greedy_by_default
-from scratchlm.inference.engine import stream_ids
 from scratchlm.inference.generation import Generating
 from scratchlm.inference.prompts import Prompt, too_long
-from scratchlm.inference.rows import Sample, ends_with
 from scratchlm.models.neural import NeuralModel
 from scratchlm.text.chat_template import ChatTemplate
 
@@ -32,8 +31,7 @@ class Chat:
 
     @takes(Generating, leave_out=NOT_FOR_CHAT, max_tokens=MAX_TOKENS, temperature=None)
     def __init__(self, model: NeuralModel, system: str | None = None, **options: Any) -> None:
-        self.truncate_prompt = options.pop("truncate_prompt", False)
-        self.settings = greedy_by_default(**options)
+        self.settings = Generating(**greedy_by_default(**options))
         self.template = ChatTemplate(model.vocabulary, getattr(model, "metadata", {}))
         self.model, self._rng = model, np.random.default_rng(self.settings.seed)
         self.messages = [] if system is None else [{"role": "system", "content": system}]
@@ -54,14 +52,16 @@ class Chat:
             room = self.model.context - len(ids) + 1
             settings = replace(settings, max_tokens=min(settings.max_tokens, room))
         ends = vocabulary.end_ids | vocabulary.special_ids  # An answer is only text.
-        row = Sample(self.model, self._read(ids), settings, ends_with(ends), self._rng)
+        completion = Completion(
+            self.model, self._read(ids), settings, settings.stop, self._rng, ends
+        )
         answer = {"role": "assistant", "content": ""}
         self.messages = [*messages, answer]
-        for piece in vocabulary.stream(i for i in stream_ids(row) if i not in ends):
+        for piece in completion.stream():
             answer["content"] += piece
             yield piece
-        if row.finish_reason == "length" and settings != self.settings:
-            _warn(f"the context is full, so the answer stops after {len(row.ids):,} tokens")
+        if completion.row.finish_reason == "length" and settings != self.settings:
+            _warn(f"the context is full, so the answer stops after {settings.max_tokens:,} tokens")
 
     def _fit(self, messages: list[dict[str, str]]) -> tuple[list[dict[str, str]], Ids]:
         """The latest messages that leave room for an answer, and their ids."""
@@ -75,7 +75,7 @@ class Chat:
             if len(ids) > room:
                 messages = whole[: starts[0]] + whole[start:]
                 ids = self.template.encode(messages)
-        if len(ids) > room and self.truncate_prompt:
+        if len(ids) > room and self.settings.truncate_prompt:
             messages, ids = self._keep_end(messages, len(ids) - room)
         if len(ids) > context:
             raise too_long("message, in its template,", len(ids), context)

@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from scratchlm.apps.chat import MAX_TOKENS, NOT_FOR_CHAT, Chat
 from scratchlm.cli.console import Terminated
+from scratchlm.cli.generate import add_decoding
 from scratchlm.cli.options import add_model, load_model
 from scratchlm.cli.parser import Parser, given
 from scratchlm.cli.printing import print_json
@@ -26,7 +27,7 @@ _SECONDS_TO_LEAVE = 2
 def add_chat(parser: Parser) -> None:
     add_model(parser)
     parser.add_argument("--system", type=str, metavar="TEXT", help="the system message")
-    parser.add_settings(Generating(MAX_TOKENS, temperature=0), "decoding", leave_out=NOT_FOR_CHAT)
+    add_decoding(parser, Generating(MAX_TOKENS, temperature=0), NOT_FOR_CHAT)
     parser.set_defaults(run=_chat)
 
 

@@ -1,6 +1,6 @@
 """Arguments that several commands share."""
 
-from argparse import BooleanOptionalAction, Namespace
+from argparse import ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -35,6 +35,18 @@ def add_fused(parser: Parser) -> None:
         default=True,
         help="--no-fused runs the readable NumPy code in place of the compiled kernels",
     )
+
+
+def add_threads(parser: Parser) -> None:
+    """--threads, which `main` applies to the whole command."""
+
+    def count(text: str) -> int:
+        if not (text.isdecimal() and 1 <= int(text) <= 1024):
+            raise ArgumentTypeError(f"must be a whole number from 1 to 1024, not {text!r}")
+        return int(text)
+
+    meaning = "the most threads to compute on (default: one for each core)"
+    parser.add_argument("--threads", dest="thread_limit", type=count, metavar="N", help=meaning)
 
 
 def add_model(parser: Parser) -> None:

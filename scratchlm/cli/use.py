@@ -8,7 +8,7 @@ from dataclasses import asdict
 import scratchlm
 from scratchlm.adaptation.dynamic import DynamicSettings
 from scratchlm.cli.field import add_target, add_texts, read_text_pairs, text_options
-from scratchlm.cli.options import add_model, load_model
+from scratchlm.cli.options import add_model, add_threads, load_model
 from scratchlm.cli.parser import Parser, given
 from scratchlm.cli.paths import OutputPath
 from scratchlm.cli.printing import print_json, print_result
@@ -65,6 +65,7 @@ def add_score(parser: Parser) -> None:
         metavar="FILE",
         help="write JSON Lines here, such as scored.jsonl.gz (default: standard output)",
     )
+    add_threads(parser)
     parser.add_settings(Scoring(), "scores")
     parser.set_defaults(run=_score)
 

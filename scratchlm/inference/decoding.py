@@ -47,11 +47,11 @@ class Decoding(Settings):
         return self.temperature < 1e-30 or self.top_k == 1
 
 
-def greedy_by_default(temperature: float | None = None, **options: Any) -> Decoding:
-    """Settings for a task with a right answer. Only a temperature, top-k or top-p samples."""
+def greedy_by_default(temperature: float | None = None, **options: Any) -> dict[str, Any]:
+    """Options for a task with a right answer. Only a temperature, top-k or top-p samples."""
     if temperature is None:
         temperature = 1.0 if options.get("top_k") or options.get("top_p") else 0.0
-    return Decoding(temperature=temperature, **options)
+    return options | {"temperature": temperature}
 
 
 def penalize_repeats(logits: Floats, seen: list[int], penalty: float) -> Floats:

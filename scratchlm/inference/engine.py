@@ -40,6 +40,7 @@ class Engine:
             state = row.prompt.state
             self._state = self.model.join([self._state, state]) if self.rows else state
             self.rows[row] = 1
+        row.prompt = row.prompt._replace(state=())  # A finished row must not hold on to a cache.
 
     def step(self) -> None:
         """Score the next token for every state, let each row choose, and read what was chosen."""

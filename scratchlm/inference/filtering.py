@@ -41,7 +41,8 @@ Block = tuple[list[str], list[str], int]
 
 _CHARACTERS_AT_ONCE = 1 << 22
 _DOCUMENTS_AT_ONCE = 1 << 15
-_DOCUMENTS_WITH_TOKENS_AT_ONCE = 64
+_SMALL_BLOCK = 1 << 16
+"""In characters, where a token takes much time or memory. Its texts are batched by length."""
 
 
 class Ranks(Protocol):
@@ -127,15 +128,15 @@ class _Job:
         return compress(lines.encode(errors="backslashreplace"), self.output or ""), tally, position
 
     def _blocks(self, files: Sequence[PathLike]) -> Iterator[Block]:
-        has_tokens = "per_token" in self.settings.names
-        most = _DOCUMENTS_WITH_TOKENS_AT_ONCE if has_tokens else _DOCUMENTS_AT_ONCE
+        is_costly = self.model.context or "per_token" in self.settings.names
+        most = _SMALL_BLOCK if is_costly else _CHARACTERS_AT_ONCE
         done = 0
         for path in files:
             reading, texts, objects, size = Reading(), [], [], 0
             for text, as_json in self._documents(path, reading):
                 texts.append(text)
                 objects.append(as_json)
-                if (size := size + len(as_json)) >= _CHARACTERS_AT_ONCE or len(texts) >= most:
+                if (size := size + len(as_json)) >= most or len(texts) >= _DOCUMENTS_AT_ONCE:
                     yield texts, objects, done + reading.position()
                     texts, objects, size = [], [], 0
             done += _size(path)

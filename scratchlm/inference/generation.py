@@ -1,18 +1,20 @@
-"""Generating text: a prompt's continuation, or whole lines such as names."""
+"""Generating text: the continuation of one prompt or of many, or whole lines such as names."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import islice, tee
+from typing import Any, overload
 
 import numpy as np
 
 from scratchlm._support.settings import setting, takes
-from scratchlm.errors import InputError, SettingsError, option
+from scratchlm.errors import InputError, SettingsError, option, quote
+from scratchlm.inference.completion import Completion
 from scratchlm.inference.decoding import Decoding
 from scratchlm.inference.engine import BATCH_SIZE, run_rows, stream_ids
-from scratchlm.inference.prompts import TRUNCATE_HELP, read_prompt
+from scratchlm.inference.prefixes import PromptReader
+from scratchlm.inference.prompts import TRUNCATE_HELP, Prompt, encode_prompt, read_prompt
 from scratchlm.inference.protocol import LanguageModel, require_language_model
-from scratchlm.inference.rows import ends_with, new_row
 from scratchlm.text.files import split_lines
 
 _MOST_REJECTED, _MOST_UNFINISHED = 1000, 20
@@ -24,34 +26,70 @@ class Generating(Decoding):
     """How to read a prompt, and how to continue it."""
 
     truncate_prompt: bool = setting(False, TRUNCATE_HELP)
+    stop: Sequence[str] = setting((), "end before this text, or before any text of this list")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        stop = [self.stop] if isinstance(self.stop, str) else [] if self.stop is None else self.stop
+        if not isinstance(stop, Sequence) or not all(isinstance(s, str) and s for s in stop):
+            raise SettingsError(f"{option('stop')} takes text that is not empty, not {quote(stop)}")
+        object.__setattr__(self, "stop", tuple(stop))
 
 
+@overload
+def generate(model: LanguageModel, prompt: str = "", **options: Any) -> str: ...
+@overload
+def generate(model: LanguageModel, prompt: list[str], **options: Any) -> list[str]: ...
 @takes(Generating)
-def generate(model: LanguageModel, prompt: str = "", **options: Any) -> str:
-    """The prompt and its continuation.
+def generate(model: LanguageModel, prompt: str | list[str] = "", **options: Any) -> str | list[str]:
+    """The prompt and its continuation. For a list of prompts, a list, which is written in batches.
 
     Where `</s>` ends a line, the text goes on until `max_tokens`. Where an end token ends a
     document, as with subwords, the text stops there.
     """
-    text, ids = _continuation(model, prompt, Generating(**options))
-    return text + model.vocabulary.decode(list(ids), after=text)
+    settings = Generating(**options)
+    if isinstance(prompt, str):
+        completion = start_completion(model, prompt, settings)
+        list(stream_ids(completion.row))
+        return prompt + completion.text()
+    require_language_model(model)
+    texts, prompts = list(prompt), []
+    for number, text in enumerate(texts):
+        try:
+            if not isinstance(text, str):
+                raise InputError(f"{quote(text)} is not a string")
+            prompts.append(encode_prompt(model, text, settings.truncate_prompt))
+        except InputError as error:
+            raise InputError(f"prompt {number}: {error}") from None
+    return list(map(str.__add__, texts, complete_all(model, prompts, settings)))
 
 
-def stream_text(model: LanguageModel, prompt: str, settings: Generating) -> Iterator[str]:
-    """Yield the prompt, and then each piece of its continuation as soon as it is chosen."""
-    text, ids = _continuation(model, prompt, settings)
-    yield text
-    yield from model.vocabulary.stream(ids, after=text)
+def start_completion(model: LanguageModel, text: str, settings: Generating) -> Completion:
+    """The completion of one prompt, with nothing written yet."""
+    prompt = read_prompt(require_language_model(model), text, settings.truncate_prompt)
+    return Completion(model, prompt, settings, settings.stop)
 
 
-def _continuation(
-    model: LanguageModel, text: str, settings: Generating
-) -> tuple[str, Iterator[int]]:
-    vocabulary = require_language_model(model).vocabulary
-    prompt = read_prompt(model, text, settings.truncate_prompt)
-    ends = vocabulary.end_ids if vocabulary.tokenizer.newline_is_text else frozenset()
-    ids = stream_ids(new_row(model, prompt, settings, ends_with(ends) if ends else None))
-    return prompt.text, (i for i in ids if i not in ends)
+def complete_all(
+    model: LanguageModel, prompts: Iterable[Prompt], settings: Generating
+) -> Iterator[str]:
+    """Yield what follows each prompt, in order. The prompts have been encoded, but not read."""
+
+    def completions() -> Iterator[Completion]:
+        reader, waiting, number = PromptReader(model), iter(prompts), 0
+        while batch := list(islice(waiting, BATCH_SIZE)):
+            for prompt in reader.read(batch):
+                yield Completion(model, prompt, settings, settings.stop, row_rng(settings, number))
+                number += 1
+
+    started, running = tee(completions())
+    finished = run_rows(model, (completion.row for completion in running))
+    return (completion.text() for _, completion in zip(finished, started, strict=True))
+
+
+def row_rng(settings: Decoding, number: int) -> np.random.Generator:
+    """Each row has its own generator, so equal prompts get different samples."""
+    return np.random.default_rng(None if settings.seed is None else [settings.seed, number])
 
 
 @takes(Generating, max_tokens=1000)
@@ -122,18 +160,13 @@ def _samples(
     prompt = read_prompt(model, text, settings.truncate_prompt)
     # A model whose newlines are tokens writes several lines before an end token.
     has_lines = vocabulary.tokenizer.newline_is_text and not documents
-
-    def stop(ids: list[int]) -> bool:
-        ends_line = has_lines and bool(text) and "\n" in vocabulary.decode(ids[-1:])
-        return ends_line or ids[-1] in vocabulary.end_ids
-
+    stop = [*settings.stop, "\n"] if has_lines and text else settings.stop
     while True:
         rngs = seeds.spawn(1 if has_lines and not text else min(count, BATCH_SIZE))
-        for row in run_rows(model, [new_row(model, prompt, settings, stop, rng) for rng in rngs]):
-            ids = [i for i in row.ids if i not in vocabulary.end_ids]
-            written = vocabulary.decode(ids, after=prompt.text)
-            *whole, last = written.split("\n") if has_lines else [written]
+        batch = [Completion(model, prompt, settings, stop, rng, vocabulary.end_ids) for rng in rngs]
+        for one, row in zip(batch, run_rows(model, [one.row for one in batch]), strict=True):
+            *whole, last = one.text().split("\n") if has_lines else [one.text()]
             whole += [last] * (row.finish_reason == "stop")
             if not whole:
                 yield None
-            yield from (prompt.text + line for line in whole[: 1 if text else None])
+            yield from (text + line for line in whole)

@@ -59,6 +59,12 @@ class Mixture(LanguageModel, Savable):
         parts = zip(self.models, self._translated(ids), strict=True)
         return tuple(model.read_prompt(tokens) for model, tokens in parts)
 
+    def read_on(self, state: State | None, ids: Ids) -> State:
+        if state is None:
+            return super().read_on(None, ids)
+        parts = zip(self.models, state, self._translated(ids), strict=True)
+        return tuple(model.read_on(own, tokens) for model, own, tokens in parts)
+
     def join(self, states: Sequence[State]) -> State:
         return tuple(model.join(own) for model, *own in zip(self.models, *states, strict=True))
 

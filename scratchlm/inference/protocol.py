@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -78,6 +79,28 @@ class LanguageModel(ABC):
         nothing before a prompt, unless the prompt is empty.
         """
         return self.read(ids)
+
+    def read_on(self, state: State | None, ids: Ids) -> State:
+        """The states after T ≥ 1 more tokens each. Shape of ids: (batch, T), or (T,) for one.
+
+        With None, nothing comes before the ids, so they include a prompt's start token, if any.
+        """
+        ids = np.atleast_2d(ids)
+        if state is None:
+            return self.join(
+                [self.read_prompt(row[self.vocabulary.starts_prompts :]) for row in ids]
+            )
+        for tokens in ids.T:
+            state = self.advance(state, tokens)
+        return state
+
+    def read_and_predict(self, state: State | None, ids: Ids) -> tuple[Floats, State]:
+        """Like `read_on` for one text (T,), with `log_probs` after each of its tokens (T, V)."""
+        log_probs = []
+        for t in range(len(ids)):
+            state = self.read_on(state, ids[t : t + 1])
+            log_probs.append(self.log_probs(state))
+        return np.concatenate(log_probs), cast(State, state)
 
     def logits(self, state: State) -> Floats:
         """The scores that a softmax turns into `log_probs`. Shape: (batch, V).

@@ -1,21 +1,21 @@
 """Scoring a block of documents, and writing each as a line of JSON with its scores."""
 
-import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
-from itertools import compress
+from collections.abc import Iterator, Set
+from dataclasses import dataclass
+from functools import cache
+from itertools import compress, islice
 from typing import NamedTuple
 
 import numpy as np
 
 from scratchlm._support.arrays import Floats
 from scratchlm._support.settings import Settings, setting
-from scratchlm.errors import ScratchlmWarning
+from scratchlm.errors import warn
 from scratchlm.inference.protocol import LanguageModel
-from scratchlm.inference.scoring import score_texts, score_tokens
+from scratchlm.inference.scoring import scores_and_tokens, token_columns
+from scratchlm.text.corpus import Corpus
 from scratchlm.text.fields import Fields, Record
 from scratchlm.text.json_lines import to_json
-from scratchlm.text.sentences import sentences_of
 
 _NAMES = ("log_prob", "tokens", "oov", "perplexity", "bits_per_byte")
 
@@ -56,14 +56,14 @@ def record_as_json(record: Record, new_names: frozenset[str]) -> str:
     """A record's own fields. A line of JSON stays as it is, unless a field has a score's name."""
     if new_names.isdisjoint(record.fields):
         return record.json or to_json(record.fields)
-    return to_json(_renamed(record.fields, new_names))
+    return to_json(renamed(record.fields, new_names))
 
 
 def scored_lines(
     model: LanguageModel, texts: list[str], objects: list[str], settings: Scoring
 ) -> tuple[str, Tally]:
     """For each text that passes, a line of its JSON object with the scores added."""
-    scores = score_texts(model, texts)
+    scores, corpus, log_probs = scores_and_tokens(model, texts)
     passes = np.ones(len(texts), bool)
     if settings.max_perplexity:
         passes &= scores.perplexity <= settings.max_perplexity
@@ -71,9 +71,9 @@ def scored_lines(
         passes &= scores.bits_per_byte <= settings.max_bits_per_byte
     columns = [_as_json(getattr(scores, name)[passes]) for name in _NAMES]
     if "per_token" in settings.names:
-        columns.append(
-            [to_json(_tokens(model, text, settings)) for text in compress(texts, passes)]
-        )
+        tokens = _tokens_as_json(model, corpus, log_probs, settings.exp_entropy)
+        lists = [f"[{', '.join(islice(tokens, count))}]" for count in scores.tokens.tolist()]
+        columns.append(list(compress(lists, passes)))
     # The scores go in before each object's closing brace.
     template = "%s" + "".join(f', "{name}": %s' for name in settings.names) + "}\n"
     opened = [text[:-1] for text in compress(objects, passes.tolist())]
@@ -89,27 +89,26 @@ def _as_json(numbers: Floats) -> list[object]:
     return values
 
 
-def _renamed(fields: Fields, new: frozenset[str]) -> Fields:
-    """The same fields, of which none has the name of a score."""
-    renamed = {}
+def renamed(fields: Fields, new: Set[str]) -> Fields:
+    """The same fields, of which none has one of the new names."""
+    kept = {}
     for name, value in fields.items():
         key = name
         if name in new:
             while key in fields:
                 key = f"original_{key}"
-            message = f"records already have a field {name!r}, which is kept as {key!r}"
-            warnings.warn(message, ScratchlmWarning, stacklevel=1)
-        renamed[key] = value
-    return renamed
+            warn(f"records already have a field {name!r}, which is kept as {key!r}")
+        kept[key] = value
+    return kept
 
 
-def _tokens(model: LanguageModel, text: str, settings: Scoring) -> Sequence[Mapping[str, object]]:
-    rows = []
-    for sentence in sentences_of(text, model.vocabulary.tokenizer) or [""]:
-        scores = score_tokens(model, sentence, exp_entropy=settings.exp_entropy)
-        tokens = [{k: v for k, v in asdict(score).items() if v is not None} for score in scores]
-        if hasattr(model, "trace"):  # An n-gram model also says which order answered.
-            for token, path in zip(tokens, model.trace(sentence), strict=True):
-                token["order"] = path.order
-        rows += tokens
-    return rows
+def _tokens_as_json(
+    model: LanguageModel, corpus: Corpus, log_probs: Floats, exp_entropy: bool
+) -> Iterator[str]:
+    """An object for each token of the corpus."""
+    columns = token_columns(model, corpus, log_probs, corpus if exp_entropy else [])
+    if hasattr(model, "orders"):  # An n-gram model also says which order answered.
+        columns["order"] = model.orders(corpus)
+    template = "{" + ", ".join(f'"{name}": %s' for name in columns) + "}"
+    labels = map(cache(to_json), columns.pop("token"))
+    return map(template.__mod__, zip(labels, *map(_as_json, columns.values()), strict=True))

@@ -43,6 +43,8 @@ class Row(ABC):
         self.needs = "log_probs" if self.settings.repetition_penalty == 1 else "logits"
         """The model's method whose scores `extend` takes."""
         self._rng = self.rng or np.random.default_rng(self.settings.seed)
+        self.on_token: Callable[[Floats, int], object] | None = None
+        """A sample calls this with the model's own scores (V,), and the token that it chose."""
         vocabulary = self.model.vocabulary
         self.banned = list(vocabulary.padding_ids)
         if not self.settings.unk and vocabulary.unk_id is not None:
@@ -88,6 +90,8 @@ class Sample(Row):
             self.finish_reason = "no token"
             return []
         self.ids.append(token)
+        if self.on_token:
+            self.on_token(scores[0], token)
         if self.stop and self.stop(self.ids):
             self.finish_reason = "stop"
         elif len(self.ids) == settings.max_tokens:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scratchlm._support.arrays import Floats, Ids, State
 from scratchlm.errors import InputError, option
@@ -117,19 +118,15 @@ def score_sentences(model: LanguageModel, text: Corpus | Text) -> Floats:
     vocabulary = require_language_model(model).vocabulary
     if isinstance(text, Corpus | str) or not isinstance(text, Iterable):
         corpus = as_corpus(text, vocabulary, special=False, fused=model.fused)
-        return _sums(model, corpus, np.ones(len(corpus), np.int64))[0]
+        return _sums(checked_scores(model, corpus, stream=False), corpus.offsets)
     if isinstance(text, Sequence) and not text:  # An empty iterator is more likely a mistake.
         return np.zeros(0)
     items, tokenizer = list[Any](text), vocabulary.tokenizer
-    sentences: list[Any]
     if all(isinstance(item, str) for item in items):
-        sentences, counts = sentences_of_each(items, tokenizer)
-    else:
-        sentences = [checked_tokens(item, tokenizer) for item in items]
-        counts = np.ones(len(items), np.int64)
+        return score_texts(model, items).log_prob
     numbering = Numbering(vocabulary, model.fused)
-    ids = numbering.known_ids(numbering.encode_sentences(sentences))
-    return _sums(model, Corpus(ids, vocabulary), counts)[0]
+    ids = numbering.encode_sentences([checked_tokens(item, tokenizer) for item in items])
+    return score_sentences(model, Corpus(numbering.known_ids(ids), vocabulary))
 
 
 def score_texts(model: LanguageModel, texts: Iterable[str]) -> TextScores:
@@ -138,16 +135,25 @@ def score_texts(model: LanguageModel, texts: Iterable[str]) -> TextScores:
     A text's log p is the sum over its sentences, which each start afresh. A blank text is one
     empty sentence. Perplexity and bits per byte are NaN for a model that is not `normalized`.
     """
-    vocabulary = require_language_model(model).vocabulary
+    require_language_model(model)
     items = [] if isinstance(texts, str) else list(texts)
     if isinstance(texts, str) or not all(isinstance(item, str) for item in items):
         raise InputError("score_texts takes a list of strings: for one text, pass [text]")
     if not items:
         return TextScores(*(np.zeros(0, kind) for kind in (float, int, int, float, float, int)))
-    sentences, counts = sentences_of_each(items, vocabulary.tokenizer)
+    return scores_and_tokens(model, items)[0]
+
+
+def scores_and_tokens(model: LanguageModel, texts: list[str]) -> tuple[TextScores, Corpus, Floats]:
+    """`score_texts`, with the tokens of all the texts in a row, and the log p of each."""
+    vocabulary = model.vocabulary
+    sentences, counts = sentences_of_each(texts, vocabulary.tokenizer)
     numbering = Numbering(vocabulary, model.fused)
     ids = numbering.encode_sentences(sentences)
-    log_prob, bounds = _sums(model, Corpus(numbering.known_ids(ids), vocabulary), counts)
+    corpus = Corpus(numbering.known_ids(ids), vocabulary)
+    log_probs = checked_scores(model, corpus, stream=False)
+    bounds = corpus.offsets[np.append(0, counts.cumsum())]
+    log_prob = _sums(log_probs, bounds)
     oov, unknown_bytes = _unknown_words(ids, numbering, bounds)
     log_p, tokens = log_prob if model.normalized else log_prob * np.nan, np.diff(bounds)
     with np.errstate(over="ignore"):
@@ -155,14 +161,11 @@ def score_texts(model: LanguageModel, texts: Iterable[str]) -> TextScores:
     sizes = paid_bytes_of_each(sentences, vocabulary.tokenizer)
     total_bytes = np.add.reduceat(sizes, counts.cumsum() - counts)
     bits = bits_per_byte(log_p, oov, unknown_bytes, total_bytes)
-    return TextScores(log_prob, tokens, oov, perplexities, bits, counts)
+    return TextScores(log_prob, tokens, oov, perplexities, bits, counts), corpus, log_probs
 
 
-def _sums(model: LanguageModel, corpus: Corpus, counts: Ids) -> tuple[Floats, Ids]:
-    """log p of texts that have these numbers of sentences, and the bounds of their tokens."""
-    bounds = corpus.offsets[np.append(0, counts.cumsum())]
-    log_probs = checked_scores(model, corpus, stream=False)
-    return np.add.reduceat(log_probs, bounds[:-1], dtype=np.float64), bounds
+def _sums(log_probs: Floats, bounds: Ids) -> Floats:
+    return np.add.reduceat(log_probs, bounds[:-1], dtype=np.float64)
 
 
 def _unknown_words(ids: Ids, numbering: Numbering, bounds: Ids) -> tuple[Ids, Ids]:
@@ -187,12 +190,23 @@ def score_tokens(
     """
     vocabulary = require_language_model(model).vocabulary
     corpus = Corpus(np.append(vocabulary.encode(sentence), vocabulary.end_id), vocabulary)
-    log_probs = checked_scores(model, corpus, stream=len(corpus) > 1).astype(np.float64)
+    log_probs = checked_scores(model, corpus, stream=len(corpus) > 1)
+    columns = token_columns(model, corpus, log_probs, [corpus.ids] if exp_entropy else [])
+    return list(map(TokenScore, *(column.tolist() for column in columns.values())))
+
+
+def token_columns(
+    model: LanguageModel, corpus: Corpus, log_probs: Floats, texts: Iterable[Ids]
+) -> dict[str, NDArray[Any]]:
+    """The fields of `TokenScore` for every token. `exp_entropy` needs the corpus as `texts`."""
+    distinct, places = np.unique(corpus.ids, return_inverse=True)
+    labels = np.array(model.vocabulary.labels(distinct), object)[places]
     with np.errstate(over="ignore"):
-        columns = [vocabulary.labels(corpus.ids), log_probs.tolist(), np.exp(-log_probs).tolist()]
-    if exp_entropy:
-        columns.append(list(map(exp_entropy_of, distributions(model, corpus.ids))))
-    return list(map(TokenScore, *columns))
+        factors = np.exp(-log_probs, dtype=np.float64)
+    columns = {"token": labels, "log_prob": log_probs, "branching_factor": factors}
+    if entropies := [exp_entropy_of(row) for ids in texts for row in distributions(model, ids)]:
+        columns["exp_entropy"] = np.array(entropies)
+    return columns
 
 
 def distributions(model: LanguageModel, ids: Ids, state: State | None = None) -> Iterator[Floats]:

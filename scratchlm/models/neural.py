@@ -213,12 +213,20 @@ class NeuralModel(TrainableModel, LanguageModel):
         return self.read_on(None, np.insert(ids, 0, vocabulary.first_id))  # An end token stays.
 
     def read_on(self, state: State | None, ids: Ids) -> State:
-        """The state after one token or more. With None, no token at all comes before them."""
-        ids, runner = checked_ids(ids, len(self.vocabulary)), self.runner
-        memory = runner.empty_memory(1) if state is None else state[1]
-        for t in range(0, len(ids), _TOKENS_AT_ONCE):
-            features, memory = runner.read(ids[None, t : t + _TOKENS_AT_ONCE], memory)
-        return features[:, -1], memory
+        ids, runner = np.atleast_2d(checked_ids(ids, len(self.vocabulary))), self.runner
+        memory = runner.empty_memory(len(ids)) if state is None else state[1]
+        if not self._keeps("advance"):
+            return super().read_on(state or (None, memory), ids)
+        for t in range(0, ids.shape[1], _TOKENS_AT_ONCE):
+            features, memory = runner.read(ids[:, t : t + _TOKENS_AT_ONCE], memory)
+        return features[:, -1].copy(), memory  # A view would keep every token's features alive.
+
+    def read_and_predict(self, state: State | None, ids: Ids) -> tuple[Floats, State]:
+        if not self._keeps("log_probs", "advance"):
+            return super().read_and_predict(state, ids)
+        memory = self.runner.empty_memory(1) if state is None else state[1]
+        features, memory = self.runner.read(checked_ids(ids, len(self.vocabulary))[None], memory)
+        return self.output.log_probs(features[0]), (features[:, -1], memory)
 
     def score(self, corpus: Corpus, *, stream: bool = True) -> Floats:
         if not self._keeps("log_probs", "advance"):

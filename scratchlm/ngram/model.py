@@ -95,6 +95,21 @@ class NgramModel(LanguageModel, Savable):
         ids = [vocabulary.start_id, *encoded.tolist(), vocabulary.end_id]
         return [self._trace(ids[max(t - self.order, 0) : t], ids[t]) for t in range(1, len(ids))]
 
+    def orders(self, corpus: Corpus) -> Ids:
+        """The `order` that `trace` gives, for every token of a corpus at once. Shape: (tokens,)."""
+        ids, is_first = corpus.ids, np.roll(corpus.ids, 1) == self.vocabulary.end_id
+        orders, nodes = np.ones_like(ids), 1 + ids
+        for n in range(2, self.order + 1):  # An n-gram is a child of the one that ends before it.
+            start = 1 + self.vocabulary.start_id if n == 2 else UNSEEN
+            contexts, nodes = (
+                np.where(is_first, start, np.roll(nodes, 1)),
+                np.full_like(ids, UNSEEN),
+            )
+            seen = contexts != UNSEEN
+            nodes[seen] = self._table.trie.children(contexts[seen], ids[seen])
+            orders[nodes != UNSEEN] = n
+        return orders
+
     def _trace(self, history: Sequence[int], token: int) -> TokenTrace:
         """The back-off rule, one step at a time. The kernels are its fast twins."""
         table, context, steps = self._table, self._context(history), []
@@ -144,6 +159,9 @@ class NgramModel(LanguageModel, Savable):
         context = self._context(checked_ids(ids, len(self.vocabulary)).tolist())
         padding = [self.vocabulary.start_id] * (self.order - 1 - len(context))
         return (np.array([padding + context], np.int32),)
+
+    def read_on(self, state: State | None, ids: Ids) -> State:
+        return super().read_on(state, np.atleast_2d(ids)[:, -self.order :])
 
     def _histories(self, state: State) -> Ids:
         histories = checked_ids(state[0], len(self.vocabulary))

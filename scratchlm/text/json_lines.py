@@ -32,8 +32,8 @@ def json_records(lines: Iterable[str], name: str) -> Iterator[Record]:
             fields, line = _parse(line, name, number), ""
         if not isinstance(fields, dict):
             raise InputError(f"{name}, line {number}: not an object, such as {_EXAMPLE}")
-        if len(line) > 2 * MAX_DEPTH or not line:  # A shorter line has too few brackets.
-            _check_depth(fields, name, number)
+        if not line or ((line.rfind("{") or "[" in line) and len(line) > 2 * MAX_DEPTH):
+            _check_depth(fields, name, number)  # Any other line has too few brackets to need it.
         yield Record(fields, name, number, "line", line)
 
 

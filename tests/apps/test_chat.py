@@ -45,6 +45,12 @@ def test_the_penalty_counts_the_conversation(model):
     assert Chat(model, max_tokens=1, repetition_penalty=1.5).reply("x") == "y"
 
 
+def test_an_answer_ends_before_a_stop_text(model):
+    chat = Chat(model, max_tokens=40, top_k=2, seed=0, stop="yx")
+    whole = Chat(model, max_tokens=40, top_k=2, seed=0).reply("a")
+    assert chat.reply("a") == chat.messages[-1]["content"] == whole[: whole.index("yx")]
+
+
 def test_top_k_asks_for_sampling(model):
     assert set(Chat(model, max_tokens=30).reply("a")) == {"x"}
     assert set(Chat(model, max_tokens=30, top_k=2, seed=0).reply("a")) == {"x", "y"}

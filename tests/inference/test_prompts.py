@@ -74,8 +74,8 @@ def test_a_prompt_that_does_not_fit_is_refused(vocabulary, use):
     model = scratchlm.TransformerModel(vocabulary, hidden=8, layers=1, context=8, fused=False)
     model.output.bias = scratchlm.nn.Parameter(np.zeros(len(vocabulary), np.float32))
     model.output.bias.value[[vocabulary.end_id, vocabulary.encode(" the")[0]]] = 9
-    read, read_prompt_ids = [], model.read_prompt
-    model.read_prompt = lambda ids: read.append(ids.tolist()) or read_prompt_ids(ids)
+    read, read_on = [], model.read_on
+    model.read_on = lambda state, ids: read.append(ids.tolist()[1:]) or read_on(state, ids)
     text = " the" * 9 + " sat"
     with pytest.raises(InputError, match="room for 7: shorten it, or pass truncate_prompt=True"):
         use(model, text)

@@ -114,7 +114,7 @@ def _translate(
         if length > model.settings.max_length:
             long.append(number)
         decoder, limit = model.given(line), settings.max_tokens or 2 * length + 50
-        decoding = greedy_by_default(**asdict(settings) | {"max_tokens": limit})
+        decoding = Decoding(**greedy_by_default(**asdict(settings) | {"max_tokens": limit}))
         # Seeded by the line's own text, so that a sample does not depend on its neighbours either.
         seed = None if settings.seed is None else [settings.seed, *map(ord, line)]
         rng = np.random.default_rng(seed)
