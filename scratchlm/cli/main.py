@@ -3,9 +3,11 @@
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import partial
 
 from scratchlm import __version__, loading
+from scratchlm._support.threads import blas_threads
 from scratchlm.cli.console import run_and_report
 from scratchlm.cli.parser import Commands, Parser
 from scratchlm.cli.paths import check_paths
@@ -34,6 +36,7 @@ COMMANDS: Commands = {
     "correct": ("correct spelling and misused words", "apps.add_correct"),
     "rescore": ("re-rank n-best lists", "apps.add_rescore"),
     "chat": ("talk to an instruction-tuned model", "chat.add_chat"),
+    "serve": ("answer OpenAI's completions API over HTTP", "serve.add_serve"),
     "explain": ("write a page that shows what a model does on a text", "explain.add_explain"),
     "stats": ("count a text's tokens, and fit Zipf's and Heaps' laws", "explain.add_stats"),
     "vectors": ("find similar words, solve analogies, evaluate vectors", "vectors.add_vectors"),
@@ -66,4 +69,6 @@ def _parse(arguments: Sequence[str]) -> Namespace:
 
 def _run(arguments: Sequence[str]) -> int | None:
     args = _parse(arguments)
-    return args.run(args)
+    limit = getattr(args, "thread_limit", None)
+    with blas_threads(limit) if limit else nullcontext():
+        return args.run(args)

@@ -1,0 +1,1 @@
+"""An HTTP server for any language model, which speaks the completions API of OpenAI."""
