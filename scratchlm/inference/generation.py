@@ -53,14 +53,10 @@ def generate(model: LanguageModel, prompt: str | list[str] = "", **options: Any)
         list(stream_ids(completion.row))
         return prompt + completion.text()
     require_language_model(model)
-    texts, prompts = list(prompt), []
-    for number, text in enumerate(texts):
-        try:
-            if not isinstance(text, str):
-                raise InputError(f"{quote(text)} is not a string")
-            prompts.append(encode_prompt(model, text, settings.truncate_prompt))
-        except InputError as error:
-            raise InputError(f"prompt {number}: {error}") from None
+    texts = list(prompt)
+    if not all(isinstance(text, str) for text in texts):
+        raise InputError("the prompt must be a string, or a list of strings")
+    prompts = [encode_prompt(model, text, settings.truncate_prompt) for text in texts]
     return list(map(str.__add__, texts, complete_all(model, prompts, settings)))
 
 

@@ -3,10 +3,11 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from scratchlm._support.arrays import checked_ids
+import numpy as np
+
 from scratchlm.errors import InputError, quote
 from scratchlm.inference.generation import Generating
-from scratchlm.inference.prompts import Prompt, encode_prompt
+from scratchlm.inference.prompts import Prompt, encode_prompt, within_context
 from scratchlm.inference.protocol import LanguageModel
 from scratchlm.server.settings import Serving
 from scratchlm.text.chat_template import ChatTemplate
@@ -110,13 +111,11 @@ def _prompt(model: LanguageModel, given: object, truncate: bool) -> tuple[Prompt
     if isinstance(given, str):
         prompt = encode_prompt(model, given, truncate)
         return prompt, vocabulary.starts_prompts or not prompt.text
-    if not (isinstance(given, list) and set(map(type, given)) == {int}) or truncate:
-        raise InputError(
-            "prompt must be text, or token ids that need no truncating, or a list of them"
-        )
-    text = "".join(
-        vocabulary.tokenizer.stream(vocabulary.tokens(checked_ids(given, len(vocabulary))))
-    )
+    if not (isinstance(given, list) and set(map(type, given)) == {int}):
+        raise InputError("prompt must be a text or a list of token ids, or a list of either")
+    if truncate:
+        given = within_context(model, np.array(given), True).tolist()
+    text = "".join(vocabulary.tokenizer.stream(vocabulary.tokens(given)))
     added = vocabulary.starts_prompts and given[0] != vocabulary.first_id
     return Prompt((), [vocabulary.first_id] * added + given, text), added
 

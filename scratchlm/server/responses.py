@@ -21,8 +21,8 @@ class Reply:
         kind, prefix = "text_completion", "cmpl-"
         if self.query.is_chat:
             kind, prefix = "chat.completion" + ".chunk" * self.query.stream, "chatcmpl-"
-        self._head = {"id": prefix + secrets.token_hex(12), "object": kind}
-        self._head |= {"created": int(time.time()), "model": name}  # type: ignore[dict-item]
+        self._head: Json = {"id": prefix + secrets.token_hex(12), "object": kind}
+        self._head |= {"created": int(time.time()), "model": name}
         self._tokens: dict[int, int] = {}
         """How many each row has written so far."""
 

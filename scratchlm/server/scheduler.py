@@ -125,15 +125,11 @@ class Scheduler:
         return scores
 
     def _start(self, job: Job, number: int, prompt: Prompt) -> tuple[Completion, list[Scores]]:
-        vocabulary, settings, top = (
-            self.model.vocabulary,
-            job.query.settings,
-            job.query.top_logprobs,
-        )
+        vocabulary, settings = self.model.vocabulary, job.query.settings
         ends = vocabulary.end_ids | vocabulary.special_ids if job.query.is_chat else None
         rng = row_rng(settings, number)
         completion, scores = Completion(self.model, prompt, settings, settings.stop, rng, ends), []
-        if top is not None:
+        if (top := job.query.top_logprobs) is not None:
             are_logits = completion.row.needs == "logits" and self.model.normalized
             completion.row.on_token = lambda row, token: scores.append(
                 _scores(log_softmax(row) if are_logits else row, token, top)

@@ -54,7 +54,7 @@ def test_equal_prompts_get_different_samples_which_a_seed_repeats():
     assert len(set(texts)) == 20
     assert texts[:2] == generate(lstm, ["the"] * 2, max_tokens=9, seed=3)
     assert texts[0] == generate(lstm, "the", max_tokens=9, seed=3)
-    with pytest.raises(InputError, match="prompt 1: 7 is not a string"):
+    with pytest.raises(InputError, match="a list of strings"):
         generate(lstm, ["the", 7])
 
 

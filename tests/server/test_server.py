@@ -293,6 +293,12 @@ def test_what_would_not_be_done_as_asked_is_refused(tuned, fields, message):
     assert message in answer["error"]["message"]
 
 
+def test_a_long_prompt_may_keep_its_end(tuned):
+    for prompt in ("x" * 201, [50] * 201):
+        reply = tuned.complete(prompt, max_tokens=1, extra_body={"truncate_prompt": True})
+        assert reply.usage.prompt_tokens == tuned.model.context
+
+
 def test_bodies_and_paths_are_checked(tuned):
     bodies = [b"{", b"\xff", b"[]", b"[" * 100_000, b" " * 1_000_001]
     assert [tuned.answer(body)[0] for body in bodies] == [400, 400, 400, 400, 413]
