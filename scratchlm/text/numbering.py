@@ -4,7 +4,7 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
-from itertools import chain, compress, repeat
+from itertools import chain, compress, count, filterfalse, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,8 +53,12 @@ class Numbering(dict[str | None, int]):
         return np.fromiter(map(self.__getitem__, tokens), np.int32)
 
     def encode_distinct(self, tokens: list[str]) -> Ids:
-        """`encode` and then the end token, with no Python call for a word in the vocabulary."""
+        """`encode` and then the end token, with no Python call for each word."""
         ids = np.fromiter(map(self.vocabulary._ids.get, tokens, repeat(-1)), np.int32, len(tokens))
+        unknown = map(tokens.__getitem__, np.flatnonzero(ids < 0).tolist())
+        new = list(filterfalse(self.__contains__, unknown))
+        self.update(zip(new, count(self.size + len(self.unknown))))
+        self.unknown += new
         # The special tokens usually have the lowest ids, and a new word has −1.
         others = np.flatnonzero(ids <= max(self.vocabulary.special_ids))
         ids[others] = self.encode(map(tokens.__getitem__, others.tolist()))
