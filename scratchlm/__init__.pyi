@@ -10,6 +10,7 @@ from . import (
 )
 from .adaptation.cache import NeuralCache as NeuralCache
 from .adaptation.dynamic import evaluate_dynamically as evaluate_dynamically
+from .inference.accuracy import accuracy as accuracy
 from .inference.filtering import score_files as score_files
 from .inference.generation import generate as generate, generate_lines as generate_lines
 from .inference.mixture import Mixture as Mixture, mix as mix
@@ -20,6 +21,7 @@ from .inference.scoring import (
     score_texts as score_texts,
     score_tokens as score_tokens,
 )
+from .inference.surprisal import score_words as score_words
 from .loading import load as load
 from .models.attention import AttentionModel as AttentionModel
 from .models.autoencoder import Autoencoder as Autoencoder

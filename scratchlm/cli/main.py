@@ -20,6 +20,7 @@ COMMANDS: Commands = {
     "train": ("train a model on text files", KINDS),
     "eval": ("measure a model's perplexity on a text", "use.add_eval"),
     "score": ("score each line or record, and filter a corpus", "use.add_score"),
+    "accuracy": ("answer minimal pairs, multiple choice or last words", "accuracy.add_accuracy"),
     "compare": ("put several models' scores on one text in a table", "compare.add_compare"),
     "generate": ("write text", "generate.add_generate"),
     "tokenize": ("show how a model cuts text into tokens", "tokenize.add_tokenize"),

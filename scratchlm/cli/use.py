@@ -63,7 +63,7 @@ def add_score(parser: Parser) -> None:
         "--output",
         type=OutputPath,
         metavar="FILE",
-        help="write JSON Lines here, such as scored.jsonl.gz (default: standard output)",
+        help="JSON Lines or CSV, such as scored.jsonl.gz (default: standard output)",
     )
     add_threads(parser)
     parser.add_settings(Scoring(), "scores")

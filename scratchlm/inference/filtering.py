@@ -1,12 +1,12 @@
 """Scoring and filtering a corpus of any size, a block at a time, on several threads or ranks."""
 
-import shutil
+import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -16,28 +16,30 @@ from scratchlm._support.machine import keep_freed_memory
 from scratchlm._support.progress import progress_bar
 from scratchlm._support.settings import takes
 from scratchlm._support.threads import blas_threads, parallel_map
-from scratchlm._support.writing import PathLike, check_writable, is_device, replacing
-from scratchlm.errors import InputError, OutputError, SettingsError, option
+from scratchlm._support.writing import PathLike, is_device
+from scratchlm.errors import InputError, OutputError, SettingsError, option, warn
 from scratchlm.inference.protocol import LanguageModel, require_language_model
 from scratchlm.inference.records import Scoring, Tally, record_as_json, scored_lines
 from scratchlm.inference.scoring import require_normalized
-from scratchlm.text.compression import compress, format_suffix
 from scratchlm.text.documents import RecordFile, text_column
+from scratchlm.text.fields import Column, Record, find_field
 from scratchlm.text.files import (
     DEFAULT_ENCODING,
     Paths,
     Reading,
     file_name,
     list_files,
-    named_format,
 )
 from scratchlm.text.json_lines import to_json
 from scratchlm.text.numbering import warn_of_unknown_words
+from scratchlm.text.results import check_results_name, packed, writing_results
 
 Value = TypeVar("Value")
 Write = Callable[[bytes], object]
-Block = tuple[list[str], list[str], int]
-"""Texts, their JSON objects, and how many bytes had been read from the disk by their end."""
+Document = tuple[str, str, str]
+"""A text, its record's fields as a JSON object, and the given text."""
+Block = tuple[list[Document], int]
+"""Documents, and how many bytes had been read from the disk by their end."""
 
 _CHARACTERS_AT_ONCE = 1 << 22
 _DOCUMENTS_AT_ONCE = 1 << 15
@@ -68,7 +70,7 @@ def score_files(
     ranks: Ranks | None = None,
     **options: Any,
 ) -> Tally:
-    """Write each document that passes, with its scores, as JSON Lines. The order is kept.
+    """Write each document that passes, with its scores, as JSON Lines or CSV, in order.
 
     `output` is compressed as its suffix says, and None is standard output. With `ranks`, each
     scores a share of the files, and the output is the same as from one process.
@@ -84,8 +86,8 @@ def score_files(
     elif output is None:
         tally = job.require_text(job.run(job.files, lambda data: sys.stdout.write(data.decode())))
     else:
-        with replacing(output) as file:
-            tally = job.require_text(job.run(job.files, file.write))
+        with writing_results(output) as write:
+            tally = job.require_text(job.run(job.files, write))
     warn_of_unknown_words(tally.oov, tally.words, model.vocabulary.tokenizer, training=False)
     return tally
 
@@ -122,36 +124,61 @@ class _Job:
         return tally
 
     def _score(self, block: Block) -> tuple[bytes, Tally, int]:
-        texts, objects, position = block
-        lines, tally = scored_lines(self.model, texts, objects, self.settings)
-        # A file's name may have a lone surrogate. That has no UTF-8, but its escape is valid JSON.
-        return compress(lines.encode(errors="backslashreplace"), self.output or ""), tally, position
+        documents, position = block
+        texts, objects, contexts = map(list, zip(*documents, strict=True))
+        given = contexts if self.settings.given else None
+        lines, tally = scored_lines(self.model, texts, objects, given, self.settings)
+        return packed(lines, self.output), tally, position
 
     def _blocks(self, files: Sequence[PathLike]) -> Iterator[Block]:
-        is_costly = self.model.context or "per_token" in self.settings.names
+        is_costly = (
+            self.model.context or self.settings.per_word or "per_token" in self.settings.names
+        )
         most = _SMALL_BLOCK if is_costly else _CHARACTERS_AT_ONCE
         done = 0
         for path in files:
-            reading, texts, objects, size = Reading(), [], [], 0
-            for text, as_json in self._documents(path, reading):
-                texts.append(text)
-                objects.append(as_json)
-                if (size := size + len(as_json)) >= most or len(texts) >= _DOCUMENTS_AT_ONCE:
-                    yield texts, objects, done + reading.position()
-                    texts, objects, size = [], [], 0
+            reading, documents, size = Reading(), [], 0
+            for document in self._documents(path, reading):
+                documents.append(document)
+                size += len(document[0]) + len(document[1])
+                if size >= 2 * most or len(documents) >= _DOCUMENTS_AT_ONCE:
+                    yield documents, done + reading.position()
+                    documents, size = [], 0
             done += _size(path)
-            if texts:
-                yield texts, objects, done
+            if documents:
+                yield documents, done
 
-    def _documents(self, path: PathLike, reading: Reading) -> Iterator[tuple[str, str]]:
-        """Each document's text, and its own fields as a JSON object."""
-        file = RecordFile(path, self.format, self.encoding, reading)
+    def _documents(self, path: PathLike, reading: Reading) -> Iterator[Document]:
+        file, given = RecordFile(path, self.format, self.encoding, reading), self.settings.given
+        names, per_word = frozenset(self.settings.names), self.settings.per_word
         if column := text_column(file, self.field):
-            names = frozenset(self.settings.names)
-            return ((r.text(column), record_as_json(r, names)) for r in file.records([column]))
+            for record in file.records([column, given] if given else [column]):
+                text, context = record.text(column), record.text(given) if given else ""
+                if given and self.model.vocabulary.tokenizer.newline_is_text:
+                    _warn_of_no_space(context, text)
+                shown = _without(record, column) if per_word else record
+                yield text, record_as_json(shown, names), context
+            return
+        if given:
+            raise InputError(
+                f"{file.name} is plain text, so {option('given')} has no field to read"
+            )
         start = f'{{"file": {to_json(file.name)}, ' if len(self.files) > 1 else "{"
-        lines = self.model.vocabulary.tokenizer.sentences(file.lines())
-        return ((text, f'{start}"line": {n}, "text": {to_json(text)}}}') for n, text in lines)
+        for n, text in self.model.vocabulary.tokenizer.sentences(file.lines()):
+            own = f'"line": {n}' if per_word else f'"line": {n}, "text": {to_json(text)}'
+            yield text, f"{start}{own}}}", ""
+
+
+def _without(record: Record, column: Column) -> Record:
+    """A word's row does not repeat the whole text. A record with nothing else gives its line."""
+    name = find_field(column, tuple(record.fields))
+    fields = {key: value for key, value in record.fields.items() if key != name}
+    return record._replace(fields=fields or {"line": record.line}, json="")
+
+
+def _warn_of_no_space(given: str, text: str) -> None:
+    if re.fullmatch(r"[\w.,:;?!][a-z]", given[-1:] + text[:1], re.ASCII | re.IGNORECASE):
+        warn("some texts follow the given text with no space: begin a new word with one")
 
 
 def _share(job: _Job, ranks: Ranks) -> Tally:
@@ -175,21 +202,16 @@ def _share(job: _Job, ranks: Ranks) -> Tally:
             own = job.run(mine, part.write)
         tally = job.require_text(reduce(Tally.plus, ranks.gather(own)))
         if ranks.rank == 0:
-            with replacing(job.output) as file:
+            with writing_results(job.output) as write:
                 for rank in range(ranks.size):
                     with Path(folder, str(rank)).open("rb") as source:
-                        shutil.copyfileobj(source, file)
+                        for data in iter(partial(source.read, 1 << 20), b""):
+                            write(data)
     return tally
 
 
 def _check_output(output: PathLike, files: Sequence[PathLike]) -> None:
-    if format_suffix(output) and named_format(output) not in ("json", "jsonl"):
-        raise OutputError(
-            f"scores are written as JSON Lines, which the name {output} does not say: "
-            "end it in .jsonl, and then in .gz, .bz2, .xz or .zst if you wish"
-        )
-    check_writable(output)
-    compress(b"", output)  # Its library may be missing.
+    check_results_name(output)
     if Path(output).is_file() and any(
         _size(path) and Path(path).samefile(output) for path in files
     ):

@@ -1,8 +1,8 @@
 """What every next-token model offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import cast
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +11,20 @@ from scratchlm._support.arrays import Floats, Ids, State, leaves, map_leaves
 from scratchlm.errors import InputError
 from scratchlm.text.corpus import Corpus
 from scratchlm.text.vocabulary import Vocabulary
+
+Summary: TypeAlias = Callable[[Floats], Floats | Ids]
+"""One number about each whole distribution. Shapes: log-probabilities (N, V) -> (N,)."""
+
+
+class Continuation(NamedTuple):
+    """`ids[start:]` are scored. `ids[:start]` are the context, with any start token.
+
+    If a token spans the join, `begun` is the part of it that the context has already written.
+    """
+
+    ids: Ids
+    start: int
+    begun: str = ""
 
 
 class LanguageModel(ABC):
@@ -128,6 +142,12 @@ class LanguageModel(ABC):
     ) -> list[int] | None:
         """The tokens that the engine would sample, if the model has a faster way to find them."""
         return None
+
+    def fast_continuations(
+        self, texts: Sequence[Continuation], summary: Summary | None
+    ) -> Iterable[tuple[int, Floats]]:
+        """The results of `score_continuations`, by index, that the model can find faster."""
+        return ()
 
     def check_vocabulary(self, corpus: Corpus) -> None:
         """Refuse a corpus whose ids mean other words."""

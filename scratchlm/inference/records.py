@@ -10,14 +10,21 @@ import numpy as np
 
 from scratchlm._support.arrays import Floats
 from scratchlm._support.settings import Settings, setting
-from scratchlm.errors import warn
+from scratchlm.errors import SettingsError, option, warn
 from scratchlm.inference.protocol import LanguageModel
-from scratchlm.inference.scoring import scores_and_tokens, token_columns
+from scratchlm.inference.scoring import scores_and_tokens, scores_end, token_columns
+from scratchlm.inference.surprisal import WordScore, score_words
 from scratchlm.text.corpus import Corpus
 from scratchlm.text.fields import Fields, Record
 from scratchlm.text.json_lines import to_json
 
+END_HELP = "score the end token (default: if it ends a sentence, and not if it ends a document)"
+
 _NAMES = ("log_prob", "tokens", "oov", "perplexity", "bits_per_byte")
+_CLASHES = {
+    "per_word": ("end", "per_token", "exp_entropy", "max_perplexity", "max_bits_per_byte"),
+    "given": ("exp_entropy",),
+}
 
 
 @dataclass(frozen=True)
@@ -30,12 +37,23 @@ class Scoring(Settings):
     max_bits_per_byte: float | None = setting(
         None, "keep only the documents that cost at most this many bits per byte", above=0
     )
+    given: str | None = setting(None, "score the text as what comes right after this field's")
+    end: bool | None = setting(None, END_HELP)
+    per_word: bool = setting(False, "give a row for each word, with its surprisal in bits")
     per_token: bool = setting(False, "add each token's log-probability and branching factor")
     exp_entropy: bool = setting(False, "as `per_token`, with exp(entropy) at each token; slow")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for first, others in _CLASHES.items():
+            for other in (name for name in others if getattr(self, first) and getattr(self, name)):
+                raise SettingsError(f"{option(first)} cannot be used with {option(other)}")
 
     @property
     def names(self) -> tuple[str, ...]:
         """The fields that each document gains."""
+        if self.per_word:
+            return WordScore._fields
         return _NAMES + ("per_token",) * (self.per_token or self.exp_entropy)
 
 
@@ -60,10 +78,17 @@ def record_as_json(record: Record, new_names: frozenset[str]) -> str:
 
 
 def scored_lines(
-    model: LanguageModel, texts: list[str], objects: list[str], settings: Scoring
+    model: LanguageModel,
+    texts: list[str],
+    objects: list[str],
+    given: list[str] | None,
+    settings: Scoring,
 ) -> tuple[str, Tally]:
     """For each text that passes, a line of its JSON object with the scores added."""
-    scores, corpus, log_probs = scores_and_tokens(model, texts)
+    if settings.per_word:
+        return _word_lines(score_words(model, texts, given=given), objects)
+    end = scores_end(model, settings.end)
+    scores, corpus, log_probs = scores_and_tokens(model, texts, given, end)
     passes = np.ones(len(texts), bool)
     if settings.max_perplexity:
         passes &= scores.perplexity <= settings.max_perplexity
@@ -71,15 +96,23 @@ def scored_lines(
         passes &= scores.bits_per_byte <= settings.max_bits_per_byte
     columns = [_as_json(getattr(scores, name)[passes]) for name in _NAMES]
     if "per_token" in settings.names:
-        tokens = _tokens_as_json(model, corpus, log_probs, settings.exp_entropy)
+        tokens = _tokens_as_json(model, corpus, log_probs, settings)
+        tokens = compress(tokens, (end | (corpus.ids != model.vocabulary.end_id)).tolist())
         lists = [f"[{', '.join(islice(tokens, count))}]" for count in scores.tokens.tolist()]
         columns.append(list(compress(lists, passes)))
     # The scores go in before each object's closing brace.
     template = "%s" + "".join(f', "{name}": %s' for name in settings.names) + "}\n"
     opened = [text[:-1] for text in compress(objects, passes.tolist())]
     lines = "".join(map(template.__mod__, zip(opened, *columns, strict=True)))
-    words = int(scores.tokens.sum() - scores.sentences.sum())
+    words = int(scores.tokens.sum() - end * scores.sentences.sum())
     return lines, Tally(len(texts), len(opened), words, int(scores.oov.sum()))
+
+
+def _word_lines(texts: list[list[WordScore]], objects: list[str]) -> tuple[str, Tally]:
+    rows = [(own, word) for own, words in zip(objects, texts, strict=True) for word in words]
+    lines = "".join(f"{own[:-1]}, {to_json(word._asdict())[1:]}\n" for own, word in rows)
+    tokens, oov = sum(word.tokens for _, word in rows), sum(word.oov for _, word in rows)
+    return lines, Tally(len(texts), len(texts), tokens, oov)
 
 
 def _as_json(numbers: Floats) -> list[object]:
@@ -103,11 +136,11 @@ def renamed(fields: Fields, new: Set[str]) -> Fields:
 
 
 def _tokens_as_json(
-    model: LanguageModel, corpus: Corpus, log_probs: Floats, exp_entropy: bool
+    model: LanguageModel, corpus: Corpus, log_probs: Floats, settings: Scoring
 ) -> Iterator[str]:
     """An object for each token of the corpus."""
-    columns = token_columns(model, corpus, log_probs, corpus if exp_entropy else [])
-    if hasattr(model, "orders"):  # An n-gram model also says which order answered.
+    columns = token_columns(model, corpus, log_probs, corpus if settings.exp_entropy else [])
+    if hasattr(model, "orders") and not settings.given:  # Which order of an n-gram answered.
         columns["order"] = model.orders(corpus)
     template = "{" + ", ".join(f'"{name}": %s' for name in columns) + "}"
     labels = map(cache(to_json), columns.pop("token"))

@@ -5,15 +5,17 @@ A text that is being scored stays text, even where it spells a special token.
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from scratchlm._support.arrays import Floats, Ids, State
+from scratchlm._support.arrays import Floats, Ids
 from scratchlm.errors import InputError, option
+from scratchlm.inference.continuations import continuations_of, score_continuations
+from scratchlm.inference.normalization import checked_scores, distributions
 from scratchlm.inference.protocol import LanguageModel, require_language_model
 from scratchlm.text.corpus import Corpus, Text, as_corpus
 from scratchlm.text.numbering import Numbering, warn_of_unknown_words
@@ -28,9 +30,6 @@ Counts = TypeVar("Counts", int, Ids)
 
 NATS_PER_LETTER = math.log(257)
 """The spelling model draws each of a word's bytes, and then its end, from 257 equal choices."""
-
-_TOLERANCE = 0.01
-_PLACES_TO_CHECK, _TOKENS_AT_EACH_PLACE = 8, 16
 
 
 @dataclass(frozen=True)
@@ -110,61 +109,99 @@ def bits_per_byte(
     return np.divide(spelling - log_prob, math.log(2) * total_bytes)
 
 
-def score_sentences(model: LanguageModel, text: Corpus | Text) -> Floats:
-    """log p of each item of a list, blank or not, `</s>` included. Shape: (items,).
+def scores_end(model: LanguageModel, end: bool | None) -> bool:
+    """By default `</s>` is scored, but not a token that ends a document: few lines are one."""
+    return (
+        not require_language_model(model).vocabulary.tokenizer.newline_is_text
+        if end is None
+        else end
+    )
+
+
+def score_sentences(
+    model: LanguageModel, text: Corpus | Text, *, end: bool | None = None
+) -> Floats:
+    """log p of each item of a list, blank or not. `scores_end` explains `end`. Shape: (items,).
 
     For a corpus or a single string, the items are its sentences.
     """
     vocabulary = require_language_model(model).vocabulary
     if isinstance(text, Corpus | str) or not isinstance(text, Iterable):
         corpus = as_corpus(text, vocabulary, special=False, fused=model.fused)
-        return _sums(checked_scores(model, corpus, stream=False), corpus.offsets)
+        log_probs = checked_scores(model, corpus, stream=False)
+        return _sums(log_probs, corpus, corpus.offsets, scores_end(model, end))
     if isinstance(text, Sequence) and not text:  # An empty iterator is more likely a mistake.
         return np.zeros(0)
     items, tokenizer = list[Any](text), vocabulary.tokenizer
     if all(isinstance(item, str) for item in items):
-        return score_texts(model, items).log_prob
+        return score_texts(model, items, end=end).log_prob
     numbering = Numbering(vocabulary, model.fused)
     ids = numbering.encode_sentences([checked_tokens(item, tokenizer) for item in items])
-    return score_sentences(model, Corpus(numbering.known_ids(ids), vocabulary))
+    return score_sentences(model, Corpus(numbering.known_ids(ids), vocabulary), end=end)
 
 
-def score_texts(model: LanguageModel, texts: Iterable[str]) -> TextScores:
-    """Exactly one of each score for each text.
+def score_texts(
+    model: LanguageModel,
+    texts: Iterable[str],
+    *,
+    given: Sequence[str] | None = None,
+    end: bool | None = None,
+) -> TextScores:
+    """Exactly one of each score for each text, which follows its `given` text, if any.
 
     A text's log p is the sum over its sentences, which each start afresh. A blank text is one
     empty sentence. Perplexity and bits per byte are NaN for a model that is not `normalized`.
     """
     require_language_model(model)
-    items = [] if isinstance(texts, str) else list(texts)
-    if isinstance(texts, str) or not all(isinstance(item, str) for item in items):
-        raise InputError("score_texts takes a list of strings: for one text, pass [text]")
-    if not items:
+    if not (items := checked_texts(texts, given)):
         return TextScores(*(np.zeros(0, kind) for kind in (float, int, int, float, float, int)))
-    return scores_and_tokens(model, items)[0]
+    return scores_and_tokens(model, items, given, scores_end(model, end))[0]
 
 
-def scores_and_tokens(model: LanguageModel, texts: list[str]) -> tuple[TextScores, Corpus, Floats]:
+def checked_texts(texts: Iterable[str], given: Sequence[str] | None) -> list[str]:
+    """The texts as a list, or an error unless they and any given texts are lists of strings."""
+    items = list(texts)
+    if isinstance(texts, str) or not all(
+        isinstance(item, str) for item in [*items, *(given or ())]
+    ):
+        raise InputError("this takes a list of strings: for one text, pass [text]")
+    if given is not None and (isinstance(given, str) or len(given) != len(items)):
+        raise InputError(f"given must be a list with a string for each of the {len(items)} texts")
+    return items
+
+
+def scores_and_tokens(
+    model: LanguageModel, texts: list[str], given: Sequence[str] | None, end: bool
+) -> tuple[TextScores, Corpus, Floats]:
     """`score_texts`, with the tokens of all the texts in a row, and the log p of each."""
-    vocabulary = model.vocabulary
-    sentences, counts = sentences_of_each(texts, vocabulary.tokenizer)
+    vocabulary, tokenizer = model.vocabulary, model.vocabulary.tokenizer
+    sentences, counts = sentences_of_each(texts, tokenizer)
     numbering = Numbering(vocabulary, model.fused)
     ids = numbering.encode_sentences(sentences)
-    corpus = Corpus(numbering.known_ids(ids), vocabulary)
-    log_probs = checked_scores(model, corpus, stream=False)
+    if given is None:
+        corpus = Corpus(numbering.known_ids(ids), vocabulary)
+        log_probs = checked_scores(model, corpus, stream=False)
+    else:
+        _, continuations = continuations_of(vocabulary, sentences, counts, given)
+        corpus = Corpus(np.concatenate([c.ids[c.start :] for c in continuations]), vocabulary)
+        log_probs = np.hstack(score_continuations(model, continuations))[0]
+        ids = corpus.ids if tokenizer.newline_is_text else ids  # A subword may span the join.
     bounds = corpus.offsets[np.append(0, counts.cumsum())]
-    log_prob = _sums(log_probs, bounds)
+    log_prob, tokens = _sums(log_probs, corpus, bounds, end), np.diff(bounds) - (not end) * counts
     oov, unknown_bytes = _unknown_words(ids, numbering, bounds)
-    log_p, tokens = log_prob if model.normalized else log_prob * np.nan, np.diff(bounds)
-    with np.errstate(over="ignore"):
-        perplexities = np.exp(-log_p / tokens)
-    sizes = paid_bytes_of_each(sentences, vocabulary.tokenizer)
+    sizes = paid_bytes_of_each(sentences, tokenizer)
+    if not end:  # The end token pays for a byte, unless a newline has.
+        sizes -= [not sentence.endswith("\n") for sentence in sentences]
     total_bytes = np.add.reduceat(sizes, counts.cumsum() - counts)
-    bits = bits_per_byte(log_p, oov, unknown_bytes, total_bytes)
+    log_p = log_prob if model.normalized else log_prob * np.nan
+    with np.errstate(all="ignore"):  # Without its end, a blank text has no tokens.
+        perplexities = np.exp(-log_p / tokens)
+        bits = bits_per_byte(log_p, oov, unknown_bytes, total_bytes)
     return TextScores(log_prob, tokens, oov, perplexities, bits, counts), corpus, log_probs
 
 
-def _sums(log_probs: Floats, bounds: Ids) -> Floats:
+def _sums(log_probs: Floats, corpus: Corpus, bounds: Ids, end: bool) -> Floats:
+    log_probs = log_probs if end else np.where(corpus.ids == corpus.vocabulary.end_id, 0, log_probs)
     return np.add.reduceat(log_probs, bounds[:-1], dtype=np.float64)
 
 
@@ -182,9 +219,9 @@ def _unknown_words(ids: Ids, numbering: Numbering, bounds: Ids) -> tuple[Ids, Id
 
 
 def score_tokens(
-    model: LanguageModel, sentence: str, *, exp_entropy: bool = False
+    model: LanguageModel, sentence: str, *, exp_entropy: bool = False, end: bool | None = None
 ) -> list[TokenScore]:
-    """The score of each token of one sentence, `</s>` included.
+    """The score of each token of one sentence. `scores_end` explains `end`.
 
     `exp_entropy` needs the whole distribution at each token, which is much slower.
     """
@@ -192,7 +229,8 @@ def score_tokens(
     corpus = Corpus(np.append(vocabulary.encode(sentence), vocabulary.end_id), vocabulary)
     log_probs = checked_scores(model, corpus, stream=len(corpus) > 1)
     columns = token_columns(model, corpus, log_probs, [corpus.ids] if exp_entropy else [])
-    return list(map(TokenScore, *(column.tolist() for column in columns.values())))
+    scores = list(map(TokenScore, *(column.tolist() for column in columns.values())))
+    return scores if scores_end(model, end) else scores[:-1]
 
 
 def token_columns(
@@ -207,59 +245,6 @@ def token_columns(
     if entropies := [exp_entropy_of(row) for ids in texts for row in distributions(model, ids)]:
         columns["exp_entropy"] = np.array(entropies)
     return columns
-
-
-def distributions(model: LanguageModel, ids: Ids, state: State | None = None) -> Iterator[Floats]:
-    """Yield the log-probabilities (V,) from which each token is predicted, after any `state`."""
-    state = model.start() if state is None else state
-    yield model.log_probs(state)[0]
-    for token in ids[:-1]:
-        state = model.advance(state, [token])
-        yield model.log_probs(state)[0]
-
-
-def checked_scores(model: LanguageModel, corpus: Corpus, *, stream: bool = True) -> Floats:
-    """`model.score`, with a check that the probabilities of a user's class sum to 1.
-
-    A model that breaks that rule can have any perplexity, however low. Every distribution that is
-    used is checked. A model with its own `score` computes none, so it is checked where it gave its
-    highest score, and at a few places spread through the text.
-    """
-    if not model.normalized or type(model).__module__.startswith("scratchlm."):
-        return model.score(corpus, stream=stream)
-    if type(model).score is LanguageModel.score:
-        model.check_vocabulary(corpus)
-        texts = [corpus.ids] if stream else corpus
-        return np.concatenate([_checked_steps(model, ids) for ids in texts])
-    scores = model.score(corpus, stream=stream)
-    places = np.linspace(0, len(scores) - 1, _PLACES_TO_CHECK, dtype=int)
-    for place in {int(scores.argmax()), *places.tolist()}:
-        start = corpus.offsets[corpus.offsets.searchsorted(place, side="right") - 1]
-        state = model.read(corpus.ids[start:place])
-        _checked_steps(model, corpus.ids[place : place + _TOKENS_AT_EACH_PLACE], state)
-    if not scores.max() <= _TOLERANCE:
-        raise _not_normalized(model, f"score gives a token the log-probability {scores.max():.3g}")
-    return scores
-
-
-def _checked_steps(model: LanguageModel, ids: Ids, state: State | None = None) -> Floats:
-    """log p of each token, or an error unless Σᵥ p(v | history) = 1 at every step."""
-    scores = []
-    for token, log_probs in zip(ids, distributions(model, ids, state), strict=True):
-        with np.errstate(over="ignore"):
-            total = np.exp(log_probs).sum(dtype=np.float64)
-        if not abs(total - 1) <= _TOLERANCE:
-            problem = f"log_probs gives a row whose exponentials sum to {total:.4g}"
-            raise _not_normalized(model, problem)
-        scores.append(log_probs[token])
-    return np.array(scores, np.float64)
-
-
-def _not_normalized(model: LanguageModel, problem: str) -> InputError:
-    return InputError(
-        f"the probabilities of {type(model).__name__} do not sum to 1 ({problem}): return natural "
-        "logarithms, after a log-softmax, or set normalized = False if they are only scores"
-    )
 
 
 def exp_entropy_of(log_probs: Floats) -> float:

@@ -1,7 +1,7 @@
 """From a network to a language model. Our architectures and a user's come through this one door."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,9 +12,10 @@ from scratchlm._support.arrays import Cache, Floats, Ids, Mask, Rng, State, chec
 from scratchlm._support.settings import Settings, setting
 from scratchlm._support.threads import parallel_map
 from scratchlm.errors import InputError, SettingsError, option
-from scratchlm.inference.protocol import LanguageModel
+from scratchlm.inference.protocol import Continuation, LanguageModel, Summary
 from scratchlm.models.base import TIED_HELP, Dataset, Seed, TrainableModel, word_head
 from scratchlm.models.network_checks import check_network
+from scratchlm.models.prefix_tree import score_in_trees
 from scratchlm.models.saving import Classes, find_class
 from scratchlm.models.stateful import Stateful
 from scratchlm.models.windowed import DEFAULT_CONTEXT, Windowed, stride
@@ -253,6 +254,17 @@ class NeuralModel(TrainableModel, LanguageModel):
         if sample and self._keeps("log_probs", "advance"):
             return sample(self.output, state, count, temperature, banned, rng)
         return None
+
+    def fast_continuations(
+        self, texts: Sequence[Continuation], summary: Summary | None
+    ) -> Iterable[tuple[int, Floats]]:
+        if (
+            self.context
+            and hasattr(self.network, "extend_rows")
+            and self._keeps("log_probs", "advance")
+        ):
+            return score_in_trees(self.network, self.output, self.context, texts, summary)
+        return ()
 
     def chunks(self, targets: Ids) -> Iterator[tuple[Floats, slice]]:
         """Read texts (B, T) side by side. Yield features (B, ·, D) for a slice of the steps."""

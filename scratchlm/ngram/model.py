@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from scratchlm._support.arrays import Floats, Ids, State, checked_ids
 from scratchlm._support.mapping import blocks_of
 from scratchlm.errors import InputError, ScratchlmWarning, option, quote
-from scratchlm.inference.protocol import LanguageModel
+from scratchlm.inference.protocol import Continuation, LanguageModel, Summary
 from scratchlm.ngram.kernels import UNSEEN
 from scratchlm.ngram.phrases import Phrase, listed_tokens, phrase_tokens
 from scratchlm.ngram.pruning import prune_by_entropy
@@ -175,6 +175,15 @@ class NgramModel(LanguageModel, Savable):
         if stream and scores.min() == -np.inf:  # A stream is scored for its perplexity.
             warnings.warn(self._explain_infinity(corpus, scores), ScratchlmWarning, stacklevel=2)
         return scores
+
+    def fast_continuations(
+        self, texts: Sequence[Continuation], summary: Summary | None
+    ) -> Iterator[tuple[int, Floats]]:
+        start, end = self.vocabulary.start_id, self.vocabulary.end_id
+        for i, text in enumerate([] if summary else texts):
+            ids, count = text.ids[self.vocabulary.starts_prompts :], len(text.ids) - text.start
+            scores = self._table.score(ids[-count - self.order :], start, end)[-count:]
+            yield i, np.stack([scores, np.zeros(count)])
 
     def _explain_infinity(self, corpus: Corpus, scores: Floats) -> str:
         t = int(scores.argmin())

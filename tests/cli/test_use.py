@@ -97,7 +97,7 @@ def test_a_failure_leaves_the_output_as_it_was(cli, tmp_path):
     write_records("shards/3.jsonl.gz", [{"text": "a"}, {"txt": "b"}])
     assert "3.jsonl.gz, line 2" in cli("score", "m.npz", "shards", "-o", "out.jsonl").error()
     assert (tmp_path / "out.jsonl").read_text() == "before"
-    assert "JSON Lines" in cli("score", "m.npz", "shards", "-o", "out.csv").error()
+    assert "JSON Lines" in cli("score", "m.npz", "shards", "-o", "out.tsv").error()
     assert "lost" in cli("score", "m.npz", "shards", "-o", "shards/0.jsonl.gz").error()
 
 

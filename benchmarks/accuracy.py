@@ -1,0 +1,188 @@
+"""BLiMP, ARC-Easy and LAMBADA beside lm-evaluation-harness: the same decisions, and how soon.
+
+    python benchmarks/accuracy.py [--models NAME...] [--tasks NAME...] [--sample N] [--int8]
+                                  [--batch-sizes N...] [--rounds N]
+
+The harness runs its own task files in float32, with only their data replaced by the local files.
+Each side is a process that has loaded its model and warmed up. Our time is all of `accuracy`. The
+harness's is only its model's `loglikelihood`, without building prompts or metrics, at its best
+batch size. Needs `pip install lm-eval`.
+"""
+
+import argparse
+import json
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from harness import data_folder, print_row, ratio
+
+TASKS = {
+    "blimp": "blimp/_template_yaml",
+    "arc_easy": "arc/arc_easy.yaml",
+    "lambada": "lambada/lambada_openai.yaml",
+}
+TIE = 1e-3
+
+
+def as_published(task, record):
+    """A record in the layout that the harness's task reads."""
+    if task == "arc_easy":
+        labels = list("ABCDE"[: len(record["choices"])])
+        return {
+            "question": record["query"].removeprefix("Question: "),
+            "choices": {"text": record["choices"], "label": labels},
+            "answerKey": labels[record["gold"]],
+        }
+    return (
+        {"text": f"{record['context']} {record['continuation']}"} if task == "lambada" else record
+    )
+
+
+def ours(name):
+    import scratchlm
+
+    models = {"float32": scratchlm.load(f"hf:{name}")}
+
+    def answer(task, path, setting):
+        if setting not in models:
+            models[setting] = scratchlm.quantize(models["float32"])
+        started = time.perf_counter()
+        items = scratchlm.accuracy(models[setting], path).items
+        seconds = time.perf_counter() - started
+        return seconds, [[i["correct"], i.get("log_probs") or [i["log_prob"]]] for i in items]
+
+    return answer
+
+
+def theirs(name):
+    import lm_eval
+    import yaml
+    from lm_eval.models.huggingface import HFLM
+    from lm_eval.tasks import TaskManager
+
+    class Timed(HFLM):
+        def loglikelihood(self, requests):
+            started = time.perf_counter()
+            results = super().loglikelihood(requests, disable_tqdm=True)
+            self.seconds = time.perf_counter() - started
+            return results
+
+    model = Timed(name, dtype="float32", device="cpu")
+
+    def answer(task, path, batch_size):
+        published = Path(path).with_suffix(".published.jsonl")
+        records = map(json.loads, Path(path).read_text(encoding="utf-8").splitlines())
+        published.write_text("".join(json.dumps(as_published(task, r)) + "\n" for r in records))
+        config = yaml.safe_load(
+            Path(lm_eval.__file__, "../tasks", TASKS[task]).resolve().read_text()
+        )
+        config |= {"task": task, "dataset_path": "json", "dataset_name": None, "test_split": "test"}
+        config |= {"training_split": None, "validation_split": None, "tag": []}
+        config["dataset_kwargs"] = {"data_files": {"test": str(published)}}
+        model.batch_size_per_gpu = batch_size
+        manager = TaskManager(include_defaults=False)
+        results = lm_eval.simple_evaluate(
+            model, tasks=[config], task_manager=manager, bootstrap_iters=0
+        )
+        samples = sorted(results["samples"][task], key=lambda sample: sample["doc_id"])
+        return model.seconds, [
+            [bool(s["acc"]), [r[0] for r in s["filtered_resps"]]] for s in samples
+        ]
+
+    return answer
+
+
+class Side:
+    """A process that answers one file at a time."""
+
+    def __init__(self, side, name):
+        command, pipe = [sys.executable, __file__, "--side", side, name], subprocess.PIPE
+        self.child = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True)
+
+    def __call__(self, task, path, setting):
+        print(json.dumps([task, str(path), setting]), file=self.child.stdin, flush=True)
+        answer = json.loads(self.child.stdout.readline())
+        time.sleep(0.25)  # Threads spin for a while, which would slow the other side.
+        return answer
+
+
+def write_sample(task, size, folder):
+    lines = (data_folder() / "tasks" / f"{task}.jsonl").read_bytes().splitlines(keepends=True)
+    path = Path(folder, f"{task}-{size}.jsonl")
+    path.write_bytes(b"".join(random.Random(0).sample(lines, min(size, len(lines)))))
+    return path
+
+
+def agreement(our_items, their_items):
+    """Decisions that differ, those of them that are ties, and the largest gap in log p."""
+    differ = ties = gap = 0
+    for (correct, scores), (peer_correct, peer) in zip(our_items, their_items, strict=True):
+        gap = max(gap, *(abs(a - b) for a, b in zip(scores, peer, strict=True)))
+        differ += correct != peer_correct
+        ties += correct != peer_correct and sum(max(peer) - each < TIE for each in peer) > 1
+    return f"{differ} ({ties} ties)", f"{gap:.1g}"
+
+
+def compare(us, them, task, folder, args):
+    sample, small = (write_sample(task, size, folder) for size in (args.sample, 8))
+    settings = ["float32"] + ["int8"] * args.int8
+    for setting in settings:
+        us(task, small, setting)
+    them(task, small, 8)
+    runs = {size: them(task, sample, size) for size in args.batch_sizes}
+    best = min(runs, key=lambda size: runs[size][0])
+    peer, own = [runs[best]], {setting: [] for setting in settings}
+    for number in range(args.rounds):
+        peer += [them(task, sample, best)] if number else []
+        for setting in settings:
+            own[setting].append(us(task, sample, setting))
+    for setting, results in own.items():
+        items, seconds = results[0][1], [result[0] for result in results]
+        shares = (sum(c for c, _ in each) / len(each) for each in (items, peer[0][1]))
+        yield (
+            setting,
+            len(items),
+            *(f"{share:.1%}" for share in shares),
+            *agreement(items, peer[0][1]),
+            f"{min(seconds):.1f} s",
+            best,
+            ratio([result[0] for result in peer], seconds),
+        )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    models = ["EleutherAI/pythia-70m", "openai-community/gpt2"]
+    parser.add_argument("--models", nargs="+", default=models)
+    parser.add_argument("--tasks", nargs="+", default=list(TASKS), choices=TASKS)
+    parser.add_argument("--sample", type=int, default=200, help="questions, drawn with a seed")
+    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[1, 4, 16, 64])
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--int8", action="store_true", help="also time our quantized model")
+    parser.add_argument("--side", nargs=2, help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.side:
+        replies, sys.stdout = sys.stdout, sys.stderr
+        answer = {"ours": ours, "theirs": theirs}[args.side[0]](args.side[1])
+        for line in sys.stdin:
+            print(json.dumps(answer(*json.loads(line))), file=replies, flush=True)
+        return
+    heads = "Model,Task,Weights,Questions,Ours,Harness,Decisions that differ,Largest gap in log p"
+    print_row(*heads.split(","), "Our time", "Its best batch", "Speed")
+    print_row(*["---"] * 11)
+    with tempfile.TemporaryDirectory() as folder:
+        for name in args.models:
+            sides = Side("ours", name), Side("theirs", name)
+            for task in args.tasks:
+                for row in compare(*sides, task, folder, args):
+                    print_row(name, task, *row)
+            for side in sides:
+                side.child.communicate()
+
+
+if __name__ == "__main__":
+    main()
