@@ -29,7 +29,7 @@ def test_the_words_costs_add_up_to_the_texts(kind):
     line = "the dog sat on a tan mat"
     model = scratchlm.train_ngram(Corpus.from_text(TEXT, Tokenizer(kind)), smoothing="witten-bell")
     page = compare({"a": model, "b": model}, line)
-    end = scratchlm.score_tokens(model, line)[-1].log_prob / math.log(2)
+    end = scratchlm.score_tokens(model, line, end=True)[-1].log_prob / math.log(2)
     size = Corpus.from_text(line, vocabulary=model.vocabulary).text_size.text_bytes
     assert page["differences"].words == line.split()
     total = page["table"].rows[0]["bits_per_byte"] * size
