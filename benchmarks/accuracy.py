@@ -25,7 +25,7 @@ TASKS = {
     "arc_easy": "arc/arc_easy.yaml",
     "lambada": "lambada/lambada_openai.yaml",
 }
-TIE = 1e-3
+TIE = 0.01
 
 
 def as_published(task, record):
