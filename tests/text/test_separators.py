@@ -31,7 +31,8 @@ def test_a_scored_document_stays_text(tmp_path):
     model = train_ngram(Corpus.from_text(STORIES, Tokenizer("bpe")))
     text = f"We sang.{SEPARATOR}We sang."
     tokens = len(model.vocabulary.encode(text)) + 1
-    assert evaluate(model, text).tokens == score_texts(model, [text]).tokens[0] == tokens > 15
+    scored = score_texts(model, [text], end=True).tokens[0]
+    assert evaluate(model, text).tokens == scored == tokens > 15
     # On a line of its own in a plain file, it is what separates the documents.
     (tmp_path / "a.txt").write_text(f"{SEPARATOR}\n{text}\n{SEPARATOR}\n{SEPARATOR}\nIt hid.\n")
     corpus = Corpus.from_files(tmp_path / "a.txt", vocabulary=model.vocabulary, special=False)
