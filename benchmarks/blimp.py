@@ -25,7 +25,7 @@ NEURAL = {
 
 def models():
     text, tokenizer = data_folder() / "instructions" / "dolly.jsonl", scratchlm.Tokenizer("bpe")
-    corpus = scratchlm.Corpus.from_files(text, tokenizer, field="response")
+    corpus = scratchlm.Corpus.from_files(text, tokenizer, field="response", vocab_size=2048)
     print(f"{corpus.tokens:,} tokens", file=sys.stderr)
     trained = {}
     for order in (1, 2, 5):
@@ -33,7 +33,9 @@ def models():
         yield f"ngram, order {order}", trained[order]
     for kind, (build, sizes) in NEURAL.items():
         trained[kind] = build(corpus.vocabulary, **sizes)
-        scratchlm.train(trained[kind], corpus, epochs=1, valid_fraction=0.01)
+        scratchlm.train(
+            trained[kind], corpus, epochs=1, valid_fraction=0.01, threads=1, precision="bfloat16"
+        )
         yield kind, trained[kind]
     yield "lstm with a cache", scratchlm.NeuralCache(trained["lstm"])
     yield "lstm mixed with the 5-gram", scratchlm.Mixture([trained["lstm"], trained[5]], [0.5, 0.5])

@@ -3,7 +3,7 @@
 import re
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -30,7 +30,7 @@ from scratchlm.text.files import (
     file_name,
     list_files,
 )
-from scratchlm.text.json_lines import to_json
+from scratchlm.text.json_lines import json_records, texts_at_once, to_json
 from scratchlm.text.numbering import warn_of_unknown_words
 from scratchlm.text.results import check_results_name, packed, writing_results
 
@@ -38,11 +38,11 @@ Value = TypeVar("Value")
 Write = Callable[[bytes], object]
 Document = tuple[str, str, str]
 """A text, its record's fields as a JSON object, and the given text."""
-Block = tuple[list[Document], int]
-"""Documents, and how many bytes had been read from the disk by their end."""
+Block = Sequence[list[str]]
+"""The same three, as a list of each."""
 
 _CHARACTERS_AT_ONCE = 1 << 22
-_DOCUMENTS_AT_ONCE = 1 << 15
+_SCORES_LENGTH = 64
 _SMALL_BLOCK = 1 << 16
 """In characters, where a token takes much time or memory. Its texts are batched by length."""
 
@@ -114,7 +114,7 @@ class _Job:
                 write(data)
                 total = total.plus(tally)
                 bar.set_postfix_str(f"{total.documents:,} scored, {total.kept:,} kept", False)
-                bar.update(position - bar.n)
+                bar.update(max(position - bar.n, 0))
         return total
 
     def require_text(self, tally: Tally) -> Tally:
@@ -123,50 +123,74 @@ class _Job:
             raise InputError(f"{file_name(self.files[0])} is empty{others}")
         return tally
 
-    def _score(self, block: Block) -> tuple[bytes, Tally, int]:
-        documents, position = block
-        texts, objects, contexts = map(list, zip(*documents, strict=True))
+    def _score(self, item: tuple[Block, int]) -> tuple[bytes, Tally, int]:
+        (texts, objects, contexts), position = item
         given = contexts if self.settings.given else None
         lines, tally = scored_lines(self.model, texts, objects, given, self.settings)
         return packed(lines, self.output), tally, position
 
-    def _blocks(self, files: Sequence[PathLike]) -> Iterator[Block]:
-        is_costly = (
-            self.model.context or self.settings.per_word or "per_token" in self.settings.names
-        )
-        most = _SMALL_BLOCK if is_costly else _CHARACTERS_AT_ONCE
+    def _blocks(self, files: Sequence[PathLike]) -> Iterator[tuple[Block, int]]:
+        """Each block, and how many bytes had been read from the disk by its end."""
         done = 0
         for path in files:
-            reading, documents, size = Reading(), [], 0
-            for document in self._documents(path, reading):
-                documents.append(document)
-                size += len(document[0]) + len(document[1])
-                if size >= 2 * most or len(documents) >= _DOCUMENTS_AT_ONCE:
-                    yield documents, done + reading.position()
-                    documents, size = [], 0
+            reading = Reading()
+            for block in self._blocks_of(RecordFile(path, self.format, self.encoding, reading)):
+                yield block, done + reading.position()
             done += _size(path)
-            if documents:
-                yield documents, done
 
-    def _documents(self, path: PathLike, reading: Reading) -> Iterator[Document]:
-        file, given = RecordFile(path, self.format, self.encoding, reading), self.settings.given
-        names, per_word = frozenset(self.settings.names), self.settings.per_word
-        if column := text_column(file, self.field):
-            for record in file.records([column, given] if given else [column]):
-                text, context = record.text(column), record.text(given) if given else ""
-                if given and self.model.vocabulary.tokenizer.newline_is_text:
-                    _warn_of_no_space(context, text)
-                shown = _without(record, column) if per_word else record
-                yield text, record_as_json(shown, names), context
+    def _blocks_of(self, file: RecordFile) -> Iterator[Block]:
+        settings, column = self.settings, text_column(file, self.field)
+        is_costly = self.model.context or settings.per_word or "per_token" in settings.names
+        most = _SMALL_BLOCK if is_costly else _CHARACTERS_AT_ONCE
+        if column and file.is_json_lines and not (settings.given or settings.per_word):
+            first = 1
+            for lines in _groups(map(str.strip, file.whole_lines()), len, most):
+                if texts := texts_at_once(lines, column, frozenset(settings.names)):
+                    yield texts, lines, []
+                elif any(lines):
+                    yield _columns(self._of_records(json_records(lines, file.name, first), column))
+                first += len(lines)
             return
-        if given:
-            raise InputError(
-                f"{file.name} is plain text, so {option('given')} has no field to read"
-            )
+        documents = self._of_lines(file)
+        if column:
+            columns = [column, settings.given] if settings.given else [column]
+            documents = self._of_records(file.records(columns), column)
+        yield from map(_columns, _groups(documents, lambda each: sum(map(len, each)), 2 * most))
+
+    def _of_records(self, records: Iterable[Record], column: Column) -> Iterator[Document]:
+        names, given = frozenset(self.settings.names), self.settings.given
+        for record in records:
+            text, context = record.text(column), record.text(given) if given else ""
+            if given and self.model.vocabulary.tokenizer.newline_is_text:
+                _warn_of_no_space(context, text)
+            shown = _without(record, column) if self.settings.per_word else record
+            yield text, record_as_json(shown, names), context
+
+    def _of_lines(self, file: RecordFile) -> Iterator[Document]:
+        if self.settings.given:
+            raise InputError(f"{file.name} is plain text, which has no field for {option('given')}")
         start = f'{{"file": {to_json(file.name)}, ' if len(self.files) > 1 else "{"
         for n, text in self.model.vocabulary.tokenizer.sentences(file.lines()):
-            own = f'"line": {n}' if per_word else f'"line": {n}, "text": {to_json(text)}'
-            yield text, f"{start}{own}}}", ""
+            own = "" if self.settings.per_word else f', "text": {to_json(text)}'
+            yield text, f'{start}"line": {n}{own}}}', ""
+
+
+def _groups(
+    items: Iterable[Value], size: Callable[[Value], int], most: int
+) -> Iterator[list[Value]]:
+    """Lists of about `most` characters. An item counts as more, since its scores take room too."""
+    group, total = [], 0
+    for item in items:
+        group.append(item)
+        if (total := total + size(item) + _SCORES_LENGTH) >= most:
+            yield group
+            group, total = [], 0
+    if group:
+        yield group
+
+
+def _columns(documents: Iterable[Document]) -> Block:
+    return [list(column) for column in zip(*documents, strict=True)]
 
 
 def _without(record: Record, column: Column) -> Record:

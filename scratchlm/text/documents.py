@@ -88,6 +88,11 @@ class RecordFile:
         """The first line that is not blank, without the spaces around it."""
         return next(filter(None, map(str.strip, self.peek(1))), "")
 
+    @property
+    def is_json_lines(self) -> bool:
+        """Whether each line is a JSON object, and not the whole file an array of them."""
+        return self.format in ("json", "jsonl") and not self.first_line.startswith("[")
+
     def peek(self, count: int = FIRST_ROWS) -> list[str]:
         """The first lines, of which at least `count` have text. They stay to be read."""
         ahead = self._ahead
@@ -127,7 +132,7 @@ class RecordFile:
 
     def lines(self, *, are_records: bool = True) -> Iterator[str]:
         """The lines without their ends. Unless each is a record, one may be past `MAX_RECORD`."""
-        return map(without_end, self._limited() if are_records else self._all())
+        return map(without_end, self.whole_lines() if are_records else self._all())
 
     def records(
         self,
@@ -146,10 +151,10 @@ class RecordFile:
         """
         if self.format == "parquet":
             return parquet_records(self.path, only, self._reading)
+        if self.is_json_lines:
+            return json_records(self.whole_lines(), self.name)
         if self.format in ("json", "jsonl"):
-            if self.first_line.startswith("["):
-                return array_records("".join(self._all()), self.name)
-            return json_records(self._limited(), self.name)
+            return array_records("".join(self._all()), self.name)
 
         def uncommented(line: str) -> str:
             return "\n" if comment and line.startswith(comment) else line
@@ -158,7 +163,7 @@ class RecordFile:
             self._ahead[0] = "\n"
         start = list(map(uncommented, self.peek()))
         separator = choose_separator(start, self._separators(start, columns, words), columns, words)
-        rows = split_rows(map(uncommented, self._limited()), separator, self.name, words)
+        rows = split_rows(map(uncommented, self.whole_lines()), separator, self.name, words)
         # In a typed table, a header shows itself by a word where a number belongs.
         is_numbered = all(names_of(column)[0].isdecimal() for column in columns)
         return table_records(rows, self.name, columns, starts_with_data=is_numbered or words > 0)
@@ -173,7 +178,8 @@ class RecordFile:
     def _all(self) -> Iterator[str]:
         return chain(self._ahead, self._rest)
 
-    def _limited(self) -> Iterator[str]:
+    def whole_lines(self) -> Iterator[str]:
+        """The lines with their ends, each of which is short enough to be a record."""
         for number, line in enumerate(self._all(), 1):
             if len(line) > MAX_RECORD:
                 raise too_long(f"{self.name}, line {number}")

@@ -4,11 +4,12 @@ import base64
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
+from itertools import chain, repeat
 from typing import Any
 
 from scratchlm.errors import InputError
-from scratchlm.text.fields import Record
+from scratchlm.text.fields import Column, Record
 
 MAX_DEPTH = 100
 """How deep objects and arrays may be nested."""
@@ -19,14 +20,14 @@ _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _ESCAPE = re.compile(r"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)")
 
 
-def json_records(lines: Iterable[str], name: str) -> Iterator[Record]:
-    """The object on each line that is not blank."""
-    for number, line in enumerate(lines, 1):
+def json_records(lines: Iterable[str], name: str, first: int = 1) -> Iterator[Record]:
+    """The object on each line that is not blank. `first` is the first line's number."""
+    for number, line in enumerate(lines, first):
         if not (line := line.strip()):
             continue
         try:  # This is the fast way, for a line that needs no check and no repair.
-            fields, end = _parse_strictly(line)
-        except (ValueError, RecursionError):
+            fields, end = _scan_strictly(line, 0)
+        except (ValueError, RecursionError, StopIteration):
             end = 0
         if end != len(line) or ("\\" in line and _SURROGATE.search(line)):
             fields, line = _parse(line, name, number), ""
@@ -35,6 +36,26 @@ def json_records(lines: Iterable[str], name: str) -> Iterator[Record]:
         if not line or ((line.rfind("{") or "[" in line) and len(line) > 2 * MAX_DEPTH):
             _check_depth(fields, name, number)  # Any other line has too few brackets to need it.
         yield Record(fields, name, number, "line", line)
+
+
+def texts_at_once(lines: list[str], field: Column, absent: Set[str]) -> list[str] | None:
+    """The fast twin of each record's `text(field)`, with no Python call for a line.
+
+    The lines are stripped. It gives None if one needs a repair or a check, or has an `absent` name.
+    """
+    if any(_ESCAPE.findall("".join(filter(_SURROGATE.search, lines)))):
+        return None
+    try:
+        # Each object is followed by where it ends. Keeping pairs would wake the garbage collector.
+        found = list(chain.from_iterable(map(_scan_strictly, lines, repeat(0))))
+        objects, ends = found[::2], found[1::2]
+        texts = list(map(dict.get, objects, repeat(field)))
+        if "[" in (whole := "".join(lines)) or whole.count("{") > len(lines):
+            _check_depth(objects, "", 0)
+    except (ValueError, TypeError, RecursionError):
+        return None
+    is_sound = ends == list(map(len, lines)) and set(map(type, texts)) == {str}
+    return texts if is_sound and all(map(absent.isdisjoint, objects)) else None
 
 
 def array_records(text: str, name: str) -> Iterator[Record]:
@@ -98,5 +119,5 @@ def _as_json_type(value: object) -> object:
 
 
 # `int` raises a ValueError for NaN and Infinity.
-_parse_strictly = json.JSONDecoder(parse_constant=int).raw_decode
+_scan_strictly = vars(json.JSONDecoder(parse_constant=int))["scan_once"]
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=_as_json_type).encode
