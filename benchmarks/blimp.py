@@ -33,9 +33,7 @@ def models():
         yield f"ngram, order {order}", trained[order]
     for kind, (build, sizes) in NEURAL.items():
         trained[kind] = build(corpus.vocabulary, **sizes)
-        scratchlm.train(
-            trained[kind], corpus, epochs=1, valid_fraction=0.01, threads=1, precision="bfloat16"
-        )
+        scratchlm.train(trained[kind], corpus, epochs=1, valid_fraction=0.01, threads=1)
         yield kind, trained[kind]
     yield "lstm with a cache", scratchlm.NeuralCache(trained["lstm"])
     yield "lstm mixed with the 5-gram", scratchlm.Mixture([trained["lstm"], trained[5]], [0.5, 0.5])

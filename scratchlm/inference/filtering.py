@@ -13,6 +13,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from scratchlm._support.machine import keep_freed_memory
+from scratchlm._support.processes import can_fork, forked_map
 from scratchlm._support.progress import progress_bar
 from scratchlm._support.settings import takes
 from scratchlm._support.threads import blas_threads, parallel_map
@@ -42,6 +43,7 @@ Block = Sequence[list[str]]
 """The same three, as a list of each."""
 
 _CHARACTERS_AT_ONCE = 1 << 22
+_BYTES_WORTH_FORKING = 1 << 22
 _SCORES_LENGTH = 64
 _SMALL_BLOCK = 1 << 16
 """In characters, where a token takes much time or memory. Its texts are batched by length."""
@@ -109,8 +111,11 @@ class _Job:
         keep_freed_memory()  # Every block allocates the same large arrays again.
         total = Tally()
         size = sum(map(_size, files)) or None
+        # An n-gram model is so fast that the time goes to JSON, which threads take in turns.
+        is_json_bound = hasattr(self.model, "orders") and (size or 0) > _BYTES_WORTH_FORKING
+        each = forked_map if is_json_bound and can_fork() else parallel_map
         with progress_bar("scoring", size, "B", show=self.progress, unit_scale=True) as bar:
-            for data, tally, position in parallel_map(self._score, self._blocks(files)):
+            for data, tally, position in each(self._score, self._blocks(files)):
                 write(data)
                 total = total.plus(tally)
                 bar.set_postfix_str(f"{total.documents:,} scored, {total.kept:,} kept", False)

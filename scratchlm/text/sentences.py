@@ -255,7 +255,8 @@ def paid_bytes_of_each(sentences: list[str], tokenizer: Tokenizer) -> Ids:
     """The fast twin of `paid_bytes`, which tokenises only where something may be dropped."""
     if type(tokenizer) is BPETokenizer:  # It drops nothing.
         return np.array([utf8_length(text) + (not text.endswith("\n")) for text in sentences])
-    if type(tokenizer) is not Tokenizer or tokenizer.newline_is_text:
+    is_short = len(sentences) == 1 and len(sentences[0]) < 400  # Then NumPy only adds time.
+    if type(tokenizer) is not Tokenizer or tokenizer.newline_is_text or is_short:
         return np.array([paid_bytes(text, tokenizer) for text in sentences], np.int64)
     texts = [*map(str.strip, sentences, repeat(" "))] if tokenizer.tokens_are_words else sentences
     encoded = utf8_of_each(texts)

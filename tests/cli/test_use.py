@@ -135,3 +135,37 @@ def test_the_output_is_strict_json_whatever_the_input(cli):
     Path("a.jsonl").write_text('{"text": "a", "n": NaN}\n{"text": "a\tb", "n": 1e999}\n')
     lines = cli("score", "m.npz", "a.jsonl").out.splitlines()
     assert [json.loads(line, parse_constant=int)["n"] for line in lines] == [None, None]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_forked_workers_give_the_same_file(cli, monkeypatch):
+    assert cli("score", "m.npz", "shards", "-o", "threads.csv.gz").status == 0
+    monkeypatch.setattr(filtering, "_BYTES_WORTH_FORKING", 0)
+    monkeypatch.setattr(filtering, "can_fork", lambda: True)
+    monkeypatch.setattr(filtering, "parallel_map", None)
+    assert cli("score", "m.npz", "shards", "-o", "forked.csv.gz").status == 0
+    first, second = (
+        gzip.decompress(Path(f"{n}.csv.gz").read_bytes()) for n in ("threads", "forked")
+    )
+    assert first == second
+    assert len(list(csv.DictReader(first.decode("utf-8-sig").splitlines(True)))) == len(RECORDS)
+
+
+@pytest.mark.parametrize(
+    "odd",
+    ["", '{"text": null}', '{"Text": "a"}', '{"text": "a", "oov": NaN}', '{"text": "\\ud800"}']
+    + [
+        '{"text": "a"} 1',
+        '["text"]',
+        '{"text": 1}',
+        '{"text": "a", "b": %s}' % ("[" * 101 + "]" * 101),
+    ],
+)
+def test_a_block_that_is_parsed_at_once_gives_what_its_records_give(cli, monkeypatch, odd):
+    Path("a.jsonl").write_text('{"text": "the cat"}\n' * 3 + odd + '\n{"text": "a"}\n')
+    monkeypatch.setattr(filtering, "_CHARACTERS_AT_ONCE", 100)
+    fast = cli("score", "m.npz", "a.jsonl")
+    monkeypatch.setattr(filtering, "texts_at_once", lambda *_: None)
+    assert cli("score", "m.npz", "a.jsonl").out == fast.out
+    assert fast.status == 0 or "line 4" in fast.error()
