@@ -50,7 +50,7 @@ def test_eval_gives_one_result_in_every_container(cli, tmp_path):
 
 
 def test_each_record_keeps_its_fields_and_its_place(cli, monkeypatch):
-    monkeypatch.setattr(filtering, "_DOCUMENTS_AT_ONCE", 1)
+    monkeypatch.setattr(filtering, "_CHARACTERS_AT_ONCE", 1)
     summary = cli("score", "m.npz", "shards", "-o", "out.jsonl.gz", "--json").json()
     assert (summary["documents"], summary["kept"]) == (6, 6)
     with gzip.open("out.jsonl.gz") as file:
@@ -154,11 +154,15 @@ def test_forked_workers_give_the_same_file(cli, monkeypatch):
 
 @pytest.mark.parametrize(
     "odd",
-    ["", '{"text": null}', '{"Text": "a"}', '{"text": "a", "oov": NaN}', '{"text": "\\ud800"}']
-    + [
-        '{"text": "a"} 1',
-        '["text"]',
-        '{"text": 1}',
+    [
+        *(
+            "",
+            '{"text": null}',
+            '{"Text": "a"}',
+            '{"text": "a", "oov": NaN}',
+            '{"text": "\\ud800"}',
+        ),
+        *('{"text": "a"} 1', '["text"]', '{"text": 1}', '{"text": "a", "oov": 1}'),
         '{"text": "a", "b": %s}' % ("[" * 101 + "]" * 101),
     ],
 )
