@@ -48,9 +48,10 @@ class LogBilinearNetwork(Layer):
         self.context_matrices = Parameter.uniform((k, size, size), (k * size) ** -0.5, rng)
 
     def forward(self, contexts: Ids, rng: Rng = None) -> tuple[Floats, LogBilinearCache]:
+        r: Floats
         vectors, ids = self.embedding.forward(contexts)  # (k, N, D)
         vectors, input_dropout = self.dropout.forward(vectors, rng)
-        r: Floats = (vectors @ self.context_matrices.value).sum(axis=0)
+        r = (vectors @ self.context_matrices.value).sum(axis=0)
         r, output_dropout = self.dropout.forward(r, rng)
         return r, LogBilinearCache(ids, input_dropout, vectors, output_dropout)
 

@@ -1,6 +1,6 @@
 """A trained model as a file holds it: its settings, vocabulary, weights and history."""
 
-import warnings
+import inspect
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any, ClassVar, TypeAlias, TypeVar
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scratchlm._support.arrays import Floats
 from scratchlm._support.settings import Settings
 from scratchlm._support.writing import PathLike
-from scratchlm.errors import DivergedError, InputError, ModelFileError, ScratchlmWarning, option
+from scratchlm.errors import DivergedError, InputError, ModelFileError, option, warn
 from scratchlm.nn.bfloat16 import Bfloat16Parameter, all_finite
 from scratchlm.nn.layer import Layer, named_layers, readable_class
 from scratchlm.nn.layers.dropout import Dropout
@@ -66,15 +66,41 @@ class SavableModel(Layer, Savable):
 
         A file holds settings and weights, and loading builds the layers from the settings.
         """
-        header = Record(self.kind, self.header(), self.extra_arrays())
-        ours, loaded = _outline(self), _outline(self._empty(self.vocabulary, header, self.classes))
-        for name in ours | loaded:
-            if ours.get(name) != loaded.get(name):
-                raise InputError(
-                    f"a file cannot hold this model: {name.removeprefix('network.')} is "
-                    f"{ours.get(name, 'missing')}, but would load as {loaded.get(name, 'nothing')}"
-                    "; make the change in the __init__ of a subclass, and load with classes=[it]"
-                )
+        if difference := self._difference_from(
+            type(self) if self._needs_subclass() else self._ours()
+        ):
+            raise InputError(
+                f"a file cannot hold this model: {difference}; make the change in the __init__ of "
+                "a subclass that passes its keywords on, and load with classes=[it]"
+            )
+
+    def _difference_from(self, kind: "type[SavableModel]") -> str | None:
+        """The first way in which this model would differ, if it were loaded as that class."""
+        record = Record(self.kind, self.header(), self.extra_arrays())
+        try:
+            rebuilt = kind._empty(self.vocabulary, record, self.classes)
+        except TypeError as error:
+            return f"its settings do not build a {kind.__name__} ({error})"
+        now, loaded = _outline(self), _outline(rebuilt)
+        for name in now | loaded:
+            if now.get(name) != loaded.get(name):
+                found = f"{name.removeprefix('network.')} is {now.get(name, 'missing')}"
+                return f"{found}, but would load as {loaded.get(name, 'nothing')}"
+        return None
+
+    def _ours(self) -> "type[SavableModel]":
+        """The model's class or, for a user's subclass, the one of ours that it extends."""
+        models = (kind for kind in type(self).__mro__ if issubclass(kind, SavableModel))
+        return next(kind for kind in models if kind.__module__.startswith("scratchlm."))
+
+    def _needs_subclass(self) -> bool:
+        """Whether a user's subclass changes a method or a layer, so that loading needs it."""
+        ours = self._ours()
+        methods = [
+            name for name in dir(ours) if name[0] != "_" and inspect.isfunction(getattr(ours, name))
+        ]
+        changes_one = any(getattr(type(self), name) is not getattr(ours, name) for name in methods)
+        return type(self) is not ours and (changes_one or self._difference_from(ours) is not None)
 
     def save(self, path: PathLike) -> None:
         self.require_as_built()
@@ -98,11 +124,8 @@ class SavableModel(Layer, Savable):
 
     def to_record(self) -> Record:
         header = self.header() | {"vocabulary": self.vocabulary.to_json()}
-        if own := [kind for kind in type(self).__mro__ if _is_users_model(kind)]:
-            ours = next(kind for kind in type(self).__mro__ if kind not in own)
-            methods = [name for kind in own for name in vars(kind) if callable(vars(kind)[name])]
-            header["subclass"] = type(self).__name__
-            header["needs_subclass"] = any(hasattr(ours, name) for name in methods)
+        if type(self) is not self._ours():
+            header |= {"subclass": type(self).__name__, "needs_subclass": self._needs_subclass()}
         arrays = {name: found.stored for name, found in self.distinct_parameters().items()}
         return Record(self.kind, header, arrays | self.extra_arrays())
 
@@ -113,11 +136,9 @@ class SavableModel(Layer, Savable):
         if name in classes or record.header.get("needs_subclass"):
             cls = find_class(record.header["subclass"], classes)
         elif name and "needs_subclass" not in record.header:  # The file does not say.
-            warnings.warn(
+            warn(
                 f"this model was saved from your subclass {name}, but opens as {cls.__name__}: "
-                f"pass {option('classes')} with that class",
-                ScratchlmWarning,
-                stacklevel=2,
+                f"pass {option('classes')} with that class"
             )
         vocabulary = Vocabulary.from_json(record.header["vocabulary"], classes)
         model = cls._empty(vocabulary, record, classes)
@@ -179,10 +200,6 @@ def find_class(name: str, classes: Classes) -> Any:
 
 def _is_finite(stored: NDArray[Any]) -> bool:
     return bool(all_finite(stored) if stored.dtype == np.uint16 else np.isfinite(stored).all())
-
-
-def _is_users_model(kind: type) -> bool:
-    return issubclass(kind, SavableModel) and not kind.__module__.startswith("scratchlm.")
 
 
 def _outline(model: Layer) -> dict[str, str]:

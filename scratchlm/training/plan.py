@@ -149,7 +149,8 @@ def make_plan(
             "raise it, or start fewer ranks"
         )
     data = model.dataset(text)
-    warn_of_unknown_words(*data.unknown_words(), model.vocabulary.tokenizer, training=True)
+    unknown, words = data.unknown_words()
+    warn_of_unknown_words(unknown, words, model.vocabulary.tokenizer, training=True)
     if valid is not None:
         valid = model.dataset(valid)
     elif settings.valid_fraction:

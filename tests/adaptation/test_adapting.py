@@ -76,6 +76,7 @@ def test_dynamic_evaluation_under_a_cache_is_each_alone_at_the_extremes():
 
 def test_the_rms_rule_is_its_equation():
     layer, rng = nn.Linear(3, 2).astype(np.float64), np.random.default_rng(0)
+    layer.fused_like_this = nn.fuse
     optimizer, trained, square = AnchoredRMS(layer, lr=0.1), layer.weight.value.copy(), 0
     w = trained
     for t in range(1, 5):

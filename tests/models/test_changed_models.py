@@ -60,6 +60,21 @@ def test_a_subclass_that_makes_the_change_comes_back_whole(tmp_path):
         scratchlm.load(tmp_path / "m", scratchlm.LSTMModel, classes=[Deeper])
 
 
+def test_a_subclass_that_only_chooses_settings_is_not_needed(tmp_path):
+    class Small(TransformerModel):
+        def __init__(self):
+            super().__init__(CORPUS.vocabulary, **SIZES)
+
+    class Smaller(Small):
+        def log_probs(self, state):
+            return super().log_probs(state)
+
+    Small().save(tmp_path / "m")
+    assert_allclose(scratchlm.load(tmp_path / "m").score(CORPUS), Small().score(CORPUS))
+    with pytest.raises(InputError, match="its settings do not build a Smaller"):
+        Smaller().save(tmp_path / "m")
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [

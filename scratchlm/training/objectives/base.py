@@ -52,7 +52,7 @@ class Objective(ABC):
             means = {"loss": self.forward(log_probs, batch)[0], **self.metrics(log_probs, batch)}
             sums.update({name: self.size(batch) * mean for name, mean in means.items()})
             total += self.size(batch)
-        return {"loss": None} | {name: float(value / total) for name, value in sums.items()}
+        return {"loss": None} | {name: float(value / (total or 1)) for name, value in sums.items()}
 
     def __repr__(self) -> str:
         numbers = [f"{k}={v}" for k, v in vars(self).items() if isinstance(v, int | float)]
