@@ -14,9 +14,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import scratchlm.explain as views
+from scratchlm import vectors
 from scratchlm._support.writing import is_device
 from scratchlm.cli.field import add_field, text_options
-from scratchlm.cli.options import add_json, add_model, load_model
+from scratchlm.cli.options import add_json, add_model, load_model, read_model_file
 from scratchlm.cli.parser import Parser, given
 from scratchlm.cli.paths import InputPath, OutputPath
 from scratchlm.cli.printing import print_result
@@ -24,6 +25,7 @@ from scratchlm.cli.tokenizer_options import add_tokenizer, read_tokenizer
 from scratchlm.errors import InputError, SettingsError, import_extra
 from scratchlm.explain.settings import Counting, Explaining, plot_format
 from scratchlm.explain.texts import TextFile
+from scratchlm.storage import is_model_file
 from scratchlm.text.corpus import Corpus
 from scratchlm.text.files import file_name
 
@@ -58,6 +60,13 @@ def add_explain(parser: Parser) -> None:
     )
     parser.add_argument("--target-text", type=str, metavar="WORDS", help="the translation itself")
     parser.add_argument(
+        "--versus",
+        type=InputPath,
+        metavar="TEXT",
+        help="a text with as many tokens, read by the same rule: adds activation patching",
+    )
+    parser.add_argument("--versus-text", type=str, metavar="WORDS", help="that text itself")
+    parser.add_argument(
         "--compare",
         type=InputPath,
         metavar="MODEL",
@@ -71,9 +80,8 @@ def add_explain(parser: Parser) -> None:
 
 
 def _explain(args: Namespace) -> None:
-    if args.text == args.target == "-":
-        raise SettingsError("only one of TEXT and --target can be standard input")
-    settings = Explaining(**given(args, Explaining))
+    if [args.text, args.target, args.versus].count("-") > 1:
+        raise SettingsError("only one of TEXT, --target and --versus can be standard input")
     require_html(args.output)
     name, *others = page_names([args.model, *args.compare])
     with ExitStack() as stack:
@@ -84,9 +92,10 @@ def _explain(args: Namespace) -> None:
             _open(args.model, args),
             text,
             target=target,
+            versus=_text(args.versus, args.versus_text, "--versus-text", args, stack),
             compare=dict(zip(others, compared, strict=True)),
             name=name,
-            max_tokens=settings.max_tokens,
+            **given(args, Explaining),
         )
     page.save(args.output)
     for notice in page.notices:
@@ -118,11 +127,6 @@ def text_file(path: str, args: Namespace, stack: ExitStack, is_reread: bool) -> 
     return TextFile(path, **text_options(args))
 
 
-def _is_file(name: str) -> bool:
-    """`Path.exists` would raise for a sentence that is too long to be a name."""
-    return name == "-" or os.path.lexists(name)
-
-
 def _text(
     argument: str | None, words: str | None, flag: str, args: Namespace, stack: ExitStack
 ) -> Iterable[str] | None:
@@ -133,10 +137,12 @@ def _text(
         return words
     if argument is None:
         return None
-    if _is_file(argument):
-        return text_file(argument, args, stack, is_reread=bool(args.compare))
+    if argument == "-" or os.path.lexists(argument):  # `Path.exists` raises for a long sentence.
+        return text_file(
+            argument, args, stack, is_reread=any([args.compare, args.versus, args.versus_text])
+        )
     folder = re.split(r"[/\\]", argument)[0]
-    is_in_a_folder = folder != argument and (folder in ("", "~") or _is_file(folder))
+    is_in_a_folder = folder != argument and (folder in ("", "~") or os.path.lexists(folder))
     if len(argument.split()) < 2 or is_in_a_folder or _ENDS_IN_A_SUFFIX.search(argument):
         raise InputError(
             f"there is no file {argument!r}: check the name or, if this is the text itself, "
@@ -147,12 +153,8 @@ def _text(
 
 
 def _open(path: str, args: Namespace) -> "Explainable":
-    if _VECTOR_FILE.search(path) and Path(path).is_file():
-        from scratchlm.cli.vectors import open_vectors
-        from scratchlm.storage import is_model_file
-
-        if not is_model_file(path):
-            return open_vectors(path, args)
+    if _VECTOR_FILE.search(path) and Path(path).is_file() and not is_model_file(path):
+        return read_model_file(vectors.load_vectors, path, args)
     return load_model(args, path)
 
 

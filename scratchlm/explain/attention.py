@@ -8,7 +8,8 @@ from scratchlm._support.arrays import Floats
 from scratchlm.errors import import_extra
 from scratchlm.explain.markup import data, label, running_text
 from scratchlm.explain.passage import Passage, Word
-from scratchlm.explain.plotting import PHONE, Figure, Plot
+from scratchlm.explain.plotting import PHONE, Axes, Figure, Plot
+from scratchlm.explain.view import View
 
 _PLOTTED, _PLOTTED_ON_A_PHONE = 40, 12
 """Tokens along each side of a plot. More could not be labelled."""
@@ -16,29 +17,40 @@ _PLOTTED, _PLOTTED_ON_A_PHONE = 40, 12
 START = Word("(start)", "(start)")
 
 
-class Attention(Plot):
-    """Row t of `weights` (T, T) is the attention from which `tokens[t]` is predicted.
+class AttentionRows(View):
+    """Row t of `weights` (…, T, T) is the attention on reading `keys[t]`, to predict `tokens[t]`.
 
-    Column j is the state after reading `keys[j]`: the start, and then each token but the last.
+    Column j is the place that read `keys[j]`: the start, and then each token but the last.
     """
+
+    def __init__(self, weights: Floats, passage: Passage) -> None:
+        """The `weights` given have one more row and column, from reading the last token."""
+        self.weights, self.tokens = weights[..., :-1, :-1], passage.labels[: weights.shape[-1] - 1]
+        self.keys = [START.token, *self.tokens[:-1]]
+        self._weights, self._passage = weights, passage
+
+    def _text(self, steps: int) -> str:
+        """The start and this many tokens. All are keys, and the tokens are queries too."""
+        words = Passage([START, self._passage[0]._replace(spaced=True), *self._passage[1:steps]])
+        return running_text(words, "keys queries", ["", *[' tabindex="0"'] * steps])
+
+
+class Attention(AttentionRows, Plot):
+    """A recurrent model's attention over its own past states. Shape of `weights`: (T, T)."""
 
     title = "Attention"
 
-    def __init__(self, weights: Floats, passage: Passage) -> None:
-        self.weights, self.tokens = weights, passage.labels
-        self.keys = [START.token, *self.tokens[:-1]]
-        self._passage = passage
-
     def _draw(self, figure: Figure, narrow: bool) -> None:
-        tokens = self._passage.marked
-        _heat_map(figure, narrow, self.weights, tokens, [START.token, *tokens], "the state after")
+        tokens = [START.token, *self._passage.marked]
+        axes = _heat_map(figure, narrow, self._weights, tokens, tokens)
+        axes.set(xlabel="token attended to (key)", ylabel="token being read (query)")
 
     def _body(self) -> str:
         return (
-            "<p>Point at a token to shade the earlier states from which it was predicted. A larger "
-            "weight has a stronger shade. The plot shows the first tokens.</p>"
-            + text_with_start(self._passage)
-            + data("attention", self._passage, rows=_visible_weights([self.weights]))
+            "<p>Point at a token to shade the states that the model attended to on reading it. A "
+            "larger weight has a stronger shade. The plot shows the first tokens.</p>"
+            + self._text(len(self.tokens))
+            + data("attention", self._passage, rows=_visible_weights([self._weights[1:]]))
             + self._svg()
         )
 
@@ -56,7 +68,8 @@ class Alignment(Plot):
 
     def _draw(self, figure: Figure, narrow: bool) -> None:
         source, target = self._pairs[0]
-        _heat_map(figure, narrow, self.weights[0], target.marked, source.marked, "source")
+        axes = _heat_map(figure, narrow, self.weights[0], target.marked, source.marked)
+        axes.set(xlabel="source token", ylabel="target token being written")
 
     def _body(self) -> str:
         targets = Passage(word for _, target in self._pairs for word in target)
@@ -74,12 +87,6 @@ class Alignment(Plot):
         )
 
 
-def text_with_start(passage: Passage) -> str:
-    """A text whose tokens are both the queries and, after the start, the keys."""
-    with_start = Passage([START, passage[0]._replace(spaced=True), *passage[1:]])
-    return running_text(with_start, "keys queries", ["", *[' tabindex="0"'] * len(passage)])
-
-
 def _visible_weights(blocks: Sequence[Floats]) -> list[list[tuple[int, float]]]:
     """For each query, (a key's number, per cent), largest first: four, and all over 0.5%."""
     rows, first_key = [], 0
@@ -93,8 +100,8 @@ def _visible_weights(blocks: Sequence[Floats]) -> list[list[tuple[int, float]]]:
 
 
 def _heat_map(
-    figure: Figure, narrow: bool, weights: Floats, rows: list[str], columns: list[str], what: str
-) -> None:
+    figure: Figure, narrow: bool, weights: Floats, rows: list[str], columns: list[str]
+) -> Axes:
     most = _PLOTTED_ON_A_PHONE if narrow else _PLOTTED
     weights = weights[:most, :most]
     height, width = weights.shape
@@ -108,5 +115,6 @@ def _heat_map(
     image = axes.imshow(weights, cmap=ramp, norm=norm, interpolation="none", aspect="auto")
     axes.set_xticks(range(width), [label(w, 16) for w in columns[:width]], rotation=90, size=8)
     axes.set_yticks(range(height), [label(w, 16) for w in rows[:height]], size=8)
-    axes.set(xlabel=what, ylabel="predicted token")
-    figure.colorbar(image, label="weight", shrink=0.6, location="top" if narrow else "right")
+    place, ticks = "top" if narrow else "right", [0, 0.1, 0.5, 1]
+    figure.colorbar(image, label="weight", location=place, ticks=ticks, format="%g")
+    return axes

@@ -38,9 +38,9 @@ class Backoff(View):
                 code(word.marked),
                 str(trace.order),
                 f"{trace.prob:.4g}",
-                "= " + " × ".join(self._factor(step, trace.token) for step in trace.steps),
+                "= " + " × ".join(self._factor(step, t) for step in trace.steps),
             )
-            for word, trace in zip(self._passage, self.traces, strict=True)
+            for t, (word, trace) in enumerate(zip(self._passage, self.traces, strict=True))
         ]
         counts = enumerate(np.bincount(self.orders).tolist())
         answered = ", ".join(f"{n}-grams {count:,}" for n, count in counts if count)
@@ -52,10 +52,11 @@ class Backoff(View):
             + data("backoff", self._passage)
         )
 
-    def _factor(self, step: BackoffStep, token: str) -> str:
-        words, token = tuple(map(self._label, step.context)), self._label(token)
+    def _factor(self, step: BackoffStep, t: int) -> str:
+        ngram = enumerate((*step.context, self.traces[t].token), t - len(step.context))
+        *words, token = ((i >= 0 and self._passage[i].piece) or self._label(x) for i, x in ngram)
         if len(words) > _CONTEXT_SHOWN:
-            words = (*words[:2], "…", *words[-2:])
+            words = [*words[:2], "…", *words[-2:]]
         name = f"γ({code(*words)})"
         if step.found:
             name = f"p({code(token)} | {code(*words)})" if words else f"p({code(token)})"

@@ -3,7 +3,7 @@
 import numpy as np
 
 from scratchlm._support.arrays import Floats
-from scratchlm.explain.markup import as_base64, data, menus, notice, running_text
+from scratchlm.explain.markup import as_base64, cut_notice, data, menus, notice, running_text
 from scratchlm.explain.passage import Passage
 from scratchlm.explain.view import View
 
@@ -54,6 +54,7 @@ class Gates(View):
         return (
             f"<p>{equation} The unit that varies most is picked first.</p>"
             + (notice(limited + "most. Python gives them all.") if kept < hidden else "")
+            + cut_notice(steps, self._passage)
             + menus("Layer", "Unit", "Colour the text by")
             + '<div class="scroll" tabindex="0"><table class="steps"></table></div>'
             '<p class="legend"></p>'

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from scratchlm._support.arrays import Floats
-from scratchlm.explain.markup import cut_notice, data, label, safe
+from scratchlm.explain.markup import cut_notice, data, grid, label, safe, scale
 from scratchlm.explain.passage import Passage
 from scratchlm.explain.view import View
 from scratchlm.text.vocabulary import Vocabulary
@@ -33,23 +33,29 @@ class LogitLens(View):
         self._passage, self._is_right = passage, np.array(best) == ids[:steps]
 
     def _body(self) -> str:
-        tokens = self._passage.marked[: len(self.tokens)]
-        text, *guesses = [[safe(label(token)) for token in row] for row in [tokens, *self.guesses]]
-        rows = []
-        for layer, row in enumerate(guesses):
-            cells = [self._cell(layer, t, guess) for t, guess in enumerate(row)]
-            rows.append(f"<tr><th>Layer {layer}{''.join(cells)}")
+        steps = len(self.tokens)
+        rows = {
+            f"Layer {layer}": [self._cell(layer, t) for t in range(steps)]
+            for layer in range(len(self.guesses))
+        }
         return (
             "<p>This is the logit lens: each layer's output goes straight to the final norm and "
             "the softmax. Under each token of the text is each layer's likeliest token for that "
-            "place. It is shaded by its probability, and in bold if it is right.</p>"
-            + cut_notice(len(text), self._passage)
-            + '<div class="scroll" tabindex="0"><table class="lens">'
-            f"<thead><tr><th>Text<th>{'<th>'.join(text)}<tbody>{''.join(rows)}</table></div>"
+            "place, with its probability. It is in bold if it is right. Otherwise the probability "
+            "of the text's own token follows in brackets.</p>"
+            + cut_notice(steps, self._passage)
+            + scale("100%")
+            + grid("Text", self._passage.marked[:steps], rows)
             + data("lens", self._passage)
         )
 
-    def _cell(self, layer: int, t: int, guess: str) -> str:
-        p, own = np.exp([self.guess_log_probs[layer, t], self.log_probs[layer, t]])
-        shown = f"<b>{guess}</b>" if self._is_right[layer, t] else guess
-        return f'<td style="--v:{p:.2f}" title="{p:.3g}; the text\'s token has {own:.3g}">{shown}'
+    def _cell(self, layer: int, t: int) -> tuple[str, float]:
+        p, own = np.exp([self.guess_log_probs[layer, t], self.log_probs[layer, t]]).tolist()
+        if self._is_right[layer, t]:
+            return f"<b>{safe(label(self._passage[t].marked))}</b><small>{_percent(p)}</small>", p
+        guess = safe(label(self.guesses[layer][t]))
+        return f"{guess}<small>{_percent(p)} ({_percent(own)})</small>", p
+
+
+def _percent(p: float) -> str:
+    return f"{p:.0%}" if p >= 0.095 else f"{100 * p:.2g}%" if p >= 1e-4 else "&lt;0.01%"

@@ -3,7 +3,7 @@
 import base64
 import json
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from importlib.resources import files
 from operator import add
@@ -13,24 +13,27 @@ import numpy as np
 from scratchlm._support.arrays import Floats
 from scratchlm.explain.passage import Passage
 
-_LONGEST_LABEL = 40
+_LONGEST_LABEL, _LONGEST_WORD = 40, 400
 _ROWS_IN_FULL = 20
-_JOINERS = "\u200c\u200d"
+_JOINERS, _SPACES = "\u200c\u200d", "\n\t\xa0\u2009\u202f\u3000"
 _NO_NETWORK = (
     "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'"
 )
 
 
-def printable(text: str) -> str:
+def printable(text: str, keep: str = "") -> str:
     """Spell out control characters, which would be lost or would reorder their neighbours."""
-    keep = _JOINERS if len(text) > 1 else ""  # Inside a word, they shape its letters.
+    keep += _JOINERS if len(text) > 1 else ""  # Inside a word, they shape its letters.
     return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)
+
+
+def _shortened(text: str, longest: int) -> str:
+    return text if len(text) <= longest else text[: longest - 1] + "…"
 
 
 def label(token: str, longest: int = _LONGEST_LABEL) -> str:
     """A token as a reader can see it. This is plain text, for a plot or for `data`."""
-    cut = token if len(token) <= longest else token[: longest - 1] + "…"
-    return printable(cut).replace(" ", "␣")
+    return printable(_shortened(token, longest)).replace(" ", "␣")
 
 
 def safe(text: object) -> str:
@@ -44,14 +47,19 @@ def code(*tokens: str) -> str:
 
 
 def running_text(passage: Passage, kind: str, attributes: Iterable[str] | None = None) -> str:
-    """The passage with its own spacing, a paragraph for each sentence and a `.t` for each token."""
+    """The passage with its own spacing, a paragraph for each sentence and a `.t` for each token.
+
+    `data-name` is what a table or a tooltip calls the token. page.css draws ↵ in each `<i>`.
+    """
     own = iter(attributes or [""] * len(passage))
     paragraphs = []
     for sentence in passage.sentences():
         pieces = []
         for word in sentence:
             end, more = " end" * word.is_end, next(own) + " data-unknown" * word.is_unknown
-            span = f'<span class="t{end}"{more}>{safe(label(word.typed))}</span>'
+            text = escape(printable(_shortened(word.typed, _LONGEST_WORD), _SPACES))
+            text, name = text.replace("\n", "<i></i>\n"), safe(label(word.marked))
+            span = f'<span class="t{end}" data-name="{name}"{more}>{text}</span>'
             pieces.append(" " * word.spaced + span)
         paragraphs.append(f'<p dir="auto">{"".join(pieces).lstrip()}</p>')
     return f'<div class="text {kind}">{"".join(paragraphs)}</div>'
@@ -71,6 +79,29 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[str]], kind: str = ""
         f'<div class="scroll {kind}{" long" * is_long}" tabindex="0">'
         f"<table><thead><tr>{head}<tbody>{body}</table></div>"
     )
+
+
+def grid(
+    corner: str, columns: Iterable[str], rows: Mapping[str, Iterable[tuple[str, float]]]
+) -> str:
+    """A table with a heading for each row too. A cell is HTML, and its shade from −1 to 1."""
+    head = "".join(f"<th>{safe(label(column))}" for column in columns)
+    body = "".join(
+        f"<tr><th>{safe(name)}"
+        + "".join(
+            f'<td style="--v:{abs(v):.2f}"{" class=below" * int(v < 0)}>{x}' for x, v in cells
+        )
+        for name, cells in rows.items()
+    )
+    return (
+        '<div class="scroll" tabindex="0"><table class="grid">'
+        f"<thead><tr><th>{corner}{head}<tbody>{body}</table></div>"
+    )
+
+
+def scale(highest: str, more: str = "") -> str:
+    """The legend of the shades."""
+    return f'<p class="legend">0 <span class="ramp"></span> {highest}. {more}</p>'
 
 
 def notice(text: str) -> str:

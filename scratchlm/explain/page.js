@@ -12,11 +12,8 @@ const all = (section, selector) => [...section.querySelectorAll(selector)];
 const probability = (logProb) => (logProb === null ? 0 : Math.exp(logProb));
 const shown = (p) => (p === 0 ? "0" : p < 1e-4 ? p.toExponential(2) : p.toPrecision(3));
 
-// A token's text, as `Word.marked` gives it.
-function named(token) {
-  const isMarked = token.hasAttribute("data-unknown") && token.textContent !== "<unk>";
-  return token.textContent + (isMarked ? "→<unk>" : "");
-}
+const named = (token) => token.dataset.name;
+const upTo = (n) => [...Array(n).keys()];
 
 // One row of a bar chart: a name, a number and a bar.
 function bar(name, value, className = "") {
@@ -84,7 +81,8 @@ function mark(elements, t) {
 
 // The token that is nearest to this one in the line below it (step 1) or above it (step -1).
 function inNextLine(tokens, t, step) {
-  const box = (i) => tokens[i].getBoundingClientRect();
+  // A token that runs over the end of a line has a box in each line.
+  const box = (i) => [...tokens[i].getClientRects()].reduce((a, b) => (b.width > a.width ? b : a));
   const sameLine = (i, j) => Math.abs(box(i).y - box(j).y) < box(i).height / 2;
   const distance = (i) => Math.abs(box(i).left + box(i).right - box(t).left - box(t).right);
   let first = t;
@@ -154,7 +152,7 @@ const widgets = {
       const branching = logProb === null ? "∞" : Math.exp(-logProb).toFixed(1);
       const scored = token.hasAttribute("data-unknown") ? `, as ${data.words[t][0]}` : "";
       const contents = [
-        make("p", "", make("code", "", make("b", "", token.textContent)), scored,
+        make("p", "", make("code", "", make("b", "", scored ? token.textContent : named(token))), scored,
           `: ${data.measure} ${shown(probability(logProb))}`),
         make("p", "", `surprise ${bits} bits, branching factor ${branching}`),
         make("div", "bars", ...bars(data.words[t], data.logProbs[t].map(probability), data.marked[t])),
@@ -265,28 +263,44 @@ const widgets = {
 
   heads(section, data) {
     const [layer, head] = all(section, "select");
-    const canvas = section.querySelector("canvas");
-    const size = canvas.width;
+    const [buttons, keys] = [all(section, "button"), all(section, ".t")];
     const levels = atob(data.levels); // For each layer and head, the rows of a lower triangle.
     const triangle = (n) => (n * (n + 1)) / 2;
-    const level = (t, j) => levels.charCodeAt(
-      (layer.selectedIndex * head.length + head.selectedIndex) * triangle(size) + triangle(t) + j);
-    const upTo = (n) => [...Array(n).keys()];
-    layer.append(...upTo(data.layers).map((n) => new Option(n)));
-    head.append(...upTo(data.heads).map((n) => new Option(n)));
-    const shade = shadeOnPoint(section, data, (t) => {
-      const largest = data.largest[layer.selectedIndex][head.selectedIndex][t];
-      const keys = upTo(t + 1).sort((i, j) => level(t, j) - level(t, i) || (j === largest) - (i === largest));
-      return keys.filter((j) => level(t, j)).map((j) => [j, 100 * (level(t, j) / 255) ** 2]);
-    });
-    section.oninput = () => {
+    const level = (n, t, j) => levels.charCodeAt(n * triangle(keys.length) + triangle(t) + j);
+    const picked = () => layer.selectedIndex * head.length + head.selectedIndex;
+    layer.append(...data.largest.map((_, n) => new Option(n)));
+    head.append(...data.largest[0].map((_, n) => new Option(n)));
+
+    // The weights of the n-th head among the first `size` tokens, a pixel for each.
+    function draw(canvas, n, size) {
       const image = new ImageData(size, size);
       for (const t of upTo(size)) {
-        for (const j of upTo(t + 1)) image.data.set([31, 132, 214, level(t, j)], 4 * (t * size + j));
+        for (const j of upTo(t + 1)) image.data.set([31, 132, 214, level(n, t, j)], 4 * (t * size + j));
       }
-      canvas.getContext("2d").putImageData(image, 0, 0);
+      Object.assign(canvas, { width: size, height: size }).getContext("2d").putImageData(image, 0, 0);
+    }
+
+    // Row 0 is that of the start, so row t + 1 is that of the text's token t.
+    const shade = shadeOnPoint(section, data, (t) => {
+      const weight = (j) => level(picked(), t + 1, j);
+      const largest = data.largest[layer.selectedIndex][head.selectedIndex][t + 1];
+      const order = upTo(t + 2).sort((i, j) => weight(j) - weight(i) || (j === largest) - (i === largest));
+      return order.filter(weight).map((j) => [j, 100 * (weight(j) / 255) ** 2]);
+    });
+    for (const axis of all(section, ".rows, .columns")) axis.append(...keys.map((key) => make("bdi", "", named(key))));
+    section.style.setProperty("--tokens", keys.length);
+    section.oninput = () => {
+      draw(section.querySelector(".square canvas"), picked(), keys.length);
+      buttons.forEach((button, n) => button.setAttribute("aria-pressed", n === picked()));
       shade();
     };
+    buttons.forEach((button, n) => {
+      draw(button.firstChild, n, Math.min(keys.length, 20));
+      button.onclick = () => {
+        [layer.value, head.value] = [Math.floor(n / head.length), n % head.length];
+        section.oninput();
+      };
+    });
     section.oninput();
     return shade;
   },
@@ -296,6 +310,9 @@ for (const script of all(document, "script[data-widget]")) {
   const data = JSON.parse(script.textContent);
   (movers[data.text] ??= []).push(widgets[script.dataset.widget](script.closest("section"), data));
 }
+
+// A patch before the texts differ changes nothing, so a narrow page shows the last tokens first.
+document.querySelector("h3 + .legend + .scroll")?.scrollTo(1e6, 0);
 
 // After Back, a browser puts the reader's choices into the controls, and sends no event for that.
 // The views start from their defaults, so the controls must too.

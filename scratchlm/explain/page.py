@@ -1,17 +1,16 @@
 """Views, gathered on one page."""
 
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from scratchlm._support.writing import PathLike, write_file
-from scratchlm.errors import ScratchlmWarning
+from scratchlm.errors import warn
 from scratchlm.explain.markup import document, framed, notice, safe
 from scratchlm.explain.plotting import why_no_plots
 from scratchlm.explain.view import View
 
 
-class Page(Mapping[str, Any]):
+class Page(dict[str, Any]):
     """What `explain` returns: its views by name, as in `page["tokens"].log_probs`.
 
     `notices` lists what the top of the page tells the reader, such as that the text was cut.
@@ -22,18 +21,10 @@ class Page(Mapping[str, Any]):
     ) -> None:
         self.title, self.notices = title, list(notices)
         self._groups = groups  # Under the name of the model that they show; "" is the page's own.
-        self._views = {name: view for group in groups.values() for name, view in group.items()}
+        super().__init__(item for group in groups.values() for item in group.items())
 
-    def __getitem__(self, name: str) -> Any:
-        if name not in self._views:
-            raise KeyError(f"{name!r} is not among this model's views: {', '.join(self)}")
-        return self._views[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._views)
-
-    def __len__(self) -> int:
-        return len(self._views)
+    def __missing__(self, name: str) -> None:
+        raise KeyError(f"{name!r} is not among this model's views: {', '.join(self)}")
 
     def __repr__(self) -> str:
         return f"<Page of {', '.join(self)}>"
@@ -41,7 +32,7 @@ class Page(Mapping[str, Any]):
     def html(self) -> str:
         """The whole page. Without matplotlib, each plot is replaced by a notice."""
         if any(hasattr(view, "figure") for view in self.values()) and (reason := why_no_plots()):
-            warnings.warn(f"no plots, since {reason}", ScratchlmWarning, stacklevel=2)
+            warn(f"no plots, since {reason}")
         contents, sections = [], []
         for owner, views in self._groups.items():
             lead = f"{safe(owner)}: " if owner else ""

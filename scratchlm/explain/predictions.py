@@ -9,7 +9,7 @@ import numpy as np
 
 from scratchlm._support.arrays import Floats, Ids
 from scratchlm.errors import InputError, SettingsError
-from scratchlm.explain.markup import code, data, label, printable, running_text, safe
+from scratchlm.explain.markup import code, data, label, printable, running_text, safe, scale
 from scratchlm.explain.passage import Passage
 from scratchlm.explain.view import View
 from scratchlm.inference.decoding import likeliest
@@ -97,14 +97,17 @@ class Predictions(View):
             digits = ",.1f" if self.perplexity < 1e9 else ".3g"
             shown = f"{self.perplexity:{digits}}".replace("inf", "infinite")
             overall = f"The perplexity of these {len(heat):,} tokens is <b>{shown}</b>."
-        unknown = f"A dotted line marks a word that is scored as {code(UNKNOWN)}."
+        notes = ""
+        if any(word.is_unknown for word in self._passage):
+            notes = f"A dotted line marks a word that is scored as {code(UNKNOWN)}. "
+        if not all(word.typed for word in self._passage):
+            notes += "A narrow box is a token that holds more bytes of the character beside it."
         return (
             f"<p>A token's surprise is −log₂ of its probability. {overall} "
             "Point at a token, or use Tab and the arrow keys, to see what the model expected. "
             "Click it, or press Enter, to move every view to it.</p>"
             f"<p>The most surprising, in bits: {links}.</p>"
-            f'<p class="legend">0 <span class="ramp"></span> {most} bits. '
-            f"{unknown * any(word.is_unknown for word in self._passage)}</p>"
+            + scale(f"{most} bits", notes)
             + running_text(self._passage, "surprise", attributes)
             + data(
                 "surprise",

@@ -1,13 +1,10 @@
 """A text's counts, and the laws that make n-grams sparse."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from scratchlm._support.arrays import Floats, Ids
 from scratchlm._support.writing import PathLike, replacing
 from scratchlm.errors import InputError
-from scratchlm.explain.markup import document
 from scratchlm.explain.plotting import BLUE, ORANGE, PHONE, Axes, Figure, Plot, log_scale, styled
 from scratchlm.explain.settings import Counting, plot_format
 from scratchlm.explain.summary import facts
@@ -24,22 +21,6 @@ EXPONENTS = (
     "frequent as the first. Heaps' says how fast new words come: at 0.5, four times the text has "
     "twice the types."
 )
-
-
-@dataclass(frozen=True)
-class PowerLaw:
-    """y = coefficient × xᵉ, where e is `slope`: a line, once both axes are logarithmic."""
-
-    coefficient: float
-    slope: float
-
-    @classmethod
-    def fit(cls, x: Ids, y: Ids) -> "PowerLaw | None":
-        """The least-squares line through (log x, log y), if there are two points."""
-        if len(x) < 2:
-            return None
-        slope, intercept = np.polyfit(np.log(x), np.log(y), 1)
-        return cls(float(np.exp(intercept)), float(slope))
 
 
 def stats(
@@ -119,13 +100,12 @@ class TextStats(Plot):
         # In the first few tokens nearly every word is new, whatever the language.
         sizes = _log_spaced(min(100, len(ids) // 10 + 1), len(ids))
         self.growth: Ids = np.array([sizes, np.sort(first_seen).searchsorted(sizes)])
-        self._heaps = PowerLaw.fit(*self.growth)
+        self._heaps_coefficient, self.heaps_exponent = _power_law(*self.growth)
 
         repeated = int((self.counts > 1).sum())  # The many counts of 1 would flatten the line.
         ranks = _log_spaced(1, repeated if repeated > 1 else self.types)
-        self._zipf = PowerLaw.fit(ranks, self.counts[ranks - 1])
-        self.zipf_exponent = self._zipf and 0.0 - self._zipf.slope
-        self.heaps_exponent = self._heaps and self._heaps.slope
+        self._zipf_coefficient, slope = _power_law(ranks, self.counts[ranks - 1])
+        self.zipf_exponent = slope and -slope
 
     def describe(self) -> dict[str, object]:
         """What `scratchlm stats` prints, as JSON values."""
@@ -140,9 +120,9 @@ class TextStats(Plot):
             "types": self.types,
             "types_seen_once": int(np.count_nonzero(self.counts == 1)),
             "zipf_exponent": self.zipf_exponent,
-            "zipf_coefficient": self._zipf and self._zipf.coefficient,
+            "zipf_coefficient": self._zipf_coefficient,
             "heaps_exponent": self.heaps_exponent,
-            "heaps_coefficient": self._heaps and self._heaps.coefficient,
+            "heaps_coefficient": self._heaps_coefficient,
             "coverage": [{"vocab_size": k, "share": float(self.coverage[k - 1])} for k in sizes],
             "to_cover": [
                 {"percent": percent, "vocab_size": size}
@@ -156,8 +136,7 @@ class TextStats(Plot):
         suffix, figure = plot_format(path), self.figure()
         with replacing(path) as file, styled():
             if suffix in ("html", "htm"):
-                body = f"<h1>{self.title}</h1>{self._body()}"
-                file.write(document(self.title, body).encode())
+                file.write(self._document().encode())
             else:
                 figure.savefig(file, format=suffix, dpi=150)
 
@@ -165,9 +144,12 @@ class TextStats(Plot):
         figure.set_size_inches((PHONE, 11) if narrow else (9, 6.4))
         zipf, heaps, coverage, unseen = figure.subplots(*((4, 1) if narrow else (2, 2))).ravel()
         ranks = _log_spaced(1, self.types, 400)
-        _draw_law(zipf, ranks, self.counts[ranks - 1], self._zipf)
+        slope = self.zipf_exponent and -self.zipf_exponent
+        _draw_law(zipf, ranks, self.counts[ranks - 1], self._zipf_coefficient, slope)
         zipf.set(title="Zipf's law", xlabel="rank", ylabel="count")
-        _draw_law(heaps, self.growth[0], self.growth[1], self._heaps)
+        _draw_law(
+            heaps, self.growth[0], self.growth[1], self._heaps_coefficient, self.heaps_exponent
+        )
         heaps.set(title="Heaps' law", xlabel="tokens", ylabel="types")
         coverage.plot(ranks, 100 * self.coverage[ranks - 1], color=BLUE)
         log_scale(coverage, "x")
@@ -188,11 +170,18 @@ def _log_spaced(first: int, last: int, points: int = _POINTS_FITTED) -> Ids:
     return np.unique(np.geomspace(first, last, points).round().astype(np.int64))
 
 
-def _draw_law(axes: Axes, x: Ids, y: Ids, law: PowerLaw | None) -> None:
+def _power_law(x: Ids, y: Ids) -> tuple[float, float] | tuple[None, None]:
+    """C and e in y = C xᵉ, from the least-squares line through (log x, log y), if there is one."""
+    if len(x) < 2:
+        return None, None
+    slope, intercept = np.polyfit(np.log(x), np.log(y), 1)
+    return float(np.exp(intercept)), float(slope)
+
+
+def _draw_law(axes: Axes, x: Ids, y: Ids, factor: float | None, slope: float | None) -> None:
     axes.plot(x, y, ".", color=BLUE, markersize=4, label="this text")
-    if law:
-        equation = f"slope {law.slope:.2f}"
-        axes.plot(x, law.coefficient * x**law.slope, "--", color=ORANGE, label=equation)
+    if factor is not None and slope is not None:
+        axes.plot(x, factor * x**slope, "--", color=ORANGE, label=f"slope {slope:.2f}")
     log_scale(axes, "xy")
     axes.grid()
     axes.legend()

@@ -14,9 +14,11 @@ class View(ABC):
     def _body(self) -> str:
         """The HTML under the title."""
 
+    def _document(self) -> str:
+        return document(self.title, f"<section><h2>{safe(self.title)}</h2>{self._body()}</section>")
+
     def _repr_html_(self) -> str:
-        section = f"<section><h2>{safe(self.title)}</h2>{self._body()}</section>"
-        return framed(self.title, document(self.title, section))
+        return framed(self.title, self._document())
 
     def __repr__(self) -> str:
         public = ", ".join(name for name in vars(self) if not name.startswith("_"))

@@ -113,6 +113,22 @@ def test_an_rnn_beside_an_lstm(explain, vocabulary, folder):
     assert folder.name not in html
 
 
+def test_versus_adds_patching(explain, vocabulary, folder):
+    scratchlm.TransformerModel(vocabulary, hidden=8, layers=1, heads=2).save("m.npz")
+    assert explain("m.npz", "the cat", "--versus", "the dog").json()["views"][0] == "patching"
+    expected = (folder / "page.html").read_bytes()
+    (folder / "other.txt").write_bytes("the dog \r\n\r\n".encode("utf-8-sig"))
+    for arguments in (["--versus", "other.txt"], ["--versus-text", "the dog"]):
+        explain("m.npz", "the cat", *arguments).json()
+        assert (folder / "page.html").read_bytes() == expected
+    assert (
+        "2 (the|cat) and 3 (a|dog|sat)"
+        in explain("m.npz", "the cat", "--versus", "a dog sat").error()
+    )
+    assert "--versus-text" in explain("m.npz", "the cat", "--versus", "otehr.txt").error()
+    assert "--versus is for" in explain("ngram.npz", "the cat", "--versus", "the dog").error()
+
+
 def test_a_translator(explain, folder):
     pairs = scratchlm.ParallelCorpus.from_pairs(PAIRS)
     scratchlm.Seq2SeqModel(pairs.source.vocabulary, pairs.target.vocabulary, hidden=4).save("m.npz")

@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 
 import scratchlm
-from scratchlm.explain import explain
-from scratchlm.explain.markup import label
-from tests.explain.helpers import MARKUP, PAIRS, TRAIN
+from scratchlm.explain import compare, explain
+from scratchlm.explain.markup import label, printable
+from tests.explain.helpers import MARKUP, PAIRS, TRAIN, induction_model
 
 CHROMIUM = shutil.which("chromium")
 FLAGS = [
@@ -27,7 +27,7 @@ FLAGS = [
     "--disable-sync",
     *["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0),
 ]
-CATCH_ERRORS = "<script>const errors = []; onerror = (message) => errors.push(message);</script>"
+CATCH_ERRORS = "<script>var errors = []; onerror = (message) => errors.push(message);</script>"
 
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="there is no chromium on PATH")
 
@@ -87,7 +87,7 @@ def test_a_reader_sees_the_models_numbers(is_dark, tmp_path):
     seen = use(page, "probe.js", tmp_path, is_dark, page["next_word"]._repr_html_())
 
     assert (seen["errors"], seen["fetched"], seen["title"]) == ([], [], "<b> (mixture)")
-    assert seen["tokens"] == [*map(label, MARKUP.split()), "</s>"]
+    assert seen["tokens"] == [*map(printable, MARKUP.split()), "</s>"]
     assert seen["overflow"] == 0
     assert seen["framed"] >= 10
 
@@ -108,7 +108,7 @@ def test_a_reader_sees_the_models_numbers(is_dark, tmp_path):
         tolerance = 0.01 if np.abs(expected).max() <= 1 else 0.1
         np.testing.assert_allclose(np.array(shown, float), expected, atol=tolerance)
 
-    weights = page["part2.attention"].weights[4]
+    weights = page["part2.attention"].weights[5]  # The row that reads the fifth token.
     np.testing.assert_allclose(seen["shades"][:-1], weights / weights.max(), atol=0.03)
 
     assert (luminance(seen["paper"]) < 0.5) == is_dark
@@ -118,21 +118,129 @@ def test_a_reader_sees_the_models_numbers(is_dark, tmp_path):
         assert (high + 0.05) / (low + 0.05) >= 4.5, pair
 
 
-def test_a_reader_picks_a_head_and_sees_each_layers_guess(tmp_path):
-    corpus = scratchlm.Corpus.from_text(MARKUP, scratchlm.Tokenizer("whitespace"))
+OWN_TEXT = "the cat don’t 😀 👩‍🔬\n\n  吾輩は猫\tsat\n"
+LONG = "Donaudampfschifffahrtsgesellschaftskapitän"
+
+
+@pytest.fixture(scope="module")
+def visited(tmp_path_factory, ngram):
+    """Several pages by name, each with what probe_views.js saw of it, 390 pixels wide and dark."""
+    corpus = scratchlm.Corpus.from_text([TRAIN] * 2, scratchlm.Tokenizer("bpe"))
     model = scratchlm.TransformerModel(corpus.vocabulary, hidden=12, layers=2, heads=3)
     for parameter in model.distinct_parameters().values():
         parameter.value *= 2  # So that the heads differ by more than the rounding.
-    page = explain(model, MARKUP)
-    seen = use(page, "probe_heads.js", tmp_path)
+    counted = scratchlm.train_ngram(corpus, smoothing="witten-bell")
+    pairs = scratchlm.ParallelCorpus.from_pairs([(f"{LONG} hund", f"a {LONG}")])
+    translator = scratchlm.Seq2SeqModel(pairs.source.vocabulary, pairs.target.vocabulary, hidden=6)
+    pages = {
+        "bytes": explain(model, OWN_TEXT, versus=OWN_TEXT.replace("cat", "dog")),
+        "paths": explain(counted, OWN_TEXT),
+        "circuit": explain(induction_model(), "a dog saw a dog"),
+        "compare": compare({LONG * 2: model, "words": ngram}, " " * 3000 + "the cat saw a zebra"),
+        "long": explain(translator, f"{LONG} hund", target=f"a {LONG}"),
+    }
+    folder = tmp_path_factory.mktemp("pages")
+    html = '<!doctype html><meta charset="utf-8"><body>'
+    for name, page in pages.items():
+        inner = page.html().replace("<body>", f"<body>{CATCH_ERRORS}")
+        (folder / f"{name}.html").write_text(inner, "utf-8")
+        html += f'<iframe id="{name}" src="{name}.html" style="width:390px;border:0"></iframe>'
+    probe = Path(__file__).with_name("probe_views.js").read_text("utf-8")
+    (folder / "page.html").write_text(f"{html}<script>{probe}</script>", "utf-8")
+    dark = "--blink-settings=preferredColorScheme=0"
+    seen = dump(folder, "--allow-file-access-from-files", "--hide-scrollbars", dark)
+    assert "error" not in seen, seen["error"]
+    return {name: (page, seen[name]) for name, page in pages.items()}
 
-    assert (seen["errors"], seen["overflow"], seen["options"]) == ([], 0, [2, 3])
+
+def test_no_page_is_wider_than_a_phone_or_hard_to_read(visited):
+    for name, (_, seen) in visited.items():
+        assert (seen["errors"], seen["overflow"]) == ([], 0), name
+        for pair in seen["contrasts"]:
+            low, high = sorted(map(luminance, pair))
+            assert (high + 0.05) / (low + 0.05) >= 4.5, (name, pair)
+
+
+def test_a_reader_picks_a_head(visited):
+    page, seen = visited["bytes"]
+    assert seen["options"] == [2, 3]
     for (layer, head), (shades, square) in zip([(1, 2), (0, 1)], seen["heads"], strict=True):
         weights = page["attention"].weights[layer, head]
-        np.testing.assert_allclose(shades[:-1], weights[4] / weights[4].max(), atol=0.04)
-        np.testing.assert_allclose((np.array(square) / 255) ** 2, weights.ravel(), atol=0.005)
+        np.testing.assert_allclose(shades[:-1], weights[5] / weights[5].max(), atol=0.04)
+        drawn = np.reshape(square, (len(shades), -1))[:-1, :-1] / 255
+        np.testing.assert_allclose(drawn**2, weights, atol=0.005)
+
+
+def test_heads_are_named_and_their_rows_are_the_tokens_being_read(visited):
+    _, seen = visited["circuit"]
+    assert "Previous-token heads: layer 0, head 1 (100%)." in seen["text"]
+    assert "Induction heads: layer 1, head 0 (100%)." in seen["text"]
+    assert "Rows: the token being read (query). Columns: the token attended to" in seen["text"]
+    assert seen["letters"] == ["", "P", "I", ""]
+    assert seen["rows"] == seen["columns"] == ["(start)", "a", "dog", "saw", "a", "dog", "</s>"]
+    assert seen["misaligned"] < 1
+    assert seen["previous"] == ["(start)", "a", "dog", "saw", "a", "dog"]
+    assert seen["induction"] == ["dog", "saw"]
+
+
+def test_the_reader_sees_their_own_characters_and_line_breaks(visited):
+    for name in ("bytes", "paths"):
+        page, seen = visited[name]
+        assert (seen["shown"], seen["lines"]) == (f"{OWN_TEXT} </s>", 4)
+        assert len(seen["widths"]) == len(page["tokens"].tokens)
+        assert min(seen["widths"]) > 3  # Every token can be pointed at.
+    assert "<0x" not in visited["paths"][1]["backoff"]
+    assert "’… …’… …’ t" in " ".join(visited["bytes"][1]["lens"][0])
+
+
+def test_the_map_of_a_byte_level_model_starts_with_words(visited):
+    page, seen = visited["bytes"]
+    view = page["embeddings"]
+    assert set(np.array(view.words)[~view.in_text][:4]) == {" the", " dog", " sat", " bir"}
+    assert seen["map"]
+    assert not any("<0x" in word for word in seen["map"] + view.words)
+
+
+def test_the_lens_shows_probabilities_and_a_scale_without_a_mouse(visited):
+    page, seen = visited["bytes"]
     lens = page["lens"]
-    assert seen["lens"] == [list(map(label, row)) for row in [lens.tokens, *lens.guesses]]
+    assert re.match(r"0\s+100%", seen["lensScale"])
+    for layer, row in enumerate(seen["lens"][1:]):
+        for t, cell in enumerate(row):
+            guess, p, own = re.fullmatch(r"(.*)\n([\d.]+)%(?: \((.*)%\))?", cell).groups()
+            assert own is None or guess == label(lens.guesses[layer][t])
+            expected = 100 * np.exp([lens.guess_log_probs[layer, t], lens.log_probs[layer, t]])
+            shown = [float(p), float((own or p).replace("<0.01", "0"))]
+            np.testing.assert_allclose(shown, expected, rtol=0.06, atol=0.01)
+
+
+def test_patching_is_drawn_by_position_and_by_head(visited):
+    page, seen = visited["bytes"]
+    view = page["patching"]
+    assert seen["patching"][0][0][:3] == ["(start)", "the", "␣cat/␣dog"]
+    for (_, *rows), effects in zip(seen["patching"], [view.by_position, view.by_head], strict=True):
+        shown = [[float(cell.replace("·", "0")) for cell in row] for row in rows]
+        np.testing.assert_allclose(shown, 100 * effects, atol=0.51)
+
+
+def test_a_phone_shows_each_models_name_with_its_score(visited):
+    page, seen = visited["compare"]
+    rows = page["table"].rows
+    best = min(rows, key=lambda row: row["bits_per_byte"])
+    for row, text in zip(rows, seen["cards"], strict=True):
+        assert text.startswith(row["model"] + " best" * (row is best) + "\n")
+        assert f"{row['bits_per_byte']:.3f}" in text
+    assert '"bits per byte"' in seen["headings"]
+    assert (seen["rightmost"] <= 390, seen["tallest"] < 300) == (True, True)
+    assert seen["unknown"] == [["zebra", "words"]]
+
+
+def test_long_tokens_and_the_colour_bar_keep_off_their_numbers(visited):
+    _, seen = visited["long"]
+    assert len(seen["gaps"]) > 6
+    assert min(seen["gaps"]) >= 0
+    assert {"0", "0.1", "0.5", "1", "source token"} < set(seen["labels"])
+    assert seen["overlaps"] == []
 
 
 def assert_fits_a_phone(seen):
@@ -153,9 +261,9 @@ def test_a_reader_moves_through_a_page_on_a_phone(ngram, attention, tmp_path):
     assert seen["chosen"] == dict.fromkeys(["focus", "place", "path", "gate", "query"], worst)
     assert seen["unknown"] == ["1: zebra→<unk>", *["zebra→<unk>"] * 2]
     assert seen["marked"] == ["zebra"] * 3
-    heaviest = page["part2.attention"].weights.argmax(axis=1)
+    heaviest = page["part2.attention"].weights[1:].argmax(axis=1)
     keys = [key.replace("zebra", "zebra→<unk>") for key in page["part2.attention"].keys]
-    assert seen["heaviest"] == [keys[j] for j in heaviest]
+    assert seen["heaviest"][:-1] == [keys[j] for j in heaviest]
 
     forget = page["part2.gates"].values["forget_gate"][0, 2, int(seen["unit"])]
     assert float(re.search(r"forget gate: ([\d.]+)", seen["gateTip"])[1]) == pytest.approx(

@@ -137,6 +137,19 @@ def test_a_passage_has_the_corpuss_tokens(kind, sentence, lowercase):
     assert passage.tokens == [*tokenizer.tokenize(sentence), "</s>"]
 
 
+@given(st.text("a ’\n猫😀\u200d\u0301🇯🏽", min_size=1, max_size=12))
+def test_byte_level_tokens_share_out_the_text(sentence):
+    *words, _ = Passage.of_sentence(sentence, scratchlm.BPETokenizer(merges=()), 100)
+    assert "".join(word.typed for word in words) == sentence
+    assert not any("<0x" in word.marked for word in words)
+
+
+def test_a_translators_own_bytes_are_shown_as_text():
+    vocabulary = scratchlm.Corpus.from_text("a", scratchlm.Tokenizer("bpe")).vocabulary
+    words = Passage.of_ids(vocabulary.encode("a’b").tolist(), vocabulary)
+    assert "".join(word.typed for word in words) == "a’b"
+
+
 def test_words_keep_their_case_and_spacing():
     model = scratchlm.train_ngram(
         scratchlm.Corpus.from_text("a b", scratchlm.Tokenizer(lowercase=True)), smoothing="add-k"
