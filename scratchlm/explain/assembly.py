@@ -178,8 +178,7 @@ def activation_views(model: LanguageModel, passage: Passage) -> dict[str, View]:
         log_probs = (model.output.log_probs(features[:-1]) for features in lens)
         views["lens"] = LogitLens(log_probs, model.vocabulary, passage)
     if values:
-        after_start = {name: x[..., 1:, :] for name, x in values.items()}
-        views["gates"] = Gates(after_start, passage, is_recurrent=model.is_recurrent)
+        views["gates"] = Gates({name: x[..., 1:, :] for name, x in values.items()}, passage)
     return views
 
 

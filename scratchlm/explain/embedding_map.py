@@ -14,7 +14,7 @@ from scratchlm.nn.layers.embedding import Embedding
 from scratchlm.text.vocabulary import Vocabulary
 from scratchlm.vectors.word_vectors import WordVectors
 
-_FREQUENT, _FROM_THE_TEXT, _CANDIDATES = 250, 100, 5000
+_FREQUENT, _FROM_THE_TEXT = 250, 100
 _WIDTH, _HEIGHT, _FONT = 9.0, 6.0, 8.0
 """In inches, inches and points."""
 
@@ -47,24 +47,21 @@ def map_views(
     name: str, vocabulary: Vocabulary, vectors: Floats, tokens: Iterable[str]
 ) -> dict[str, "EmbeddingMap"]:
     """A map of the text's words and the most frequent others, if there are two or more."""
+    labels, frequent = vocabulary.labels(range(len(vocabulary))), list(range(len(vocabulary)))
 
     def with_a_vector(ids: Iterable[int], most: int) -> list[int]:
-        words = (i for i in ids if i not in vocabulary.special_ids and "<0x" not in label_of(i))
+        words = (i for i in ids if i not in vocabulary.special_ids and "<0x" not in labels[i])
         return list(islice((i for i in words if vectors[i].any()), most))
 
-    def label_of(i: int) -> str:
-        return vocabulary.tokenizer.label(vocabulary.words[i])
-
-    frequent = list(range(min(len(vocabulary), _CANDIDATES)))
     if vocabulary.tokenizer.newline_is_text:
         # Bytes come first, and then merges, frequent ones first. Prefer those that look like words.
-        frequent.sort(key=lambda i: (not re.fullmatch(r" [^\W\d]{3,}", label_of(i)), i < 256))
+        frequent.sort(key=lambda i: (not re.fullmatch(r" [^\W\d]{3,}", labels[i]), i < 256))
     in_text = dict.fromkeys(vocabulary.id(token) for token in tokens if token in vocabulary)
     own = with_a_vector(in_text, _FROM_THE_TEXT)
     ids = own + [i for i in with_a_vector(frequent, _FREQUENT) if i not in own]
     if len(ids) < 2:
         return {}
-    return {name: EmbeddingMap(vocabulary.labels(ids), vectors[ids], len(own))}
+    return {name: EmbeddingMap([labels[i] for i in ids], vectors[ids], len(own))}
 
 
 class EmbeddingMap(Plot):

@@ -16,9 +16,7 @@ _LSTM_NAMES = ("forget_gate", "input_gate", "output_gate", "cell")
 class Gates(View):
     """`values[name][layer, t, unit]` is a gate or a state, at the step that reads `tokens[t]`."""
 
-    def __init__(
-        self, values: dict[str, Floats], passage: Passage, *, is_recurrent: bool = True
-    ) -> None:
+    def __init__(self, values: dict[str, Floats], passage: Passage) -> None:
         """`values` may cover only the start of the passage."""
         # A model with one layer may leave that axis out.
         self.values = {name: x.reshape(-1, *x.shape[-2:]) for name, x in values.items()}
@@ -27,7 +25,7 @@ class Gates(View):
         shapes = {name: x.shape for name, x in self.values.items()}
         alike = tuple(name for name in shapes if shapes[name] == next(iter(shapes.values())))
         self._shown = _LSTM_NAMES if self._is_lstm else alike  # One table needs one shape.
-        self.title = "The recurrent state" if is_recurrent else "Activations"
+        self.title = "The recurrent state" if "hidden" in values else "Activations"
         if self._is_lstm:
             self.title = "Gates and cell state"
         self._passage, self._most_values = passage, VALUES_ON_A_PAGE

@@ -1,6 +1,7 @@
 """How the gradient of one token's loss vanishes or explodes back through time."""
 
 from collections.abc import Mapping
+from itertools import accumulate
 
 import numpy as np
 
@@ -23,11 +24,12 @@ def gradient_norms(model: NeuralModel, ids: Ids) -> tuple[Ids, Floats]:
 
     Returns the positions (N,) and the norms (N, K), for k = 1 … K. Needs two tokens or more.
     """
-    model = model.astype(np.float64)  # A gradient may vanish or explode past what float32 holds.
     steps = min(_MOST_STEPS, 3 * len(ids) // 4)
     positions = np.unique(np.linspace(steps, len(ids) - 1, _MOST_LOSSES).round().astype(int))
     columns = ids[positions + np.arange(-steps, 1)[:, None]][..., None]  # (K + 1, N, 1), up to t.
-    state, caches = model.join([model.read(ids[: t - steps]) for t in positions])[1], []
+    pieces = np.split(ids, positions - steps)[1:-1]  # From one position's window to the next's.
+    _, state = model.join(list(accumulate(pieces, model.read_on, initial=model.start())))
+    caches = []
     for inputs in columns[:-2]:
         (features, state), cache = model.features(Batch(inputs, inputs), state, None)
         caches.append((features, cache))
@@ -35,17 +37,26 @@ def gradient_norms(model: NeuralModel, ids: Ids) -> tuple[Ids, Floats]:
 
     d_output = -np.ones_like(log_probs), map_leaves(np.zeros_like, state)
     d_state = model.backward(d_output, last, Gradients())
-    norms = [_norms(d_state)]
+    # The backward pass is linear. So each step can start from norm 1, and the growths multiply:
+    # a gradient may then vanish or explode far past what float32 holds.
+    growths = [_norms(d_state)]
     for features, cache in reversed(caches):
+        d_state = _divided(d_state, growths[-1])
         d_state = model.features_backward(np.zeros_like(features), d_state, cache, Gradients())
-        norms.append(_norms(d_state))
-    return positions, np.transpose(norms)
+        growths.append(_norms(d_state))
+    return positions, np.cumprod(growths, axis=0).T
 
 
 def _norms(d_state: State) -> Floats:
     """The norm of each member of the batch, over all its arrays. Shape: (N,)."""
     parts = [d.reshape(len(d), -1) for d in leaves(d_state) if d is not None]
-    return np.linalg.norm(np.concatenate(parts, axis=1), axis=1)
+    return np.linalg.norm(np.concatenate(parts, axis=1, dtype=np.float64), axis=1)
+
+
+def _divided(d_state: State, norms: Floats) -> State:
+    """Each member of the batch by its own norm, unless that is 0."""
+    divisors = np.where(norms > 0, norms, 1)
+    return map_leaves(lambda d: d if d is None else (d.T / divisors).T.astype(d.dtype), d_state)
 
 
 class GradientDecay(Plot):

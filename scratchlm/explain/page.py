@@ -4,9 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from scratchlm._support.writing import PathLike, write_file
-from scratchlm.errors import warn
 from scratchlm.explain.markup import document, framed, notice, safe
-from scratchlm.explain.plotting import why_no_plots
 from scratchlm.explain.view import View
 
 
@@ -31,8 +29,6 @@ class Page(dict[str, Any]):
 
     def html(self) -> str:
         """The whole page. Without matplotlib, each plot is replaced by a notice."""
-        if any(hasattr(view, "figure") for view in self.values()) and (reason := why_no_plots()):
-            warn(f"no plots, since {reason}")
         contents, sections = [], []
         for owner, views in self._groups.items():
             lead = f"{safe(owner)}: " if owner else ""

@@ -11,7 +11,7 @@ from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 from scratchlm._support.arrays import Floats
-from scratchlm.errors import MissingExtraError, import_extra
+from scratchlm.errors import MissingExtraError, import_extra, warn
 from scratchlm.explain.markup import notice, printable, safe
 from scratchlm.explain.view import View
 
@@ -69,24 +69,17 @@ class Plot(View):
         return figure
 
     def _svg(self) -> str:
-        if why_no_plots():  # A page gets shared, and that message has a path of this computer.
+        try:
+            wide, narrow = (svg(self._figure(narrow), self.title) for narrow in (False, True))
+        except MissingExtraError as error:
+            warn(f"no plots, since {error}")  # That names a path, so it stays off a shared page.
             return notice("This plot needs matplotlib.")
-        wide, narrow = (svg(self._figure(narrow), self.title) for narrow in (False, True))
         return f'<div class="plot wide">{wide}</div><div class="plot narrow">{narrow}</div>'
 
 
 def _png(figure: Figure) -> bytes:
     figure.savefig(file := io.BytesIO(), format="png")
     return file.getvalue()
-
-
-def why_no_plots() -> str | None:
-    """The line that says how to install matplotlib, if it is missing."""
-    try:
-        import_extra("matplotlib.figure", "plot")
-    except MissingExtraError as error:
-        return str(error)
-    return None
 
 
 @contextmanager

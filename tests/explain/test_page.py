@@ -179,7 +179,7 @@ def test_without_matplotlib_each_plot_says_how_to_install_it(lstm, ngram, monkey
     page = explain(lstm, TEXT)
     with pytest.warns(ScratchlmWarning, match="pip install matplotlib") as warned:
         found = Parsed(page.html())
-    assert len(warned) == 1
+    assert len({(str(w.message), w.filename, w.lineno) for w in warned}) == 1  # So it shows once.
     assert sum("needs matplotlib" in text for text in found.texts) == 3
     assert not any(sys.executable in text for text in found.texts)
     assert "gates" in found.data
