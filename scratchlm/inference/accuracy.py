@@ -18,7 +18,7 @@ from scratchlm.inference.continuations import (
     shared_length,
 )
 from scratchlm.inference.protocol import LanguageModel, require_language_model
-from scratchlm.inference.records import END_HELP, renamed
+from scratchlm.inference.records import END_HELP, renamed, require_field
 from scratchlm.inference.scoring import scores_end
 from scratchlm.text.fields import Fields
 from scratchlm.text.files import DEFAULT_ENCODING, Paths
@@ -82,7 +82,8 @@ def accuracy(
     if len(labels) == 1:
         raise SettingsError(f"{option('choices')} needs two or more, with commas between them")
     questions = read_questions(paths, field, format, encoding, labels, settings.template)
-    groups = [str(q.record.value(settings.by)).strip() for q in questions if settings.by]
+    by = settings.by
+    groups = [str(require_field(q.record, by, "by").get(by)).strip() for q in questions if by]
     kind, count = questions[0].kind, len(questions)
     results = _answer_all(model, questions, settings)
 

@@ -20,7 +20,7 @@ from scratchlm._support.threads import blas_threads, parallel_map
 from scratchlm._support.writing import PathLike, is_device
 from scratchlm.errors import InputError, OutputError, SettingsError, option, warn
 from scratchlm.inference.protocol import LanguageModel, require_language_model
-from scratchlm.inference.records import Scoring, Tally, record_as_json, scored_lines
+from scratchlm.inference.records import Scoring, Tally, record_as_json, require_field, scored_lines
 from scratchlm.inference.scoring import require_normalized
 from scratchlm.text.documents import RecordFile, text_column
 from scratchlm.text.fields import Column, Record, find_field
@@ -156,16 +156,16 @@ class _Job:
                     yield _columns(self._of_records(json_records(lines, file.name, first), column))
                 first += len(lines)
             return
-        documents = self._of_lines(file)
-        if column:
-            columns = [column, settings.given] if settings.given else [column]
-            documents = self._of_records(file.records(columns), column)
+        documents = (
+            self._of_records(file.records([column]), column) if column else self._of_lines(file)
+        )
         yield from map(_columns, _groups(documents, lambda each: sum(map(len, each)), 2 * most))
 
     def _of_records(self, records: Iterable[Record], column: Column) -> Iterator[Document]:
         names, given = frozenset(self.settings.names), self.settings.given
         for record in records:
-            text, context = record.text(column), record.text(given) if given else ""
+            text = record.text(column)
+            context = require_field(record, given, "given").text(given) if given else ""
             if given and self.model.vocabulary.tokenizer.newline_is_text:
                 _warn_of_no_space(context, text)
             shown = _without(record, column) if self.settings.per_word else record

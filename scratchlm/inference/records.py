@@ -15,7 +15,7 @@ from scratchlm.inference.protocol import LanguageModel
 from scratchlm.inference.scoring import scores_and_tokens, scores_end, token_columns
 from scratchlm.inference.surprisal import WordScore, score_words
 from scratchlm.text.corpus import Corpus
-from scratchlm.text.fields import Fields, Record
+from scratchlm.text.fields import Fields, Record, listed
 from scratchlm.text.json_lines import to_json
 
 END_HELP = "score the end token (default: if it ends a sentence, and not if it ends a document)"
@@ -68,6 +68,15 @@ class Tally(NamedTuple):
     def plus(self, other: "Tally") -> "Tally":
         """The counts of both."""
         return Tally(*map(sum, zip(self, other, strict=True)))
+
+
+def require_field(record: Record, field: str, name: str) -> Record:
+    """Return the record, or say that it lacks the field that this option names."""
+    if record.get(field, ...) is ...:
+        raise record.error(
+            f"{option(name, field)} is no field: choose among {listed(record.fields)}"
+        )
+    return record
 
 
 def record_as_json(record: Record, new_names: frozenset[str]) -> str:

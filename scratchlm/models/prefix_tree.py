@@ -21,11 +21,13 @@ from scratchlm._support.machine import keep_freed_memory
 from scratchlm._support.threads import parallel_map
 from scratchlm.inference.continuations import picked, shared_length
 from scratchlm.inference.protocol import Continuation, Summary
+from scratchlm.nn.key_value_cache import KeyValueCache, Past
 from scratchlm.nn.layer import Layer, is_patched, sublayers
 from scratchlm.nn.losses.softmax_head import SoftmaxHead
 
 _TOKENS_IN_A_TREE = 256
 """Fewer make the matrix products slow, and more waste time on masked attention."""
+_MOST_TOKENS = 1280
 
 
 def score_in_trees(
@@ -43,7 +45,7 @@ def score_in_trees(
     if not all(map(_is_ours, layers)):
         return
     # An attention window counts places in the row, so the whole tree must fit in one.
-    room = min(getattr(layer, "window", None) or np.inf for layer in layers)
+    room = min(_MOST_TOKENS, *(getattr(x, "window", None) or _MOST_TOKENS for x in layers))
     fitting = [i for i, text in enumerate(texts) if len(text.ids) - 1 <= min(context, room)]
     fitting.sort(key=lambda i: texts[i].ids.tobytes())
     keep_freed_memory()  # Every tree allocates the same large arrays again.
@@ -57,7 +59,7 @@ def _is_ours(layer: Layer) -> bool:
     return type(layer).__module__.startswith("scratchlm.") and not is_changed
 
 
-def _trees(texts: list[Continuation], room: float) -> Iterator[list[tuple[Continuation, int]]]:
+def _trees(texts: list[Continuation], room: int) -> Iterator[list[tuple[Continuation, int]]]:
     """Group the texts, each with how many inputs it shares with the one before it.
 
     A tree is full at its usual size plus what a new one would have to read again.
@@ -89,7 +91,8 @@ def _score_tree(
         inputs[0, path], positions[0, path] = ids[:-1], np.arange(len(path))
         mask[0, new[:, None], path] = True  # Attention is also causal.
         predictors.append(path[start - 1 :])
-    features = network.forward(inputs, mask=mask, positions=positions)[0][0]
+    past = Past([KeyValueCache()], size)  # With one, nothing is kept for a backward pass.
+    features = network.forward(inputs, past=past, mask=mask, positions=positions)[0][0]
 
     places, rows = np.unique(np.concatenate(predictors), return_inverse=True)
     targets = np.concatenate([text.ids[text.start :] for text, _ in tree])

@@ -18,6 +18,7 @@ _GOOD = ("sentence_good", "good_sentence", "good", "grammatical")
 _BAD = ("sentence_bad", "bad_sentence", "bad", "ungrammatical")
 _ASKED = ("question", "question_stem", "goal")
 _TEXT = ("query", *_ASKED, "ctx", "context", "prompt", "sentence", "text", "1")
+_PASSAGE = ("passage", "article", "support", "premise", "context")
 _LIST = ("choices", "endings", "options")
 _ANSWER = ("gold", "answer_key", "answer", "label", "correct_answer", "2")
 _COLUMNS = (
@@ -83,14 +84,14 @@ def _question(
             f"there is no question among {listed(record.fields)}: name it with {option('field')}, "
             "or for minimal pairs, name the fields sentence_good and sentence_bad"
         )
-    text = _filled(template, record) if template else record.text(column).strip()
+    text = _filled(template, record) if template else record.text(column).strip(" ")
     if not choices:
         if record.get("continuation") is not None:
             word = record.text("continuation", numbers=True).strip()
         elif record.get(_ANSWER) is not None:
             raise record.error(f"this has an answer, but no choices: pass {option('choices')}")
         else:
-            text, _, word = text.rpartition(" ")
+            text, _, word = text.rstrip().rpartition(" ")
         return Question(LAST_WORD, [text], [word], 0, record)
     answer = _answer(record, choices)
     if record.get("option1") is not None and text.count("_") == 1:  # WinoGrande fills a blank.
@@ -98,9 +99,13 @@ def _question(
         contexts = [before + choice for choice in choices]
         return Question(CHOICES, contexts, [after.strip()] * len(choices), answer, record)
     if not template:
-        text = f"Question: {text}" if record.get(_ASKED) == record.get(column) else text
-        is_open = (text.startswith("Question:") or labels) and not text.endswith("Answer:")
-        text += "\nAnswer:" * bool(is_open)
+        text = text.strip()
+        is_asked = record.get(_ASKED) == record.get(column)
+        if (is_asked or labels or text.startswith("Question:")) and not text.endswith("Answer:"):
+            text += "\nAnswer:"
+        if is_asked:
+            question = text.removeprefix("Question: ")
+            text = f"{record.get(_PASSAGE) or ''}\nQuestion: {question}".lstrip()
     return Question(CHOICES, [text] * len(choices), choices, answer, record)
 
 

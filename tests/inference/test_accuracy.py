@@ -1,6 +1,8 @@
 """`accuracy` and `compare` on questions, with models whose answers are known."""
 
 import json
+import runpy
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -56,6 +58,7 @@ def test_minimal_pairs_with_a_tie_and_groups(write):
         ({"question": "Who?", "options": ["dogs", "cat"], "answer": "Cat"}, ASKED),
         ({"goal": "Who?", "sol1": "dogs", "sol2": "cat", "label": 1}, ASKED),
         ({"question": "Who?", "distractor1": "dogs", "correct_answer": "cat"}, ASKED),
+        ({"article": "Hi", "question": "Who?", "A": "dogs", "B": "cat", "gold": 1}, "Hi\n" + ASKED),
         ({"ctx": "the", "endings": ["dogs", "cat"], "label": "1"}, "the"),
         ("My quiz\n\nQuestion;A;B;C;Answer\nWho?;dogs;cat;;b\n", ASKED),
         ("question,choices,answer\nWho?,\"['dogs', 'cat']\",1\n", ASKED),
@@ -139,3 +142,19 @@ def test_the_harness_finds_our_models():
         (pytest.approx(expected[1]), False),
     ]
     assert model.generate_until([SimpleNamespace(args=("the", {"until": ["\n"]}))]) == [" cat sat"]
+
+
+def test_the_manuals_plot_of_reading_times(tmp_path, monkeypatch):
+    pyplot = pytest.importorskip("matplotlib.pyplot")
+    monkeypatch.chdir(tmp_path)
+    MODEL.save("m.npz")
+    words = ["the", "cat", "sat", "the", "dogs", "sit"] * 2
+    rows = [f"{word}\t{i % 6}\t{i // 6}\t{300 + i}\n" for i, word in enumerate(words)]
+    for name in ("all_stories.tok", "processed_wordinfo.tsv"):
+        Path(name).write_text("".join(["word\tzone\titem\tmeanItemRT\n", *rows]))
+    figure = pyplot.figure()
+    runpy.run_path(str(Path(__file__).parents[2] / "docs/examples/reading_times.py"))["main"](
+        ".", "m.npz"
+    )
+    pyplot.close(figure)
+    assert len(figure.axes[0].lines[0].get_xdata()) == 10
