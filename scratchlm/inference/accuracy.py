@@ -116,11 +116,8 @@ def _answer_all(
 
     def likeliest(log_probs: Floats) -> Ids:
         """`<unk>` is no word, so it is never the answer."""
-        if vocabulary.unk_id is not None:
-            log_probs = np.where(
-                np.arange(len(vocabulary)) == vocabulary.unk_id, -np.inf, log_probs
-            )
-        return log_probs.argmax(axis=1)
+        is_word = np.arange(len(vocabulary)) != vocabulary.unk_id
+        return (log_probs if is_word.all() else np.where(is_word, log_probs, -np.inf)).argmax(1)
 
     with progress_bar("answering", len(questions), " questions") as bar:
         for start in range(0, len(questions), _QUESTIONS_AT_ONCE):
@@ -154,17 +151,13 @@ def _examples(questions: list[Question], settings: Asking, separator: str) -> li
     drawn = np.random.default_rng(settings.seed).permutation(len(questions))[: settings.shots + 1]
     asked = {i: questions[i] for i in drawn.tolist()}
     solved = {i: f"{q.contexts[q.answer]} {q.texts[q.answer]}".strip() for i, q in asked.items()}
-    return [
-        "".join(
-            [text + separator for other, text in solved.items() if other != i][: settings.shots]
-        )
-        for i in range(len(questions))
-    ]
+    others = ([text for j, text in solved.items() if j != i] for i in range(len(questions)))
+    return [separator.join([*texts[: settings.shots], ""]) for texts in others]
 
 
 def _choice(question: Question, log_probs: list[float]) -> dict[str, Any]:
     def winner(scores: Floats) -> int | None:
-        best = np.flatnonzero(scores >= scores.max() - _TIE).tolist()
+        best = np.flatnonzero(~(scores < scores.max() - _TIE)).tolist()  # With a NaN, all tie.
         return None if len(best) > 1 and question.answer in best else best[0]
 
     prediction = winner(np.array(log_probs))

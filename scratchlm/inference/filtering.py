@@ -156,9 +156,8 @@ class _Job:
                     yield _columns(self._of_records(json_records(lines, file.name, first), column))
                 first += len(lines)
             return
-        documents = (
-            self._of_records(file.records([column]), column) if column else self._of_lines(file)
-        )
+        records = column and self._of_records(file.records([column]), column)
+        documents = records or self._of_lines(file)
         yield from map(_columns, _groups(documents, lambda each: sum(map(len, each)), 2 * most))
 
     def _of_records(self, records: Iterable[Record], column: Column) -> Iterator[Document]:
