@@ -39,7 +39,6 @@ Explainable: TypeAlias = LanguageModel | TrainableModel | WordVectors
 Compared: TypeAlias = LanguageModel | Iterable[LanguageModel] | Mapping[str, LanguageModel]
 Named: TypeAlias = list[tuple[str | None, LanguageModel]]
 
-_SAMPLED_TOKENS = 100
 _LONGEST_WINDOW = 257
 """The start and 256 tokens. Every head of every layer has a weight for each pair of them."""
 
@@ -203,5 +202,5 @@ def _label(model: Explainable, name: str | None) -> str:
 
 def _sample(model: LanguageModel) -> str:
     """Whole sentences, if the model finishes any. A blank sample is replaced by one word."""
-    text = generate(model, max_tokens=_SAMPLED_TOKENS, seed=0)
+    text = generate(model, max_tokens=100, seed=0)
     return next(filter(str.strip, [text.rpartition("\n")[0], text, model.vocabulary.words[0]]))

@@ -26,7 +26,7 @@ def head_scores(model: NeuralModel, seed: int = 0) -> dict[str, Floats]:
     ordinary = np.delete(np.arange(len(model.vocabulary)), list(model.vocabulary.special_ids))
     n = min(50, len(ordinary), ((getattr(model, "context", None) or 1) - 1) // 2)
     ids = ids_to_read(model, np.tile(np.random.default_rng(seed).permutation(ordinary)[:n], 2))
-    if np.ndim(weights := model.activations_of(ids).get("attention", 0)) != 4:
+    if (weights := model.activations_of(ids).get("attention")) is None or weights.ndim != 4:
         raise InputError(f"this {type(model).__name__} has no attention heads: use a transformer")
     t = np.arange(n + 1, 2 * n + 1)
     keys = {"previous-token": t - 1, "induction": t - n + 1}
@@ -89,5 +89,5 @@ class Heads(AttentionRows):
             "named if it then gave over half of its weight to the previous token, or to the token "
             "that followed this one the first time, which is induction.</p>"
             + lists
-            + grid("Head", map(str, range(letters.shape[1])), rows)
+            + grid("Head", map(str, range(len(letters[0]))), rows)
         )

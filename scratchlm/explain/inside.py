@@ -53,7 +53,7 @@ def ablate(
 
     def zero(output: Any) -> Any:
         x = next(leaves(output)).copy()
-        if not np.isin(which, range(x.shape[axis])).all():
+        if not np.isin(np.asarray(which), range(x.shape[axis])).all():
             raise InputError(f"the {noun}s of {name} are numbered from 0 to {x.shape[axis] - 1}")
         x.swapaxes(0, axis)[np.asarray(which, int)] = 0
         return replaced(output, x)
@@ -85,13 +85,12 @@ def gradient_x_input(
     ids, vocabulary = ids_to_read(model, text), model.vocabulary
     ending = vocabulary.encode(target) if target else next_logits(model, ids[None]).argmax(axis=1)
     whole = ids_to_read(model, np.append(ids[1:], ending))[None]
-    batch = Batch(whole[:, :-1], whole[:, 1:], np.arange(1, whole.size)[None] >= len(ids))
+    weights = (np.arange(1, whole.size)[None] >= len(ids)).astype(np.float32)  # Only the ending.
     seen: list[Floats] = []  # The embeddings, and then their gradient.
     keep = seen.append
     with hook(model, "embedding", keep), hook(model, "embedding", keep, gradient=True):
-        (log_probs, state), cache = model.forward(batch)
-        d_output = np.ones_like(log_probs), map_leaves(np.zeros_like, state)
-        model.backward(d_output, cache, Gradients())
+        (_, state), cache = model.forward(Batch(whole[:, :-1], whole[:, 1:], weights))
+        model.backward((weights, map_leaves(np.zeros_like, state)), cache, Gradients())
     products = (seen[0] * seen[1]).sum(axis=-1).ravel()
     return list(zip(vocabulary.labels(ids), products.tolist(), strict=False))
 

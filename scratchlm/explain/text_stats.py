@@ -170,7 +170,7 @@ def _log_spaced(first: int, last: int, points: int = _POINTS_FITTED) -> Ids:
     return np.unique(np.geomspace(first, last, points).round().astype(np.int64))
 
 
-def _power_law(x: Ids, y: Ids) -> tuple[float, float] | tuple[None, None]:
+def _power_law(x: Ids, y: Ids) -> tuple[float | None, float | None]:
     """C and e in y = C xᵉ, from the least-squares line through (log x, log y), if there is one."""
     if len(x) < 2:
         return None, None
