@@ -7,14 +7,14 @@ from scratchlm.explain.markup import as_base64, cut_notice, data, menus, notice,
 from scratchlm.explain.passage import Passage
 from scratchlm.explain.view import View
 
-_VALUES_ON_A_PAGE = 900_000
-"""Each is a byte, or 4/3 in base 64. With the rest of a page, that stays under 2 MB."""
-
 _LSTM_NAMES = ("forget_gate", "input_gate", "output_gate", "cell")
 
 
 class Gates(View):
     """`values[name][layer, t, unit]` is a gate or a state, at the step that reads `tokens[t]`."""
+
+    _most_values = 900_000
+    """Each is a byte, or 4/3 in base 64. With the rest of a page, that stays under 2 MB."""
 
     def __init__(self, values: dict[str, Floats], passage: Passage) -> None:
         """`values` may cover only the start of the passage."""
@@ -28,7 +28,7 @@ class Gates(View):
         self.title = "The recurrent state" if "hidden" in values else "Activations"
         if self._is_lstm:
             self.title = "Gates and cell state"
-        self._passage, self._most_values = passage, _VALUES_ON_A_PAGE
+        self._passage = passage
 
     def _body(self) -> str:
         values = np.nan_to_num([self.values[name] for name in self._shown]).astype(np.float64)

@@ -83,6 +83,8 @@ def gradient_x_input(
     `target` is one token or more. By default it is the likeliest next token.
     """
     ids, vocabulary = ids_to_read(model, text), model.vocabulary
+    if getattr(model.settings, "bits", None):
+        raise InputError("a quantized model has no gradients: use the model that it was made from")
     ending = vocabulary.encode(target) if target else next_logits(model, ids[None]).argmax(axis=1)
     whole = ids_to_read(model, np.append(ids[1:], ending))[None]
     weights = (np.arange(1, whole.size)[None] >= len(ids)).astype(np.float32)  # Only the ending.

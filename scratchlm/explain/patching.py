@@ -46,8 +46,7 @@ class Patching(View):
         if not m_text - m_versus > 1e-4:
             raise InputError("the model predicts the same after both texts: change a word it knows")
 
-        layers = named_layers(model.network)
-        heads = [f"{name}.attention" for name, x in layers if isinstance(x, SelfAttention)]
+        heads = [f"{n}.attention" for n, x in named_layers(model) if isinstance(x, SelfAttention)]
         self.layers, most = stream(model), _TOKENS_AT_ONCE // len(ids)
         states = hidden_states(model, ids[1:], *self.layers, *heads)
         effects = {name: np.zeros(len(state)) for name, state in states.items()}

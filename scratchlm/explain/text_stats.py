@@ -13,7 +13,6 @@ from scratchlm.ngram.kernels import UNSEEN
 from scratchlm.text.corpus import Corpus, Text
 
 _HELD_OUT = 0.1
-_POINTS_FITTED = 100
 _COVERAGES = (50, 90, 95, 99)
 
 EXPONENTS = (
@@ -165,7 +164,7 @@ class TextStats(Plot):
         return self._svg() + "".join(facts(self.describe())) + f"<p>{EXPONENTS}</p>"
 
 
-def _log_spaced(first: int, last: int, points: int = _POINTS_FITTED) -> Ids:
+def _log_spaced(first: int, last: int, points: int = 100) -> Ids:
     """Distinct whole numbers, about evenly spaced in their logarithms."""
     return np.unique(np.geomspace(first, last, points).round().astype(np.int64))
 

@@ -30,8 +30,9 @@ def make(kind, fused=False):
         model = scratchlm.TransformerModel(VOCABULARY, **sizes, fused=fused)
     else:
         model = getattr(scratchlm, kind)(VOCABULARY, hidden=6, layers=2, fused=fused)
-    for parameter in model.distinct_parameters().values():
-        parameter.value *= 3  # So that every part matters.
+    rng = np.random.default_rng(0)
+    for parameter in model.distinct_parameters().values():  # So that every part matters.
+        parameter.value += rng.normal(0, 0.4, parameter.value.shape)
     return model
 
 
@@ -125,6 +126,7 @@ def test_gradient_x_input_against_finite_differences(kind):
     assert tokens == ("</s>", *TEXT.split())
     expected = [(log_p(t, 1 + 1e-6) - log_p(t, 1 - 1e-6)) / 2e-6 for t in range(7)]
     assert_allclose(found, expected, atol=1e-6)
+    assert np.abs(found[-3:]).min() > 1e-5
     likeliest = VOCABULARY.words[after(model, IDS).argmax()].replace("</s>", "\n")
     assert gradient_x_input(model, TEXT) == gradient_x_input(model, TEXT, likeliest)
 
@@ -202,6 +204,8 @@ def test_mistakes_are_named(ngram):
         pass
     with pytest.raises(InputError, match="32 tokens are too many"):
         hidden_states(model, "the " * 32)
+    with pytest.raises(InputError, match="quantized model has no gradients"):
+        gradient_x_input(scratchlm.quantize(model), TEXT)
     with pytest.raises(InputError, match="no attention heads"):
         head_scores(lstm)
     for tool in (
