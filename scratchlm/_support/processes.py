@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
@@ -31,6 +32,9 @@ def forked_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
     workers = allowed_threads()
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start, (function,))
     try:
+        with warnings.catch_warnings():  # Python 3.12 warns of any other thread, even tqdm's.
+            warnings.filterwarnings("ignore", ".*multi-threaded.*fork", DeprecationWarning)
+            pool.submit(int)  # The first job starts all the workers.
         for item in items:
             pending.append(pool.submit(_call, item))
             if len(pending) > 2 * workers:

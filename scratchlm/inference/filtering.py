@@ -111,9 +111,8 @@ class _Job:
         keep_freed_memory()  # Every block allocates the same large arrays again.
         total = Tally()
         size = sum(map(_size, files)) or None
-        # An n-gram model is so fast that the time goes to JSON, which threads take in turns.
-        is_json_bound = hasattr(self.model, "orders") and (size or 0) > _BYTES_WORTH_FORKING
-        each = forked_map if is_json_bound and can_fork() else parallel_map
+        is_large = (size or 0) > _BYTES_WORTH_FORKING
+        each = forked_map if is_large and _is_our_ngram(self.model) and can_fork() else parallel_map
         with progress_bar("scoring", size, "B", show=self.progress, unit_scale=True) as bar:
             for data, tally, position in each(self._score, self._blocks(files)):
                 write(data)
@@ -177,6 +176,16 @@ class _Job:
         for n, text in self.model.vocabulary.tokenizer.sentences(file.lines()):
             own = "" if self.settings.per_word else f', "text": {to_json(text)}'
             yield text, f'{start}"line": {n}{own}}}', ""
+
+
+def _is_our_ngram(model: LanguageModel) -> bool:
+    """It is so fast that the time goes to JSON, which threads must take in turns.
+
+    A user's subclass, patch or tokenizer is never forked, since what it changes would be lost.
+    """
+    is_patched = getattr(model.score, "__module__", None) != type(model).__module__
+    is_ours = type(model).__module__ == "scratchlm.ngram.model" and not is_patched
+    return is_ours and not model.vocabulary.tokenizer.own_class
 
 
 def _groups(

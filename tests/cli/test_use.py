@@ -138,7 +138,6 @@ def test_the_output_is_strict_json_whatever_the_input(cli):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_forked_workers_give_the_same_file(cli, monkeypatch):
     assert cli("score", "m.npz", "shards", "-o", "threads.csv.gz").status == 0
     monkeypatch.setattr(filtering, "_BYTES_WORTH_FORKING", 0)
@@ -173,3 +172,13 @@ def test_a_block_that_is_parsed_at_once_gives_what_its_records_give(cli, monkeyp
     monkeypatch.setattr(filtering, "texts_at_once", lambda *_: None)
     assert cli("score", "m.npz", "a.jsonl").out == fast.out
     assert fast.status == 0 or "line 4" in fast.error()
+
+
+def test_a_patched_model_is_not_forked(monkeypatch):
+    monkeypatch.setattr(filtering, "_BYTES_WORTH_FORKING", 0)
+    monkeypatch.setattr(filtering, "can_fork", lambda: True)
+    model, calls = scratchlm.load("m.npz"), []
+    score = model.score
+    model.score = lambda corpus, stream: calls.append(1) or score(corpus, stream=stream)
+    scratchlm.score_files(model, "lines.txt", "out.jsonl")
+    assert calls
