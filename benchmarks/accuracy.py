@@ -1,7 +1,7 @@
 """BLiMP, ARC-Easy and LAMBADA beside lm-evaluation-harness: the same decisions, and how soon.
 
-    python benchmarks/accuracy.py [--models NAME...] [--tasks NAME...] [--sample N] [--int8]
-                                  [--batch-sizes N...] [--rounds N]
+    python benchmarks/accuracy.py [--models NAME...] [--tasks NAME...] [--samples N...]
+                                  [--int8] [--batch-sizes N...] [--rounds N]
 
 The harness runs its own task files in float32, with only their data replaced by the local files.
 Each side is a process that has loaded its model and warmed up. Our time is all of `accuracy`. The
@@ -127,12 +127,12 @@ def agreement(our_items, their_items):
     return f"{differ} ({ties} ties)", f"{gap:.1g}"
 
 
-def compare(us, them, task, folder, args):
-    sample, small = (write_sample(task, size, folder) for size in (args.sample, 8))
+def compare(us, them, task, count, folder, args):
+    sample, small = (write_sample(task, size, folder) for size in (count, 4))
     settings = ["float32"] + ["int8"] * args.int8
     for setting in settings:
         us(task, small, setting)
-    them(task, small, 8)
+    them(task, small, 4)
     runs = {size: them(task, sample, size) for size in args.batch_sizes}
     best = min(runs, key=lambda size: runs[size][0])
     peer, own = [runs[best]], {setting: [] for setting in settings}
@@ -159,7 +159,9 @@ def main():
     models = ["EleutherAI/pythia-70m", "openai-community/gpt2"]
     parser.add_argument("--models", nargs="+", default=models)
     parser.add_argument("--tasks", nargs="+", default=list(TASKS), choices=TASKS)
-    parser.add_argument("--sample", type=int, default=200, help="questions, drawn with a seed")
+    parser.add_argument(
+        "--samples", type=int, nargs="+", default=[1000, 200, 200], help="seeded, for each task"
+    )
     parser.add_argument("--batch-sizes", type=int, nargs="+", default=[1, 4, 16, 64])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--int8", action="store_true", help="also time our quantized model")
@@ -177,8 +179,8 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         for name in args.models:
             sides = Side("ours", name), Side("theirs", name)
-            for task in args.tasks:
-                for row in compare(*sides, task, folder, args):
+            for task, count in zip(args.tasks, args.samples, strict=False):
+                for row in compare(*sides, task, count, folder, args):
                     print_row(name, task, *row)
             for side in sides:
                 side.child.communicate()
