@@ -87,6 +87,8 @@ def _require_shareable(args: Namespace, ranks: Ranks) -> None:
         raise SettingsError(
             f"this kind of model trains in one process, not {ranks.size}: run it without mpiexec"
         )
+    if len(set(map(tuple, ranks.gather(list(input_paths(args)))))) > 1:
+        raise SettingsError("the ranks name different files: give them all the same command")
     for path in input_paths(args):
         if path == "-" or (is_device(path) and not Path(path).is_dir()):
             name = "standard input" if path == "-" else f"the pipe {path}"

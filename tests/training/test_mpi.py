@@ -45,7 +45,7 @@ REFUSED = {
     "lstm text --wrong": "unrecognized",
     "lstm text --hidden 8 --optimizer sgd --lr 1e30 --clip 0": "diverged",
     "lstm text --hidden 8 --seed RANK": "the ranks differ",
-    "lstm only-on-RANK": "on rank 1, cannot read only-on-1",
+    "lstm only-on-RANK": "the ranks name different files",
 }
 PRELUDE = f"""
 import json, os, signal, sys, time

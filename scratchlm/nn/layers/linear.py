@@ -22,7 +22,7 @@ class Linear(Layer):
         y = rows(x) @ self.weight.value.T
         if self.bias is not None:
             y += self.bias.value
-        return y.reshape(*x.shape[:-1], -1), x
+        return y.reshape(*x.shape[:-1], y.shape[1]), x
 
     def backward(self, dy: Floats, x: Floats, grads: Gradients) -> Floats:
         if not self.weight.frozen:
