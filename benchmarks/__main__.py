@@ -16,6 +16,7 @@ TABLES = {
     "startup": ("docs/benchmarks.md", "startup.py"),
     "long_text": ("docs/training.md", "long_text.py"),
     "pretrained": ("docs/quantizing.md", "pretrained.py", "generate"),
+    "quantized": ("docs/quantizing.md", "quantized.py"),
     "ngram": ("docs/ngram.md", "ngram.py", "train"),
     "bpe": ("docs/tokenizers.md", "bpe.py", "learn", "encode"),
     "vectors": ("docs/vectors.md", "vectors.py", "speed"),

@@ -1,23 +1,19 @@
-"""A pretrained model against transformers, peft and llama.cpp, on two threads.
+"""A pretrained model against transformers and peft, on two threads.
 
-    python benchmarks/pretrained.py [generate score lora first perplexity] [--rounds 5]
+    python benchmarks/pretrained.py [generate score lora first] [--rounds 5]
 
-It needs the `hub` and `peers` extras. For llama.cpp, set LLAMA_BENCH to a `llama-bench` that was
-built for this CPU, or put one on the PATH. A packaged one may use no vector instructions.
+It needs the `hub` and `peers` extras.
 """
 
 import argparse
 import json
-import os
-import shutil
 import statistics
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
-from harness import data_folder, print_row, python, ratio, run
-from pretrained_workloads import NEW_TOKENS, PROMPT, THREADS
+from harness import data_folder, print_row, python, ratio
+from pretrained_workloads import PROMPT, THREADS
 
 HERE = Path(__file__).parent
 ENVIRONMENT = {"OMP_NUM_THREADS": str(THREADS)}
@@ -40,8 +36,8 @@ def rates(runs):
     return [found.result["rate"] for found in runs]
 
 
-def show(job, peer, our_runs, peer_runs, peer_rates=None):
-    peer_rates = peer_rates or rates(peer_runs)
+def show(job, peer, our_runs, peer_runs):
+    peer_rates = rates(peer_runs)
     medians = (f"{statistics.median(found):.1f}" for found in (rates(our_runs), peer_rates))
     peaks = (f"{max(found.peak_mb for found in runs):,.0f}" for runs in (our_runs, peer_runs))
     print_row(job, peer, *medians, ratio(rates(our_runs), peer_rates), *peaks)
@@ -62,27 +58,12 @@ def generate():
     def int8():  # Rounding may change the text, so it scores the one that transformers wrote.
         return ours("generate", quantized(), json.dumps(written[0].result["ids"]))()
 
-    peer_runs, int8_runs, exact_runs, *others = in_turn(
-        peer, int8, ours("generate", folder), *llama_cpp()
-    )
+    peer_runs, int8_runs, exact_runs = in_turn(peer, int8, ours("generate", folder))
     assert exact_runs[0].result["ids"] == peer_runs[0].result["ids"]
     require_close(exact_runs, peer_runs, 0.001)
     require_close(int8_runs, peer_runs, 0.5)
     show("Generating, int8", "transformers", int8_runs, peer_runs)
-    for runs in others:  # With flash attention or without, whichever is faster.
-        best = [max(json.loads(line)["avg_ts"] for line in r.output.splitlines()) for r in runs]
-        show("Generating, int8", "llama.cpp, Q8_0", int8_runs, runs, best)
     show("Generating, exact weights", "transformers", exact_runs, peer_runs)
-
-
-def llama_cpp():
-    """A list of the one program, or of none if it is not there."""
-    if not (bench := os.environ.get("LLAMA_BENCH") or shutil.which("llama-bench")):
-        print("llama-bench was not found, so llama.cpp is left out.", file=sys.stderr)
-        return []
-    python(HERE / "pretrained_gguf.py", folder, quantized(), gguf := scratch / "q8_0.gguf")
-    options = ["-m", gguf, "-t", THREADS, "-p", 0, "-n", NEW_TOKENS, "-r", 3, "-o", "jsonl"]
-    return [lambda: run(bench, *options, "-fa", "off,on")]
 
 
 def score():
@@ -118,15 +99,6 @@ def first():
         )
 
 
-def perplexity():
-    for text in (plays, data_folder() / "multi30k" / "val.en"):
-        after, before = (ours("perplexity", m, text)().result for m in (quantized(), folder))
-        change = f"{after / before - 1:+.2%}"
-        print_row(
-            f"Perplexity, {text.parent.name}", "exact", f"{after:.2f}", f"{before:.2f}", change
-        )
-
-
 def quantized():
     if not (path := scratch / "int8.npz").exists():
         python("-m", "scratchlm", "quantize", folder, "-o", path)
@@ -136,7 +108,7 @@ def quantized():
 if __name__ == "__main__":
     from huggingface_hub import snapshot_download
 
-    jobs = {job.__name__: job for job in (generate, score, lora, first, perplexity)}
+    jobs = {job.__name__: job for job in (generate, score, lora, first)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(jobs), metavar="NAME")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M")

@@ -67,11 +67,6 @@ def lora(path):
         report(lambda i: stepper.step(epoch, [i], (i,)) and BATCH * STEPS, check=loss)
 
 
-def perplexity(path):
-    corpora = [scratchlm.Corpus(ids, model.vocabulary) for ids in texts(path, TEXT_TOKENS)[:8]]
-    print(np.exp(-np.mean([model.score(corpus)[:-1] for corpus in corpora])))
-
-
 if __name__ == "__main__":
     model = scratchlm.load(sys.argv[2])
-    {job.__name__: job for job in (generate, score, lora, perplexity)}[sys.argv[1]](*sys.argv[3:])
+    {job.__name__: job for job in (generate, score, lora)}[sys.argv[1]](*sys.argv[3:])

@@ -143,6 +143,7 @@ KINDS = {
     ),
     "vectors": Kind(_VECTORS),
     "recurrent": Kind("models.recurrent.RecurrentModel"),
+    "transformer-int4": Kind("models.transformer.TransformerModel"),
     "transformer-int8": Kind("models.transformer.TransformerModel"),
     "mixture": Kind("inference.mixture.Mixture"),
     "cache": Kind("adaptation.cache.NeuralCache"),

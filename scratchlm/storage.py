@@ -161,6 +161,23 @@ def is_model_file(path: PathLike) -> bool:
         return file.read(4) == b"PK\x03\x04"
 
 
+class _SideBySide:
+    """Moves a file's quantized weights into one buffer. It gets huge pages, which read faster."""
+
+    def __init__(self, size: int) -> None:
+        self.size, self.room = size, np.zeros(0, np.int8)
+
+    def __call__(self, array: NDArray[Any]) -> NDArray[Any]:
+        if array.dtype == np.int8 and self.size:
+            self.room, self.size = np.empty(self.size, np.int8), 0
+        room = self.room[-self.room.ctypes.data % 64 :]  # Each array starts a cache line.
+        if array.dtype != np.int8 or array.size > len(room):
+            return array
+        moved, self.room = room[: array.size].reshape(array.shape), room[array.size :]
+        moved[...] = array
+        return moved
+
+
 def read_record(path: PathLike) -> Record:
     """Read what `write_record` wrote. The zip's checksums catch a damaged byte."""
     with reading_model(path), Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
@@ -174,7 +191,7 @@ def read_record(path: PathLike) -> Record:
                 f"{FORMAT_VERSION}: upgrade scratchlm"
             )
 
-        mapping = None
+        mapping, gather = None, _SideBySide(os.fstat(file.fileno()).st_size)
         if os.fstat(file.fileno()).st_size >= _BYTES_WORTH_MAPPING:
             with suppress(OSError):  # Some file systems cannot map.
                 mapping = MappedFile.of(file)
@@ -182,7 +199,7 @@ def read_record(path: PathLike) -> Record:
 
         def get(name: str, is_mapped: bool) -> NDArray[Any]:
             if not is_mapped or mapping is None or archive.zip is None:
-                return archive[name]
+                return gather(archive[name])
             view = map_member(archive.zip, name + ".npy", mapping)
             return archive[name] if view is None else view
 

@@ -7,6 +7,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 from llvmlite import binding
@@ -14,8 +15,19 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import scratchlm
 from scratchlm._support.jit import kernel
-from scratchlm.fused.kernels import atomic, int8, jobs, packing, registers, scalar, tile
+from scratchlm.fused.kernels import (
+    atomic,
+    float_tile,
+    integer_tile,
+    jobs,
+    packing,
+    registers,
+    scalar,
+    tile,
+)
+from scratchlm.fused.kernels.products import Int4, Int8
 from scratchlm.nn import bfloat16
+from scratchlm.nn.layers.quantized import QuantizedLinear
 from scratchlm.vectors.kernels import rows
 
 random = np.random.default_rng(0).normal
@@ -129,16 +141,71 @@ def test_each_job_keeps_its_own_arguments():
 
 
 @kernel
-def two_int8_rows(weights, x):
-    return int8.dot_products(weights, x, (2, 0))
+def saved_and_restored(like, other, row):
+    jobs.save(other, row)
+    atomic.pause()
+    address, (array, more) = jobs.restore(like, row)
+    return numba.carray(scalar.pointer_to(address), 1)[0] + array[1] + more
 
 
-def test_dot_products_of_int8_rows():
-    q = np.linspace(-127, 127, 9 * int8.GROUP).astype(np.int8).reshape(3, -1)
-    p = np.linspace(32767, -32767, 3 * int8.GROUP).astype(np.int16)
-    s, t = random(size=(3, 3)).astype(np.float32), random(size=3).astype(np.float32)
-    expected = (q.astype(int) * p).reshape(3, 3, -1).sum(axis=2) * s @ t
-    assert_allclose(two_int8_rows((q, s), (p, t)), expected[[2, 0]], rtol=1e-4)
+def test_a_tuple_comes_back_from_a_table():
+    x = np.array([1, 20], np.float32)
+    like, other = (0, (np.zeros(2, np.float32), 0.0)), (x.ctypes.data, (x, 300.0))
+    assert saved_and_restored(like, other, np.zeros(16, np.int64)) == 321
+
+
+def integer_product(weights, x, rounded, y):
+    for n in range(len(x)):
+        for g in range(rounded[1].shape[1]):
+            integer_tile.round_group(weights, x, rounded, n, g)
+    for panel in range(len(weights.scales)):
+        top = 0
+        while top < len(x):
+            top += integer_tile.multiply_panel(weights, rounded, y, top, panel)
+
+
+@pytest.mark.parametrize("bits", [8, 4])
+def test_this_cpus_integer_tile(bits):
+    """It includes both heights, every edge, and the largest sums."""
+    layer, half = QuantizedLinear(70, 37, bits=bits), 2 ** (bits - 1)
+    q, x = np.random.default_rng(0).integers(-half, half, (37, 3, 32)), random(size=(11, 70))
+    q[0], q[1], x[0], x[1] = half - 1, -half, 1, 0
+    layer.store(q, random(size=(37, 3)))
+    kind, inputs = (Int8 if bits == 8 else Int4), integer_tile.TILE[bits].inputs
+    weights = kind(layer.integers.value, layer.scales.stored, layer.bias.value, 70, 37)
+    rounded = np.empty((11, 3, 32), inputs), *(np.empty((11, 3), t) for t in ("f4", "i4"))
+    x, y = x.astype(np.float32), np.full((11, 38), 7, np.float32)
+    kernel(integer_product)(weights, x, rounded, y[:, :37])
+    assert_allclose(y[:, :37], layer.forward(x)[0], rtol=1e-5, atol=2e-3)
+    assert_array_equal(y[:, 37], 7)
+
+
+@pytest.mark.parametrize(
+    ("cpu", "features", "expected"),
+    [
+        ("apple-m2", "", "dotprod"),
+        ("neoverse-n1", "+neon", "dotprod"),
+        ("cortex-a72", "+neon", "portable"),
+        ("znver3", "+avx,+avx2,-avx512vnni", "avx2"),
+        ("generic", "", "portable"),
+    ],
+)
+def test_which_integer_tile_a_cpu_gets(monkeypatch, cpu, features, expected):
+    monkeypatch.setattr(registers, "LANES", 8 if "+avx" in features else 4)
+    monkeypatch.setattr(registers.config, "CPU_NAME", cpu)
+    monkeypatch.setattr(registers.config, "CPU_FEATURES", features)
+    assert registers.instruction_set() == expected
+
+
+@pytest.mark.parametrize("word", [np.float32, np.uint16])
+def test_products_of_unpacked_floats(word):
+    """They run float_tile.dot_tile() and float_tile.sum_tile()."""
+    x, w = random(size=(4, 801)).astype(np.float32), bfloat16.rounded(random(size=(7, 801)))
+    y = np.full((4, 7), np.nan, np.float32)
+    float_tile.dot_products(x, w if word == np.float32 else w.view(word)[:, 1::2].copy(), y)
+    assert_allclose(y, x @ w.T, atol=1e-3)
+    float_tile.weighted_sums(y, w, x)
+    assert_allclose(x, y @ w, atol=1e-3)
 
 
 @kernel

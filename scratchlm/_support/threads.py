@@ -34,6 +34,12 @@ def allowed_threads() -> int:
     return min(max(counts), usable_cores())
 
 
+def chosen_threads() -> int | None:
+    """The limit that `blas_threads` has set, if any, even where it is more than the cores."""
+    with _lock:
+        return next(reversed(_limits.values()), None)
+
+
 @contextmanager
 def blas_threads(limit: int) -> Iterator[None]:
     """Limit BLAS's threads within this block.

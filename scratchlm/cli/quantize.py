@@ -1,4 +1,4 @@
-"""`quantize`: store a transformer's weights as 8-bit integers."""
+"""`quantize`: store a transformer's weights as integers of 8 or 4 bits."""
 
 from argparse import Namespace
 
@@ -15,18 +15,24 @@ def add_quantize(parser: Parser) -> None:
     parser.add_argument(
         "-o", "--output", type=ModelOutput, metavar="MODEL", required=True, help="the file to write"
     )
+    parser.add_argument(
+        "--bits",
+        type=int,
+        choices=(8, 4),
+        default=8,
+        help="8, or 4, which is smaller and faster, but less exact and takes minutes (default: 8)",
+    )
     parser.set_defaults(run=_quantize)
 
 
 def _quantize(args: Namespace) -> None:
     model = load_model(args)
     before = _megabytes(model) if isinstance(model, Layer) else None
-    small = scratchlm.quantize(model, in_place=True)
+    small = scratchlm.quantize(model, bits=args.bits, in_place=True)
     small.save(args.output)
-    print_result(
-        {"output": args.output, "megabytes": _megabytes(small), "megabytes_before": before},
-        args.json,
-    )
+    sizes = {"output": args.output, "megabytes": _megabytes(small), "megabytes_before": before}
+    loss = {name: value for name, value in small.training.items() if "sample_perplexity" in name}
+    print_result(sizes | loss, args.json)
 
 
 def _megabytes(model: Layer) -> float:

@@ -117,7 +117,7 @@ def _initial_model(args: Namespace) -> TrainableModel:
     kind = model.describe()["kind"]
     if kind == "recurrent":  # It has a user's cell, and no command of its own.
         kind = "custom"
-    if kind.endswith("-int8"):
+    if kind.endswith(("-int8", "-int4")):
         raise SettingsError(f"{args.init} is quantized: fine-tune the model that it was made from")
     if kind != args.model_kind:
         cure = (

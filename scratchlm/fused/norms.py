@@ -6,9 +6,10 @@ import numpy as np
 
 from scratchlm._support.arrays import Floats, rows
 from scratchlm.errors import InputError
-from scratchlm.fused.kernels.norms import normalize, normalize_backward
+from scratchlm.fused.kernels.norms import Norm, normalize, normalize_backward
 from scratchlm.fused.kernels.products import NO_BIAS
 from scratchlm.nn.gradients import Gradients
+from scratchlm.nn.layer import Layer, runs_as
 from scratchlm.nn.layers.layer_norm import LayerNorm
 from scratchlm.nn.layers.rms_norm import RMSNorm
 from scratchlm.nn.parameter import Parameter
@@ -26,11 +27,6 @@ class _FusedNorm:
 
     weight: Parameter
     epsilon: float
-
-    def arrays(self) -> tuple[Floats, Floats, float]:
-        """The gain, bias and ε, as the kernels that generate take them."""
-        bias = getattr(self, "bias", None)
-        return self.weight.value, bias.value if bias else NO_BIAS, float(self.epsilon)
 
     def forward(self, x: Floats) -> tuple[Floats, NormCache]:
         gain, bias = self.weight.value, getattr(self, "bias", None)
@@ -59,3 +55,15 @@ class FusedLayerNorm(_FusedNorm, LayerNorm):  # type: ignore[misc]  # Its cache 
 
 class FusedRMSNorm(_FusedNorm, RMSNorm):  # type: ignore[misc]  # Its cache is its own.
     """The same function as `RMSNorm`."""
+
+
+def norm_arrays(layer: Layer | None) -> Norm | None:
+    """A norm or its absence, as the kernels take it. None for any other layer."""
+    if layer is None:
+        return NO_BIAS, NO_BIAS, 0.0, False
+    if not (isinstance(layer, _FusedNorm) and runs_as(layer, FusedLayerNorm, FusedRMSNorm)):
+        return None
+    gain, bias = layer.weight.value, getattr(layer, "bias", None)
+    shift = bias.value if bias else np.zeros_like(gain)
+    fits = gain.dtype == shift.dtype == np.float32 and gain.shape == shift.shape
+    return (gain, shift, float(layer.epsilon), bias is not None) if fits else None

@@ -61,8 +61,8 @@ class FusedRecurrent(Recurrent):
         batch_of_one = [((1, inputs), dtype), *[((1, cell.hidden), dtype)] * cell.state_arrays]
         if [(array.shape, array.dtype) for array in (x, *state)] == batch_of_one:  # Its own kernel.
             parameters = cell.weight_ih, cell.weight_hh, cell.bias_ih, cell.bias_hh
-            contiguous = tuple(map(np.ascontiguousarray, state))
-            return self.single_step(x, contiguous, tuple([found.value for found in parameters]))
+            arrays = tuple(map(np.ascontiguousarray, (x, *state, *[p.value for p in parameters])))
+            return self.single_step(arrays[0], arrays[1:-4], arrays[-4:])
         z = x.astype(dtype, copy=False) @ cell.weight_ih.value.T
         states = self._room_for_states(state, 1, len(z))
         product, mask = states[0, 0] @ cell.weight_hh.value.T, np.ones((1, len(z)), bool)

@@ -10,9 +10,6 @@ from scratchlm._support.arrays import Floats, Ids
 from scratchlm.fused.kernels.attention import rotate
 from scratchlm.nn.layers.rotary_positions import RotaryPositions
 
-_RUN = 64
-"""For generating, the angles of this many positions are computed at a time."""
-
 
 class FusedRotaryPositions(RotaryPositions):
     """The same function as `RotaryPositions`."""
@@ -25,12 +22,6 @@ class FusedRotaryPositions(RotaryPositions):
                 self.base, self.slowdown, self.share, start, shape[-2:], np.dtype(dtype)
             )
         return super().cos_and_sin(start, shape, dtype)
-
-    def rotation_at(self, position: int, size: int) -> tuple[Floats, Floats]:
-        """cos θ and sin θ of one position, for the kernels that generate. Shapes: (D/2,)."""
-        t = position % _RUN
-        cos, sin = _remembered(self.base, self.slowdown, self.share, position - t, (_RUN, size))
-        return cos[t], sin[t]
 
     def _rotate(self, x: Floats, cos: Floats, sin: Floats) -> Floats:
         cos, sin = (
@@ -49,6 +40,32 @@ def _remembered(
     share: float,
     start: int,
     shape: tuple[int, ...],
-    dtype: DTypeLike = np.float32,
+    dtype: DTypeLike,
 ) -> tuple[Floats, Floats]:
     return RotaryPositions(base, slowdown=slowdown, share=share).cos_and_sin(start, shape, dtype)
+
+
+def settings_of(rotary: RotaryPositions | None) -> tuple[float, float | tuple[float, ...], float]:
+    """All that decides the angles. No layer is like one that turns nothing."""
+    return (rotary.base, rotary.slowdown, rotary.share) if rotary else (1.0, 1.0, 0.0)
+
+
+def rotation_of(
+    rotary: RotaryPositions | None, lengths: list[int], steps: int, size: int
+) -> Floats:
+    """cos θ and sin θ of the T tokens after each of B lengths. Shape: (2, B T, R/2)."""
+    return _rotation(*settings_of(rotary), tuple(lengths), steps, size)
+
+
+@lru_cache(maxsize=4)
+def _rotation(
+    base: float,
+    slowdown: float | tuple[float, ...],
+    share: float,
+    lengths: tuple[int, ...],
+    steps: int,
+    size: int,
+) -> Floats:
+    positions = np.add.outer(lengths, np.arange(steps)).reshape(1, -1)
+    rotary = RotaryPositions(base, slowdown=slowdown, share=share)
+    return np.concatenate(rotary.cos_and_sin(positions, (*positions.shape, size), np.float32))

@@ -17,7 +17,7 @@ from scratchlm.errors import InputError
 from scratchlm.fused.kernels import gru, lstm, products, rnn
 from scratchlm.fused.kernels.packed import multiply, pack, product_buffer
 from scratchlm.fused.kernels.softmax import exponentiate
-from scratchlm.fused.kernels.teamwork import work_queue
+from scratchlm.fused.kernels.thread_pool import work_queue
 from scratchlm.inference.kernels import draw
 from scratchlm.nn.layers.embedding import Embedding
 from scratchlm.nn.layers.linear import Linear
@@ -162,5 +162,5 @@ def _multiply_next(
 ) -> np.int64:
     for k in range(done, done + count):
         weight, x, bias, out = in_order[k]
-        products.multiply(queue, weight, bias, x, out)
+        products.multiply_floats(queue, products.Float32(weight, bias), x, out)
     return done + count

@@ -1,98 +1,99 @@
-"""`TransformerBlock`, with kernels for the next token of a few texts."""
+"""`TransformerBlock`, with one kernel for all the blocks when there is a key-value cache."""
 
+from itertools import chain
+from operator import is_
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
+from numba import typeof
 
-from scratchlm._support.arrays import Cache, Floats, Rng
+from scratchlm._support.arrays import Floats, rows
 from scratchlm.fused.activations import FusedGELU, FusedSwiGLU
-from scratchlm.fused.attention import FusedAttention
 from scratchlm.fused.dropout import FusedDropout
-from scratchlm.fused.kernels import transformer_step as kernels
-from scratchlm.fused.kernels.teamwork import work_queue
-from scratchlm.fused.linear import FEW_VECTORS, FusedLinear
-from scratchlm.fused.norms import FusedLayerNorm, FusedRMSNorm
-from scratchlm.fused.quantized import FusedQuantizedLinear
-from scratchlm.fused.rotary_positions import FusedRotaryPositions
+from scratchlm.fused.kernels import transformer_step
+from scratchlm.fused.kernels.thread_pool import work_queue
+from scratchlm.fused.linear import FusedLinear, FusedQuantizedLinear
+from scratchlm.fused.norms import norm_arrays
+from scratchlm.fused.rotary_positions import settings_of
+from scratchlm.fused.self_attention import FusedSelfAttention
 from scratchlm.nn.key_value_cache import Past
-from scratchlm.nn.layer import runs_as
-from scratchlm.nn.layers.self_attention import SelfAttention
+from scratchlm.nn.layer import Layer, is_patched, runs_as, sublayers
 from scratchlm.nn.layers.sequential import Sequential
 from scratchlm.nn.layers.transformer_block import TransformerBlock
 
-_FLOAT32 = np.dtype(np.float32)
-_NO_ROTATION = np.zeros(0, _FLOAT32), np.zeros(0, _FLOAT32)
-_NORMS, _LINEAR = (FusedRMSNorm, FusedLayerNorm), (FusedLinear, FusedQuantizedLinear)
-
 
 class FusedTransformerBlock(TransformerBlock):
-    """The same function as `TransformerBlock`.
+    """The same function as `TransformerBlock`. The kernel reads the parameters' own arrays."""
 
-    The kernels read the parameters' own arrays, which are looked up anew for each token. So there
-    is no copy that could go stale.
+    attention: FusedSelfAttention
+
+    def forward_all(self, blocks: list[Layer], x: Floats, past: Past) -> Floats | None:
+        """x after these blocks, of which this is the first. None if the kernel cannot run them."""
+        if x.dtype != np.float32 or not runs_as(self, FusedTransformerBlock):
+            return None
+        if not ((plan := _plans.get(self)) and plan.is_current(blocks)):
+            plan = _plans[self] = _Plan(blocks)
+        if not plan.parts:
+            return None
+        layer = self.attention
+        buffers = past.all_buffers(len(blocks), layer.kv_heads, layer.head_size, np.float32)
+        arguments = np.ascontiguousarray(rows(x)), *layer.places(past, buffers, x), plan.parts[0]
+        y = transformer_step.run_blocks(work_queue(plan.weights), *arguments, plan.table)
+        return y.reshape(x.shape)
+
+    def kernel_parts(self) -> transformer_step.Parts | None:
+        """The layers' arrays. None if the user has replaced, patched or hooked a layer."""
+        attention, inside = self.attention, vars(self.feed_forward)
+        if not (
+            runs_as(attention, FusedSelfAttention)
+            and runs_as(self.dropout, FusedDropout)
+            and runs_as(self.feed_forward, Sequential)
+            and tuple(inside) == ("up", "activation", "down")
+            and runs_as(inside["activation"], FusedGELU, FusedSwiGLU)
+        ):
+            return None
+        linears: Any = attention.qkv, attention.output, inside["up"], inside["down"]
+        qkv, output, up, down = (
+            layer.weights() if runs_as(layer, FusedLinear, FusedQuantizedLinear) else None
+            for layer in linears
+        )
+        first, second = norm_arrays(self.attention_norm), norm_arrays(self.feed_forward_norm)
+        is_gated = type(inside["activation"]) is FusedSwiGLU
+        parts: Any = first, qkv, attention.head_arrays(), output, second, up, is_gated, down
+        return None if any(part is None for part in parts) else parts
+
+
+class _Plan:
+    """The blocks' arguments for the kernel, which take far longer to collect than to check.
+
+    They hold while every layer and parameter has the same class and the very same attributes.
     """
 
-    attention_norm: FusedRMSNorm | FusedLayerNorm
-    attention: SelfAttention
-    feed_forward_norm: FusedRMSNorm | FusedLayerNorm
+    def __init__(self, blocks: list[Any]) -> None:
+        parts = [b.kernel_parts() if runs_as(b, FusedTransformerBlock) else None for b in blocks]
+        kinds = {
+            found and (typeof(found), found[2][1:3], settings_of(block.attention.rotary))
+            for block, found in zip(blocks, parts, strict=True)
+        }
+        self.parts: list[Any] = parts if len(kinds) == 1 and all(parts) else []
+        self.table = np.zeros((len(self.parts), transformer_step.ROOM_FOR_PARTS), np.int64)
+        for found, row in zip(self.parts, self.table, strict=True):
+            transformer_step.save_parts(found, row)
+        self.weights = sum(block.count_weights() for block in blocks)
+        layers = [layer for block in blocks for layer in sublayers(block)]
+        members = [*layers, *(p for block in blocks for p in block.parameters().values())]
+        self._layers, self._classes = layers[1:], set(map(type, layers))  # The first must be freed.
+        self._attributes = [vars(member).values() for member in members]
+        self._seen = self._look(blocks)
 
-    def forward(
-        self, x: Floats, rng: Rng = None, past: Past | None = None, **inputs: Any
-    ) -> tuple[Floats, Cache]:
-        is_step = x.shape[1] == 1 and len(x) <= FEW_VECTORS and x.dtype == _FLOAT32
-        if is_step and past and rng is None and not inputs and self._kernels_know_every_layer():
-            return self._step(np.ascontiguousarray(x), past), None
-        return super().forward(x, rng, past, **inputs)
+    def _look(self, blocks: list[Layer]) -> list[object]:
+        classes = *map(type, self._layers), *map(is_patched, self._classes)
+        return [*blocks[1:], *classes, *chain.from_iterable(self._attributes)]
 
-    def _kernels_know_every_layer(self) -> bool:
-        """False if the user has replaced, patched or hooked one of them."""
-        attention, parts = self.attention, vars(self.feed_forward)
-        return (
-            runs_as(self.attention_norm, *_NORMS)
-            and runs_as(attention, SelfAttention)
-            and runs_as(attention.qkv, *_LINEAR)
-            and (attention.rotary is None or runs_as(attention.rotary, FusedRotaryPositions))
-            and runs_as(attention.attention, FusedAttention)
-            and runs_as(attention.output, *_LINEAR)
-            and runs_as(self.dropout, FusedDropout)
-            and runs_as(self.feed_forward_norm, *_NORMS)
-            and runs_as(self.feed_forward, Sequential)
-            and tuple(parts) == ("up", "activation", "down")
-            and runs_as(parts["up"], *_LINEAR)
-            and runs_as(parts["activation"], FusedGELU, FusedSwiGLU)
-            and runs_as(parts["down"], *_LINEAR)
-        )
-
-    def _step(self, x: Floats, past: Past) -> Floats:
-        """Shapes: x (B, 1, D) -> y (B, 1, D)."""
-        layer: Any = self.attention
-        up, activation, down = vars(self.feed_forward).values()
-        is_gated, queue = type(activation) is FusedSwiGLU, work_queue(12 * x.shape[2] ** 2)
-        feed_forward = self.feed_forward_norm.arrays(), up.matrix(), is_gated, down.matrix()
-        norm, qkv, output = self.attention_norm.arrays(), layer.qkv.matrix(), layer.output.matrix()
-        buffers = past.next_buffers(layer.kv_heads, layer.head_size, _FLOAT32)
-        if len(x) == 1 and not (layer.query_norm or layer.key_norm):
-            place = _place(layer, buffers[0], past.lengths[0])
-            return kernels.block_step(queue, x, norm, qkv, *place, output, feed_forward)
-
-        heads = kernels.before_attention(queue, x[:, 0], norm, qkv)
-        heads, first_key = heads.reshape(len(x), -1, 1, layer.head_size), layer.heads
-        queries, keys = heads[:, :first_key], heads[:, first_key : first_key + layer.kv_heads]
-        for head_norm, part in [(layer.query_norm, queries), (layer.key_norm, keys)]:
-            if head_norm:
-                part[...] = head_norm.forward(part.copy())[0]
-        context = np.empty((len(x), layer.heads * layer.head_size), _FLOAT32)
-        for row, buffer in enumerate(buffers):
-            place = _place(layer, buffer, past.lengths[row])
-            context[row] = kernels.attend(queue, heads[row, :, 0], *place).ravel()
-        return kernels.after_attention(queue, x[:, 0], context, output, feed_forward)[:, None]
+    def is_current(self, blocks: list[Layer]) -> bool:
+        now = self._look(blocks)
+        return len(now) == len(self._seen) and all(map(is_, now, self._seen))
 
 
-def _place(
-    layer: Any, buffer: Floats, position: int
-) -> tuple[kernels.Rotation, kernels.Keys, float]:
-    """What `attend` must know of a token here: its rotation, its keys, and the scale."""
-    rotation = layer.rotary.rotation_at(position, layer.head_size) if layer.rotary else _NO_ROTATION
-    window = layer.attention.window
-    first = max(position + 1 - window, 0) if window else 0
-    return rotation, (buffer, first, position), layer.attention._scale(buffer)
+_plans: WeakKeyDictionary[FusedTransformerBlock, _Plan] = WeakKeyDictionary()

@@ -11,12 +11,12 @@ from typing import Any, TypeVar
 from scratchlm.fused.activations import FusedGELU, FusedSwiGLU
 from scratchlm.fused.attention import FusedAttention
 from scratchlm.fused.dropout import FusedDropout
-from scratchlm.fused.linear import FusedLinear, FusedLoRALinear
+from scratchlm.fused.linear import FusedLinear, FusedLoRALinear, FusedQuantizedLinear
 from scratchlm.fused.norms import FusedLayerNorm, FusedRMSNorm
 from scratchlm.fused.optimizers import FusedAdam, FusedSGD
-from scratchlm.fused.quantized import FusedQuantizedLinear
 from scratchlm.fused.recurrent import GRU, LSTM, RNN
 from scratchlm.fused.rotary_positions import FusedRotaryPositions
+from scratchlm.fused.self_attention import FusedSelfAttention
 from scratchlm.fused.sequential import FusedRecurrentSequential
 from scratchlm.fused.softmax import FusedSoftmaxHead, FusedSoftmaxOutput
 from scratchlm.fused.sparse_linear import FusedSparseLinear
@@ -32,6 +32,7 @@ from scratchlm.nn.layers.quantized import QuantizedLinear
 from scratchlm.nn.layers.recurrent import Recurrent
 from scratchlm.nn.layers.rms_norm import RMSNorm
 from scratchlm.nn.layers.rotary_positions import RotaryPositions
+from scratchlm.nn.layers.self_attention import SelfAttention
 from scratchlm.nn.layers.sequential import RecurrentSequential
 from scratchlm.nn.layers.sparse_linear import SparseLinear
 from scratchlm.nn.layers.swiglu import SwiGLU
@@ -57,6 +58,7 @@ TWINS: dict[type, type] = {
     RecurrentSequential: FusedRecurrentSequential,
     RotaryPositions: FusedRotaryPositions,
     SGD: FusedSGD,
+    SelfAttention: FusedSelfAttention,
     SoftmaxHead: FusedSoftmaxHead,
     SoftmaxOutput: FusedSoftmaxOutput,
     SparseLinear: FusedSparseLinear,

@@ -18,11 +18,11 @@ from scratchlm.models.neural import NeuralModel
 from scratchlm.models.saving import Classes
 from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.key_value_cache import KeyValueCache, Past
-from scratchlm.nn.layer import Layer, forward_with_rng
+from scratchlm.nn.layer import Layer, forward_with_rng, shortcut
 from scratchlm.nn.layers.dropout import Dropout
 from scratchlm.nn.layers.embedding import Embedding
 from scratchlm.nn.layers.learned_positions import LearnedPositions
-from scratchlm.nn.layers.quantized import quantize_layers
+from scratchlm.nn.layers.quantized import GROUP, interleaved, quantize_layers
 from scratchlm.nn.layers.self_attention import checked_head_size, start_of
 from scratchlm.nn.layers.transformer_block import given
 from scratchlm.nn.parameter import ShapesOnly
@@ -34,7 +34,7 @@ from scratchlm.text.vocabulary import Vocabulary
 class TransformerSettings(Sizes):
     """A transformer's sizes and architecture.
 
-    `style_options` has the architecture's own fields. `bits` is 8 if the weights are quantized.
+    `style_options` has the architecture's own fields. `bits` is 8 or 4 if it is quantized.
     """
 
     style: str = setting("llama", "the architecture of a block", choices=ARCHITECTURES)
@@ -43,8 +43,8 @@ class TransformerSettings(Sizes):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.bits not in (None, 8):
-            raise SettingsError(f"weights can be quantized to 8 bits, not to {self.bits}")
+        if self.bits not in (None, 8, 4):
+            raise SettingsError(f"weights can be quantized to 8 or 4 bits, not to {self.bits}")
         self.architecture  # noqa: B018  # It refuses sizes that do not fit together.
 
     @property
@@ -106,21 +106,26 @@ class Transformer(Layer):
         mask: Mask | None = None,
         positions: Ids | None = None,
     ) -> tuple[Floats, TransformerCache]:
-        x, embedding = self.embedding.forward(ids)
-        if self.embedding_scale != 1:
-            x = self.embedding_scale * x
-        learned = None
-        if self.positions:
-            x, learned = self.positions.forward(x, start_of(past, positions))
+        x, (embedding, learned) = self.embed(ids, start_of(past, positions))
         x, dropout = self.dropout.forward(x, rng)
         blocks, stream, inputs = [], [], given(past=past, mask=mask, positions=positions)
-        for block in self.blocks:
+        at_once = self.blocks and shortcut(self.blocks[0], "forward_all")  # A twin may offer this.
+        y = at_once(self.blocks, x, past) if at_once and [*inputs] == ["past"] and not rng else None
+        for block in self.blocks if y is None else ():
             x, cache = forward_with_rng(block, x, rng=rng, **inputs)
             if past is None:  # Otherwise no backward pass follows, and the memory is saved.
                 blocks.append(cache)
                 stream.append(x)
-        features, norm = self.norm.forward(x)
+        features, norm = self.norm.forward(x if y is None else y)
         return features, TransformerCache(embedding, learned, dropout, blocks, norm, stream)
+
+    def embed(self, ids: Ids, start: int | Ids = 0) -> tuple[Floats, tuple[Cache, Cache]]:
+        """The start of the residual stream, and the caches of the embedding and the positions."""
+        x, embedding = self.embedding.forward(ids)
+        if self.embedding_scale != 1:
+            x = self.embedding_scale * x
+        x, learned = self.positions.forward(x, start) if self.positions else (x, None)
+        return x, (embedding, learned)
 
     def backward(self, d_features: Floats, cache: TransformerCache, grads: Gradients) -> None:
         dx = self.norm.backward(d_features, cache.norm, grads)
@@ -195,12 +200,14 @@ class TransformerModel(NeuralModel):
             vocabulary, network, tied=tied, output_bias=False, width=width, seed=seed, fused=False
         )
         if settings.bits:
+            for block in self.network.blocks:
+                quantize_layers(block, settings.bits, shapes_only=isinstance(seed, ShapesOnly))
             quantize_layers(self, shapes_only=isinstance(seed, ShapesOnly))
         self.settings, self.fused = settings, fused
 
     @property
     def kind(self) -> str:  # type: ignore[override]
-        return "transformer-int8" if self.settings.bits else "transformer"
+        return f"transformer-int{self.settings.bits}" if self.settings.bits else "transformer"
 
     def count_weights(self) -> int:
         """Quantizing does not change this: the scales and the padding are no weights."""
@@ -214,4 +221,11 @@ class TransformerModel(NeuralModel):
     def _empty(cls, vocabulary: Vocabulary, record: Record, classes: Classes) -> Any:
         if record.kind == "transformer-int8":  # In some files, only the kind says so.
             record.header["settings"].setdefault("bits", 8)
+            arrays = record.arrays
+            for name in [n for n in arrays if n.endswith(".integers") and arrays[n].ndim == 2]:
+                s = arrays[scales := name.removesuffix("integers") + "scales"]  # These are in rows.
+                q = record.array(name, np.int8, len(s), None).reshape(*s.shape, GROUP)
+                moved, arrays[scales] = interleaved(q, s, 8)
+                arrays[name] = q.reshape(moved.shape) if q.size == moved.size else moved
+                arrays[name][...] = moved
         return super()._empty(vocabulary, record, classes)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from threading import Lock
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -20,12 +21,13 @@ class KeyValueCache:
     To avoid a copy for every token, each buffer has spare room after `length`, and the first
     extension takes that room over. Only a second extension of the same cache has to copy it.
 
-    Shapes: each buffer (2, G, capacity, d), with the keys before the values.
+    Shapes: each buffer (2, G, capacity, d), with the keys before the values. `buffers` is a
+    list with one for each layer, or one array with them all.
     """
 
     def __init__(self, length: int = 0) -> None:
         self.length = length
-        self.buffers: list[Floats] = []
+        self.buffers: Any = []
         self._owns_spare_room = True
 
     def claim_spare_room(self) -> bool:
@@ -46,7 +48,7 @@ class Past:
     """
 
     def __init__(self, caches: Sequence[KeyValueCache], steps: int) -> None:
-        self.lengths = [cache.length for cache in caches]
+        self.lengths, self.shape = [cache.length for cache in caches], (len(caches), steps)
         self.extended = [KeyValueCache(length + steps) for length in self.lengths]
         self.start: int | Ids = self.lengths[0]
         if len(set(self.lengths)) > 1:
@@ -79,3 +81,15 @@ class Past:
             new.buffers.append(buffer)
             buffers.append(buffer)
         return buffers
+
+    def all_buffers(self, layers: int, heads: int, size: int, dtype: DTypeLike) -> list[Floats]:
+        """In place of `next_buffers`: each text's for all layers, (layers, 2, G, capacity, d)."""
+        for old, new, in_place in self._rows:
+            new.buffers = old.buffers
+            is_joined = isinstance(old.buffers, np.ndarray) and len(old.buffers) == layers
+            if not (in_place and is_joined and new.length <= old.buffers.shape[3]):
+                capacity = max(new.length, 2 * old.length)
+                new.buffers = np.empty((layers, 2, heads, capacity, size), dtype)
+                for layer in range(layers if old.length else 0):
+                    new.buffers[layer, :, :, : old.length] = old.buffers[layer][:, :, : old.length]
+        return [new.buffers for new in self.extended]

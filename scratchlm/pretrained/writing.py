@@ -54,7 +54,7 @@ def save_pretrained(model: TransformerModel, folder: PathLike) -> None:
 
 def exported_architecture(model: object) -> Architecture:
     """The architecture to describe. It refuses a model that others would run differently."""
-    if getattr(model, "kind", None) == "transformer-int8":
+    if getattr(model, "kind", None) in ("transformer-int8", "transformer-int4"):
         raise InputError(
             "a quantized model cannot be exported: export the one that it was made from"
         )

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from scratchlm import nn
 from scratchlm._support.jit import OPTIONS
 from scratchlm.fused.dropout import FusedDropout
-from scratchlm.fused.kernels import packed, products, scalar, teamwork
+from scratchlm.fused.kernels import packed, scalar
 from scratchlm.fused.kernels.updates import scatter_add
 from scratchlm.fused.lookup import Lookup
 from tests.nn.strategies import assert_all_close, dtypes, random_like, rngs, run, sizes
@@ -86,20 +86,6 @@ def test_dropout_has_the_same_mask_and_leaves_the_generator_alike(batch, size, p
         draws = [run(kind(p), [part, rng])[0] for part in (x, x[0], x)]
         results.append([draws, rng.random()])
     np.testing.assert_equal(*results)
-
-
-@given(st.integers(1, 900), awkward, st.integers(1, 3), dtypes, rngs)
-def test_a_product_that_two_threads_share(height, width, vectors, dtype, rng):
-    weight = rng.normal(size=(height, 5 * width)).astype(dtype)
-    bias = rng.normal(size=height).astype(dtype)
-    for _ in range(20):
-        x, y = (
-            rng.normal(size=(vectors, 5 * width)).astype(dtype),
-            np.empty((vectors, height), dtype),
-        )
-        queue = teamwork.work_queue(teamwork.WEIGHTS_FOR_A_HELPER)
-        products.multiply(queue, weight, bias, x, y)
-        assert_all_close([y], [x @ weight.T + bias], dtype)
 
 
 @given(awkward, sizes, awkward, st.sampled_from([1, 300]), dtypes, rngs)

@@ -31,7 +31,7 @@ each_precision = pytest.mark.parametrize("name", TWINS)
 @pytest.fixture(autouse=True, scope="module")
 def our_kernel_in_float32_on_any_cpu():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(products._WORDS, "float32", np.dtype(np.float32))
+        patch.setitem(products._PACKED_AS, "float32", np.dtype(np.float32))
         yield
 
 
@@ -159,7 +159,7 @@ def trained(kind, **settings):
     ],
 )
 def test_training_in_bfloat16_is_close_and_validation_is_exact(kind, settings, monkeypatch):
-    monkeypatch.setattr("scratchlm.training.plan.HAS_BFLOAT16", True)
+    monkeypatch.setattr("scratchlm.training.plan.why_not_bfloat16", lambda model: None)
     exact, rounded = (trained(kind, precision=name, **settings) for name in TWINS)
     assert 0 < np.abs(rounded.step_losses - exact.step_losses).max() < 0.02
     assert rounded.training["precision"] == "bfloat16"
@@ -179,7 +179,7 @@ def test_training_in_bfloat16_is_close_and_validation_is_exact(kind, settings, m
 def test_without_the_instructions_it_says_so_and_uses_float32(
     has_them, fused, reason, monkeypatch, capsys
 ):
-    monkeypatch.setattr("scratchlm.training.plan.HAS_BFLOAT16", has_them)
+    monkeypatch.setattr("scratchlm.fused.kernels.registers.HAS_BFLOAT16", has_them)
     exact, asked = (trained(scratchlm.LSTMModel, precision=name, fused=fused) for name in TWINS)
     assert capsys.readouterr().err.count(f"Using float32, since {reason}") == 1
     assert asked.training["precision"] == "float32"
@@ -191,7 +191,7 @@ def test_a_run_is_resumed_in_the_other_precision(tmp_path, monkeypatch):
         if step.step == 5:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr("scratchlm.training.plan.HAS_BFLOAT16", True)
+    monkeypatch.setattr("scratchlm.training.plan.why_not_bfloat16", lambda model: None)
     with pytest.raises(KeyboardInterrupt):
         trained(scratchlm.LSTMModel, output=tmp_path / "m", callback=interrupt)
     resumed = trained(scratchlm.LSTMModel, output=tmp_path / "m", resume=True, precision="bfloat16")

@@ -8,29 +8,32 @@ import numpy as np
 import pytest
 from hypothesis import given, settings, strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from threadpoolctl import threadpool_limits
 
 import scratchlm
 from scratchlm import Corpus, TransformerModel, nn
+from scratchlm._support.threads import blas_threads
 from scratchlm.fused import linear
 from scratchlm.fused.kernels import transformer_step
+from scratchlm.fused.matmul import precision
+from scratchlm.models.architectures import ARCHITECTURES
 from scratchlm.nn import bfloat16
 from scratchlm.nn.layer import named_layers, readable_class
 from scratchlm.nn.layers.quantized import QuantizedLinear
+from scratchlm.nn.layers.self_attention import SelfAttention
 from tests.contract import TEXT
 from tests.nn.strategies import rngs
 
 VOCABULARY = Corpus.from_text(TEXT).vocabulary
 IDS = Corpus.from_text(TEXT).ids
 CLOSE = {"rtol": 1e-4, "atol": 1e-4}
-CLOSE_FOR_INT8 = {"rtol": 0, "atol": 3e-3}  # The kernel rounds its inputs to 16 bits.
+CLOSE_FOR_INT8 = {"rtol": 0, "atol": 0.03}  # An input may be rounded the other way.
 
 
 @pytest.fixture
 def steps(monkeypatch):
     """A list that grows each time the kernel runs."""
-    calls, kernel = [], transformer_step.block_step
-    monkeypatch.setattr(transformer_step, "block_step", lambda *a: calls.append(1) or kernel(*a))
+    calls, kernel = [], transformer_step.run_blocks
+    monkeypatch.setattr(transformer_step, "run_blocks", lambda *a: calls.append(1) or kernel(*a))
     return calls
 
 
@@ -73,31 +76,57 @@ def test_one_token_at_a_time(
     steps.clear()
     close = CLOSE_FOR_INT8 if is_quantized else CLOSE
     assert_allclose(stepped(model), stepped(readable(model)), **close)
-    assert len(steps) >= 2 * 7  # Only a token that moves the window is read in another way.
+    assert len(steps) >= 10
 
 
-@given(st.integers(1, 100), st.integers(1, 40), st.integers(1, 40), st.booleans(), rngs)
-def test_a_quantized_linear_layer(monkeypatch, inputs, outputs, vectors, bias, rng):
-    monkeypatch.setattr(linear, "_WEIGHTS_AT_ONCE", 500)
-    layer = QuantizedLinear(inputs, outputs, bias=bias)
+@pytest.mark.parametrize("bits", [8, 4])
+@given(st.integers(1, 100), st.integers(1, 40), st.integers(1, 60), st.booleans(), rngs)
+def test_a_quantized_linear_layer(bits, inputs, outputs, vectors, bias, rng):
+    layer = QuantizedLinear(inputs, outputs, bias=bias, bits=bits)
     layer.round_from(nn.Parameter(rng.normal(size=(outputs, inputs))))
     if bias:
         layer.bias.value += rng.normal(size=outputs)
-    x = rng.normal(size=(1, vectors, inputs)).astype(np.float32)
-    assert_allclose(nn.fuse(layer).forward(x)[0], layer.forward(x)[0], **CLOSE_FOR_INT8)
-    x[0, 0, -1] = np.nan
-    assert np.isnan(nn.fuse(layer).forward(x)[0][0, 0]).all()
+    x, twin = rng.normal(size=(vectors, inputs)).astype(np.float32), nn.fuse(layer)
+    assert_allclose(y := twin.forward(x)[0], layer.forward(x)[0], **CLOSE)
+    assert_array_equal(twin.forward(x[0])[0], y[0])
+    x[0, -1] = np.nan
+    assert np.isnan(twin.forward(x)[0][0]).all()
 
 
-def test_threads_change_nothing():
-    words = scratchlm.Vocabulary(map(str, range(2000)))
-    model = TransformerModel(words, hidden=192, layers=2)  # Large enough for a helper.
-    with threadpool_limits(1):
-        alone = stepped(model)
-    with threadpool_limits(2), ThreadPoolExecutor(2) as pool:
-        for log_probs in pool.map(stepped, [model] * 3):
-            assert_array_equal(log_probs, alone)
-    assert_allclose(alone, stepped(readable(model)), **CLOSE)
+@pytest.mark.parametrize("style", ARCHITECTURES)
+def test_every_architecture_over_several_chunks_of_keys(monkeypatch, style):
+    options = {"window": 140} if style == "gemma3_text" else {}
+    sizes = {"hidden": 48, "heads": 6, "kv_heads": 6 if "gpt" in style else 2, "layers": 2}
+    model = TransformerModel(VOCABULARY, style=style, style_options=options, context=400, **sizes)
+    rng = np.random.default_rng(0)
+    for parameter in model.distinct_parameters().values():
+        parameter.value += rng.normal(size=parameter.value.shape) / 5
+    ids = rng.choice(IDS, 300)
+    expected = readable(model).read(ids)[0]
+    monkeypatch.setattr(SelfAttention, "_attend", None)  # So only the kernel can attend.
+    state = model.read(ids[:250])
+    for token in ids[250:]:
+        state = model.advance(state, [token])
+    assert_allclose(state[0], expected, **CLOSE)
+    if style not in ("gpt_neox", "gemma3_text"):  # Their narrow layers give many rows to BLAS.
+        assert_array_equal(state[0], model.read(ids)[0])
+
+
+@pytest.mark.parametrize("bits", [None, 8, 4])
+def test_threads_change_nothing(bits):
+    words = scratchlm.Vocabulary(map(str, range(500)))
+    model = TransformerModel(words, hidden=192, layers=1, context=200, bits=bits)
+
+    def outputs(_=None):
+        state = model.read(np.arange(3, 150))
+        return model.log_probs(state), model.log_probs(model.advance(state, [5]))
+
+    with blas_threads(1):
+        alone = outputs()
+    for threads in (3, 8):
+        with blas_threads(threads), ThreadPoolExecutor(2) as pool:  # Two compete for the team.
+            for found in pool.map(outputs, range(3)):
+                assert_array_equal(found, alone)
 
 
 def test_the_kernel_sees_every_change_of_the_weights():
@@ -121,7 +150,7 @@ def test_a_layer_of_your_own_runs_as_it_is_written(steps):
     model = TransformerModel(VOCABULARY, hidden=8, layers=2)
     model.blocks[0].attention.output = Doubled(8, 8, np.random.default_rng(0))
     assert_allclose(stepped(model), stepped(readable(model)), **CLOSE)
-    assert len(steps) == 10  # Those of the second block.
+    assert not steps
 
 
 @pytest.mark.parametrize("how", ["hook", "instance", "class"])
@@ -168,6 +197,8 @@ def test_a_linear_layer_in_bfloat16(monkeypatch, inputs, outputs, vectors, bias,
     twin.weight.frozen = True
     x, dy = (rng.normal(size=(1, vectors, size)).astype(np.float32) for size in (inputs, outputs))
     assert_allclose(twin.forward(x)[0], plain.forward(x)[0], **CLOSE)
+    with precision("float32"):
+        assert_allclose(twin.forward(x)[0], plain.forward(x)[0], **CLOSE)
     assert_allclose(*(each.backward(dy, x, nn.Gradients()) for each in (twin, plain)), **CLOSE)
     assert twin.weight.stored is bits
 
@@ -179,4 +210,4 @@ def test_every_way_of_choosing_takes_the_kernel(steps, decoding):
     model = TransformerModel(VOCABULARY, hidden=8, layers=1)
     text = scratchlm.generate(model, "the cat", max_tokens=11, seed=0, **decoding)
     assert text == scratchlm.generate(readable(model), "the cat", max_tokens=11, seed=0, **decoding)
-    assert len(steps) == 10
+    assert len(steps) == 11

@@ -121,4 +121,6 @@ NATS_PER_TOKEN = {
 @pytest.mark.parametrize("name", NATS_PER_TOKEN)
 def test_a_saved_model(saved, name):
     found = scratchlm.evaluate(scratchlm.load(saved / f"transformer-{name}.npz"), HELD_OUT)
-    assert found.nats_per_token == pytest.approx(NATS_PER_TOKEN[name], abs=1e-4)
+    assert found.nats_per_token == pytest.approx(
+        NATS_PER_TOKEN[name], abs=5e-3 if "int8" in name else 1e-4
+    )

@@ -100,8 +100,8 @@ def test_the_cache_is_a_value_that_is_copied_only_at_a_fork():
     _, (cache,) = network.extend_rows(np.array([[5]]), caches)
     assert cache.buffers[0].shape[-2] == 6  # It grows on demand.
     _, (first, second) = network.extend_rows(np.array([[7], [8]]), [cache, cache])
-    assert first.buffers[0] is cache.buffers[0]
-    assert second.buffers[0] is not cache.buffers[0]
+    assert np.shares_memory(first.buffers[0], cache.buffers[0])
+    assert not np.shares_memory(second.buffers[0], cache.buffers[0])
     features, _ = network.extend_rows(np.array([[3], [4], [3]]), [second, first, cache])
     for row, whole in enumerate([[3, 4, 3, 5, 8, 3], [3, 4, 3, 5, 7, 4], [3, 4, 3, 5, 3]]):
         assert_allclose(features[row, 0], network.forward([whole])[0][0, -1], atol=1e-5)

@@ -4,32 +4,22 @@ What a thread wrote before it changed a counter is visible to any thread that se
 Each function takes an array of int64 and the index of one counter in it.
 """
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import boolean, int64, types, void
-from numba.core.base import BaseContext
-from numba.core.typing import Signature
 from numba.extending import intrinsic
 
 from scratchlm._support.jit import Intrinsic
-
-
-def _address(
-    context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: list[ir.Value]
-) -> ir.Value:
-    array = context.make_array(signature.args[0])(context, builder, args[0])
-    return builder.gep(array.data, [args[1]])
+from scratchlm.fused.kernels.registers import Operand, Registers, emitting
 
 
 @intrinsic
 def read(typing_context: object, counters: types.Array, index: types.Integer) -> Intrinsic:
     """counters[index], fetched anew each time."""
 
-    def emit(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: list[ir.Value]
-    ) -> ir.Value:
-        return builder.load_atomic(_address(context, builder, signature, args), "acquire", 8)
+    def emit(r: Registers, counters: Operand, index: Operand) -> ir.Value:
+        return r.builder.load_atomic(r.entry(counters, index), "acquire", 8)
 
-    return int64(counters, int64), emit
+    return int64(counters, int64), emitting(emit)
 
 
 @intrinsic
@@ -38,12 +28,10 @@ def add(
 ) -> Intrinsic:
     """counters[index] += amount."""
 
-    def emit(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: list[ir.Value]
-    ) -> None:
-        builder.atomic_rmw("add", _address(context, builder, signature, args), args[2], "acq_rel")
+    def emit(r: Registers, counters: Operand, index: Operand, amount: Operand) -> None:
+        r.builder.atomic_rmw("add", r.entry(counters, index), amount, "acq_rel")
 
-    return void(counters, int64, int64), emit
+    return void(counters, int64, int64), emitting(emit)
 
 
 @intrinsic
@@ -52,12 +40,22 @@ def claim(
 ) -> Intrinsic:
     """Add 1 to counters[index] if it still has this value. True for the one thread that did."""
 
-    def emit(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: list[ir.Value]
-    ) -> ir.Value:
-        address = _address(context, builder, signature, args)
-        following = builder.add(args[2], args[2].type(1))
-        outcome = builder.cmpxchg(address, args[2], following, "acq_rel", "acquire")
-        return builder.extract_value(outcome, 1)
+    def emit(r: Registers, counters: Operand, index: Operand, value: Operand) -> ir.Value:
+        place, following = r.entry(counters, index), r.builder.add(value, value.type(1))
+        outcome = r.builder.cmpxchg(place, value, following, "acq_rel", "acquire")
+        return r.builder.extract_value(outcome, 1)
 
-    return boolean(counters, int64, int64), emit
+    return boolean(counters, int64, int64), emitting(emit)
+
+
+@intrinsic
+def pause(typing_context: object) -> Intrinsic:
+    """Wait a few nanoseconds, which leaves the core to its other hardware thread."""
+
+    def emit(r: Registers) -> None:
+        if binding.get_process_triple().startswith("x86"):
+            r.call("llvm.x86.sse2.pause", ir.VoidType())
+        elif binding.get_process_triple().startswith(("aarch64", "arm64")):
+            r.call("llvm.aarch64.isb", ir.VoidType(), ir.IntType(32)(15))
+
+    return void(), emitting(emit)

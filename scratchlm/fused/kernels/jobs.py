@@ -6,11 +6,10 @@ It is `functools.partial` for compiled code: the address of a function, and that
 from llvmlite import ir
 from numba import int64, types, void
 from numba.core import cgutils
-from numba.core.base import BaseContext
-from numba.core.typing import Signature
 from numba.extending import intrinsic
 
 from scratchlm._support.jit import Intrinsic
+from scratchlm.fused.kernels.registers import Operand, Registers, emitting
 
 _INT64 = ir.IntType(64)
 _ENTRY = ir.FunctionType(ir.VoidType(), [_INT64] * 3)
@@ -28,19 +27,14 @@ def bind(typing_context: object, work: types.Dispatcher, arguments: types.BaseTu
     compiled = work.dispatcher.overloads[called.args]
 
     def emit(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: list[ir.Value]
+        context: Operand, builder: ir.IRBuilder, signature: Operand, args: Operand
     ) -> ir.Value:
-        stored = cgutils.alloca_once_value(builder, args[1])
+        stored = cgutils.alloca_once_value(builder, _borrowed(builder, arguments, args[1]))
         entry = ir.Function(builder.module, _ENTRY, builder.module.get_unique_name("job"))
         entry.linkage = "internal"
         inside = ir.IRBuilder(entry.append_basic_block())
         address, start, end = entry.args
         values = cgutils.unpack_tuple(inside, inside.load(inside.inttoptr(address, stored.type)))
-        for i, kind in enumerate(arguments):
-            if isinstance(kind, types.Array):  # Two cores would fight over its reference count.
-                array = context.make_array(kind)(context, inside, values[i])
-                array.meminfo = array.meminfo.type(None)
-                values[i] = array._getvalue()
         context.add_linking_libs([compiled.library])
         context.call_internal_no_propagate(inside, compiled.fndesc, called, [*values, start, end])
         inside.ret_void()
@@ -56,10 +50,42 @@ def run(
 ) -> Intrinsic:
     """Make the call that `bind` prepared."""
 
-    def emit(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: list[ir.Value]
-    ) -> None:
-        entry, address = cgutils.unpack_tuple(builder, args[0])
-        builder.call(builder.inttoptr(entry, _ENTRY.as_pointer()), [address, args[1], args[2]])
+    def emit(r: Registers, job: Operand, start: Operand, end: Operand) -> None:
+        r.builder.call(r.builder.inttoptr(job[0], _ENTRY.as_pointer()), [job[1], start, end])
 
-    return void(types.UniTuple(int64, 2), int64, int64), emit
+    return void(types.UniTuple(int64, 2), int64, int64), emitting(emit)
+
+
+@intrinsic
+def save(typing_context: object, arguments: types.BaseTuple, row: types.Array) -> Intrinsic:
+    """Write a tuple into a row of int64s, which has room. That keeps none of its arrays alive."""
+
+    def emit(context: Operand, builder: ir.IRBuilder, signature: Operand, args: Operand) -> None:
+        place = context.make_array(row)(context, builder, args[1]).data
+        borrowed = _borrowed(builder, arguments, args[0])
+        builder.store(borrowed, builder.bitcast(place, borrowed.type.as_pointer()))
+
+    return void(arguments, row), emit
+
+
+@intrinsic
+def restore(typing_context: object, like: types.BaseTuple, row: types.Array) -> Intrinsic:
+    """The tuple that `save` wrote, which has the same type as `like`."""
+
+    def emit(
+        context: Operand, builder: ir.IRBuilder, signature: Operand, args: Operand
+    ) -> ir.Value:
+        place = context.make_array(row)(context, builder, args[1]).data
+        return builder.load(builder.bitcast(place, args[0].type.as_pointer()))
+
+    return like(like, row), emit
+
+
+def _borrowed(builder: ir.IRBuilder, kind: types.Type, value: ir.Value) -> ir.Value:
+    """A value without its arrays' reference counts, over which the cores would fight."""
+    if isinstance(kind, types.Array):
+        return builder.insert_value(value, value.type.elements[0](None), 0)
+    for i, part in enumerate(kind if isinstance(kind, types.BaseTuple) else ()):
+        inner = _borrowed(builder, part, builder.extract_value(value, i))
+        value = builder.insert_value(value, inner, i)
+    return value

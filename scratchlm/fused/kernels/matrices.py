@@ -2,35 +2,24 @@
 
 import numpy as np
 
-from scratchlm._support.arrays import Floats
+from scratchlm._support.arrays import Floats, Ids
 from scratchlm._support.jit import inline, kernel
-from scratchlm.fused.kernels.bfloat16 import as_float
-
-
-@inline
-def dot_rows(weight: Floats, x: Floats, out: Floats, start: int, end: int) -> None:
-    """Rows `start` to `end` of out = weight @ x. The weights may be the bits of bfloat16.
-
-    They go four at a time, from far apart, which keeps more fetches under way.
-    """
-    quarter, last = (end - start + 3) // 4, end - 1
-    for a in range(start, start + quarter):
-        b, c, d = min(a + quarter, last), min(a + 2 * quarter, last), min(a + 3 * quarter, last)
-        sum_a = sum_b = sum_c = sum_d = x.dtype.type(0)
-        for j in range(len(x)):
-            sum_a += as_float(weight[a, j]) * x[j]
-            sum_b += as_float(weight[b, j]) * x[j]
-            sum_c += as_float(weight[c, j]) * x[j]
-            sum_d += as_float(weight[d, j]) * x[j]
-        out[a], out[b], out[c], out[d] = sum_a, sum_b, sum_c, sum_d
+from scratchlm.fused.kernels.float_tile import dot_products
 
 
 @inline
 def affine(weight: Floats, x: Floats, bias: Floats, out: Floats) -> None:
-    """out = weight @ x + bias."""
-    dot_rows(weight, x, out, 0, len(out))
-    for i in range(len(out)):
-        out[i] += bias[i]
+    """out = x weightᵀ + bias, on contiguous arrays. Shapes: x (1, in), out (1, out)."""
+    dot_products(x, weight, out)
+    for i in range(len(bias)):
+        out[0, i] += bias[i]
+
+
+@kernel
+def widen(bits: Ids, floats: Floats) -> None:
+    """The twin of `nn.bfloat16.widened`. Shapes: both (N,)."""
+    for i in range(len(bits)):
+        floats[i] = np.uint32(np.uint32(bits[i]) << np.uint32(16)).view(np.float32)
 
 
 @kernel

@@ -4,9 +4,15 @@
 """
 
 import math
+from typing import TypeAlias
+
+import numpy as np
 
 from scratchlm._support.arrays import Floats
 from scratchlm._support.jit import kernel
+
+Norm: TypeAlias = tuple[Floats, Floats, float, bool]
+"""The gain, bias, ε and `centered`. An empty gain stands for no norm at all."""
 
 
 @kernel
@@ -33,6 +39,17 @@ def normalize(
         moments[n, 0], moments[n, 1] = mean, scale
         for j in range(size):
             y[n, j] = (x[n, j] - mean) * scale * gain[j] + bias[j]
+
+
+@kernel
+def normalize_rows(x: Floats, norm: Norm, y: Floats) -> None:
+    """`normalize`, where no backward pass follows."""
+    if len(norm[0]):
+        normalize(x, *norm, y, np.empty((len(x), 2), x.dtype))
+        return
+    for n in range(len(x)):
+        for j in range(x.shape[1]):
+            y[n, j] = x[n, j]
 
 
 @kernel

@@ -11,13 +11,19 @@ import numpy as np
 from llvmlite import ir
 from numba import types, void
 from numba.core import cgutils
-from numba.core.base import BaseContext
-from numba.core.typing import Signature
 from numba.extending import intrinsic
 
 from scratchlm._support.arrays import Floats
 from scratchlm._support.jit import Intrinsic, inline, kernel
-from scratchlm.fused.kernels.registers import CACHE_LINE, COLUMNS, INT32, LANES, Registers
+from scratchlm.fused.kernels.registers import (
+    CACHE_LINE,
+    COLUMNS,
+    INT32,
+    LANES,
+    Operand,
+    Registers,
+    emitting,
+)
 from scratchlm.fused.kernels.tile import number_type
 
 Factor: TypeAlias = tuple[int, int, int, int, int]
@@ -33,7 +39,7 @@ def numbers_in_a_word(words: Floats) -> int:
     return 2 if words.dtype.type(0.5) == 0 else 1
 
 
-@inline
+@kernel
 def address_of(array: Floats) -> int:
     """Where its first entry is. The caller must keep the array alive."""
     return int(np.int64(array.ctypes.data))
@@ -95,16 +101,13 @@ def _copy_square(
     how = (whether the source's rows run along the depth, whether to transpose the square).
     """
 
-    def emit(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: list[ir.Value]
-    ) -> None:
-        registers, word = Registers(builder), context.get_value_type(signature.args[0].dtype)
+    def emit(registers: Registers, words: Operand, *places: Operand) -> None:
+        builder, word = registers.builder, words.data.type.pointee
         source, target = (
-            registers.matrix(args[1], number_type(word)),
-            registers.matrix(args[2], word),
+            registers.matrix(places[0], number_type(word)),
+            registers.matrix(places[1], word),
         )
-        depth, width = cgutils.unpack_tuple(builder, args[3])
-        runs_along_depth, transpose = cgutils.unpack_tuple(builder, args[4])
+        (depth, width), (runs_along_depth, transpose) = places[2:]
         square = [cgutils.alloca_once(builder, ir.VectorType(word, LANES)) for _ in range(LANES)]
 
         def load(row: int, start: int, rows: ir.Value, columns: ir.Value) -> ir.Value:
@@ -136,4 +139,4 @@ def _copy_square(
         for i, row in enumerate(square):
             registers.store(builder.load(row), registers.address(target, i, 0))
 
-    return void(words, source, target, size, how), emit
+    return void(words, source, target, size, how), emitting(emit)

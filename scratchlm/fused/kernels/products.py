@@ -1,85 +1,140 @@
-"""A linear layer on a few vectors, with float32, bfloat16 or int8 weights, on two threads."""
+"""The formats of a weight matrix, and the one function that multiplies by any of them."""
 
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numba import types
+from numba.extending import overload
 
 from scratchlm._support.arrays import Floats, Ids
-from scratchlm._support.jit import inline, kernel
+from scratchlm._support.jit import OPTIONS, inline, kernel
 from scratchlm.fused.kernels import jobs
-from scratchlm.fused.kernels.int8 import dot_products, round_inputs
-from scratchlm.fused.kernels.matrices import dot_rows
-from scratchlm.fused.kernels.teamwork import share
-from scratchlm.nn.layers.quantized import GROUP
+from scratchlm.fused.kernels.float_tile import ROWS_AT_ONCE, dot_products
+from scratchlm.fused.kernels.integer_tile import TILE, multiply_panel, round_group
+from scratchlm.fused.kernels.thread_pool import share
+from scratchlm.nn.layers.quantized import GROUP, PANEL
 
 MISFIT = "a layer's weights do not fit its neighbours"
 NO_BIAS = np.zeros(0, np.float32)
+WORK_OF_A_NUMBER = 16
+"""For `share`: an operation on one activation takes about as long as this many weights."""
 
-Matrix: TypeAlias = tuple[NDArray[Any], Floats | None, Floats]
-"""A layer's weight, scales and bias, for `linear`."""
+Rounded: TypeAlias = tuple[Ids, Floats, Ids]
+
+
+class Float32(NamedTuple):
+    """The arrays of a `Linear`, which may also be float64. Any format's bias may be empty."""
+
+    weight: Floats
+    bias: Floats
+
+
+class Bfloat16(Float32):
+    """The same, with the bits of a `Bfloat16Parameter`. The tile widens them as it reads them."""
+
+
+class _Integers(NamedTuple):
+    integers: Ids
+    scales: Floats
+    bias: Floats
+    inputs: int
+    outputs: int
+
+
+class Int8(_Integers):
+    """The arrays of a `QuantizedLinear` of 8 bits. The scales may be the bits of bfloat16."""
+
+    bits = 8
+
+
+class Int4(_Integers):
+    """The same for 4 bits."""
+
+    bits = 4
+
+
+Weights: TypeAlias = Float32 | Int8 | Int4
 
 
 @kernel
-def linear(
-    queue: Ids, weight: NDArray[Any], scales: Floats | None, bias: Floats, x: Floats
-) -> Floats:
-    """The twin of `QuantizedLinear.forward`, or with no scales of `Linear.forward`, in float32.
+def product(queue: Ids, weights: Weights, x: Floats) -> Floats:
+    """x Wᵀ + b, on the team's threads. Every array is contiguous. Shapes: (N, in) -> (N, out)."""
+    return _product(queue, weights, x)  # type: ignore[arg-type]  # See `_choose`.
 
-    The bias may be `NO_BIAS`. Shapes: x (N, in) -> (N, out).
-    """
-    (height, width), groups = weight.shape, -(-x.shape[1] // GROUP)
-    if len(bias) and len(bias) != height:
+
+def _product(queue: Ids, weights: Float32, x: Floats) -> Floats:
+    weight, bias = weights
+    if x.shape[1] != weight.shape[1] or (len(bias) and len(bias) != len(weight)):
         raise ValueError(MISFIT)
-    y = np.empty((len(x), height), np.float32)
-    if scales is None:  # Numba compiles only the branch that applies.
-        if width != x.shape[1]:
-            raise ValueError(MISFIT)
-        multiply(queue, weight, bias, x, y)
-    else:
-        if width != groups * GROUP or len(scales) != height or scales.shape[1] != groups:
-            raise ValueError(MISFIT)
-        p, t = np.empty((len(x), width), np.int16), np.empty((len(x), groups), np.float32)
-        round_inputs(x, p, t)
-        _multiply_int8(queue, weight, scales, bias, p, t, y)
+    y = np.empty((len(x), len(weight)), x.dtype)
+    multiply_floats(queue, weights, x, y)
     return y
 
 
-@kernel
-def multiply(queue: Ids, weight: Floats, bias: Floats, x: Floats, y: Floats) -> None:
-    """y = x weightᵀ + bias, where the bias may be empty. No shape is checked."""
-    share(queue, jobs.bind(_some_rows, (weight, bias, x, y)), len(weight), weight.nbytes)
+@overload(_product, jit_options=OPTIONS, strict=False)
+def _choose(queue: types.Array, weights: types.BaseTuple, x: types.Array) -> Callable[..., Floats]:
+    if issubclass(weights.instance_class, Float32):
+        return _product
+    bits = weights.instance_class.bits
+    inputs = np.dtype(TILE[bits].inputs)
+
+    def integer_product(queue: Ids, weights: _Integers, x: Floats) -> Floats:
+        q, s, bias, width, height = weights
+        panels, groups = -(-height // PANEL), -(-width // GROUP)
+        fits = q.shape == (panels, groups, bits, PANEL, 4) and s.shape == (panels, groups, PANEL)
+        if not fits or x.shape[1] != width or (len(bias) and len(bias) != height):
+            raise ValueError(MISFIT)
+        p, t = np.empty((len(x), groups, GROUP), inputs), np.empty((len(x), groups), np.float32)
+        y = np.empty((len(x), height), np.float32)
+        _share_integers(queue, weights, x, (p, t, np.empty(t.shape, np.int32)), y)
+        return y
+
+    return integer_product
 
 
 @inline
-def _some_rows(weight: Floats, bias: Floats, x: Floats, y: Floats, start: int, end: int) -> None:
-    for n in range(len(x)):
-        dot_rows(weight, x[n], y[n], start, end)
-        _add_bias(y[n, start:end], bias[start:end])
+def multiply_floats(queue: Ids, weights: Float32, x: Floats, y: Floats) -> None:
+    """`product`, written to y. No shape is checked."""
+    panels, work = -(-y.shape[1] // PANEL), len(x) * weights.weight.nbytes
+    share(queue, jobs.bind(_float_panels, (weights, x, y)), panels, work)
 
 
 @inline
-def _multiply_int8(
-    queue: Ids, q: Ids, s: Floats, bias: Floats, p: Ids, t: Floats, y: Floats
-) -> None:
-    share(queue, jobs.bind(_some_int8_rows, (q, s, bias, p, t, y)), len(q), q.nbytes)
+def _float_panels(weights: Float32, x: Floats, y: Floats, start: int, end: int) -> None:
+    columns = slice(start * PANEL, end * PANEL)
+    dot_products(x, weights.weight[columns], y[:, columns])
+    _add_bias(y, weights.bias, start, end)
 
 
 @inline
-def _some_int8_rows(
-    q: Ids, s: Floats, bias: Floats, p: Ids, t: Floats, y: Floats, start: int, end: int
-) -> None:
-    """The rows go in the order of `dot_rows`. After the first vector, they are in the cache."""
-    quarter, last = (end - start + 3) // 4, end - 1
-    for n in range(len(y)):
-        x, out = (p[n], t[n]), y[n]
-        for a in range(start, start + quarter):
-            b, c, d = min(a + quarter, last), min(a + 2 * quarter, last), min(a + 3 * quarter, last)
-            out[a], out[b], out[c], out[d] = dot_products((q, s), x, (a, b, c, d))
-        _add_bias(out[start:end], bias[start:end])
+def _share_integers(queue: Ids, weights: _Integers, x: Floats, rounded: Rounded, y: Floats) -> None:
+    share(queue, jobs.bind(_round_rows, (weights, x, rounded)), len(x), WORK_OF_A_NUMBER * x.size)
+    job = jobs.bind(_integer_panels, (weights, rounded, y))
+    share(queue, job, len(weights.scales), len(x) * weights.integers.size)
 
 
 @inline
-def _add_bias(y: Floats, bias: Floats) -> None:
-    for i in range(len(bias)):
-        y[i] += bias[i]
+def _round_rows(weights: _Integers, x: Floats, rounded: Rounded, start: int, end: int) -> None:
+    for n in range(start, end):
+        for g in range(weights.scales.shape[1]):
+            round_group(weights, x, rounded, n, g)
+
+
+@inline
+def _integer_panels(weights: _Integers, rounded: Rounded, y: Floats, start: int, end: int) -> None:
+    for first in range(0, len(y), ROWS_AT_ONCE):
+        for panel in range(start, end):
+            top = first
+            while top < min(first + ROWS_AT_ONCE, len(y)):
+                top += multiply_panel(weights, rounded, y, top, panel)
+    _add_bias(y, weights.bias, start, end)
+
+
+@inline
+def _add_bias(y: Floats, bias: Floats, start: int, end: int) -> None:
+    some = bias[start * PANEL : end * PANEL]
+    for n in range(len(y) if len(some) else 0):
+        row = y[n, start * PANEL :]
+        for i in range(len(some)):
+            row[i] += some[i]

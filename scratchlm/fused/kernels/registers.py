@@ -4,13 +4,18 @@ A *word* is what one lane of a register holds: a float32, a float64, or a uint32
 numbers in it. Those two are neighbours in the sum of a matrix product.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
 
 from llvmlite import binding, ir
-from numba import config
+from numba import config, types
 from numba.core import cgutils, codegen
 
+Operand: TypeAlias = Any
+"""An intrinsic's argument, as `emitting` unpacks it: a value, an array, or a list of those."""
+
 CACHE_LINE = 64
+_DOT_PRODUCT_CPUS = ("apple-m", "neoverse", "cortex-a76", "cortex-a78", "cortex-x", "oryon")
 _INT16, INT32 = ir.IntType(16), ir.IntType(32)
 
 
@@ -27,6 +32,18 @@ def _tile_width() -> tuple[int, int]:
     if "+avx" in _features():
         return 8, 2  # 12 sums in 16 registers.
     return 4, 2
+
+
+def instruction_set() -> str:
+    """The best instructions for products of integers that this CPU has."""
+    if LANES == 16:
+        return "avx512vnni" if "+avx512vnni" in _features() else "portable"
+    # On ARM, LLVM knows the dot product from the CPU's name, and does not list it.
+    if "+dotprod" in _features() or (config.CPU_NAME or binding.get_host_cpu_name()).startswith(
+        _DOT_PRODUCT_CPUS
+    ):
+        return "dotprod"
+    return "avx2" if "+avx2" in _features() else "portable"
 
 
 LANES, VECTORS = _tile_width()
@@ -48,9 +65,9 @@ class Registers:
     def __init__(self, builder: ir.IRBuilder) -> None:
         self.builder = builder
 
-    def matrix(self, place: ir.Value, entry: ir.Type) -> Matrix:
+    def matrix(self, place: Operand, entry: ir.Type) -> Matrix:
         """From the tuple (address, stride)."""
-        address, stride = cgutils.unpack_tuple(self.builder, place)
+        address, stride = place
         return Matrix(self.builder.inttoptr(address, entry.as_pointer()), stride)
 
     def address(self, matrix: Matrix, row: ir.Value | int, column: ir.Value | int) -> ir.Value:
@@ -59,14 +76,38 @@ class Registers:
         offset = self.builder.add(self.builder.mul(row, matrix.stride), column)
         return self.builder.gep(matrix.pointer, [offset])
 
-    def load(self, pointer: ir.Value, mask: ir.Value | None = None) -> ir.Value:
+    def entry(self, array: Operand, *indices: ir.Value | int) -> ir.Value:
+        """A pointer to array[indices], whose last axis is contiguous. Missing indices are 0."""
+        strides, pointer = cgutils.unpack_tuple(self.builder, array.strides), array.data
+        for index, stride in zip(indices, strides, strict=False):
+            index = stride.type(index) if isinstance(index, int) else index
+            if stride is strides[-1]:
+                return self.builder.gep(pointer, [index])
+            start = self.builder.bitcast(pointer, ir.IntType(8).as_pointer())
+            moved = self.builder.gep(start, [self.builder.mul(index, stride)])
+            pointer = self.builder.bitcast(moved, pointer.type)
+        return pointer
+
+    def tall_or_single(
+        self, rows_of: Callable[[int], None], rows: int, y: Operand, top: ir.Value
+    ) -> ir.Value:
+        """A tile of that many rows if y has them from `top` on, or else of one. Return which."""
+        left = self.builder.sub(self.builder.extract_value(y.shape, 0), top)
+        is_tall = self.builder.icmp_signed(">=", left, top.type(rows))
+        with self.builder.if_else(is_tall) as branches:
+            for branch, height in zip(branches, (rows, 1), strict=True):
+                with branch:
+                    rows_of(height)
+        return self.builder.select(is_tall, top.type(rows), top.type(1))
+
+    def load(self, pointer: ir.Value, mask: ir.Value | None = None, lanes: int = LANES) -> ir.Value:
         """The entries from here on. Outside the mask nothing is read, and the result is 0."""
-        vector = ir.VectorType(pointer.type.pointee, LANES)
+        vector = ir.VectorType(pointer.type.pointee, lanes)
         pointer = self.builder.bitcast(pointer, vector.as_pointer())
         if mask is None:
             return self.builder.load(pointer, align=4)
         name = f"llvm.masked.load.{_name(vector)}.p0"
-        return self._call(name, vector, pointer, INT32(4), mask, vector(None))
+        return self.call(name, vector, pointer, INT32(4), mask, vector(None))
 
     def store(self, vector: ir.Value, pointer: ir.Value, mask: ir.Value | None = None) -> None:
         """Outside the mask nothing is written."""
@@ -75,7 +116,57 @@ class Registers:
             self.builder.store(vector, pointer, align=4)
         else:
             name = f"llvm.masked.store.{_name(vector.type)}.p0"
-            self._call(name, ir.VoidType(), vector, pointer, INT32(4), mask)
+            self.call(name, ir.VoidType(), vector, pointer, INT32(4), mask)
+
+    def load_some(self, pointer: ir.Value, count: ir.Value, lanes: int) -> ir.Value:
+        """Up to `count` entries, and then zeros. A mask is slow, so only an edge has one."""
+        vector = self.variable(ir.VectorType(pointer.type.pointee, lanes))
+        with self.builder.if_else(self.builder.icmp_signed("<", count, count.type(lanes))) as ways:
+            for way, is_edge in zip(ways, (True, False), strict=True):
+                with way:
+                    mask = self.mask(0, count, lanes) if is_edge else None
+                    self.builder.store(self.load(pointer, mask, lanes), vector)
+        return self.builder.load(vector)
+
+    def store_some(self, vector: ir.Value, y: Operand, row: ir.Value, column: ir.Value) -> None:
+        """Write from y[row, column] on, as far as the end of that row."""
+        count = self.builder.sub(self.builder.extract_value(y.shape, 1), column)
+        is_edge = self.builder.icmp_signed("<", count, count.type(vector.type.count))
+        with self.builder.if_else(is_edge, likely=False) as (edge, whole):
+            with edge:
+                self.store(
+                    vector, self.entry(y, row, column), self.mask(0, count, vector.type.count)
+                )
+            with whole:
+                self.store(vector, self.entry(y, row, column))
+
+    def variable(self, kind: ir.Type) -> ir.Value:
+        """A vector that starts as zeros, and that a loop can change."""
+        return cgutils.alloca_once_value(self.builder, kind(None))
+
+    def accumulate(self, variable: ir.Value, x: ir.Value, y: ir.Value) -> None:
+        """variable += x y."""
+        self.builder.store(self.multiply_add(x, y, self.builder.load(variable)), variable)
+
+    def as_floats(self, vector: ir.Value) -> ir.Value:
+        """Floats as they are, or the float32s that the bits of bfloat16 numbers stand for."""
+        if vector.type.element != _INT16:
+            return vector
+        bits = self.builder.shl(self.builder.zext(vector, _each(0).type), _each(16))
+        return self.builder.bitcast(bits, ir.VectorType(ir.FloatType(), LANES))
+
+    def pinned(self, vector: ir.Value) -> ir.Value:
+        """The same vector. LLVM would put off a running sum, and run out of registers."""
+        if LANES != 8:  # Other CPUs have twice as many.
+            return vector
+        kind = ir.FunctionType(vector.type, [vector.type])
+        return self.builder.asm(kind, "", "=x,0", [vector], side_effect=True)
+
+    def prefetch_all(self, pointer: ir.Value, count: int) -> None:
+        """Start to load this many entries."""
+        size = {"i16": 2, "float": 4, "double": 8}[str(pointer.type.pointee)]
+        for i in range(0, count, CACHE_LINE // size):
+            self.prefetch(self.builder.gep(pointer, [INT32(i)]))
 
     def prefetch(self, pointer: ir.Value) -> None:
         """Start to load the cache line at this address. A wrong address does no harm."""
@@ -85,26 +176,27 @@ class Registers:
         to_read, second_level, data = INT32(0), INT32(2), INT32(1)
         self.builder.call(prefetch, [pointer, to_read, second_level, data])
 
-    def broadcast(self, value: ir.Value) -> ir.Value:
+    def broadcast(self, value: ir.Value, lanes: int = LANES) -> ir.Value:
         """The same value in every lane."""
-        zeros = ir.VectorType(value.type, LANES)(None)
-        return self.shuffle(self.builder.insert_element(zeros, value, INT32(0)), zeros, [0] * LANES)
+        zeros = ir.VectorType(value.type, lanes)(None)
+        return self.shuffle(self.builder.insert_element(zeros, value, INT32(0)), zeros, [0] * lanes)
 
     def shuffle(self, first: ir.Value, second: ir.Value, lanes: list[int]) -> ir.Value:
         """[*first, *second][lanes]."""
         return self.builder.shuffle_vector(first, second, ir.VectorType(INT32, len(lanes))(lanes))
 
-    def mask(self, start: int, end: ir.Value) -> ir.Value:
+    def mask(self, start: int, end: ir.Value, lanes: int = LANES) -> ir.Value:
         """True in each lane i for which start + i < end."""
-        places = ir.VectorType(INT32, LANES)(list(range(start, start + LANES)))
-        return self.builder.icmp_signed("<", places, self.broadcast(self.builder.trunc(end, INT32)))
+        places = ir.VectorType(INT32, lanes)(list(range(start, start + lanes)))
+        ends = self.broadcast(self.builder.trunc(end, INT32), lanes)
+        return self.builder.icmp_signed("<", places, ends)
 
     def multiply_add(self, x: ir.Value, y: ir.Value, total: ir.Value) -> ir.Value:
         """total + x y in each lane. A pair of bfloat16 numbers adds both of its products."""
         if x.type.element != INT32:
-            return self._call(f"llvm.fmuladd.{_name(x.type)}", x.type, x, y, total)
+            return self.call(f"llvm.fmuladd.{_name(x.type)}", x.type, x, y, total)
         if HAS_BFLOAT16:
-            return self._call("llvm.x86.avx512bf16.dpbf16ps.512", total.type, total, x, y)
+            return self.call("llvm.x86.avx512bf16.dpbf16ps.512", total.type, total, x, y)
         # The same sums the slow way, so that any CPU can test the code around that instruction.
         for half, amount in [(self.builder.shl, 16), (self.builder.and_, 0xFFFF0000)]:
             a, b = (self.builder.bitcast(half(pair, _each(amount)), total.type) for pair in (x, y))
@@ -115,7 +207,7 @@ class Registers:
         """Two vectors of float32 as one of pairs of bfloat16: one after the other, or in turns."""
         if HAS_BFLOAT16:
             halves = ir.VectorType(_INT16, 2 * LANES)
-            both = self._call("llvm.x86.avx512bf16.cvtne2ps2bf16.512", halves, second, first)
+            both = self.call("llvm.x86.avx512bf16.cvtne2ps2bf16.512", halves, second, first)
         else:
             both = self.shuffle(self._rounded(first), self._rounded(second), [*range(2 * LANES)])
         if interleave:
@@ -142,10 +234,26 @@ class Registers:
         nearest = builder.select(builder.fcmp_unordered("uno", x, x), _each(0x7FC00000), nearest)
         return builder.trunc(builder.lshr(nearest, _each(16)), ir.VectorType(_INT16, LANES))
 
-    def _call(self, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
+    def call(self, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
+        """One of LLVM's own functions, which is usually a single instruction."""
         kind = ir.FunctionType(result, [argument.type for argument in arguments])
         function = cgutils.get_or_insert_function(self.builder.module, kind, name)
         return self.builder.call(function, arguments)
+
+
+def emitting(emit: Callable[..., ir.Value | None]) -> Callable[..., ir.Value | None]:
+    """Let an intrinsic be written as `emit(registers, *its arguments)`."""
+
+    def for_numba(context: Any, builder: ir.IRBuilder, signature: Any, args: Operand) -> Operand:
+        def unpacked(kind: types.Type, value: ir.Value) -> Operand:
+            if isinstance(kind, types.BaseTuple):
+                return [*map(unpacked, kind, cgutils.unpack_tuple(builder, value))]
+            is_array = isinstance(kind, types.Array)
+            return context.make_array(kind)(context, builder, value) if is_array else value
+
+        return emit(Registers(builder), *map(unpacked, signature.args, args))
+
+    return for_numba
 
 
 def _each(number: int) -> ir.Value:
@@ -153,4 +261,4 @@ def _each(number: int) -> ir.Value:
 
 
 def _name(vector: ir.VectorType) -> str:
-    return f"v{LANES}{vector.element.intrinsic_name}"
+    return f"v{vector.count}{vector.element.intrinsic_name}"

@@ -34,6 +34,16 @@ def _float_from_bits(typing_context: Any, bits: Any) -> Any:
 
 
 @intrinsic
+def pointer_to(typing_context: Any, address: Any) -> Any:
+    """The float32 at this address, for `numba.carray`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.inttoptr(args[0], context.get_value_type(signature.return_type))
+
+    return types.CPointer(float32)(types.int64), emit
+
+
+@intrinsic
 def maximum(typing_context: Any, a: Any, b: Any) -> Any:
     """max(a, b), as an instruction that a loop over a row can vectorise.
 

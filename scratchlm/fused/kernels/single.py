@@ -20,8 +20,8 @@ def _arguments(
     for k in range(len(state)):
         for j in range(hidden):
             states[k, 0, 0, j] = state[k][0, j]
-    affine(weight_ih, x[0], bias_ih, z[0, 0])
-    affine(weight_hh, states[0, 0, 0], bias_hh, product[0])
+    affine(weight_ih, x, bias_ih, z[0])
+    affine(weight_hh, states[0, 0], bias_hh, product)
     return z, np.zeros(4 * hidden, x.dtype), product, states, mask
 
 

@@ -10,8 +10,6 @@ from collections.abc import Callable
 from llvmlite import ir
 from numba import types, void
 from numba.core import cgutils
-from numba.core.base import BaseContext
-from numba.core.typing import Signature
 from numba.extending import intrinsic
 
 from scratchlm._support.jit import Intrinsic
@@ -22,7 +20,9 @@ from scratchlm.fused.kernels.registers import (
     LANES,
     VECTORS,
     Matrix,
+    Operand,
     Registers,
+    emitting,
 )
 
 ROWS = 6
@@ -45,14 +45,10 @@ def multiply_tile(
     """
 
     def emit(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: list[ir.Value]
+        registers: Registers, a: Operand, panels: Operand, out: Operand, place: Operand
     ) -> None:
-        a, panels, out = (
-            context.make_array(kind)(context, builder, value)
-            for kind, value in zip(signature.args[:3], args[:3], strict=True)
-        )
-        panel, top, height, start, end, ahead, pace = cgutils.unpack_tuple(builder, args[3])
-        registers, depth = Registers(builder), builder.extract_value(panels.shape, 1)
+        builder, (panel, top, height, start, end, ahead, pace) = registers.builder, place
+        depth = builder.extract_value(panels.shape, 1)
         column = builder.mul(panel, panel.type(COLUMNS))
 
         def part(array: cgutils.Structure, row: ir.Value, column: ir.Value) -> Matrix:
@@ -81,7 +77,7 @@ def multiply_tile(
                 for total, place in zip(sums.values(), places, strict=True):
                     registers.store(builder.load(total), place)
 
-    return void(a, panels, out, place), emit
+    return void(a, panels, out, place), emitting(emit)
 
 
 @intrinsic
@@ -102,13 +98,17 @@ def multiply_any_tile(
     is a bias, and one at the address 0 is left out. This is the tile for a large product.
     """
 
-    def emit(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: list[ir.Value]
-    ) -> None:
-        registers, word = Registers(builder), context.get_value_type(signature.args[0].dtype)
-        left, right = registers.matrix(args[1], word), builder.inttoptr(args[2], word.as_pointer())
-        added, out = (registers.matrix(place, number_type(word)) for place in args[3:5])
-        height, width, depth = cgutils.unpack_tuple(builder, args[5])
+    def emit(registers: Registers, words: Operand, *places: Operand) -> None:
+        builder, word, (height, width, depth) = (
+            registers.builder,
+            words.data.type.pointee,
+            places[4],
+        )
+        left, right = (
+            registers.matrix(places[0], word),
+            builder.inttoptr(places[1], word.as_pointer()),
+        )
+        added, out = (registers.matrix(place, number_type(word)) for place in places[2:4])
         needed = builder.sdiv(builder.add(width, width.type(LANES - 1)), width.type(LANES))
         for vectors in range(1, VECTORS + 1):  # A narrow tile at the right edge has its own loop.
             with builder.if_then(builder.icmp_signed("==", needed, needed.type(vectors))):
@@ -129,7 +129,7 @@ def multiply_any_tile(
                             place = registers.address(out, i, j * LANES)
                             registers.store(builder.load(sums[i, j]), place, mask)
 
-    return void(words, left, panel, added, out, size), emit
+    return void(words, left, panel, added, out, size), emitting(emit)
 
 
 def number_type(word: ir.Type) -> ir.Type:

@@ -1,7 +1,7 @@
-"""One token of each of a few texts through one `TransformerBlock`, as in generating.
+"""New tokens of several texts through all the `TransformerBlock`s: one step, or a prompt.
 
-NumPy's call overhead would take as long as reading the weights, so for one text the whole block is
-one kernel. Several texts share its first and last parts, so that each weight is fetched once.
+The weights push Python's own data out of the cache, so for a single token even one call for each
+block would take a fifth of the time. For many, the threads also share the work between products.
 """
 
 from typing import TypeAlias
@@ -12,151 +12,82 @@ from scratchlm._support.arrays import Floats, Ids
 from scratchlm._support.jit import inline, kernel
 from scratchlm.fused.kernels import jobs
 from scratchlm.fused.kernels.activations import gelu, swiglu
-from scratchlm.fused.kernels.attention import rotate
-from scratchlm.fused.kernels.matrices import dot_rows
-from scratchlm.fused.kernels.norms import normalize
-from scratchlm.fused.kernels.products import MISFIT, Matrix, linear
-from scratchlm.fused.kernels.scalar import ONE
-from scratchlm.fused.kernels.softmax import exponentiate
-from scratchlm.fused.kernels.teamwork import share
+from scratchlm.fused.kernels.cached_attention import Heads, attend
+from scratchlm.fused.kernels.norms import Norm, normalize_rows
+from scratchlm.fused.kernels.products import MISFIT, WORK_OF_A_NUMBER, Weights, product
+from scratchlm.fused.kernels.thread_pool import share
 
-Norm: TypeAlias = tuple[Floats, Floats, float]
-"""The gain, bias and ε of a `LayerNorm`, or with an empty bias of an `RMSNorm`."""
+Parts: TypeAlias = tuple[Norm, Weights, Heads, Weights, Norm, Weights, bool, Weights]
+"""A block's layers in order. The flag says that the activation is SwiGLU, and not GELU."""
 
-Rotation: TypeAlias = tuple[Floats, Floats]
-"""cos θ and sin θ for each pair that is turned. There may be none."""
-
-Keys: TypeAlias = tuple[Floats, int, int]
-"""One text's buffer (2, G, capacity, d), the first position that its token sees, and its own."""
-
-FeedForward: TypeAlias = tuple[Norm, Matrix, bool, Matrix]
-"""The norm, the way up, whether the activation is SwiGLU and not GELU, and the way down."""
+ROOM_FOR_PARTS = 256
+"""How many int64s `save_parts` may write."""
 
 
 @kernel
-def block_step(
-    queue: Ids,
-    x: Floats,
-    norm: Norm,
-    qkv: Matrix,
-    rotation: Rotation,
-    keys: Keys,
-    scale: float,
-    output: Matrix,
-    feed_forward: FeedForward,
+def save_parts(parts: Parts, row: Ids) -> None:
+    """Write where a block's arrays are. The caller must keep them alive."""
+    jobs.save(parts, row)
+
+
+@kernel
+def run_blocks(
+    queue: Ids, x: Floats, texts: Ids, rotation: Floats, like: Parts, table: Ids
 ) -> Floats:
-    """The three kernels below, for one text. Shapes: x (1, 1, D) -> (1, 1, D)."""
-    heads = before_attention(queue, x[0], norm, qkv).reshape(-1, keys[0].shape[3])
-    context = attend(queue, heads, rotation, keys, scale).reshape(1, -1)
-    return after_attention(queue, x[0], context, output, feed_forward).reshape(x.shape)
+    """The last block's output. Each has a row of the table, with parts of the same type as `like`.
 
-
-@kernel
-def before_attention(queue: Ids, x: Floats, norm: Norm, qkv: Matrix) -> Floats:
-    """The queries, keys and values. Shapes: x (B, D) -> (B, (H + 2G) d)."""
-    return _linear(queue, qkv, _normalized(x, norm))
-
-
-@kernel
-def attend(queue: Ids, qkv: Floats, rotation: Rotation, keys: Keys, scale: float) -> Floats:
-    """One text's context. The token's key and value are written to its place in the buffer.
-
-    Shapes: qkv (H + 2G, d) -> (H, d).
+    `attend` explains `texts` and `rotation`. Shapes: x (B T, D) -> (B T, D).
     """
-    (past, first, position), (cos, sin) = keys, rotation
-    groups, size = past.shape[1], past.shape[3]
-    heads = len(qkv) - 2 * groups
-    if heads < 1 or heads % groups or qkv.shape[1] != size or 2 * len(cos) > size:
+    for layer in range(len(table)):
+        x = _block(queue, x, texts, rotation, jobs.restore(like, table[layer]))
+        for b in range(len(texts)):  # The next layer's buffer follows this one's.
+            texts[b, 0] += 2 * like[2][1] * texts[b, 1] * like[2][2] * x.itemsize
+    return x
+
+
+@inline
+def _block(queue: Ids, stream: Floats, texts: Ids, rotation: Floats, parts: Parts) -> Floats:
+    attention_norm, qkv, heads, output, feed_forward_norm, up, is_gated, down = parts
+    normed = np.empty_like(stream)
+    _add_and_normalize(queue, stream, stream[:0], attention_norm, normed)
+    context = attend(queue, product(queue, qkv, normed), heads, texts, rotation)
+    h = product(queue, output, context)
+    _add_and_normalize(queue, h, stream, feed_forward_norm, normed)
+    inner = product(queue, up, normed)
+    active = np.empty((len(h), inner.shape[1] // (1 + is_gated)), np.float32)
+    _activate(queue, inner, active)
+    y = product(queue, down, active)
+    _add_and_normalize(queue, y, h, attention_norm, normed[:0])
+    return y
+
+
+@inline
+def _add_and_normalize(queue: Ids, x: Floats, more: Floats, norm: Norm, y: Floats) -> None:
+    """x += more, and then y = norm(x). Either step is left out if its array has no rows."""
+    if x.shape[1] != y.shape[1] or (len(y) and len(norm[0]) != x.shape[1]):
         raise ValueError(MISFIT)
-    turned = qkv[: heads + groups].reshape(1, -1, 1, size)
-    rotate(turned, cos.reshape(1, 1, len(cos)), sin.reshape(1, 1, len(cos)), turned)
-    for g in range(2 * groups):
-        for i in range(size):
-            past[g // groups, g % groups, position, i] = qkv[heads + g, i]
-    weights = np.empty((heads, position + 1 - first), np.float32)
-    context = np.zeros((heads, size), np.float32)
-    _attend(queue, qkv, past, first, np.float32(scale), weights, context)
-    return context
+    share(queue, jobs.bind(_some_sums, (x, more, norm, y)), len(x), WORK_OF_A_NUMBER * x.size)
 
 
-@kernel
-def after_attention(
-    queue: Ids, x: Floats, context: Floats, output: Matrix, feed_forward: FeedForward
-) -> Floats:
-    """The block's output. Shapes: x (B, D), context (B, H d) -> (B, D)."""
-    norm, up, is_gated, down = feed_forward
-    stream = _linear(queue, output, context)
-    _add(stream.ravel(), x.ravel())
-    inner = _linear(queue, up, _normalized(stream, norm))
-    active = np.empty((len(x), inner.shape[1] // 2 if is_gated else inner.shape[1]), np.float32)
-    if is_gated:
-        swiglu(inner.reshape(len(x), 2, -1), active)
+@inline
+def _some_sums(x: Floats, more: Floats, norm: Norm, y: Floats, start: int, end: int) -> None:
+    for n in range(start, min(end, len(more))):
+        total, added = x[n], more[n]
+        for i in range(len(total)):
+            total[i] += added[i]
+    if len(y):
+        normalize_rows(x[start:end], norm, y[start:end])
+
+
+@inline
+def _activate(queue: Ids, x: Floats, y: Floats) -> None:
+    share(queue, jobs.bind(_some_activations, (x, y)), len(x), WORK_OF_A_NUMBER * x.size)
+
+
+@inline
+def _some_activations(x: Floats, y: Floats, start: int, end: int) -> None:
+    if x.shape == y.shape:
+        for n in range(start, end):
+            gelu(x[n], y[n])
     else:
-        gelu(inner.ravel(), active.ravel())
-    y = _linear(queue, down, active)
-    _add(y.ravel(), stream.ravel())
-    return y
-
-
-@inline
-def _linear(queue: Ids, matrix: Matrix, x: Floats) -> Floats:
-    return linear(queue, matrix[0], matrix[1], matrix[2], x)
-
-
-@inline
-def _add(total: Floats, more: Floats) -> None:
-    if len(total) != len(more):
-        raise ValueError(MISFIT)
-    for i in range(len(total)):
-        total[i] += more[i]
-
-
-@kernel
-def _normalized(x: Floats, norm: Norm) -> Floats:
-    """Shapes: x (N, D) -> (N, D)."""
-    gain, bias, epsilon = norm
-    shift = bias if len(bias) else np.zeros_like(gain)
-    if not len(gain) == len(shift) == x.shape[1]:
-        raise ValueError(MISFIT)
-    y = np.empty_like(x)
-    normalize(x, gain, shift, epsilon, len(bias) > 0, y, np.empty((len(x), 2), np.float32))
-    return y
-
-
-@inline
-def _attend(
-    queue: Ids,
-    queries: Floats,
-    past: Floats,
-    first: int,
-    scale: np.float32,
-    weights: Floats,
-    context: Floats,
-) -> None:
-    """Add softmax(s q Kᵀ) V to each head's row of context (H, d). weights (H, T) is scratch."""
-    job = jobs.bind(_some_heads, (queries, past, first, scale, weights, context))
-    share(queue, job, len(context), 2 * weights.shape[1] * past.shape[1] * past.strides[2])
-
-
-@inline
-def _some_heads(
-    queries: Floats,
-    past: Floats,
-    first: int,
-    scale: np.float32,
-    weights: Floats,
-    context: Floats,
-    start: int,
-    end: int,
-) -> None:
-    (heads, size), length = context.shape, weights.shape[1]
-    for h in range(start, end):
-        group = h // (heads // past.shape[1])
-        keys, values = past[0, group, first:], past[1, group, first:]
-        row, out = weights[h], context[h]
-        dot_rows(keys, queries[h], row, 0, length)
-        share_of_one = ONE / exponentiate(row, scale)[1]
-        for t in range(length):
-            weight = row[t] * share_of_one
-            for i in range(size):
-                out[i] += weight * values[t, i]
+        swiglu(x[start:end].reshape(end - start, 2, y.shape[1]), y[start:end])
