@@ -11,7 +11,7 @@ from pathlib import Path
 from harness import data_folder, print_row, python, run
 
 import scratchlm
-from scratchlm.training.distributed.launch import join_ranks
+from scratchlm.training.distributed.ranks import join_ranks
 
 SIZES = {"hidden": 200, "layers": 2, "dropout": 0.2}
 ROWS_PER_RANK = (10, 40)

@@ -8,7 +8,7 @@ import numpy as np
 from pretrained_workloads import opening
 
 import scratchlm
-from scratchlm._support.threads import blas_threads
+from scratchlm._support.machine import blas_threads
 from scratchlm.fused import linear
 from scratchlm.fused.kernels import transformer_step
 from scratchlm.nn.layers.quantized import QuantizedLinear

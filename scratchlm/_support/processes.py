@@ -13,7 +13,7 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any
 
-from scratchlm._support.threads import Item, Result, allowed_threads
+from scratchlm._support.machine import Item, Result, allowed_threads
 
 _function: Callable[[Any], Any]
 """In a worker, what it calls. Forking hands it over with no copy, and the model with it."""

@@ -114,7 +114,7 @@ class NeuralCache(LanguageModel, Savable):
             return np.log(p)
 
     def score(self, corpus: Corpus, *, stream: bool = True) -> Floats:
-        self.check_vocabulary(corpus)
+        corpus.require_vocabulary(self.vocabulary)
         texts = [corpus.ids] if stream else corpus
         return np.concatenate([self.score_chunks(self._read(ids)) for ids in texts])
 

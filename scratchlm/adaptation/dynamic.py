@@ -15,9 +15,9 @@ from scratchlm.inference.mixture import Mixture, interpolate
 from scratchlm.inference.protocol import LanguageModel, require_language_model
 from scratchlm.inference.scoring import Evaluation, checked_scores, evaluation_of
 from scratchlm.models.neural import NeuralModel
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.optimizers.adam import Adam
 from scratchlm.nn.optimizers.sgd import SGD
+from scratchlm.nn.parameter import Gradients
 from scratchlm.text.batches import Batch, after
 from scratchlm.text.corpus import Corpus, Text, as_corpus
 

@@ -2,11 +2,15 @@
 
 from argparse import Namespace
 
-from scratchlm.cli.field import add_field, text_options
-from scratchlm.cli.options import add_model, add_threads, load_model
-from scratchlm.cli.parser import Parser, given
-from scratchlm.cli.paths import InputPath, OutputPath
-from scratchlm.cli.printing import print_result
+from scratchlm.cli.options import (
+    add_field,
+    add_model,
+    add_threads,
+    load_model,
+    print_result,
+    text_options,
+)
+from scratchlm.cli.parser import InputPath, OutputPath, Parser, given
 from scratchlm.inference.accuracy import Accuracy, Asking, accuracy
 from scratchlm.text.json_lines import to_json
 from scratchlm.text.results import check_results_name, packed, writing_results

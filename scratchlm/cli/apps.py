@@ -10,11 +10,15 @@ from scratchlm.apps.completion import complete
 from scratchlm.apps.nbest import read_nbest, read_references
 from scratchlm.apps.rescoring import rescore
 from scratchlm.apps.settings import Completing, Correcting, Rescoring
-from scratchlm.cli.field import add_field, add_texts, text_options
-from scratchlm.cli.options import add_model, load_model
-from scratchlm.cli.parser import Parser, given
-from scratchlm.cli.paths import InputPath
-from scratchlm.cli.printing import print_json
+from scratchlm.cli.options import (
+    add_field,
+    add_model,
+    add_texts,
+    load_model,
+    print_json,
+    text_options,
+)
+from scratchlm.cli.parser import InputPath, Parser, given
 from scratchlm.errors import SettingsError
 from scratchlm.text.documents import iter_documents
 from scratchlm.text.files import file_name

@@ -4,12 +4,9 @@ from argparse import Namespace
 
 import scratchlm
 from scratchlm.adaptation.cache import CacheSettings
-from scratchlm.cli.field import add_field
-from scratchlm.cli.options import add_model, load_model
-from scratchlm.cli.parser import Parser, given
-from scratchlm.cli.paths import InputPath, ModelOutput
-from scratchlm.cli.printing import print_result
-from scratchlm.cli.training_text import read_valid_text
+from scratchlm.cli.options import add_field, add_model, load_model, print_result
+from scratchlm.cli.parser import InputPath, ModelOutput, Parser, given
+from scratchlm.cli.train import read_valid_text
 from scratchlm.inference.protocol import require_language_model
 
 

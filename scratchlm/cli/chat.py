@@ -9,11 +9,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from scratchlm.apps.chat import MAX_TOKENS, NOT_FOR_CHAT, Chat
-from scratchlm.cli.console import Terminated
 from scratchlm.cli.generate import add_decoding
-from scratchlm.cli.options import add_model, load_model
+from scratchlm.cli.main import Terminated
+from scratchlm.cli.options import add_model, load_model, print_json
 from scratchlm.cli.parser import Parser, given
-from scratchlm.cli.printing import print_json
 from scratchlm.errors import InputError
 from scratchlm.inference.generation import Generating
 from scratchlm.text.files import read_lines

@@ -7,11 +7,18 @@ from contextlib import ExitStack
 import scratchlm.explain as views
 from scratchlm.cli.accuracy import summary_of
 from scratchlm.cli.explain import page_names, require_html, text_file
-from scratchlm.cli.field import add_encoding, add_field, text_options
-from scratchlm.cli.options import add_fused, add_json, add_plugin, load_model
-from scratchlm.cli.parser import Parser, given
-from scratchlm.cli.paths import InputPath, OutputPath
-from scratchlm.cli.printing import print_json, table
+from scratchlm.cli.options import (
+    add_encoding,
+    add_field,
+    add_fused,
+    add_json,
+    add_plugin,
+    load_model,
+    print_json,
+    table,
+    text_options,
+)
+from scratchlm.cli.parser import InputPath, OutputPath, Parser, given
 from scratchlm.errors import SettingsError
 from scratchlm.inference.accuracy import Asking, accuracy, p_value
 from scratchlm.inference.scoring import require_normalized

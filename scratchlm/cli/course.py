@@ -4,11 +4,8 @@ from argparse import Namespace
 from pathlib import Path
 
 from scratchlm import course
-from scratchlm.cli.field import add_encoding
-from scratchlm.cli.options import add_json
-from scratchlm.cli.parser import Parser
-from scratchlm.cli.paths import InputPath, OutputFolder, OutputPath
-from scratchlm.cli.printing import print_json, print_result
+from scratchlm.cli.options import add_encoding, add_json, print_json, print_result
+from scratchlm.cli.parser import InputPath, OutputFolder, OutputPath, Parser
 
 
 def add_course(parser: Parser) -> None:

@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 
 import scratchlm
-from scratchlm.cli.options import add_json
-from scratchlm.cli.parser import Parser
-from scratchlm.cli.paths import OutputFolder
-from scratchlm.cli.printing import print_json, table
+from scratchlm.cli.options import add_json, print_json, table
+from scratchlm.cli.parser import OutputFolder, Parser
 from scratchlm.course.chapters import notebooks
 from scratchlm.text.sample import sample_text, write_sample
 

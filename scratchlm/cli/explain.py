@@ -16,12 +16,18 @@ from typing import TYPE_CHECKING
 import scratchlm.explain as views
 from scratchlm import vectors
 from scratchlm._support.writing import is_device
-from scratchlm.cli.field import add_field, text_options
-from scratchlm.cli.options import add_json, add_model, load_model, read_model_file
-from scratchlm.cli.parser import Parser, given
-from scratchlm.cli.paths import InputPath, OutputPath
-from scratchlm.cli.printing import print_result
-from scratchlm.cli.tokenizer_options import add_tokenizer, read_tokenizer
+from scratchlm.cli.options import (
+    add_field,
+    add_json,
+    add_model,
+    add_tokenizer,
+    load_model,
+    print_result,
+    read_model_file,
+    read_tokenizer,
+    text_options,
+)
+from scratchlm.cli.parser import InputPath, OutputPath, Parser, given
 from scratchlm.errors import InputError, SettingsError, import_extra
 from scratchlm.explain.settings import Counting, Explaining, plot_format
 from scratchlm.explain.texts import TextFile

@@ -3,10 +3,8 @@
 import os
 from argparse import Namespace
 
-from scratchlm.cli.options import add_model, load_model
-from scratchlm.cli.parser import Parser
-from scratchlm.cli.paths import OutputFolder, OutputPath
-from scratchlm.cli.printing import print_result
+from scratchlm.cli.options import add_model, load_model, print_result
+from scratchlm.cli.parser import OutputFolder, OutputPath, Parser
 from scratchlm.errors import SettingsError
 from scratchlm.text.compression import format_suffix
 

@@ -11,11 +11,15 @@ from itertools import chain
 from threading import Timer
 
 from scratchlm._support.progress import progress_bar
-from scratchlm.cli.field import add_field, text_options
-from scratchlm.cli.options import add_model, add_threads, load_model
-from scratchlm.cli.parser import Parser, given
-from scratchlm.cli.paths import InputPath
-from scratchlm.cli.printing import print_json
+from scratchlm.cli.options import (
+    add_field,
+    add_model,
+    add_threads,
+    load_model,
+    print_json,
+    text_options,
+)
+from scratchlm.cli.parser import InputPath, Parser, given
 from scratchlm.errors import InputError, SettingsError
 from scratchlm.inference.generation import (
     Generating,

@@ -2,12 +2,17 @@
 
 from argparse import Namespace
 
-from scratchlm.cli.field import add_encoding, add_field
-from scratchlm.cli.options import add_fused, add_json, add_plugin, load_model
-from scratchlm.cli.parser import Parser
-from scratchlm.cli.paths import InputPath, OutputPath
-from scratchlm.cli.printing import print_result
-from scratchlm.cli.training_text import read_valid_text
+from scratchlm.cli.options import (
+    add_encoding,
+    add_field,
+    add_fused,
+    add_json,
+    add_plugin,
+    load_model,
+    print_result,
+)
+from scratchlm.cli.parser import InputPath, OutputPath, Parser
+from scratchlm.cli.train import read_valid_text
 from scratchlm.errors import SettingsError
 from scratchlm.inference.mixture import Mixture, fit_weights, interpolate, mix, part_scores
 from scratchlm.inference.scoring import perplexity

@@ -4,13 +4,11 @@ from argparse import Namespace
 from dataclasses import dataclass, fields
 from pathlib import Path
 
+from scratchlm._support.machine import allowed_threads, blas_threads
 from scratchlm._support.settings import Settings, setting
-from scratchlm._support.threads import allowed_threads, blas_threads
-from scratchlm.cli.parser import Parser, flag, given
-from scratchlm.cli.paths import OutputPath
-from scratchlm.cli.printing import print_result
-from scratchlm.cli.tokenizer_options import read_tokenizer
-from scratchlm.cli.training_text import add_training_text, read_training_text, read_valid_text
+from scratchlm.cli.options import print_result, read_tokenizer
+from scratchlm.cli.parser import OutputPath, Parser, flag, given
+from scratchlm.cli.train import add_training_text, read_training_text, read_valid_text
 from scratchlm.inference.scoring import evaluate
 from scratchlm.ngram.settings import NgramSettings, memory_budget, needs_memory, require_room
 from scratchlm.storage import check_model_name

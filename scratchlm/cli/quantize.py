@@ -3,10 +3,8 @@
 from argparse import Namespace
 
 import scratchlm
-from scratchlm.cli.options import add_model, load_model
-from scratchlm.cli.parser import Parser
-from scratchlm.cli.paths import ModelOutput
-from scratchlm.cli.printing import print_result
+from scratchlm.cli.options import add_model, load_model, print_result
+from scratchlm.cli.parser import ModelOutput, Parser
 from scratchlm.nn.layer import Layer
 
 

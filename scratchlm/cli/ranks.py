@@ -15,12 +15,11 @@ import numpy as np
 from scratchlm._support.arrays import Ids
 from scratchlm._support.mapping import MappedFile, blocks_of, reporting_disk_errors
 from scratchlm._support.writing import is_device
-from scratchlm.cli.paths import input_paths
+from scratchlm.cli.parser import input_paths
 from scratchlm.errors import InputError, MissingExtraError, SettingsError
 from scratchlm.text.corpus import Corpus
 from scratchlm.text.vocabulary import Vocabulary
-from scratchlm.training.distributed.launch import join_ranks, launched_as
-from scratchlm.training.distributed.ranks import Ranks
+from scratchlm.training.distributed.ranks import Ranks, join_ranks, launched_as
 
 
 @contextmanager

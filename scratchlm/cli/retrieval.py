@@ -6,11 +6,16 @@ from typing import Any
 
 import scratchlm
 from scratchlm import retrieval
-from scratchlm.cli.field import add_encoding, add_field, text_options
-from scratchlm.cli.options import add_json
-from scratchlm.cli.parser import Parser, given
-from scratchlm.cli.paths import InputPath, ModelOutput
-from scratchlm.cli.printing import print_json, print_result, table
+from scratchlm.cli.options import (
+    add_encoding,
+    add_field,
+    add_json,
+    print_json,
+    print_result,
+    table,
+    text_options,
+)
+from scratchlm.cli.parser import InputPath, ModelOutput, Parser, given
 from scratchlm.errors import InputError, SettingsError
 from scratchlm.retrieval.analyzer import stemmer
 from scratchlm.retrieval.files import read_documents, read_list

@@ -5,9 +5,8 @@ from argparse import Namespace
 from dataclasses import asdict
 from pathlib import Path
 
-from scratchlm.cli.options import add_model, add_threads, load_model
+from scratchlm.cli.options import add_model, add_threads, load_model, print_json
 from scratchlm.cli.parser import Parser, given
-from scratchlm.cli.printing import print_json
 from scratchlm.errors import import_extra
 from scratchlm.server.settings import Serving
 

@@ -2,11 +2,8 @@
 
 from argparse import Namespace
 
-from scratchlm.cli.field import add_field, text_options
-from scratchlm.cli.options import add_model, load_model
-from scratchlm.cli.parser import Parser
-from scratchlm.cli.paths import InputPath
-from scratchlm.cli.printing import print_json
+from scratchlm.cli.options import add_field, add_model, load_model, print_json, text_options
+from scratchlm.cli.parser import InputPath, Parser
 from scratchlm.errors import InputError
 from scratchlm.pretrained.folder import is_pretrained
 from scratchlm.pretrained.tokenizer_files import load_vocabulary

@@ -3,13 +3,18 @@
 from argparse import Namespace
 
 from scratchlm.cli import train
-from scratchlm.cli.field import add_target, add_texts, read_text_pairs, text_options
-from scratchlm.cli.options import add_model, load_model
-from scratchlm.cli.parser import Parser, given
-from scratchlm.cli.paths import InputPath
-from scratchlm.cli.printing import print_json
-from scratchlm.cli.tokenizer_options import read_tokenizer
-from scratchlm.cli.training_text import open_vocabulary_source
+from scratchlm.cli.options import (
+    add_model,
+    add_target,
+    add_texts,
+    load_model,
+    print_json,
+    read_text_pairs,
+    read_tokenizer,
+    text_options,
+)
+from scratchlm.cli.parser import InputPath, Parser, given
+from scratchlm.cli.train import open_vocabulary_source
 from scratchlm.errors import SettingsError
 from scratchlm.models.seq2seq.translation import Translating, translate_lines
 from scratchlm.text.documents import iter_documents

@@ -7,11 +7,18 @@ from dataclasses import asdict
 
 import scratchlm
 from scratchlm.adaptation.dynamic import DynamicSettings
-from scratchlm.cli.field import add_target, add_texts, read_text_pairs, text_options
-from scratchlm.cli.options import add_model, add_threads, load_model
-from scratchlm.cli.parser import Parser, given
-from scratchlm.cli.paths import OutputPath
-from scratchlm.cli.printing import print_json, print_result
+from scratchlm.cli.options import (
+    add_model,
+    add_target,
+    add_texts,
+    add_threads,
+    load_model,
+    print_json,
+    print_result,
+    read_text_pairs,
+    text_options,
+)
+from scratchlm.cli.parser import OutputPath, Parser, given
 from scratchlm.errors import SettingsError
 from scratchlm.inference.protocol import require_language_model
 from scratchlm.inference.records import Scoring
@@ -72,7 +79,7 @@ def add_score(parser: Parser) -> None:
 
 def _score(args: Namespace) -> None:
     from scratchlm.inference.filtering import score_files
-    from scratchlm.training.distributed.launch import join_ranks
+    from scratchlm.training.distributed.ranks import join_ranks
 
     ranks = join_ranks()
     with ranks.together():

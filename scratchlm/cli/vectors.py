@@ -2,30 +2,26 @@
 
 from argparse import SUPPRESS, Namespace
 
-import scratchlm
 from scratchlm import vectors
-from scratchlm._support.writing import PathLike
-from scratchlm.cli.field import add_encoding, add_field, read_model_file, text_options
-from scratchlm.cli.options import add_json, add_plugin, plugins
-from scratchlm.cli.parser import Parser, given
-from scratchlm.cli.paths import InputPath, OutputPath
-from scratchlm.cli.printing import print_json, print_result, table
-from scratchlm.cli.training_text import add_training_text, read_training_text, read_valid_text
-from scratchlm.pretrained.folder import is_pretrained
-from scratchlm.storage import check_model_name, is_model_file
+from scratchlm.cli.options import (
+    add_encoding,
+    add_field,
+    add_json,
+    add_plugin,
+    open_vectors,
+    print_json,
+    print_result,
+    table,
+    text_options,
+)
+from scratchlm.cli.parser import InputPath, OutputPath, Parser, given
+from scratchlm.cli.train import add_training_text, read_training_text, read_valid_text
+from scratchlm.storage import check_model_name
 from scratchlm.text.compression import format_suffix
 from scratchlm.text.vocabulary import VocabularyLimits
 from scratchlm.vectors.evaluation import Scoring
 from scratchlm.vectors.files import SUFFIXES
 from scratchlm.vectors.settings import MIN_COUNT, VectorTraining
-from scratchlm.vectors.word_vectors import WordVectors
-
-
-def open_vectors(path: PathLike, args: Namespace) -> WordVectors:
-    """The vectors in a vector file, in a file from `train skipgram`, or in a neural model."""
-    if is_pretrained(path) or is_model_file(path):
-        return WordVectors.from_model(scratchlm.load(path, classes=plugins(args)))
-    return read_model_file(vectors.load_vectors, path, args)
 
 
 def add_train(parser: Parser) -> None:

@@ -9,7 +9,7 @@ from scratchlm._support.arrays import Floats, Ids, State, leaves, map_leaves
 from scratchlm.explain.markup import safe, table
 from scratchlm.explain.plotting import Figure, Plot, line_chart, log_scale
 from scratchlm.models.neural import NeuralModel
-from scratchlm.nn.gradients import Gradients
+from scratchlm.nn.parameter import Gradients
 from scratchlm.text.batches import Batch
 
 _MOST_STEPS, _MOST_LOSSES = 50, 16

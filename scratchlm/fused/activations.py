@@ -4,9 +4,9 @@ import numpy as np
 
 from scratchlm._support.arrays import Floats, rows
 from scratchlm.fused.kernels import activations as kernels
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layers.gelu import GELU
 from scratchlm.nn.layers.swiglu import SwiGLU
+from scratchlm.nn.parameter import Gradients
 
 
 class FusedGELU(GELU):

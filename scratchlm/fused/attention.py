@@ -8,8 +8,8 @@ from scratchlm._support.arrays import Floats, Mask, rows
 from scratchlm.fused.kernels.attention import causal_softmax
 from scratchlm.fused.kernels.softmax import masked_softmax, softmax_backward
 from scratchlm.fused.matmul import matmul
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layers.attention import Attention, AttentionCache, broadcast_mask, group_size
+from scratchlm.nn.parameter import Gradients
 
 BLOCK = 64
 """How many queries attend at a time."""

@@ -17,11 +17,10 @@ from scratchlm.fused.kernels.products import (
 )
 from scratchlm.fused.kernels.thread_pool import work_queue
 from scratchlm.fused.matmul import is_training, matmul
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layers.linear import Linear
 from scratchlm.nn.layers.lora_linear import LoRALinear
 from scratchlm.nn.layers.quantized import QuantizedLinear
-from scratchlm.nn.parameter import Parameter
+from scratchlm.nn.parameter import Gradients, Parameter
 
 _FEW_VECTORS, _LONG_VECTORS = 64, 512
 """BLAS first copies the weights. In float32, that pays for many vectors that are short."""

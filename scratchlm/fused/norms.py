@@ -8,11 +8,10 @@ from scratchlm._support.arrays import Floats, rows
 from scratchlm.errors import InputError
 from scratchlm.fused.kernels.norms import Norm, normalize, normalize_backward
 from scratchlm.fused.kernels.products import NO_BIAS
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer, runs_as
 from scratchlm.nn.layers.layer_norm import LayerNorm
 from scratchlm.nn.layers.rms_norm import RMSNorm
-from scratchlm.nn.parameter import Parameter
+from scratchlm.nn.parameter import Gradients, Parameter
 
 
 class NormCache(NamedTuple):

@@ -8,11 +8,10 @@ from numpy.typing import NDArray
 
 from scratchlm.fused.kernels import updates
 from scratchlm.fused.summing import total_gradient
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.optimizers.adam import Adam
 from scratchlm.nn.optimizers.base import Optimizer, Total
 from scratchlm.nn.optimizers.sgd import SGD
-from scratchlm.nn.parameter import Parameter
+from scratchlm.nn.parameter import Gradients, Parameter
 
 _ONLY_ROW = np.zeros(1, np.int32)
 

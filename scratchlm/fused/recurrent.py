@@ -18,13 +18,13 @@ from scratchlm.fused.kernels import gru, lstm, rnn, single
 from scratchlm.fused.kernels.packed import pack, product_buffer
 from scratchlm.fused.lookup import Lookup, Projected
 from scratchlm.fused.matmul import matmul, word_type
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import is_patched, runs_as
 from scratchlm.nn.layers.cell import Cell
 from scratchlm.nn.layers.gru_cell import GRUCell
 from scratchlm.nn.layers.lstm_cell import LSTMCell
 from scratchlm.nn.layers.recurrent import Recurrent
 from scratchlm.nn.layers.rnn_cell import RNNCell
+from scratchlm.nn.parameter import Gradients
 
 
 class FusedCache(NamedTuple):

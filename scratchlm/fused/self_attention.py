@@ -10,9 +10,8 @@ from scratchlm.fused.kernels.packing import address_of
 from scratchlm.fused.kernels.thread_pool import work_queue
 from scratchlm.fused.norms import norm_arrays
 from scratchlm.fused.rotary_positions import FusedRotaryPositions, rotation_of
-from scratchlm.nn.key_value_cache import Past
 from scratchlm.nn.layer import runs_as
-from scratchlm.nn.layers.self_attention import SelfAttention
+from scratchlm.nn.layers.self_attention import Past, SelfAttention
 
 
 class FusedSelfAttention(SelfAttention):

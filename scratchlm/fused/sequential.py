@@ -11,13 +11,13 @@ from scratchlm.fused.linear import FusedLinear
 from scratchlm.fused.lookup import Lookup, lookup_is_faster
 from scratchlm.fused.recurrent import GRU, LSTM, RNN
 from scratchlm.fused.softmax import FusedSoftmaxHead
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer, runs_as
 from scratchlm.nn.layers.dropout import Dropout
 from scratchlm.nn.layers.embedding import Embedding
 from scratchlm.nn.layers.sequential import RecurrentSequential, layers_in
 from scratchlm.nn.layers.stack import Stack
 from scratchlm.nn.layers.variational_dropout import VariationalDropout
+from scratchlm.nn.parameter import Gradients
 
 _DROPOUTS: set[type] = {FusedDropout, VariationalDropout}
 _USUAL: dict[str, set[type]] = {

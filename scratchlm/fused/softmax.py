@@ -7,10 +7,10 @@ from scratchlm.errors import InputError
 from scratchlm.fused.kernels.softmax import log_softmax, softmax_loss
 from scratchlm.fused.linear import FusedLinear
 from scratchlm.fused.matmul import matmul
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import is_patched, readable_class, runs_as
 from scratchlm.nn.losses.softmax_head import SoftmaxCache, SoftmaxHead, unpack
 from scratchlm.nn.losses.softmax_output import SoftmaxOutput
+from scratchlm.nn.parameter import Gradients
 
 
 class FusedSoftmaxHead(SoftmaxHead):

@@ -4,8 +4,8 @@ import numpy as np
 
 from scratchlm._support.arrays import Floats, Ids
 from scratchlm.fused.kernels.sparse import add_gradients, add_weights
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layers.sparse_linear import SparseLinear
+from scratchlm.nn.parameter import Gradients
 
 
 class FusedSparseLinear(SparseLinear):

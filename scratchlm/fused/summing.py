@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from scratchlm.fused.kernels.updates import scatter_add
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.optimizers.base import Total
-from scratchlm.nn.parameter import Parameter
+from scratchlm.nn.parameter import Gradients, Parameter
 
 
 def total_gradient(parameter: Parameter, shards: Sequence[Gradients], keep_sparse: bool) -> Total:

@@ -17,8 +17,8 @@ from scratchlm.fused.linear import FusedLinear, FusedQuantizedLinear
 from scratchlm.fused.norms import norm_arrays
 from scratchlm.fused.rotary_positions import settings_of
 from scratchlm.fused.self_attention import FusedSelfAttention
-from scratchlm.nn.key_value_cache import Past
 from scratchlm.nn.layer import Layer, is_patched, runs_as, sublayers
+from scratchlm.nn.layers.self_attention import Past
 from scratchlm.nn.layers.sequential import Sequential
 from scratchlm.nn.layers.transformer_block import TransformerBlock
 

@@ -12,11 +12,10 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from scratchlm._support.machine import keep_freed_memory
+from scratchlm._support.machine import blas_threads, keep_freed_memory, parallel_map
 from scratchlm._support.processes import can_fork, forked_map
 from scratchlm._support.progress import progress_bar
 from scratchlm._support.settings import takes
-from scratchlm._support.threads import blas_threads, parallel_map
 from scratchlm._support.writing import PathLike, is_device
 from scratchlm.errors import InputError, OutputError, SettingsError, option, warn
 from scratchlm.inference.protocol import LanguageModel, require_language_model
@@ -50,7 +49,7 @@ _SMALL_BLOCK = 1 << 16
 
 
 class Ranks(Protocol):
-    """The processes that `mpiexec` started, as `training.distributed.launch.join_ranks` gives."""
+    """The processes that `mpiexec` started, as `training.distributed.ranks.join_ranks` gives."""
 
     rank: int
     size: int

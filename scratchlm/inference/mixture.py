@@ -124,7 +124,7 @@ def mix(
 
 def part_scores(mixture: Mixture, corpus: Corpus, *, stream: bool = True) -> Floats:
     """log pₖ of each token under each of the models. Shape: (K, tokens)."""
-    mixture.check_vocabulary(corpus)
+    corpus.require_vocabulary(mixture.vocabulary)
     scores = []
     with warnings.catch_warnings():  # One model's zero need not make the mixture's.
         warnings.filterwarnings("ignore", "the perplexity is infinite", ScratchlmWarning)

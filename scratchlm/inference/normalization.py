@@ -32,7 +32,7 @@ def checked_scores(model: LanguageModel, corpus: Corpus, *, stream: bool = True)
     if not _needs_check(model):
         return model.score(corpus, stream=stream)
     if type(model).score is LanguageModel.score:
-        model.check_vocabulary(corpus)
+        corpus.require_vocabulary(model.vocabulary)
         texts = [corpus.ids] if stream else corpus
         return np.concatenate([_checked_steps(model, ids) for ids in texts])
     scores = model.score(corpus, stream=stream)

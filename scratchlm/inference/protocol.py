@@ -70,7 +70,7 @@ class LanguageModel(ABC):
         With `stream`, the text is one unbroken stream. Without, each sentence starts afresh.
         This version steps a token at a time. Models replace it with a fast one that agrees.
         """
-        self.check_vocabulary(corpus)
+        corpus.require_vocabulary(self.vocabulary)
         scores = []
         for ids in [corpus.ids] if stream else corpus:
             state = self.start()
@@ -148,13 +148,6 @@ class LanguageModel(ABC):
     ) -> Iterable[tuple[int, Floats]]:
         """The results of `score_continuations`, by index, that the model can find faster."""
         return ()
-
-    def check_vocabulary(self, corpus: Corpus) -> None:
-        """Refuse a corpus whose ids mean other words."""
-        if corpus.vocabulary != self.vocabulary:
-            raise InputError(
-                "this corpus has another vocabulary: read it with vocabulary=model.vocabulary"
-            )
 
 
 def require_language_model(model: object) -> LanguageModel:

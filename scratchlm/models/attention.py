@@ -21,10 +21,10 @@ from scratchlm.models.parts import (
     recurrent_stack,
 )
 from scratchlm.models.saving import Classes
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.layers.attention import Attention, AttentionCache
 from scratchlm.nn.layers.embedding import Embedding
+from scratchlm.nn.parameter import Gradients
 from scratchlm.text.vocabulary import Vocabulary
 
 

@@ -12,10 +12,9 @@ from scratchlm._support.machine import require_memory
 from scratchlm._support.settings import Settings
 from scratchlm.errors import SettingsError, TooLargeError, option
 from scratchlm.models.saving import SavableModel
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer, forward_with_rng, readable_class, sublayers
 from scratchlm.nn.losses.softmax_head import SoftmaxHead, output_projection
-from scratchlm.nn.parameter import Parameter, ShapesOnly
+from scratchlm.nn.parameter import Gradients, Parameter, ShapesOnly
 from scratchlm.text.batches import Batch, Epoch
 from scratchlm.text.corpus import as_corpus
 from scratchlm.text.vocabulary import Vocabulary

@@ -42,7 +42,7 @@ class ContextModel(TrainableModel, LanguageModel):
         return (np.where(latest == end, start, np.hstack([state[0], latest])[:, 1:]),)
 
     def score(self, corpus: Corpus, *, stream: bool = True) -> Floats:
-        self.check_vocabulary(corpus)
+        corpus.require_vocabulary(self.vocabulary)
         scores, block = [], min(rows_at_once(len(self.vocabulary)), 4096)
         for start in range(0, corpus.tokens, block):
             batch = self.examples(corpus, np.arange(start, min(start + block, corpus.tokens)))

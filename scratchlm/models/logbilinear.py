@@ -8,12 +8,11 @@ from scratchlm._support.settings import Settings, setting, takes
 from scratchlm.models.base import DROPOUT_HELP, TIED_HELP, Seed, word_head
 from scratchlm.models.context import ContextModel
 from scratchlm.models.parts import EMBEDDING_HELP
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.layers.dropout import Dropout
 from scratchlm.nn.layers.embedding import Embedding
 from scratchlm.nn.losses.softmax_head import SoftmaxHead
-from scratchlm.nn.parameter import Parameter
+from scratchlm.nn.parameter import Gradients, Parameter
 from scratchlm.text.vocabulary import Vocabulary
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scratchlm._support.arrays import Cache, Floats, Ids, Mask, Rng, State, checked_ids
+from scratchlm._support.machine import parallel_map
 from scratchlm._support.settings import Settings, setting
-from scratchlm._support.threads import parallel_map
 from scratchlm.errors import InputError, SettingsError, option
 from scratchlm.inference.protocol import Continuation, LanguageModel, Summary
 from scratchlm.models.base import TIED_HELP, Dataset, Seed, TrainableModel, word_head
@@ -19,10 +19,9 @@ from scratchlm.models.prefix_tree import score_in_trees
 from scratchlm.models.saving import Classes, find_class
 from scratchlm.models.stateful import Stateful
 from scratchlm.models.windowed import DEFAULT_CONTEXT, Windowed, stride
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer, shortcut
 from scratchlm.nn.losses.softmax_head import SoftmaxHead
-from scratchlm.nn.parameter import ShapesOnly
+from scratchlm.nn.parameter import Gradients, ShapesOnly
 from scratchlm.storage import Record
 from scratchlm.text.batches import Batch, Epoch, after, groups_by_length, padded
 from scratchlm.text.corpus import Corpus
@@ -232,7 +231,7 @@ class NeuralModel(TrainableModel, LanguageModel):
     def score(self, corpus: Corpus, *, stream: bool = True) -> Floats:
         if not self._keeps("log_probs", "advance"):
             return super().score(corpus, stream=stream)
-        self.check_vocabulary(corpus)
+        corpus.require_vocabulary(self.vocabulary)
         if stream:
             return self._score_rows(corpus.ids[None], np.ones((1, corpus.tokens), bool))[0]
         sentences, scores = list(corpus), np.empty(corpus.tokens)

@@ -17,12 +17,11 @@ from typing import Any
 import numpy as np
 
 from scratchlm._support.arrays import Floats
-from scratchlm._support.machine import keep_freed_memory
-from scratchlm._support.threads import parallel_map
+from scratchlm._support.machine import keep_freed_memory, parallel_map
 from scratchlm.inference.continuations import picked, shared_length
 from scratchlm.inference.protocol import Continuation, Summary
-from scratchlm.nn.key_value_cache import KeyValueCache, Past
 from scratchlm.nn.layer import Layer, is_patched, sublayers
+from scratchlm.nn.layers.self_attention import KeyValueCache, Past
 from scratchlm.nn.losses.softmax_head import SoftmaxHead
 
 _TOKENS_IN_A_TREE = 256

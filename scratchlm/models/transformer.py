@@ -16,16 +16,14 @@ from scratchlm.models.architectures.base import Architecture, Sizes
 from scratchlm.models.base import Seed
 from scratchlm.models.neural import NeuralModel
 from scratchlm.models.saving import Classes
-from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.key_value_cache import KeyValueCache, Past
 from scratchlm.nn.layer import Layer, forward_with_rng, shortcut
 from scratchlm.nn.layers.dropout import Dropout
 from scratchlm.nn.layers.embedding import Embedding
 from scratchlm.nn.layers.learned_positions import LearnedPositions
 from scratchlm.nn.layers.quantized import GROUP, interleaved, quantize_layers
-from scratchlm.nn.layers.self_attention import checked_head_size, start_of
+from scratchlm.nn.layers.self_attention import KeyValueCache, Past, checked_head_size, start_of
 from scratchlm.nn.layers.transformer_block import given
-from scratchlm.nn.parameter import ShapesOnly
+from scratchlm.nn.parameter import Gradients, ShapesOnly
 from scratchlm.storage import Record
 from scratchlm.text.vocabulary import Vocabulary
 

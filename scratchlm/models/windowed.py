@@ -19,8 +19,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from scratchlm._support.arrays import Cache, Floats, Ids, Rng, State
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer, forward_with_rng, shortcut
+from scratchlm.nn.parameter import Gradients
 from scratchlm.text.batches import Epoch, window_epoch
 from scratchlm.text.corpus import Corpus
 

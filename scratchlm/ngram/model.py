@@ -170,7 +170,7 @@ class NgramModel(LanguageModel, Savable):
         return histories
 
     def score(self, corpus: Corpus, *, stream: bool = True) -> Floats:
-        self.check_vocabulary(corpus)
+        corpus.require_vocabulary(self.vocabulary)
         scores = self._table.score(corpus.ids, self.vocabulary.start_id, self.vocabulary.end_id)
         if stream and scores.min() == -np.inf:  # A stream is scored for its perplexity.
             warnings.warn(self._explain_infinity(corpus, scores), ScratchlmWarning, stacklevel=2)

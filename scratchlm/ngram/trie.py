@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from scratchlm._support.arrays import Ids, Mask
+from scratchlm._support.machine import parallel_map
 from scratchlm._support.mapping import blocks_of
-from scratchlm._support.threads import parallel_map
 from scratchlm.ngram import kernels
 from scratchlm.ngram.kernels import ROOT, UNSEEN
 

@@ -6,7 +6,6 @@ from .compiled import (
     fuse as fuse,
 )
 from .gradient_check import check_gradients as check_gradients
-from .gradients import Gradients as Gradients
 from .hooks import hook as hook
 from .layer import Layer as Layer, named_layers as named_layers
 from .layers.attention import Attention as Attention
@@ -38,4 +37,4 @@ from .losses.softmax_output import SoftmaxOutput as SoftmaxOutput
 from .optimizers.adam import Adam as Adam
 from .optimizers.schedules import warmup_cosine as warmup_cosine
 from .optimizers.sgd import SGD as SGD
-from .parameter import Parameter as Parameter
+from .parameter import Gradients as Gradients, Parameter as Parameter

@@ -11,8 +11,8 @@ import numpy as np
 from scratchlm._support.arrays import Floats, leaves, map_leaves
 from scratchlm._support.notebooks import html_table
 from scratchlm.errors import InputError
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
+from scratchlm.nn.parameter import Gradients
 
 _STEP = 1e-5
 _SMALL = 1e-3

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from scratchlm._support.arrays import Cache
 from scratchlm.errors import InputError, quote
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer, named_layers, readable_class
+from scratchlm.nn.parameter import Gradients
 
 
 @contextmanager

@@ -169,6 +169,13 @@ class Corpus:
             start = zlib.crc32(block.data, start)
         return start
 
+    def require_vocabulary(self, vocabulary: Vocabulary) -> None:
+        """Refuse to be read by a model for which these ids mean other words."""
+        if self.vocabulary != vocabulary:
+            raise InputError(
+                "this corpus has another vocabulary: read it with vocabulary=model.vocabulary"
+            )
+
     def limited(self, *, vocab_size: int | None = None, min_count: int | None = None) -> "Corpus":
         """The same text with a vocabulary of its most frequent words. The rest become `<unk>`."""
         counts = dict(zip(self.vocabulary, self._counts.tolist(), strict=True))

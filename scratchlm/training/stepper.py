@@ -8,12 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from scratchlm._support.arrays import State, map_leaves
-from scratchlm._support.machine import keeping_large_arrays, usable_cores
-from scratchlm._support.threads import ThreadPool, blas_threads
+from scratchlm._support.machine import ThreadPool, blas_threads, keeping_large_arrays, usable_cores
 from scratchlm.models.base import TrainableModel
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.optimizers.base import Optimizer
+from scratchlm.nn.parameter import Gradients
 from scratchlm.text.batches import Batch, Epoch
 from scratchlm.training.distributed.ranks import ALONE, Ranks
 from scratchlm.training.objectives.base import NextToken, Objective

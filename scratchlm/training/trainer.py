@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from scratchlm._support.machine import blas_threads, uninterrupted
 from scratchlm._support.progress import Progress, describe
 from scratchlm._support.settings import takes
-from scratchlm._support.threads import blas_threads, uninterrupted
 from scratchlm._support.writing import PathLike, check_writable, is_device
 from scratchlm.adaptation.lora import merge_lora
 from scratchlm.errors import DivergedError, OutputError, SettingsError, option, warn
@@ -24,7 +24,7 @@ from scratchlm.text.corpus import Corpus, Text
 from scratchlm.text.examples import Example
 from scratchlm.text.parallel import ParallelCorpus
 from scratchlm.training.checkpoint import UNLESS_SAVED, Run, checkpoint_path, set_aside
-from scratchlm.training.distributed.launch import join_ranks
+from scratchlm.training.distributed.ranks import join_ranks
 from scratchlm.training.objectives.base import NextToken, Objective
 from scratchlm.training.plan import Plan, make_plan, why_not_bfloat16
 from scratchlm.training.settings import SCHEDULES, Training

@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 
 from scratchlm._support.arrays import Floats, Ids, Mask, checked_ids
 from scratchlm.errors import InputError
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer, Parameter
 from scratchlm.nn.layers.embedding import Embedding
 from scratchlm.nn.layers.sigmoid import sigmoid
+from scratchlm.nn.parameter import Gradients
 
 
 class NegativeSamplingCache(NamedTuple):

@@ -11,10 +11,9 @@ import numpy as np
 from tqdm import tqdm
 
 from scratchlm._support.arrays import Ids
-from scratchlm._support.machine import require_memory
+from scratchlm._support.machine import blas_threads, parallel_map, require_memory
 from scratchlm._support.progress import progress_bar
 from scratchlm._support.settings import takes
-from scratchlm._support.threads import blas_threads, parallel_map
 from scratchlm.errors import DivergedError, InputError, option
 from scratchlm.text.corpus import Corpus, Text, as_corpus
 from scratchlm.vectors.kernels.descent import descend

@@ -8,7 +8,7 @@ import pytest
 
 PROGRAM = """
 import logging, sys
-from scratchlm.cli.console import run_and_report
+from scratchlm.cli.main import run_and_report
 
 def command():
     {}

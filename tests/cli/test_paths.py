@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from scratchlm.cli import paths
-from scratchlm.cli.paths import (
+from scratchlm.cli import parser as paths
+from scratchlm.cli.parser import (
     InitialModel,
     InputPath,
     ModelOutput,

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import scratchlm
-from scratchlm.cli.vectors import open_vectors
+from scratchlm.cli.options import open_vectors
 from scratchlm.vectors import train_vectors, write_vectors
 from tests.vectors.test_word_vectors import ROYAL
 from tests.vectors.texts import knows_the_topics, topic_lines

@@ -5,7 +5,7 @@ import threading
 import numpy as np
 import pytest
 
-from scratchlm._support.threads import blas_threads
+from scratchlm._support.machine import blas_threads
 from scratchlm.fused.kernels import products, thread_pool
 
 

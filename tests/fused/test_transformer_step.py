@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import scratchlm
 from scratchlm import Corpus, TransformerModel, nn
-from scratchlm._support.threads import blas_threads
+from scratchlm._support.machine import blas_threads
 from scratchlm.fused import linear
 from scratchlm.fused.kernels import transformer_step
 from scratchlm.fused.matmul import precision

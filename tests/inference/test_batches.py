@@ -8,7 +8,7 @@ from hypothesis import given, settings, strategies as st
 
 import scratchlm
 from scratchlm import Corpus, Tokenizer, generate, generate_lines
-from scratchlm._support import threads
+from scratchlm._support import machine as threads
 from scratchlm.errors import InputError, SettingsError
 from scratchlm.inference.generation import Generating, start_completion
 from tests.contract import HELD_OUT, TEXT

@@ -7,8 +7,8 @@ import warnings
 import pytest
 from threadpoolctl import threadpool_limits
 
-from scratchlm._support import machine as _machine, threads as _threads
-from scratchlm._support.threads import allowed_threads, blas_threads, parallel_map
+from scratchlm._support import machine as _machine
+from scratchlm._support.machine import allowed_threads, blas_threads, parallel_map
 
 SLURM = {
     "own": "0::/slurm/job_7/step_0/task_0",
@@ -47,13 +47,13 @@ def test_this_machine_has_a_plausible_amount_of_memory():
 
 @pytest.fixture
 def eight_cores(monkeypatch):
-    monkeypatch.setattr(_threads, "usable_cores", lambda: 8)
+    monkeypatch.setattr(_machine, "usable_cores", lambda: 8)
 
 
-@pytest.mark.skipif(not _threads._blas().info(), reason="threadpoolctl cannot see this BLAS")
+@pytest.mark.skipif(not _machine._blas().info(), reason="threadpoolctl cannot see this BLAS")
 def test_maps_that_overlap_leave_blas_as_they_found_it(eight_cores):
     def in_blas():
-        return max(found["num_threads"] for found in _threads._blas().info())
+        return max(found["num_threads"] for found in _machine._blas().info())
 
     with threadpool_limits(2):
         first, second = parallel_map(abs, [-1, -2]), parallel_map(abs, [-3, -4])
@@ -68,8 +68,8 @@ def test_maps_that_overlap_leave_blas_as_they_found_it(eight_cores):
 
 @pytest.mark.parametrize(("asked", "threads"), [("", 8), ("3", 3), ("99", 8), ("0", 8), ("x", 8)])
 def test_a_blas_that_cannot_be_seen_does_not_cost_cores(monkeypatch, eight_cores, asked, threads):
-    nothing = _threads._blas().select(user_api="none")
-    monkeypatch.setattr(_threads, "_blas", lambda: nothing)
+    nothing = _machine._blas().select(user_api="none")
+    monkeypatch.setattr(_machine, "_blas", lambda: nothing)
     monkeypatch.setenv("OMP_NUM_THREADS", asked)
     assert allowed_threads() == threads
     with blas_threads(2):

@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import scratchlm
-from scratchlm.training.distributed.launch import launched_as
+from scratchlm.training.distributed.ranks import launched_as
 from tests.conftest import Outcome
 from tests.contract import TEXT
 
@@ -51,7 +51,7 @@ PRELUDE = f"""
 import json, os, signal, sys, time
 import scratchlm
 from scratchlm.training import trainer
-from scratchlm.training.distributed import launch
+from scratchlm.training.distributed import ranks as launch
 rank = launch.launched_as()[0]
 def train(**settings):
     corpus = scratchlm.Corpus.from_text({TEXT!r} * 10)
@@ -224,7 +224,7 @@ train(output="model", resume=True, callback=callback)
         ("launch.join_ranks()\nrank and train()", "on rank 0, the program ended early"),
         ("launch.join_ranks()\nassert not rank, 'b' + 'oom'\ntrain()", "boom"),
         (
-            "from scratchlm.training.distributed import mpi\n"
+            "from scratchlm.training.distributed import ranks as mpi\n"
             "mpi._SECONDS_TO_START = 1\nrank or train()",
             "_wait_for_every_rank_to_start",
         ),

@@ -5,8 +5,8 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+from scratchlm._support.machine import blas_threads, parallel_map
 from scratchlm._support.progress import progress_bar
-from scratchlm._support.threads import blas_threads, parallel_map
 from scratchlm._support.writing import PathLike, check_writable
 from scratchlm.course.assignments.assignment import Assignment
 from scratchlm.course.assignments.handout import make_folder

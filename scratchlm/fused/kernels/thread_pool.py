@@ -14,7 +14,7 @@ import numpy as np
 
 from scratchlm._support.arrays import Ids
 from scratchlm._support.jit import inline, kernel
-from scratchlm._support.threads import allowed_threads, chosen_threads
+from scratchlm._support.machine import allowed_threads, chosen_threads
 from scratchlm.fused.kernels import atomic, jobs
 
 WEIGHTS_FOR_A_TEAM = 250_000

@@ -18,16 +18,15 @@ from scratchlm.models.architectures.base import (
     with_rotary_keys,
 )
 from scratchlm.models.architectures.llama import Llama
-from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.key_value_cache import Past
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.layers.gelu import GELU
 from scratchlm.nn.layers.linear import Linear
 from scratchlm.nn.layers.rms_norm import RMSNorm
 from scratchlm.nn.layers.rotary_positions import RotaryPositions
-from scratchlm.nn.layers.self_attention import SelfAttention
+from scratchlm.nn.layers.self_attention import Past, SelfAttention
 from scratchlm.nn.layers.sequential import Sequential
 from scratchlm.nn.layers.transformer_block import TransformerBlock, given
+from scratchlm.nn.parameter import Gradients
 
 
 class SandwichCache(NamedTuple):

@@ -12,16 +12,15 @@ from scratchlm._support.arrays import Cache, Floats, Rng
 from scratchlm._support.settings import setting
 from scratchlm.errors import SettingsError, option
 from scratchlm.models.architectures.base import Architecture, Config, with_rotary_keys
-from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.key_value_cache import Past
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.layers.gelu import GELU
 from scratchlm.nn.layers.layer_norm import LayerNorm
 from scratchlm.nn.layers.linear import Linear
 from scratchlm.nn.layers.rotary_positions import RotaryPositions
-from scratchlm.nn.layers.self_attention import SelfAttention
+from scratchlm.nn.layers.self_attention import Past, SelfAttention
 from scratchlm.nn.layers.sequential import Sequential
 from scratchlm.nn.layers.transformer_block import TransformerBlock, TransformerBlockCache, given
+from scratchlm.nn.parameter import Gradients
 
 
 class ParallelBlock(TransformerBlock):

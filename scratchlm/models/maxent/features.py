@@ -11,10 +11,9 @@ import numpy as np
 
 from scratchlm._support.arrays import Floats, Ids, checked_ids
 from scratchlm.errors import InputError
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.layers.sparse_linear import SparseLinear
-from scratchlm.nn.parameter import Parameter
+from scratchlm.nn.parameter import Gradients, Parameter
 from scratchlm.text.vocabulary import Vocabulary
 
 Feature = Callable[[tuple[str, ...], str], float]

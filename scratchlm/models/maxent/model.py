@@ -15,10 +15,9 @@ from scratchlm.models.base import Seed
 from scratchlm.models.context import ContextModel
 from scratchlm.models.maxent.features import AllFeatures, Feature, NgramFeatures
 from scratchlm.models.saving import Classes, find_class
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.losses.softmax_head import SoftmaxHead
-from scratchlm.nn.parameter import Parameter
+from scratchlm.nn.parameter import Gradients, Parameter
 from scratchlm.storage import Record
 from scratchlm.text.corpus import Corpus
 from scratchlm.text.vocabulary import Vocabulary

@@ -4,10 +4,10 @@ import numpy as np
 
 from scratchlm._support.arrays import Cache, Floats, Ids, Mask, Rng, State
 from scratchlm.models.parts import MakeCell, RecurrentSettings, recurrent_stack
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.layers.embedding import Embedding
 from scratchlm.nn.layers.sequential import Sequential
+from scratchlm.nn.parameter import Gradients
 
 _FORWARDS, _BACKWARDS = slice(None), slice(None, None, -1)
 

@@ -12,11 +12,11 @@ from scratchlm._support.settings import setting
 from scratchlm.errors import SettingsError, option
 from scratchlm.models.parts import CELL_HELP, MakeCell, RecurrentSettings, readout, recurrent_stack
 from scratchlm.models.seq2seq.encoder import Encoder
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.layers.attention import Attention
 from scratchlm.nn.layers.embedding import Embedding
 from scratchlm.nn.layers.sequential import Sequential
+from scratchlm.nn.parameter import Gradients
 
 
 @dataclass(frozen=True)

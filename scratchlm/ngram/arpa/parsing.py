@@ -8,7 +8,7 @@ from typing import NamedTuple, TextIO
 import numpy as np
 
 from scratchlm._support.arrays import Floats, Ids
-from scratchlm._support.threads import parallel_map
+from scratchlm._support.machine import parallel_map
 from scratchlm._support.writing import PathLike
 from scratchlm.errors import ModelFileError, quote
 from scratchlm.ngram.arpa.kernels import parse_lines

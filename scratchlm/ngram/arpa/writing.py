@@ -11,8 +11,8 @@ from typing import IO, BinaryIO
 import numpy as np
 
 from scratchlm._support.arrays import Floats, Ids
+from scratchlm._support.machine import parallel_map
 from scratchlm._support.mapping import release_pages
-from scratchlm._support.threads import parallel_map
 from scratchlm._support.writing import PathLike, write_file
 from scratchlm.errors import InputError, option, quote
 from scratchlm.inference.mixture import Mixture

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from scratchlm._support.arrays import Floats, Ids, Mask
-from scratchlm._support.threads import allowed_threads, blas_threads
+from scratchlm._support.machine import allowed_threads, blas_threads
 from scratchlm.ngram.disk.plan import MOST_THREADS, Plan, each
 from scratchlm.ngram.disk.runs import Column, Merged, count_runs
 from scratchlm.ngram.disk.table import Block, GrowingTable

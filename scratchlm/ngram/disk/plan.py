@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
+from scratchlm._support.machine import allowed_threads, parallel_map
 from scratchlm._support.progress import progress_bar
-from scratchlm._support.threads import allowed_threads, parallel_map
 from scratchlm._support.writing import PathLike
 from scratchlm.errors import option, warn
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from scratchlm._support.arrays import Floats, Mask
 from scratchlm.errors import InputError, SettingsError
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
+from scratchlm.nn.parameter import Gradients
 
 
 class AttentionCache(NamedTuple):

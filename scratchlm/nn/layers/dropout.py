@@ -4,8 +4,8 @@ import numpy as np
 
 from scratchlm._support.arrays import Floats
 from scratchlm.errors import SettingsError
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
+from scratchlm.nn.parameter import Gradients
 
 
 class Dropout(Layer):

@@ -3,9 +3,8 @@
 from numpy.typing import ArrayLike
 
 from scratchlm._support.arrays import Floats, Ids, Rng, checked_ids
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
-from scratchlm.nn.parameter import Parameter
+from scratchlm.nn.parameter import Gradients, Parameter
 
 
 class Embedding(Layer):

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from scratchlm._support.arrays import Floats
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
+from scratchlm.nn.parameter import Gradients
 
 A, B = math.sqrt(2 / math.pi), 0.044715
 

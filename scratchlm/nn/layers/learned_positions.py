@@ -4,9 +4,8 @@ import numpy as np
 
 from scratchlm._support.arrays import Floats, Ids, Rng
 from scratchlm.errors import InputError
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
-from scratchlm.nn.parameter import Parameter
+from scratchlm.nn.parameter import Gradients, Parameter
 
 
 class LearnedPositions(Layer):

@@ -1,9 +1,8 @@
 """The linear layer."""
 
 from scratchlm._support.arrays import Floats, Rng, rows
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
-from scratchlm.nn.parameter import Parameter
+from scratchlm.nn.parameter import Gradients, Parameter
 
 
 class Linear(Layer):

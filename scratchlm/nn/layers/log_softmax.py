@@ -3,9 +3,9 @@
 import numpy as np
 
 from scratchlm._support.arrays import Floats
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.losses.softmax_head import log_softmax
+from scratchlm.nn.parameter import Gradients
 
 
 class LogSoftmax(Layer):

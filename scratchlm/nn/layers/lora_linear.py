@@ -3,9 +3,8 @@
 import numpy as np
 
 from scratchlm._support.arrays import Cache, Floats, Rng, rows
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layers.linear import Linear
-from scratchlm.nn.parameter import Parameter
+from scratchlm.nn.parameter import Gradients, Parameter
 
 
 class LoRALinear(Linear):

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from scratchlm._support.arrays import Floats, State
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layers.cell import Cell
 from scratchlm.nn.layers.sigmoid import sigmoid
+from scratchlm.nn.parameter import Gradients
 
 
 class LSTMCellCache(NamedTuple):

@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from scratchlm._support.arrays import Cache, Floats, Mask, State
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.layers.cell import Cell
-from scratchlm.nn.parameter import Parameter
+from scratchlm.nn.parameter import Gradients, Parameter
 
 
 class RecurrentCache(NamedTuple):

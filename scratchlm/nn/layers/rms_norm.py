@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from scratchlm._support.arrays import Floats, rows
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
-from scratchlm.nn.parameter import Parameter
+from scratchlm.nn.parameter import Gradients, Parameter
 
 
 class RMSNormCache(NamedTuple):

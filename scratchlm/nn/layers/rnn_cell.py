@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from scratchlm._support.arrays import Floats, State
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layers.cell import Cell
+from scratchlm.nn.parameter import Gradients
 
 
 class RNNCellCache(NamedTuple):

@@ -5,8 +5,8 @@ from numpy.typing import DTypeLike
 
 from scratchlm._support.arrays import Floats, Ids
 from scratchlm.errors import InputError, SettingsError
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
+from scratchlm.nn.parameter import Gradients
 
 
 class RotaryPositions(Layer):

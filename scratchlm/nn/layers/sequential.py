@@ -3,9 +3,9 @@
 from typing import Any
 
 from scratchlm._support.arrays import Cache, Floats, Rng, State
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer, forward_with_rng, shortcut
 from scratchlm.nn.layers.stack import Stack
+from scratchlm.nn.parameter import Gradients
 
 
 class Sequential(Layer):

@@ -3,8 +3,8 @@
 import numpy as np
 
 from scratchlm._support.arrays import Floats
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
+from scratchlm.nn.parameter import Gradients
 
 
 def sigmoid(x: Floats) -> Floats:

@@ -5,13 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from scratchlm._support.arrays import Cache, Floats, Mask, State
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer, shortcut
 from scratchlm.nn.layers.dropout import Dropout
 from scratchlm.nn.layers.recurrent import Recurrent
 from scratchlm.nn.layers.variational_dropout import VariationalDropout
 from scratchlm.nn.layers.weight_dropout import WeightDropout
-from scratchlm.nn.parameter import Parameter
+from scratchlm.nn.parameter import Gradients, Parameter
 
 MakeLayer = Callable[[int, int, np.random.Generator | None], Recurrent]
 

@@ -3,10 +3,10 @@
 from typing import Any, NamedTuple
 
 from scratchlm._support.arrays import Cache, Floats, Rng
-from scratchlm.nn.gradients import Gradients
-from scratchlm.nn.key_value_cache import Past
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.layers.dropout import Dropout
+from scratchlm.nn.layers.self_attention import Past
+from scratchlm.nn.parameter import Gradients
 
 
 class TransformerBlockCache(NamedTuple):

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from scratchlm._support.arrays import Cache, Floats, Mask, State
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.layers.dropout import Dropout
 from scratchlm.nn.layers.recurrent import Recurrent
-from scratchlm.nn.parameter import Parameter
+from scratchlm.nn.parameter import Gradients, Parameter
 
 
 class WeightDropoutCache(NamedTuple):

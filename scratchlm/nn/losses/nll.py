@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scratchlm._support.arrays import Floats, Ids, Mask
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.losses.softmax_head import kept_rows, unpack
+from scratchlm.nn.parameter import Gradients
 
 
 class NegativeLogLikelihood(Layer):

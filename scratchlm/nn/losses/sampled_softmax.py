@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scratchlm._support.arrays import Floats, Ids, Mask
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.losses.softmax_head import SoftmaxHead, kept_rows, unpack
+from scratchlm.nn.parameter import Gradients
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,9 @@ from numpy.typing import ArrayLike
 
 from scratchlm._support.arrays import Cache, Floats, Ids, Mask, Rng, checked_ids, rows
 from scratchlm.errors import InputError
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer, is_patched, readable_class
 from scratchlm.nn.layers.linear import Linear
-from scratchlm.nn.parameter import Parameter, ShapesOnly
+from scratchlm.nn.parameter import Gradients, Parameter, ShapesOnly
 
 _LOGITS_AT_ONCE = 1 << 22
 

@@ -4,9 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scratchlm._support.arrays import Floats, Ids, Mask, Rng
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.losses.softmax_head import SoftmaxCache, SoftmaxHead, output_projection
-from scratchlm.nn.parameter import Parameter
+from scratchlm.nn.parameter import Gradients, Parameter
 
 
 class SoftmaxOutput(SoftmaxHead):

@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from scratchlm._support.arrays import Floats, Ids
-from scratchlm.nn.gradients import Gradients
 from scratchlm.nn.layer import Layer, copy_arrays
-from scratchlm.nn.parameter import Parameter
+from scratchlm.nn.parameter import Gradients, Parameter
 
 
 class Total(NamedTuple):
