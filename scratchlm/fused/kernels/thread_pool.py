@@ -22,7 +22,7 @@ WEIGHTS_FOR_A_TEAM = 250_000
 
 # Work is counted in bytes of weights that are multiplied. Each block passes the counters between
 # the cores, so smaller blocks are slower.
-_LEAST_WORK, _WORK_IN_A_BLOCK, _MOST_BLOCKS_EACH = 32_768, 262_144, 16
+_LEAST_WORK, _WORK_IN_A_BLOCK, _MOST_BLOCKS_EACH = 32_768, 524_288, 16
 
 # The places in the queue. Three count the blocks that are ready, begun and finished, each in its
 # own cache line. The others describe the current job, and the team.
@@ -41,7 +41,7 @@ def share(queue: Ids, job: tuple[int, int], items: int, work: int) -> None:
     if min(threads, items) < 2 or work < _LEAST_WORK or not atomic.claim(queue, _HAS_LEADER, 0):
         jobs.run(job, 0, items)
         return
-    each = min(work // (threads * _WORK_IN_A_BLOCK) + 1, _MOST_BLOCKS_EACH)
+    each = min(-(-work // (threads * _WORK_IN_A_BLOCK)), _MOST_BLOCKS_EACH)
     first, blocks = queue[_READY], min(threads * each, items)
     queue[_FUNCTION], queue[_ARGUMENTS] = job
     queue[_FIRST_BLOCK], queue[_BLOCKS], queue[_ITEMS] = first, blocks, items
