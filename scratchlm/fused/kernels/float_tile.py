@@ -55,12 +55,14 @@ def dot_tile(
         columns = [builder.add(column, index(j)) for j in range(WIDTH)]
         columns = [builder.select(builder.icmp_signed("<", j, count), j, column) for j in columns]
         whole = builder.and_(depth, index(-LANES))
-        following = r.entry(w, builder.add(column, index(2 * WIDTH)))
 
         def rows_of(height: int) -> None:
             rows = [builder.add(top, index(i)) for i in range(height)]
             vector = ir.VectorType(y.data.type.pointee, LANES)
             sums = {(n, j): r.variable(vector) for n in rows for j in columns}
+
+            level = 1 if height == 1 else 2  # A single row reads each weight once, and at once.
+            following = r.entry(w, builder.add(column, index(level * WIDTH)))
 
             def add(k: ir.Value, mask: ir.Value | None) -> None:
                 inputs = {n: r.load(r.entry(x, n, k), mask) for n in rows}
@@ -71,7 +73,7 @@ def dot_tile(
 
             with cgutils.for_range_slice(builder, start, whole, index(LANES)) as (k, _):
                 r.prefetch_all(
-                    builder.gep(following, [builder.mul(k, index(WIDTH))]), WIDTH * LANES
+                    builder.gep(following, [builder.mul(k, index(WIDTH))]), WIDTH * LANES, level
                 )
                 add(k, None)
             with builder.if_then(builder.icmp_signed("<", whole, depth)):

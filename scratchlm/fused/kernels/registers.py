@@ -162,19 +162,19 @@ class Registers:
         kind = ir.FunctionType(vector.type, [vector.type])
         return self.builder.asm(kind, "", "=x,0", [vector], side_effect=True)
 
-    def prefetch_all(self, pointer: ir.Value, count: int) -> None:
+    def prefetch_all(self, pointer: ir.Value, count: int, level: int = 2) -> None:
         """Start to load this many entries."""
         size = {"i16": 2, "float": 4, "double": 8}[str(pointer.type.pointee)]
         for i in range(0, count, CACHE_LINE // size):
-            self.prefetch(self.builder.gep(pointer, [INT32(i)]))
+            self.prefetch(self.builder.gep(pointer, [INT32(i)]), level)
 
-    def prefetch(self, pointer: ir.Value) -> None:
-        """Start to load the cache line at this address. A wrong address does no harm."""
+    def prefetch(self, pointer: ir.Value, level: int = 2) -> None:
+        """Start to load this address into a level of cache. A wrong address does no harm."""
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INT32, INT32, INT32])
         prefetch = self.builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
         pointer = self.builder.bitcast(pointer, cgutils.voidptr_t)
-        to_read, second_level, data = INT32(0), INT32(2), INT32(1)
-        self.builder.call(prefetch, [pointer, to_read, second_level, data])
+        to_read, locality, data = INT32(0), INT32(4 - level), INT32(1)
+        self.builder.call(prefetch, [pointer, to_read, locality, data])
 
     def broadcast(self, value: ir.Value, lanes: int = LANES) -> ir.Value:
         """The same value in every lane."""
