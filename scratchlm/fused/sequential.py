@@ -1,5 +1,6 @@
 """`RecurrentSequential`, with two shortcuts for the usual recurrent language model."""
 
+from collections.abc import Container
 from typing import NamedTuple
 
 import numpy as np
@@ -82,9 +83,9 @@ class FusedRecurrentSequential(RecurrentSequential):
         weights = sampling.Weights(self.embedding, self.rnn, vars(self).get("projection"), output)
         return sampling.sample(weights, state, count, temperature, banned, rng)
 
-    def _in_order(self) -> dict[str, Layer]:
+    def _in_order(self, ran: Container[str] = ()) -> dict[str, Layer]:
         layers = layers_in(self)
-        if self._is_usual():
+        if ("input_dropout" in layers and "input_dropout" not in ran) if ran else self._is_usual():
             layers["embedding"] = LookupEmbedding(self.embedding, self.input_dropout)
             del layers["input_dropout"]
         return layers

@@ -1,5 +1,7 @@
 """The head, with bias, softmax and gradient in one pass over the logits."""
 
+from typing import Any
+
 import numpy as np
 
 from scratchlm._support.arrays import Cache, Floats, Ids
@@ -22,11 +24,15 @@ class FusedSoftmaxHead(SoftmaxHead):
 
     def backward(self, d_log_probs: Floats, cache: SoftmaxCache, grads: Gradients) -> Floats:
         errors, linear = cache.errors, self.linear
-        factors = -d_log_probs[cache.kept, None].astype(errors.dtype)
+        d_kept = d_log_probs.ravel() if len(errors) == cache.kept.size else d_log_probs[cache.kept]
+        is_uniform = (
+            len(d_kept) and d_kept[d_kept.argmin()] == d_kept[d_kept.argmax()]
+        )  # As for a plain mean.
+        factors: Any = -float(d_kept[0]) if is_uniform else -d_kept[:, None].astype(errors.dtype)
         if self.bias:
-            is_uniform = len(factors) and (factors == factors[0]).all()
-            d_bias = factors[0] * cache.summed_errors if is_uniform else factors[:, 0] @ errors
-            grads.add(self.bias, d_bias)
+            grads.add(
+                self.bias, factors * cache.summed_errors if is_uniform else factors[:, 0] @ errors
+            )
         if linear is None:
             dx = factors * errors
         elif runs_as(linear, FusedLinear) and self._has_short_rows(cache.linear):

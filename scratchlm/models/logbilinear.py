@@ -47,11 +47,10 @@ class LogBilinearNetwork(Layer):
         self.context_matrices = Parameter.uniform((k, size, size), (k * size) ** -0.5, rng)
 
     def forward(self, contexts: Ids, rng: Rng = None) -> tuple[Floats, LogBilinearCache]:
-        r: Floats
         vectors, ids = self.embedding.forward(contexts)  # (k, N, D)
         vectors, input_dropout = self.dropout.forward(vectors, rng)
-        r = (vectors @ self.context_matrices.value).sum(axis=0)
-        r, output_dropout = self.dropout.forward(r, rng)
+        terms = vectors @ self.context_matrices.value
+        r, output_dropout = self.dropout.forward(terms.sum(axis=0), rng)
         return r, LogBilinearCache(ids, input_dropout, vectors, output_dropout)
 
     def backward(self, dr: Floats, cache: LogBilinearCache, grads: Gradients) -> None:

@@ -146,7 +146,8 @@ class NeuralModel(TrainableModel, LanguageModel):
         if isinstance(data, Examples):
             return data.epoch(batch_size, rng)
         epoch = self.runner.epoch(data, batch_size, bptt, rng)
-        if len(self.vocabulary.end_ids) > 1:  # A chat model's end token also ends each turn.
+        vocabulary = self.vocabulary  # A chat model's end token also ends each turn, so it stays.
+        if vocabulary.first_id == vocabulary.end_id or len(vocabulary.end_ids) > 1:
             return epoch
 
         def gather(rows: Ids) -> Batch:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import count
 from typing import Any
 
@@ -14,6 +15,7 @@ from scratchlm.errors import InputError, SettingsError, option
 from scratchlm.text.corpus import Corpus
 
 _LONGEST_PERMUTATION = 1 << 22
+_READ_AHEAD, _MOST_SHARDS = 1024, 64
 
 
 @dataclass(frozen=True)
@@ -108,10 +110,20 @@ def stream_epoch(corpus: Corpus, batch_size: int, bptt: int) -> Epoch:
             f"{batch_size} rows; add text, or lower {option('batch_size')}"
         )
 
-    def gather(starts: Ids) -> Batch:
-        return _windows(corpus, starts, min(bptt, length - starts[0] % length), continues=True)
+    first_places, span = length * np.arange(batch_size), bptt * math.ceil(_READ_AHEAD / bptt)
 
-    return Epoch(-(-length // bptt), lambda i: length * np.arange(batch_size) + i * bptt, gather)
+    @lru_cache(_MOST_SHARDS)
+    def read_ahead(starts: tuple[int, ...]) -> Batch:
+        """Several batches' worth of a shard's rows. For a small model, each read counts."""
+        return _windows(corpus, np.array(starts), min(span, length - starts[0] % length))
+
+    def gather(starts: Ids) -> Batch:
+        t = int(starts[0]) % length % span
+        ahead, steps = read_ahead(tuple((starts - t).tolist())), np.s_[:, t : t + bptt]
+        weights = None if ahead.weights is None else ahead.weights[steps]
+        return Batch(ahead.inputs[steps], ahead.targets[steps], weights, continues=True)
+
+    return Epoch(-(-length // bptt), lambda i: first_places + i * bptt, gather)
 
 
 def window_epoch(corpus: Corpus, batch_size: int, context: int, rng: np.random.Generator) -> Epoch:
@@ -183,7 +195,7 @@ def after(first_id: int, targets: Ids) -> Ids:
     return np.insert(targets[..., :-1], 0, first_id, axis=-1)
 
 
-def _windows(corpus: Corpus, starts: Ids, length: int, continues: bool = False) -> Batch:
+def _windows(corpus: Corpus, starts: Ids, length: int) -> Batch:
     """The rows whose first targets are at these places."""
     ids, weights = corpus.take(starts - 1, length + 1), corpus.take_weights(starts, length)
-    return Batch(ids[:, :-1], ids[:, 1:], weights, continues=continues)
+    return Batch(ids[:, :-1], ids[:, 1:], weights)

@@ -49,7 +49,7 @@ def texts_at_once(lines: list[str], field: Column, absent: Set[str]) -> list[str
         # Each object is followed by where it ends. Keeping pairs would wake the garbage collector.
         found = list(chain.from_iterable(map(_scan_strictly, lines, repeat(0))))
         objects, ends = found[::2], found[1::2]
-        texts = list(map(dict.get, objects, repeat(field)))
+        texts: list[Any] = list(map(dict.get, objects, repeat(field)))
         if "[" in (whole := "".join(lines)) or whole.count("{") > len(lines):
             _check_depth(objects, "", 0)
     except (ValueError, TypeError, RecursionError):

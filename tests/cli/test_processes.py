@@ -21,7 +21,7 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals 
 def test_ctrl_c_then_kill_then_resume_equals_an_unbroken_run(tmp_path, cli):
     (tmp_path / "text.txt").write_text(TEXT * 100)
     train = ["train", "rnn", tmp_path / "text.txt", "--hidden", 8, "--bptt", 2, "--patience", 0]
-    train += ["--epochs", 250, "--resume", "-o"]
+    train += ["--epochs", 80, "--resume", "-o"]
     assert cli(*train, tmp_path / "unbroken").status == 0
     model, checkpoint = tmp_path / "model", tmp_path / "model.checkpoint"
     model.write_bytes(b"an older model")

@@ -32,7 +32,7 @@ import json, sys
 ran = set()
 def note(frame, event, argument):
     code = frame.f_code
-    if code.co_name[0] != "<" and code.co_flags & 1:  # A function, and not a module or a class.
+    if code.co_filename[0] != "<" and code.co_flags & 1:  # Written as a function, in a file.
         ran.add((frame.f_globals["__name__"], code.co_name))
 sys.setprofile(note)
 from scratchlm.cli.main import main

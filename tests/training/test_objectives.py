@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import scratchlm
 from scratchlm import Batch, Corpus, Example, NextToken, nn
 from scratchlm.errors import InputError, SettingsError
-from scratchlm.text.batches import shuffled_epoch
+from scratchlm.text.batches import shuffled_epoch, stream_epoch
 from scratchlm.text.examples import Examples
 from tests.contract import TEXT
 from tests.nn.strategies import rngs
@@ -172,3 +172,17 @@ def test_a_loop_of_ones_own_stops_and_goes_on(tmp_path):
 def test_the_warm_up_and_the_cosine():
     rates = [nn.warmup_cosine(step, 1.0, 4, 12, final=0.1) for step in (0, 2, 4, 8, 12, 99)]
     assert rates == pytest.approx([0, 0.5, 1, 0.55, 0.1, 0.1])
+
+
+@given(st.integers(1, 5), st.integers(1, 9), st.integers(1, 3))
+def test_the_shards_of_a_stream_are_its_rows_in_order(batch_size, bptt, shards):
+    corpus = Corpus.from_text(TEXT * 5)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("scratchlm.text.batches._READ_AHEAD", 10)
+        epoch = stream_epoch(corpus, batch_size, bptt)
+    length = corpus.tokens // batch_size
+    for name, ids in [("inputs", np.roll(corpus.ids, 1)), ("targets", corpus.ids)]:
+        read = [getattr(epoch.shard(i, 0, shards), name) for i in range(epoch.steps)]
+        assert_array_equal(
+            np.hstack(read), ids[: batch_size * length].reshape(-1, length)[::shards]
+        )

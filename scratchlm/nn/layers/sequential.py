@@ -1,5 +1,6 @@
 """Layers in a row."""
 
+from collections.abc import Container
 from typing import Any
 
 from scratchlm._support.arrays import Cache, Floats, Rng, State
@@ -62,7 +63,7 @@ class RecurrentSequential(Layer):
         self, d_output: tuple[Floats, State], caches: dict[str, Cache], grads: Gradients
     ) -> State:
         dy, d_state = d_output
-        for name, layer in reversed(self._in_order().items()):
+        for name, layer in reversed(self._in_order(caches).items()):
             if name == "rnn":
                 dy, d_state = layer.backward((dy, d_state), caches[name], grads)
             else:
@@ -83,7 +84,8 @@ class RecurrentSequential(Layer):
     def activations(self, caches: dict[str, Cache]) -> dict[str, Floats]:
         return self.rnn.activations(caches["rnn"])
 
-    def _in_order(self) -> dict[str, Layer]:
+    def _in_order(self, ran: Container[str] = ()) -> dict[str, Layer]:
+        """The layers to run. A twin may join some, so the backward pass says which `ran`."""
         return layers_in(self)
 
 

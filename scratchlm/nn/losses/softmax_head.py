@@ -135,7 +135,9 @@ def kept_rows(
     kept = np.ones(targets.shape, bool) if mask is None else np.asarray(mask, bool)
     if not x.shape[:-1] == targets.shape == kept.shape:
         raise InputError(f"targets and their mask must have shape {x.shape[:-1]}")
-    return kept, rows(x) if kept.all() else x[kept], checked_ids(targets[kept], words)
+    if mask is None or kept.all():
+        return kept, rows(x), checked_ids(targets.ravel(), words)
+    return kept, x[kept], checked_ids(targets[kept], words)
 
 
 def unpack(values: Floats, kept: Mask) -> Floats:

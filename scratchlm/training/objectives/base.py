@@ -69,8 +69,11 @@ class NextToken(Objective):
     highest_loss = 700.0  # Past this, a perplexity is too large for a float.
 
     def forward(self, log_probs: Floats, batch: Batch) -> tuple[float, Floats]:
-        weights = np.ones(log_probs.shape) if batch.weights is None else batch.weights
-        shares = weights.astype(np.float64) / (self.size(batch) or 1)
+        if batch.weights is None:
+            return -float(log_probs.sum(dtype=np.float64)) / log_probs.size, np.full(
+                log_probs.shape, 1 / log_probs.size
+            )
+        shares = batch.weights.astype(np.float64) / (self.size(batch) or 1)
         return -float((shares * log_probs).sum(where=shares != 0)), shares
 
     def backward(self, d_loss: float, shares: Floats) -> Floats:
