@@ -56,7 +56,7 @@ print(json.dumps([pair for pair in ran if pair[0].startswith("scratchlm")]))
 def test_no_fused_runs_the_readable_code_without_numba(cli, tmp_path, kind, module, flags):
     text, model = str(tmp_path / "t"), str(tmp_path / "m")
     (tmp_path / "t").write_text(TEXT * 10)
-    steps = ["--max-steps", "5", "--threads", "1", "--batch-size", "4", "--json"]
+    steps = ["--max-steps", "5", "--threads", "1", "--batch-size", "4"]
     commands = [
         ["train", kind, text, "-o", model, *steps, *flags],
         ["generate", model, "--seed", "0", "--prompt", "the", "--json"],
@@ -66,16 +66,15 @@ def test_no_fused_runs_the_readable_code_without_numba(cli, tmp_path, kind, modu
     plain = json.dumps([[*command, "--no-fused"] for command in commands])
     done = subprocess.run([sys.executable, "-c", TRACED, plain], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    trained, sample, *_, ran = done.stdout.splitlines()
-    ran = json.loads(ran)
+    sample, *_, ran = (json.loads(line) for line in done.stdout.splitlines() if line[0] in "{[")
     assert ["scratchlm.nn.optimizers.adam", "update"] in ran
     assert [f"scratchlm.nn.layers.{module}", "backward"] in ran
     if kind == "transformer":
         assert len(files := {name for name, _ in ran}) <= 50, sorted(files)
-    assert cli(*commands[1]).json() == json.loads(sample)
-    assert_allclose(
-        cli(*commands[0]).json()["valid_loss"], json.loads(trained)["valid_loss"], rtol=1e-4
-    )
+    assert cli(*commands[1]).json() == sample
+    losses = scratchlm.load(model).step_losses
+    assert cli(*commands[0]).status == 0
+    assert_allclose(scratchlm.load(model).step_losses, losses, rtol=1e-4)
 
 
 def test_the_trainer_can_switch_a_model_to_its_readable_layers():
