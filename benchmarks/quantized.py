@@ -92,7 +92,7 @@ if __name__ == "__main__":
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M")
     parser.add_argument("--bits", type=int, nargs="+", default=[8, 4])
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--text", default=data_folder() / "multi30k" / "test2016.en")
+    parser.add_argument("--text", default=data_folder() / "shakespeare" / "input.txt")
     parser.add_argument("--keep", metavar="FOLDER", help="keep the models here, and use them again")
     args = parser.parse_args()
     print_row("Job", "Peer", "Ours, tokens/s", "The peer", "Ratio")
