@@ -49,7 +49,7 @@ class LogBilinearNetwork(Layer):
     def forward(self, contexts: Ids, rng: Rng = None) -> tuple[Floats, LogBilinearCache]:
         vectors, ids = self.embedding.forward(contexts)  # (k, N, D)
         vectors, input_dropout = self.dropout.forward(vectors, rng)
-        terms = vectors @ self.context_matrices.value
+        terms: Floats = vectors @ self.context_matrices.value
         r, output_dropout = self.dropout.forward(terms.sum(axis=0), rng)
         return r, LogBilinearCache(ids, input_dropout, vectors, output_dropout)
 
