@@ -49,14 +49,14 @@ class LogBilinearNetwork(Layer):
     def forward(self, contexts: Ids, rng: Rng = None) -> tuple[Floats, LogBilinearCache]:
         vectors, ids = self.embedding.forward(contexts)  # (k, N, D)
         vectors, input_dropout = self.dropout.forward(vectors, rng)
-        terms: Floats = vectors @ self.context_matrices.value
-        r, output_dropout = self.dropout.forward(terms.sum(axis=0), rng)
+        r = (vectors @ self.context_matrices.value).sum(axis=0)
+        r, output_dropout = self.dropout.forward(r, rng)
         return r, LogBilinearCache(ids, input_dropout, vectors, output_dropout)
 
     def backward(self, dr: Floats, cache: LogBilinearCache, grads: Gradients) -> None:
         dr = self.dropout.backward(dr, cache.output_dropout, grads)
         grads.add(self.context_matrices, cache.vectors.swapaxes(1, 2) @ dr)
-        d_vectors = dr @ self.context_matrices.value.swapaxes(1, 2)
+        d_vectors: Floats = dr @ self.context_matrices.value.swapaxes(1, 2)
         d_vectors = self.dropout.backward(d_vectors, cache.input_dropout, grads)
         self.embedding.backward(d_vectors, cache.ids, grads)
 
