@@ -267,7 +267,9 @@ def test_a_shared_library_is_shared_without_its_answer_keys():
         assert box.call("f", ["from scratchlm.nn import Linear", {}]).error == ""
         for attempt in (f"open({str(key)!r})", f"open({str(ROOT / 'setup.cfg')!r})"):
             assert "PermissionError" in box.call("f", [attempt, {}]).error
-        assert "No module" in box.call("f", ["import scratchlm.course", {}]).error
+        # An editable install finds the package outside the library, and is then refused.
+        error = box.call("f", ["import scratchlm.course", {}]).error
+        assert "No module" in error or "Permission denied" in error
 
 
 def test_the_librarys_requirements_are_those_of_its_setup():
