@@ -40,6 +40,9 @@ class Stateful:
 
     def read(self, ids: Ids, memory: State) -> tuple[Floats, State]:
         """Shapes: ids (B, T) -> (features (B, T, D), the next memory)."""
+        if ids.shape[1] == 1 and shortcut(self.network, "step"):  # It is faster for one token.
+            features, memory = self.step(ids[:, 0], memory)
+            return features[:, None], memory
         (features, memory), _ = self.forward(ids, memory, None)
         return features.swapaxes(0, 1), memory
 
