@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from scratchlm._support.arrays import Floats, Ids, State
-from scratchlm._support.jit import kernel
+from scratchlm._support.jit import inline, kernel
 from scratchlm.errors import InputError
-from scratchlm.fused.kernels import gru, lstm, products, rnn
+from scratchlm.fused.kernels import gru, jobs, lstm, rnn
 from scratchlm.fused.kernels.packed import multiply, pack, product_buffer
 from scratchlm.fused.kernels.softmax import exponentiate
-from scratchlm.fused.kernels.thread_pool import work_queue
+from scratchlm.fused.kernels.thread_pool import share, work_queue
 from scratchlm.inference.kernels import draw
 from scratchlm.nn.layers.embedding import Embedding
 from scratchlm.nn.layers.linear import Linear
@@ -162,5 +162,30 @@ def _multiply_next(
 ) -> np.int64:
     for k in range(done, done + count):
         weight, x, bias, out = in_order[k]
-        products.multiply_floats(queue, products.Float32(weight, bias), x, out)
+        _multiply(queue, weight, bias, x[0], out[0])
     return done + count
+
+
+@kernel
+def _multiply(queue: Ids, weight: Floats, bias: Floats, x: Floats, out: Floats) -> None:
+    share(queue, jobs.bind(_some_rows, (weight, bias, x, out)), len(weight), weight.nbytes)
+
+
+@inline
+def _some_rows(weight: Floats, bias: Floats, x: Floats, out: Floats, start: int, end: int) -> None:
+    """Rows `start` to `end` of out = weight x + bias.
+
+    They go four at a time, from far apart. With rows this short, that keeps more fetches under way
+    than the transformer's tile does, which reads neighbouring rows.
+    """
+    quarter, last = (end - start + 3) // 4, end - 1
+    for a in range(start, start + quarter):
+        b, c, d = min(a + quarter, last), min(a + 2 * quarter, last), min(a + 3 * quarter, last)
+        sum_a = sum_b = sum_c = sum_d = x.dtype.type(0)
+        for j in range(len(x)):
+            sum_a += weight[a, j] * x[j]
+            sum_b += weight[b, j] * x[j]
+            sum_c += weight[c, j] * x[j]
+            sum_d += weight[d, j] * x[j]
+        out[a], out[b] = sum_a + bias[a], sum_b + bias[b]
+        out[c], out[d] = sum_c + bias[c], sum_d + bias[d]
