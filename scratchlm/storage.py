@@ -22,13 +22,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from scratchlm._support.mapping import MappedFile, map_member, write_aligned
 from scratchlm._support.notebooks import html_table
-from scratchlm._support.writing import (
-    PathLike as PathLike,
-    check_writable as check_writable,
-    is_device as is_device,
-    replacing as replacing,
-    write_file as write_file,
-)
+from scratchlm._support.writing import PathLike, is_device, replacing, write_file
 from scratchlm.errors import MissingExtraError, ModelFileError, OutputError
 
 FORMAT_VERSION = 1

@@ -8,15 +8,9 @@ from numpy.testing import assert_array_equal
 
 import scratchlm
 from scratchlm import storage
+from scratchlm._support.writing import check_writable, replacing
 from scratchlm.errors import ModelFileError, OutputError, ScratchlmError
-from scratchlm.storage import (
-    Record,
-    check_model_name,
-    check_writable,
-    read_record,
-    replacing,
-    write_record,
-)
+from scratchlm.storage import Record, check_model_name, read_record, write_record
 
 
 @pytest.fixture
