@@ -1,6 +1,5 @@
 """Talking to an instruction-tuned model, through its own chat template."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from scratchlm._support.arrays import Ids
 from scratchlm._support.settings import takes
-from scratchlm.errors import InputError, ScratchlmWarning
+from scratchlm.errors import InputError, warn
 from scratchlm.inference.completion import Completion
 from scratchlm.inference.decoding import greedy_by_default
 from scratchlm.inference.generation import Generating
@@ -106,4 +105,4 @@ class Chat:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, ScratchlmWarning, stacklevel=3)
+    warn(message)

@@ -1,7 +1,6 @@
 """`train`: the text that every kind reads, and the kinds that learn by gradient descent."""
 
 import os
-import warnings
 from argparse import SUPPRESS, BooleanOptionalAction, Namespace
 from collections.abc import Callable
 from dataclasses import asdict
@@ -31,7 +30,7 @@ from scratchlm.cli.parser import (
     flag,
     given,
 )
-from scratchlm.errors import ScratchlmWarning, SettingsError
+from scratchlm.errors import SettingsError, warn
 from scratchlm.loading import KINDS, Kind, import_name
 from scratchlm.models.base import TrainableModel
 from scratchlm.pretrained.folder import is_pretrained
@@ -227,9 +226,7 @@ def check_settings(args: Namespace) -> TrainableModel | None:
     """Fill in the recipe under the user's flags, and check them. Return any --init model."""
     for name in args.unused:
         if getattr(args, f"unused_{name}") is not None:
-            warnings.warn(
-                f"{flag(name)} has no effect on this kind", ScratchlmWarning, stacklevel=1
-            )
+            warn(f"{flag(name)} has no effect on this kind")
     if args.recipe:
         recipe = RECIPES[args.recipe]
         shape = {} if args.init else {**recipe.text, **recipe.model}

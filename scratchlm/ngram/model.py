@@ -1,7 +1,6 @@
 """An n-gram model: a vocabulary, and a back-off table over its ids."""
 
 import math
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -12,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from scratchlm._support.arrays import Floats, Ids, State, checked_ids
 from scratchlm._support.mapping import blocks_of
-from scratchlm.errors import InputError, ScratchlmWarning, option, quote
+from scratchlm.errors import InputError, option, quote, warn
 from scratchlm.inference.protocol import Continuation, LanguageModel, Summary
 from scratchlm.ngram.kernels import UNSEEN
 from scratchlm.ngram.phrases import Phrase, listed_tokens, phrase_tokens
@@ -173,7 +172,7 @@ class NgramModel(LanguageModel, Savable):
         corpus.require_vocabulary(self.vocabulary)
         scores = self._table.score(corpus.ids, self.vocabulary.start_id, self.vocabulary.end_id)
         if stream and scores.min() == -np.inf:  # A stream is scored for its perplexity.
-            warnings.warn(self._explain_infinity(corpus, scores), ScratchlmWarning, stacklevel=2)
+            warn(self._explain_infinity(corpus, scores))
         return scores
 
     def fast_continuations(

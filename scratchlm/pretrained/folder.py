@@ -2,14 +2,13 @@
 
 import json
 import os
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from scratchlm._support.writing import PathLike
-from scratchlm.errors import ModelFileError, ScratchlmWarning, import_extra
+from scratchlm.errors import ModelFileError, import_extra, warn
 from scratchlm.storage import reading_model
 
 WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
@@ -97,7 +96,7 @@ class _HubFolder(Folder):
                 raise
             self._is_offline = True
             message = f"cannot reach the hub to ask if {self.name} has more files, such as {file}"
-            warnings.warn(message, ScratchlmWarning, stacklevel=2)
+            warn(message)
             return False
         if not is_there:
             with suppress(OSError):  # The cache may be read-only.

@@ -9,13 +9,12 @@ A number among a column's names is its position in a table that has no header.
 """
 
 import re
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
 from scratchlm._support.writing import PathLike
-from scratchlm.errors import ScratchlmWarning, SettingsError, option
+from scratchlm.errors import SettingsError, option, warn
 from scratchlm.text.fields import MAX_RECORD, Column, Record, names_of, too_long
 from scratchlm.text.files import (
     DEFAULT_ENCODING,
@@ -243,5 +242,5 @@ def text_column(file: RecordFile, field: str | None, default: Column = "text") -
         return field or default
     if field is not None:
         message = f"{option('field')} has no effect on plain text, which is read as lines"
-        warnings.warn(message, ScratchlmWarning, stacklevel=3)
+        warn(message)
     return None

@@ -4,7 +4,6 @@ import io
 import os
 import re
 import sys
-import warnings
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -15,7 +14,7 @@ from pathlib import Path
 from typing import IO, TextIO, TypeAlias, cast
 
 from scratchlm._support.writing import PathLike
-from scratchlm.errors import InputError, ScratchlmWarning, option
+from scratchlm.errors import InputError, option, warn
 from scratchlm.text.compression import COMPRESSED, decompressed, format_suffix
 
 Paths: TypeAlias = PathLike | Iterable[PathLike]
@@ -196,7 +195,7 @@ def _data_files(folder: Path) -> list[Path]:
         raise InputError(f"{folder} has no text files: save the documents as plain text")
     if others := sorted({*found} - {*files}):
         message = f"left out {len(others)} of the files as not text or as earlier output"
-        warnings.warn(f"{message}, such as {others[0]}", ScratchlmWarning, stacklevel=3)
+        warn(f"{message}, such as {others[0]}")
     return files
 
 

@@ -1,7 +1,6 @@
 """From sentences to one array of ids, a block at a time."""
 
 import re
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from itertools import chain, compress, count, filterfalse, repeat
@@ -13,7 +12,7 @@ from scratchlm._support.arrays import Ids, Mask
 from scratchlm._support.mapping import DiskArray, Vector, blocks_of, joined, read_twice
 from scratchlm._support.progress import progress_bar
 from scratchlm._support.writing import PathLike
-from scratchlm.errors import InputError, ScratchlmWarning, option
+from scratchlm.errors import InputError, option, warn
 from scratchlm.text.sentences import Block, paid_bytes_of_each, utf8_length, utf8_of_each
 from scratchlm.text.tokenizers import END, BPETokenizer, Tokenizer, learn_tokenizer
 from scratchlm.text.vocabulary import Vocabulary, VocabularyLimits
@@ -201,11 +200,9 @@ def warn_of_unknown_words(
             "for a list of names, or for text without spaces such as Chinese, train with "
             f"{option('tokenizer', 'char')}. Otherwise {cure}"
         )
-    warnings.warn(
+    warn(
         f"{unknown / words:.0%} of the text's tokens ({unknown:,} of {words:,}) are not in the "
-        f"vocabulary and become <unk>, so perplexity is misleading: {cure}",
-        ScratchlmWarning,
-        stacklevel=3,
+        f"vocabulary and become <unk>, so perplexity is misleading: {cure}"
     )
 
 

@@ -1,6 +1,5 @@
 """Pairs of sentences: a source, and the target that translates, answers or sums it up."""
 
-import warnings
 from collections.abc import Iterable, Sequence
 from itertools import chain, compress
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from scratchlm._support.arrays import Ids
 from scratchlm._support.writing import PathLike
-from scratchlm.errors import InputError, ScratchlmWarning, SettingsError, option
+from scratchlm.errors import InputError, SettingsError, option, warn
 from scratchlm.text.corpus import Corpus, held_out_cuts
 from scratchlm.text.files import DEFAULT_ENCODING
 from scratchlm.text.pairs import Pair, read_pairs
@@ -177,9 +176,7 @@ def _numbered(pair: Pair | Sequence[str], line: int) -> Pair:
 
 def _warn_dropped(pairs: Sequence[Pair], reason: str) -> None:
     if pairs:
-        warnings.warn(
+        warn(
             f"dropped {len(pairs)} pair{'s' * (len(pairs) > 1)} with {reason}; "
-            f"the first is on line {pairs[0].line}",
-            ScratchlmWarning,
-            stacklevel=3,
+            f"the first is on line {pairs[0].line}"
         )

@@ -6,7 +6,6 @@ For one whose newlines are tokens, such as `bpe`, it is a whole document.
 
 import os
 import re
-import warnings
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from itertools import chain, islice, pairwise, repeat
 from operator import itemgetter
@@ -16,7 +15,7 @@ import numpy as np
 
 from scratchlm._support.arrays import Ids
 from scratchlm._support.writing import PathLike
-from scratchlm.errors import InputError, ScratchlmWarning, option
+from scratchlm.errors import InputError, option, warn
 from scratchlm.text.documents import open_texts
 from scratchlm.text.files import Paths, Reading, file_name, list_files, split_lines
 from scratchlm.text.tokenizers import BPETokenizer, Tokenizer, without_markers
@@ -162,11 +161,9 @@ class SentenceReader:
         width = len(inner[len(inner) * 9 // 10])
         wrapped = sum(len(line) > 0.8 * width and line[-1] not in ".!?" for line in inner)
         if 55 <= width <= 130 and wrapped > 0.6 * len(inner):
-            warnings.warn(
+            warn(
                 f"the text seems to be hard-wrapped at about {width} characters, and each line is "
-                f"read as a sentence: to join the lines, pass {option('unit', 'paragraph')}",
-                ScratchlmWarning,
-                stacklevel=3,
+                f"read as a sentence: to join the lines, pass {option('unit', 'paragraph')}"
             )
 
 

@@ -2,7 +2,6 @@
 
 import runpy
 import sys
-import warnings
 from contextlib import redirect_stdout
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import numpy as np
 from scratchlm.course.assignments.cases import Case, is_constant, outcome, undetected
 from scratchlm.course.assignments.exercise import Exercise, signatures
 from scratchlm.course.comparing import as_numbers, is_narrow
-from scratchlm.errors import ScratchlmWarning, SettingsError
+from scratchlm.errors import SettingsError, warn
 
 _DIRECTIONS = 3
 
@@ -41,7 +40,7 @@ def check_key(exercise: Exercise, cases: list[Case]) -> None:
     for mistake in undetected(exercise, cases):
         name = mistake.partition(":")[0]
         message = f"no input of {exercise.name} detects the mistake {name!r}, so it would pass"
-        warnings.warn(message, ScratchlmWarning, stacklevel=2)
+        warn(message)
 
 
 def _check_gradients(exercise: Exercise, cases: list[Case]) -> None:

@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import warnings
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from scratchlm.course.assignments.assignment import Assignment
 from scratchlm.course.assignments.cases import draw_cases
 from scratchlm.course.assignments.handout import make_folder
 from scratchlm.course.sandbox.inside import wire
-from scratchlm.errors import InputError, ScratchlmWarning
+from scratchlm.errors import InputError, warn
 
 
 def with_secret_seed(assignment: Assignment, folder: PathLike) -> Assignment:
@@ -65,4 +64,4 @@ def _kept_seed(path: Path) -> int:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, ScratchlmWarning, stacklevel=4)
+    warn(message)

@@ -1,6 +1,5 @@
 """Training and sampling a small model with a student's own functions, in the sandbox."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -16,7 +15,7 @@ from scratchlm.course.grading.files import with_zips_opened
 from scratchlm.course.grading.report import NOT_WRITTEN, printable
 from scratchlm.course.grading.submission import choose_code
 from scratchlm.course.sandbox.sandbox import Code, Disqualified, Sandbox
-from scratchlm.errors import InputError, ScratchlmWarning, SettingsError, option
+from scratchlm.errors import InputError, SettingsError, option, warn
 from scratchlm.text.files import DEFAULT_ENCODING, read_lines
 from scratchlm.text.sample import sample_text
 
@@ -64,7 +63,7 @@ def run_submission(
     if code is None:
         raise InputError([*unopened, *problems][0])
     if doubt:
-        warnings.warn(doubt, ScratchlmWarning, stacklevel=2)
+        warn(doubt)
     _check_first(loaded, code)
     return _run(loaded, project, code, corpus, steps, seed)
 
@@ -106,7 +105,7 @@ def _check_first(assignment: Assignment, code: Code) -> None:
         raise InputError(f"write these functions first: {', '.join(unwritten)}")
     if wrong := dict.fromkeys(test.function for test in report.tests if not test.passed):
         message = f"{', '.join(wrong)} failed scratchlm course check, so the model may not learn"
-        warnings.warn(message, ScratchlmWarning, stacklevel=3)
+        warn(message)
 
 
 def _run(

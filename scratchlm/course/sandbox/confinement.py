@@ -7,13 +7,12 @@ runs other people's code calls `require_confinement` first.
 import os
 import sys
 import sysconfig
-import warnings
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
 from scratchlm.course.sandbox.inside import landlock, seccomp
-from scratchlm.errors import ScratchlmWarning, SettingsError, option
+from scratchlm.errors import SettingsError, option, warn
 
 _SITE_FOLDERS = {"site-packages", "dist-packages"}
 _SYSTEM_FILES = (
@@ -51,7 +50,7 @@ def require_container_confinement(user: str | None) -> None:
         raise SettingsError("this container has no seccomp, so students' code cannot be confined")
     if user is None and not (seccomp.is_available() and landlock.version()):
         message = "the student's code runs as you, and this system cannot confine it"
-        warnings.warn(message, ScratchlmWarning, stacklevel=2)
+        warn(message)
 
 
 def restrictions(packages: Iterable[Path]) -> dict[str, object]:

@@ -1,6 +1,5 @@
 """Translating with a sequence-to-sequence model, and measuring how well it does."""
 
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from scratchlm._support.settings import setting, takes
-from scratchlm.errors import InputError, MissingExtraError, ScratchlmWarning, import_extra, option
+from scratchlm.errors import InputError, MissingExtraError, import_extra, option, warn
 from scratchlm.inference.decoding import Decoding, greedy_by_default
 from scratchlm.inference.engine import stream_ids
 from scratchlm.inference.prompts import Prompt
@@ -83,7 +82,7 @@ def evaluate_translation(
     try:
         sacrebleu = import_extra("sacrebleu", "mt")
     except MissingExtraError as error:
-        warnings.warn(f"no BLEU, since {error}", ScratchlmWarning, stacklevel=2)
+        warn(f"no BLEU, since {error}")
     else:
         vocabulary, tokenizer = model.vocabulary, model.vocabulary.tokenizer
         outputs = _translate(model, [pair.source for pair in corpus.pairs], settings)
@@ -147,4 +146,4 @@ def _warn(lines: list[int], what: str) -> None:
         message = (
             f"{len(lines)} sentence{'s' * (len(lines) > 1)} {what}; the first is line {lines[0]}"
         )
-        warnings.warn(message, ScratchlmWarning, stacklevel=3)
+        warn(message)
