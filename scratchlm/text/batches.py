@@ -25,6 +25,7 @@ class Batch:
     `weights` (B, T) says how much each target counts: 0 for padding or a prompt. None is all 1.
     An example is `rows_per_example` rows in a row, and `labels` has an entry for each example.
     If `continues`, each row goes on from the same row of the batch before.
+    `reference` (B, T) has the targets' log-probabilities before training, if the objective asks.
     A translator also gets a `source` (B, S), with a mask that is false for its padding.
     """
 
@@ -36,6 +37,7 @@ class Batch:
     continues: bool = False
     source: Ids | None = None
     source_mask: Mask | None = None
+    reference: Floats | None = None
 
     @property
     def mask(self) -> Mask | None:
@@ -65,23 +67,28 @@ class Batch:
 
 @dataclass(frozen=True)
 class Epoch:
-    """One pass over the data. Step i is on the examples `choose(i)`, and `gather` reads them."""
+    """One pass over the data. Step i is on the examples `choose(i)`, and `gather` reads them.
+
+    Any `gather_in_parts` reads them as several small batches, which need less memory than one.
+    """
 
     steps: int
     choose: Callable[[int], Ids]
     gather: Callable[[Ids], Batch]
+    gather_in_parts: Callable[[Ids], list[Batch]] | None = None
 
     def batch(self, i: int) -> Batch:
         """The whole of batch i."""
         return self.gather(self.choose(i))
 
-    def shard(self, i: int, k: int, shards: int) -> Batch | None:
-        """Every `shards`-th example of batch i, from the k-th, or None if there is none.
+    def shard(self, i: int, k: int, shards: int) -> list[Batch]:
+        """Every `shards`-th example of batch i, from the k-th, in any number of batches.
 
         So no example is ever split, and each thread or rank reads only its own.
         """
-        chosen = self.choose(i)[k::shards]
-        return self.gather(chosen) if len(chosen) else None
+        if not len(chosen := self.choose(i)[k::shards]):
+            return []
+        return self.gather_in_parts(chosen) if self.gather_in_parts else [self.gather(chosen)]
 
 
 def batches(corpus: Corpus, batch_size: int, context: int, *, seed: int = 0) -> Iterator[Batch]:

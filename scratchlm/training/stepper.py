@@ -1,5 +1,6 @@
 """One training step, with the batch shared out among threads, and among ranks if there are any."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from itertools import chain
@@ -7,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scratchlm._support.arrays import State, map_leaves
+from scratchlm._support.arrays import Rng, State, map_leaves
 from scratchlm._support.machine import ThreadPool, blas_threads, keeping_large_arrays, usable_cores
 from scratchlm.models.base import TrainableModel
 from scratchlm.nn.layer import Layer
@@ -24,12 +25,13 @@ _WEIGHTS_FOR_THREADED_UPDATE = 500_000
 
 
 class StepResult(NamedTuple):
-    """`loss` is the objective's mean over `size`. `tokens` counts the targets."""
+    """`loss` and `metrics` are the objective's means over `size`. `tokens` counts the targets."""
 
     loss: float
     gradient_norm: float
     size: float
     tokens: int
+    metrics: dict[str, float]
 
 
 def useful_threads(model: TrainableModel, batch: Batch) -> int:
@@ -92,42 +94,45 @@ class Stepper:
     ) -> StepResult:
         """Update the model once, from the batches of an epoch that have these numbers."""
         shards = {
-            k: [batch for i in numbers if (batch := epoch.shard(i, k, self.shards))]
+            k: [batch for i in numbers for batch in epoch.shard(i, k, self.shards)]
             for k in self._own_shards
         }
         counts = [(self.objective.size(batch), batch.tokens) for batch in chain(*shards.values())]
         size, tokens = map(sum, zip(*chain(*self.ranks.gather(counts)), strict=True))
 
-        def run_shard(k: int) -> tuple[tuple[float, State], Gradients]:
-            total, state, grads = 0.0, self.states[k], Gradients()
-            rng = np.random.default_rng((*seed, k))
+        def run_shard(k: int) -> tuple[tuple[Counter[str], State], Gradients]:
+            means, state, grads = Counter[str](), self.states[k], Gradients()
+            rng = np.random.default_rng((*seed, k)) if self.objective.allows_dropout else None
             with np.errstate(all="ignore"), self._products():  # The loop looks for NaN itself.
                 for batch in shards[k]:
                     share = self.objective.size(batch) / (size or 1)
-                    loss, state = self._add_gradients(batch, state, share, rng, head, grads)
-                    total += loss
-            return (total, state), grads
+                    shares, state = self._add_gradients(batch, state, share, rng, head, grads)
+                    means.update(shares)
+            return (means, state), grads
 
         outputs, own = zip(*self._pool.each(run_shard, self._own_shards), strict=True)
         gradients = self.ranks.pool(own, list(self.optimizer.parameters.values()))
-        losses, states = zip(*chain(*self.ranks.gather(outputs)), strict=True)
+        shard_means, states = zip(*chain(*self.ranks.gather(outputs)), strict=True)
         self.states = list(states)
         with np.errstate(all="ignore"):
             norm = self.optimizer.step(*gradients, each=self._each_parameter)
-        return StepResult(sum(losses), norm, size, tokens)
+        means: dict[str, float] = {}
+        for name, share in chain.from_iterable(each.items() for each in shard_means):
+            means[name] = means.get(name, 0.0) + share
+        return StepResult(means.pop("loss"), norm, size, tokens, means)
 
     def _add_gradients(
         self,
         batch: Batch,
         carried: State,
         share: float,
-        rng: np.random.Generator,
+        rng: Rng,
         head: Layer | None,
         grads: Gradients,
-    ) -> tuple[float, State]:
+    ) -> tuple[dict[str, float], State]:
         """Forward and backward, for a batch that is this share of the step.
 
-        Return its share of the loss, and the state to carry on to the next batch.
+        Return its share of the loss and of each metric, and the state for the next batch.
         """
         model, objective = self.model, self.objective
         state = carried if batch.continues else model.initial_state(len(batch.targets))
@@ -142,9 +147,9 @@ class Stepper:
         # Truncated backpropagation through time: later batches send no gradient.
         d_state = map_leaves(np.zeros_like, state)
         model.backward((d_log_probs, d_state), model_cache, grads, d_features)
-        return share * float(loss) + model.add_prior(
-            share, grads
-        ), state if batch.continues else carried
+        shares = {name: share * float(x) for name, x in objective.metrics(log_probs, batch).items()}
+        shares["loss"] = share * float(loss) + model.add_prior(share, grads)
+        return shares, state if batch.continues else carried
 
     def _products(self) -> AbstractContextManager[None]:
         """The precision of the fused layers' matrix products, within a block."""

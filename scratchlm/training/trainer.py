@@ -205,7 +205,7 @@ class Loop:
         at, stepper, plan = self.run.at, self.run.stepper, self.plan
         lr = stepper.optimizer.lr = self._lr()
         seed, head = plan.dropout_seed(at.step), plan.head(at.step)
-        loss, norm, size, tokens = stepper.step(epoch, numbers, seed, head)
+        loss, norm, size, tokens, _ = stepper.step(epoch, numbers, seed, head)
         if not (abs(loss) < plan.objective.highest_loss and math.isfinite(norm)):
             raise self._diverged(f"the loss is {loss:.3g} and the gradient's norm {norm:.3g}")
         at.step += 1

@@ -182,7 +182,7 @@ def test_the_shards_of_a_stream_are_its_rows_in_order(batch_size, bptt, shards):
         epoch = stream_epoch(corpus, batch_size, bptt)
     length = corpus.tokens // batch_size
     for name, ids in [("inputs", np.roll(corpus.ids, 1)), ("targets", corpus.ids)]:
-        read = [getattr(epoch.shard(i, 0, shards), name) for i in range(epoch.steps)]
+        read = [getattr(epoch.shard(i, 0, shards)[0], name) for i in range(epoch.steps)]
         assert_array_equal(
             np.hstack(read), ids[: batch_size * length].reshape(-1, length)[::shards]
         )

@@ -26,6 +26,12 @@ class Objective(ABC):
     allows_sampled_softmax = False
     """Whether estimates of the log-probabilities are good enough to train on, by default."""
 
+    allows_dropout = True
+    """False for a loss that compares with log-probabilities which were computed without it."""
+
+    needs_reference = False
+    """Whether batches must have `reference`: the log-probabilities of the model at the start."""
+
     highest_loss = math.inf
     """Training has diverged if the loss is not below this."""
 
@@ -42,7 +48,7 @@ class Objective(ABC):
         return batch.examples
 
     def metrics(self, log_probs: Floats, batch: Batch) -> dict[str, float]:
-        """Any more means for validation to report, such as an accuracy."""
+        """Any more means for training and validation to report, such as an accuracy."""
         return {}
 
     def validate(self, scored: Iterable[tuple[Floats, Batch]]) -> dict[str, float | None]:
