@@ -2,6 +2,7 @@
 
 import math
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -45,27 +46,34 @@ def _remembered(
     return RotaryPositions(base, slowdown=slowdown, share=share).cos_and_sin(start, shape, dtype)
 
 
-def settings_of(rotary: RotaryPositions | None) -> tuple[float, float | tuple[float, ...], float]:
-    """All that decides the angles. No layer is like one that turns nothing."""
-    return (rotary.base, rotary.slowdown, rotary.share) if rotary else (1.0, 1.0, 0.0)
+class Angles(NamedTuple):
+    """All that decides the angles of one attention layer. The last is the size of a head."""
+
+    base: float
+    slowdown: float | tuple[float, ...]
+    share: float
+    size: int
+
+    @property
+    def pairs(self) -> int:
+        """R/2: how many pairs of a head are turned."""
+        return int(self.share * self.size) // 2
 
 
-def rotation_of(
-    rotary: RotaryPositions | None, lengths: list[int], steps: int, size: int
-) -> Floats:
-    """cos θ and sin θ of the T tokens after each of B lengths. Shape: (2, B T, R/2)."""
-    return _rotation(*settings_of(rotary), tuple(lengths), steps, size)
+def angles_of(rotary: RotaryPositions | None, size: int) -> Angles:
+    """No layer is like one that turns nothing."""
+    rotary = rotary or RotaryPositions(share=0.0)
+    return Angles(rotary.base, rotary.slowdown, rotary.share, size)
 
 
 @lru_cache(maxsize=4)
-def _rotation(
-    base: float,
-    slowdown: float | tuple[float, ...],
-    share: float,
-    lengths: tuple[int, ...],
-    steps: int,
-    size: int,
-) -> Floats:
-    positions = np.add.outer(lengths, np.arange(steps)).reshape(1, -1)
-    rotary = RotaryPositions(base, slowdown=slowdown, share=share)
-    return np.concatenate(rotary.cos_and_sin(positions, (*positions.shape, size), np.float32))
+def rotations_of(kinds: tuple[Angles, ...], lengths: tuple[int, ...], steps: int) -> Floats:
+    """cos θ and sin θ of the T tokens after each of B lengths.
+
+    Shape: for each kind (2, B T, R/2), flattened, and one after another.
+    """
+    positions, parts = np.add.outer(lengths, np.arange(steps)).reshape(1, -1), []
+    for base, slowdown, share, size in kinds:
+        rotary = RotaryPositions(base, slowdown=slowdown, share=share)
+        parts += rotary.cos_and_sin(positions, (*positions.shape, size), np.float32)
+    return np.concatenate(parts, axis=None)

@@ -9,13 +9,17 @@ from scratchlm.fused.kernels.cached_attention import Heads, attend
 from scratchlm.fused.kernels.packing import address_of
 from scratchlm.fused.kernels.thread_pool import work_queue
 from scratchlm.fused.norms import norm_arrays
-from scratchlm.fused.rotary_positions import FusedRotaryPositions, rotation_of
+from scratchlm.fused.rotary_positions import FusedRotaryPositions, angles_of, rotations_of
+from scratchlm.fused.transformer_block import forward_blocks
 from scratchlm.nn.layer import runs_as
 from scratchlm.nn.layers.self_attention import Past, SelfAttention
 
 
 class FusedSelfAttention(SelfAttention):
     """The same function as `SelfAttention`. It serves any block, whatever its linear layers are."""
+
+    forward_blocks = staticmethod(forward_blocks)
+    """A `Transformer` asks its first attention layer for this, whatever class its blocks have."""
 
     def forward(
         self,
@@ -30,7 +34,9 @@ class FusedSelfAttention(SelfAttention):
         qkv = np.ascontiguousarray(rows(self.qkv.forward(x)[0]), np.float32)
         queue = work_queue(8 * x.shape[2] * qkv.shape[1])
         buffers = past.next_buffers(self.kv_heads, self.head_size, np.float32)
-        context = attend(queue, qkv, heads, *self.places(past, buffers, x))
+        angles = angles_of(self.rotary, self.head_size)
+        rotation = rotations_of((angles,), (*past.lengths,), x.shape[1]).reshape(2, len(qkv), -1)
+        context = attend(queue, qkv, heads, self.places(past, buffers, x), rotation)
         return self.output.forward(context.reshape(*x.shape[:2], -1))[0], None
 
     def head_arrays(self) -> Heads | None:
@@ -52,13 +58,11 @@ class FusedSelfAttention(SelfAttention):
             norms[1],
         )
 
-    def places(self, past: Past, buffers: list[Floats], x: Floats) -> tuple[Ids, Floats]:
-        """For `attend`: where each text's buffer is, and the new tokens' rotation."""
+    def places(self, past: Past, buffers: list[Floats], x: Floats) -> Ids:
+        """For `attend`: where each text's buffer is."""
         texts, expected = [], (np.float32, (self.kv_heads, self.head_size), past.shape)
         for buffer, length in zip(buffers, past.lengths, strict=True):
             if (buffer.dtype, buffer.shape[-3::2], x.shape[:2]) != expected:
                 raise InputError("a block has changed since this state was read: read it again")
             texts.append((address_of(buffer), buffer.shape[-2], length))
-        return np.array(texts, np.int64), rotation_of(
-            self.rotary, past.lengths, x.shape[1], self.head_size
-        )
+        return np.array(texts, np.int64)

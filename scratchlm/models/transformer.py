@@ -107,7 +107,8 @@ class Transformer(Layer):
         x, (embedding, learned) = self.embed(ids, start_of(past, positions))
         x, dropout = self.dropout.forward(x, rng)
         blocks, stream, inputs = [], [], given(past=past, mask=mask, positions=positions)
-        at_once = self.blocks and shortcut(self.blocks[0], "forward_all")  # A twin may offer this.
+        attention = self.blocks and getattr(self.blocks[0], "attention", None)
+        at_once = attention and shortcut(attention, "forward_blocks")  # A twin may offer this.
         y = at_once(self.blocks, x, past) if at_once and [*inputs] == ["past"] and not rng else None
         for block in self.blocks if y is None else ():
             x, cache = forward_with_rng(block, x, rng=rng, **inputs)

@@ -1,10 +1,9 @@
-"""New tokens of several texts through all the `TransformerBlock`s: one step, or a prompt.
+"""New tokens of several texts through all of a transformer's blocks: one step, or a prompt.
 
-The weights push Python's own data out of the cache, so for a single token even one call for each
-block would take a fifth of the time. For many, the threads also share the work between products.
+The blocks come as a program, which is a table with one operation in each row. So the kernel knows
+the layers, and no architecture. The weights push Python's own data out of the cache, so for a
+single token even one call for each block would take a fifth of the time.
 """
-
-from typing import TypeAlias
 
 import numpy as np
 
@@ -12,82 +11,122 @@ from scratchlm._support.arrays import Floats, Ids
 from scratchlm._support.jit import inline, kernel
 from scratchlm.fused.kernels import jobs
 from scratchlm.fused.kernels.activations import gelu, swiglu
-from scratchlm.fused.kernels.cached_attention import Heads, attend
+from scratchlm.fused.kernels.cached_attention import attend
+from scratchlm.fused.kernels.exact_gelu import exact_gelu
 from scratchlm.fused.kernels.norms import Norm, normalize_rows
-from scratchlm.fused.kernels.products import MISFIT, WORK_OF_A_NUMBER, Weights, product
+from scratchlm.fused.kernels.products import (
+    MISFIT,
+    WORK_OF_A_NUMBER,
+    Weights,
+    add_low_rank,
+    product,
+)
 from scratchlm.fused.kernels.thread_pool import share
 
-Parts: TypeAlias = tuple[Norm, Weights, Heads, Weights, Norm, Weights, bool, Weights]
-"""A block's layers in order. The flag says that the activation is SwiGLU, and not GELU."""
+NORMALIZE, MULTIPLY, ADD_LOW_RANK, ATTEND, GELU, EXACT_GELU, GEGLU, SWIGLU = range(8)
+"""These operations replace x with a layer's output."""
 
-ROOM_FOR_PARTS = 256
-"""How many int64s `save_parts` may write."""
+END_BRANCH, END_STAGE = 8, 9
+"""The first adds x to the stage's total, and the second makes that total the residual stream."""
+
+ROW_LENGTH = 48
+"""A row has the operation, and then room for its arguments."""
 
 
 @kernel
-def save_parts(parts: Parts, row: Ids) -> None:
-    """Write where a block's arrays are. The caller must keep them alive."""
-    jobs.save(parts, row)
+def save_arguments(arguments: tuple[object, ...], row: Ids) -> None:
+    """Write an operation's arguments into its row. The caller must keep their arrays alive."""
+    jobs.save(arguments, row[1:])
 
 
 @kernel
 def run_blocks(
-    queue: Ids, x: Floats, texts: Ids, rotation: Floats, like: Parts, table: Ids
+    queue: Ids, x: Floats, texts: Ids, rotations: Floats, weights: Weights, program: Ids
 ) -> Floats:
-    """The last block's output. Each has a row of the table, with parts of the same type as `like`.
+    """The last block's output. `weights` only gives the format, which all the products share.
 
-    `attend` explains `texts` and `rotation`. Shapes: x (B T, D) -> (B T, D).
+    `attend` explains `texts`. Each attention layer names its own part of `rotations`.
+    Shapes: x (B T, D) -> (B T, D).
     """
-    for layer in range(len(table)):
-        x = _block(queue, x, texts, rotation, jobs.restore(like, table[layer]))
-        for b in range(len(texts)):  # The next layer's buffer follows this one's.
-            texts[b, 0] += 2 * like[2][1] * texts[b, 1] * like[2][2] * x.itemsize
+    stream = total = multiplied = x
+    norm = x[0], x[0], 0.0, False  # Only the types of these two matter.
+    attention = (0, 0, 0, 0, 0.0, norm, norm), 0, 0
+    for row in program:
+        operation, arguments = row[0], row[1:]
+        if operation == NORMALIZE:
+            x = _normalize(queue, x, jobs.restore(norm, arguments))
+        elif operation == MULTIPLY:
+            multiplied, x = x, product(queue, jobs.restore(weights, arguments), x)
+        elif operation == ADD_LOW_RANK:
+            a, b = jobs.restore((x, x), arguments)
+            add_low_rank(queue, a, b, multiplied, x)
+        elif operation == ATTEND:
+            heads, first, pairs = jobs.restore(attention, arguments)
+            rotation = rotations[2 * len(x) * first : 2 * len(x) * (first + pairs)]
+            x = attend(queue, x, heads, texts, rotation.reshape(2, len(x), pairs))
+            for b in range(len(texts)):  # The next layer's buffer follows this one's.
+                texts[b, 0] += 2 * heads[1] * texts[b, 1] * heads[2] * x.itemsize
+        elif operation == END_BRANCH:
+            total, x = _add(queue, total, x), stream
+        elif operation == END_STAGE:
+            x = stream = total
+        else:
+            x = _activate(queue, x, operation)
     return x
 
 
 @inline
-def _block(queue: Ids, stream: Floats, texts: Ids, rotation: Floats, parts: Parts) -> Floats:
-    attention_norm, qkv, heads, output, feed_forward_norm, up, is_gated, down = parts
-    normed = np.empty_like(stream)
-    _add_and_normalize(queue, stream, stream[:0], attention_norm, normed)
-    context = attend(queue, product(queue, qkv, normed), heads, texts, rotation)
-    h = product(queue, output, context)
-    _add_and_normalize(queue, h, stream, feed_forward_norm, normed)
-    inner = product(queue, up, normed)
-    active = np.empty((len(h), inner.shape[1] // (1 + is_gated)), np.float32)
-    _activate(queue, inner, active)
-    y = product(queue, down, active)
-    _add_and_normalize(queue, y, h, attention_norm, normed[:0])
+def _normalize(queue: Ids, x: Floats, norm: Norm) -> Floats:
+    if len(norm[0]) != x.shape[1]:
+        raise ValueError(MISFIT)
+    y = np.empty_like(x)
+    share(queue, jobs.bind(_normalize_rows, (x, norm, y)), len(x), WORK_OF_A_NUMBER * x.size)
     return y
 
 
 @inline
-def _add_and_normalize(queue: Ids, x: Floats, more: Floats, norm: Norm, y: Floats) -> None:
-    """x += more, and then y = norm(x). Either step is left out if its array has no rows."""
-    if x.shape[1] != y.shape[1] or (len(y) and len(norm[0]) != x.shape[1]):
+def _normalize_rows(x: Floats, norm: Norm, y: Floats, start: int, end: int) -> None:
+    normalize_rows(x[start:end], norm, y[start:end])
+
+
+@inline
+def _add(queue: Ids, total: Floats, x: Floats) -> Floats:
+    if x.shape != total.shape:
         raise ValueError(MISFIT)
-    share(queue, jobs.bind(_some_sums, (x, more, norm, y)), len(x), WORK_OF_A_NUMBER * x.size)
+    y = np.empty_like(x)
+    share(queue, jobs.bind(_add_rows, (total, x, y)), len(x), WORK_OF_A_NUMBER * x.size)
+    return y
 
 
 @inline
-def _some_sums(x: Floats, more: Floats, norm: Norm, y: Floats, start: int, end: int) -> None:
-    for n in range(start, min(end, len(more))):
-        total, added = x[n], more[n]
-        for i in range(len(total)):
-            total[i] += added[i]
-    if len(y):
-        normalize_rows(x[start:end], norm, y[start:end])
+def _add_rows(total: Floats, x: Floats, y: Floats, start: int, end: int) -> None:
+    for n in range(start, end):
+        first, second, both = total[n], x[n], y[n]
+        for i in range(len(both)):
+            both[i] = first[i] + second[i]
 
 
 @inline
-def _activate(queue: Ids, x: Floats, y: Floats) -> None:
-    share(queue, jobs.bind(_some_activations, (x, y)), len(x), WORK_OF_A_NUMBER * x.size)
+def _activate(queue: Ids, x: Floats, operation: int) -> Floats:
+    halves = 2 if operation in (GEGLU, SWIGLU) else 1
+    if x.shape[1] % halves:
+        raise ValueError(MISFIT)
+    y = np.empty((len(x), x.shape[1] // halves), np.float32)
+    share(queue, jobs.bind(_activate_rows, (x, operation, y)), len(x), WORK_OF_A_NUMBER * x.size)
+    return y
 
 
 @inline
-def _some_activations(x: Floats, y: Floats, start: int, end: int) -> None:
-    if x.shape == y.shape:
-        for n in range(start, end):
-            gelu(x[n], y[n])
-    else:
+def _activate_rows(x: Floats, operation: int, y: Floats, start: int, end: int) -> None:
+    if operation == SWIGLU:
         swiglu(x[start:end].reshape(end - start, 2, y.shape[1]), y[start:end])
+        return
+    unused = np.empty(y.shape[1], np.float32)
+    for n in range(start, end):
+        gate, up, active = x[n, : y.shape[1]], x[n, y.shape[1] :], y[n]
+        if operation == EXACT_GELU:
+            exact_gelu(gate, unused, active)
+        else:
+            gelu(gate, active)
+        for i in range(len(up)):
+            active[i] *= up[i]

@@ -5,8 +5,6 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from scratchlm._support.arrays import Cache, Floats, Rng
 from scratchlm._support.settings import setting
 from scratchlm.models.architectures.base import (
@@ -19,13 +17,13 @@ from scratchlm.models.architectures.base import (
 )
 from scratchlm.models.architectures.llama import Llama
 from scratchlm.nn.layer import Layer
-from scratchlm.nn.layers.gelu import GELU
+from scratchlm.nn.layers.geglu import GeGLU
 from scratchlm.nn.layers.linear import Linear
 from scratchlm.nn.layers.rms_norm import RMSNorm
 from scratchlm.nn.layers.rotary_positions import RotaryPositions
 from scratchlm.nn.layers.self_attention import Past, SelfAttention
 from scratchlm.nn.layers.sequential import Sequential
-from scratchlm.nn.layers.transformer_block import TransformerBlock, given
+from scratchlm.nn.layers.transformer_block import Branch, TransformerBlock, given
 from scratchlm.nn.parameter import Gradients
 
 
@@ -85,26 +83,11 @@ class SandwichBlock(TransformerBlock):
         d_branch = self.attention.backward(d_branch, cache.attention, grads)
         return dh + self.attention_norm.backward(d_branch, cache.norm1, grads)
 
-
-class GeGLU(Layer):
-    """y = GELU(g) ⊙ u, for the two halves g and u of x. It is `SwiGLU` with another gate.
-
-    Shapes: x (..., 2F) -> y (..., F).
-    Gradients: du = dy ⊙ GELU(g), and dg is dy ⊙ u, back through the GELU.
-    """
-
-    def __init__(self) -> None:
-        self.gelu = GELU()
-
-    def forward(self, x: Floats) -> tuple[Floats, Cache]:
-        gate, up = np.split(x, 2, axis=-1)
-        opening, gelu_cache = self.gelu.forward(gate)
-        return opening * up, (opening, up, gelu_cache)
-
-    def backward(self, dy: Floats, cache: Cache, grads: Gradients) -> Floats:
-        opening, up, gelu_cache = cache
-        d_gate = self.gelu.backward(dy * up, gelu_cache, grads)
-        return np.concatenate([d_gate, dy * opening], axis=-1)
+    def residual_branches(self) -> list[list[Branch]]:
+        return [
+            [(self.attention_norm, self.attention, self.after_attention, self.dropout)],
+            [(self.feed_forward_norm, self.feed_forward, self.after_feed_forward, self.dropout)],
+        ]
 
 
 @dataclass(frozen=True)

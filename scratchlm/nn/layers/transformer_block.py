@@ -1,12 +1,15 @@
 """The residual block that a transformer repeats."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from scratchlm._support.arrays import Cache, Floats, Rng
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.layers.dropout import Dropout
 from scratchlm.nn.layers.self_attention import Past
 from scratchlm.nn.parameter import Gradients
+
+Branch: TypeAlias = tuple[Layer, ...]
+"""Layers in a row, whose result is added to the residual stream."""
 
 
 class TransformerBlockCache(NamedTuple):
@@ -69,6 +72,17 @@ class TransformerBlock(Layer):
         d_branch = self.dropout.backward(dh, cache.attention_dropout, grads)
         d_branch = self.attention.backward(d_branch, cache.attention, grads)
         return dh + self.attention_norm.backward(d_branch, cache.attention_norm, grads)
+
+    def residual_branches(self) -> list[list[Branch]]:
+        """`forward` as a list of stages. The branches of one stage all read the same stream.
+
+        A faster path may follow this instead. So a subclass that changes `forward` can say here
+        what it does, or leave this out and run as it is written.
+        """
+        return [
+            [(self.attention_norm, self.attention, self.dropout)],
+            [(self.feed_forward_norm, self.feed_forward, self.dropout)],
+        ]
 
     def activations(self, cache: Cache) -> dict[str, Floats]:
         return self.attention.activations(cache.attention)
