@@ -1,9 +1,11 @@
-"""`GELU` and `SwiGLU`, each in one pass over memory."""
+"""`GELU`, `ExactGELU` and `SwiGLU`, each in one pass over memory."""
 
 import numpy as np
 
 from scratchlm._support.arrays import Floats, rows
 from scratchlm.fused.kernels import activations as kernels
+from scratchlm.fused.kernels.exact_gelu import exact_gelu
+from scratchlm.nn.layers.exact_gelu import ExactGELU
 from scratchlm.nn.layers.gelu import GELU
 from scratchlm.nn.layers.swiglu import SwiGLU
 from scratchlm.nn.parameter import Gradients
@@ -21,6 +23,17 @@ class FusedGELU(GELU):
         dx = np.empty(x.shape, x.dtype)
         kernels.gelu_backward(dy.reshape(x.size), x.ravel(), dx.ravel())
         return dx
+
+
+class FusedExactGELU(ExactGELU):
+    """The same function as `ExactGELU`. The kernel is exact enough only for float32."""
+
+    def forward(self, x: Floats) -> tuple[Floats, tuple[Floats, Floats]]:
+        if x.dtype != np.float32:
+            return super().forward(x)
+        below, y = np.empty(x.shape, x.dtype), np.empty(x.shape, x.dtype)
+        exact_gelu(x.ravel(), below.ravel(), y.ravel())
+        return y, (x, below)
 
 
 class FusedSwiGLU(SwiGLU):

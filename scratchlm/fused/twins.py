@@ -8,7 +8,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from scratchlm.fused.activations import FusedGELU, FusedSwiGLU
+from scratchlm.fused.activations import FusedExactGELU, FusedGELU, FusedSwiGLU
 from scratchlm.fused.attention import FusedAttention
 from scratchlm.fused.dropout import FusedDropout
 from scratchlm.fused.linear import FusedLinear, FusedLoRALinear, FusedQuantizedLinear
@@ -24,6 +24,7 @@ from scratchlm.fused.transformer_block import FusedTransformerBlock
 from scratchlm.nn.layer import Layer, is_patched, readable_class
 from scratchlm.nn.layers.attention import Attention
 from scratchlm.nn.layers.dropout import Dropout
+from scratchlm.nn.layers.exact_gelu import ExactGELU
 from scratchlm.nn.layers.gelu import GELU
 from scratchlm.nn.layers.layer_norm import LayerNorm
 from scratchlm.nn.layers.linear import Linear
@@ -49,6 +50,7 @@ TWINS: dict[type, type] = {
     Adam: FusedAdam,
     Attention: FusedAttention,
     Dropout: FusedDropout,
+    ExactGELU: FusedExactGELU,
     GELU: FusedGELU,
     LayerNorm: FusedLayerNorm,
     Linear: FusedLinear,

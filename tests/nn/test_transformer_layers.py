@@ -12,9 +12,10 @@ from numpy.testing import assert_allclose
 from scratchlm import nn
 from scratchlm.errors import InputError
 from scratchlm.fused import attention as fused_attention
-from scratchlm.fused.activations import FusedGELU, FusedSwiGLU
+from scratchlm.fused.activations import FusedExactGELU, FusedGELU, FusedSwiGLU
 from scratchlm.fused.norms import FusedLayerNorm, FusedRMSNorm
 from scratchlm.fused.rotary_positions import FusedRotaryPositions
+from scratchlm.nn.layers.exact_gelu import ExactGELU
 from tests.nn.strategies import assert_all_close, dtypes, rngs, run, shapes, sizes
 
 few = st.integers(1, 2)
@@ -110,6 +111,7 @@ def test_twins_of_norms_activations_and_rotary_positions(shape, half, dtype, rng
     assert_twins(shaken(nn.LayerNorm(2 * half), rng), FusedLayerNorm, dtype, x)
     assert_twins(shaken(nn.RMSNorm(2 * half, 0.1), rng), FusedRMSNorm, dtype, x)
     assert_twins(nn.GELU(), FusedGELU, dtype, x)
+    assert_twins(ExactGELU(), FusedExactGELU, dtype, x)
     assert_twins(nn.SwiGLU(), FusedSwiGLU, dtype, x)
     assert_twins(nn.RotaryPositions(100), FusedRotaryPositions, dtype, x, 5)
     partly = nn.RotaryPositions(100, slowdown=tuple(rng.uniform(1, 3, half)), share=0.5)
@@ -121,6 +123,13 @@ def test_twins_of_activations_far_from_zero():
     x = np.array([[-1e4, -90, -20, 0, 20, 90, 1e4, 1]])
     assert_twins(nn.GELU(), FusedGELU, np.float64, x)
     assert_twins(nn.SwiGLU(), FusedSwiGLU, np.float32, x)
+    assert_twins(ExactGELU(), FusedExactGELU, np.float32, x)
+
+
+def test_the_kernel_of_exact_gelu_is_within_float32s_rounding():
+    x = np.linspace(-12, 12, 10_001, dtype=np.float32)
+    below, exact = FusedExactGELU().forward(x)[1][1], ExactGELU().forward(x.astype(float))[1][1]
+    assert_allclose(below, exact, rtol=0, atol=4e-7)
 
 
 @given(

@@ -2,17 +2,15 @@
 
 # ruff: noqa: RUF012
 
-import math
 from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from scratchlm._support.arrays import Cache, Floats, Rng
 from scratchlm._support.settings import setting
 from scratchlm.errors import SettingsError, option
 from scratchlm.models.architectures.base import Architecture, Config, with_rotary_keys
 from scratchlm.nn.layer import Layer
+from scratchlm.nn.layers.exact_gelu import ExactGELU
 from scratchlm.nn.layers.gelu import GELU
 from scratchlm.nn.layers.layer_norm import LayerNorm
 from scratchlm.nn.layers.linear import Linear
@@ -54,24 +52,6 @@ class ParallelBlock(TransformerBlock):
         d_first = self.attention.backward(d_first, cache.attention, grads)
         d_first = self.attention_norm.backward(d_first, cache.attention_norm, grads)
         return dy + d_first + d_second
-
-
-class ExactGELU(Layer):
-    """y = x ⊙ Φ(x), with the true normal distribution function Φ, which `GELU` approximates.
-
-    Shapes: x (...) -> y (...).
-    Gradients: dx = dy ⊙ (Φ(x) + x ⊙ φ(x)), where φ(x) = exp(−x² / 2) / √(2π) is the density.
-    """
-
-    def forward(self, x: Floats) -> tuple[Floats, tuple[Floats, Floats]]:
-        from scipy.special import ndtr  # Late, because importing it takes a quarter of a second.
-
-        below = ndtr(x)
-        return x * below, (x, below)
-
-    def backward(self, dy: Floats, cache: tuple[Floats, Floats], grads: Gradients) -> Floats:
-        x, below = cache
-        return dy * (below + x * np.exp(-(x**2) / 2) / math.sqrt(2 * math.pi))
 
 
 @dataclass(frozen=True)
