@@ -20,7 +20,6 @@ from scratchlm.fused.self_attention import FusedSelfAttention
 from scratchlm.fused.sequential import FusedRecurrentSequential
 from scratchlm.fused.softmax import FusedSoftmaxHead, FusedSoftmaxOutput
 from scratchlm.fused.sparse_linear import FusedSparseLinear
-from scratchlm.fused.transformer_block import FusedTransformerBlock
 from scratchlm.nn.layer import Layer, is_patched, readable_class
 from scratchlm.nn.layers.attention import Attention
 from scratchlm.nn.layers.dropout import Dropout
@@ -37,7 +36,6 @@ from scratchlm.nn.layers.self_attention import SelfAttention
 from scratchlm.nn.layers.sequential import RecurrentSequential
 from scratchlm.nn.layers.sparse_linear import SparseLinear
 from scratchlm.nn.layers.swiglu import SwiGLU
-from scratchlm.nn.layers.transformer_block import TransformerBlock
 from scratchlm.nn.losses.softmax_head import SoftmaxHead
 from scratchlm.nn.losses.softmax_output import SoftmaxOutput
 from scratchlm.nn.optimizers.adam import Adam
@@ -65,7 +63,6 @@ TWINS: dict[type, type] = {
     SoftmaxOutput: FusedSoftmaxOutput,
     SparseLinear: FusedSparseLinear,
     SwiGLU: FusedSwiGLU,
-    TransformerBlock: FusedTransformerBlock,
 }
 _BY_CELL: dict[type, type] = {twin.cell_type: twin for twin in (RNN, GRU, LSTM)}
 

@@ -17,7 +17,12 @@ from scratchlm.nn.layers.linear import Linear
 from scratchlm.nn.layers.rotary_positions import RotaryPositions
 from scratchlm.nn.layers.self_attention import Past, SelfAttention
 from scratchlm.nn.layers.sequential import Sequential
-from scratchlm.nn.layers.transformer_block import TransformerBlock, TransformerBlockCache, given
+from scratchlm.nn.layers.transformer_block import (
+    Branch,
+    TransformerBlock,
+    TransformerBlockCache,
+    given,
+)
 from scratchlm.nn.parameter import Gradients
 
 
@@ -52,6 +57,10 @@ class ParallelBlock(TransformerBlock):
         d_first = self.attention.backward(d_first, cache.attention, grads)
         d_first = self.attention_norm.backward(d_first, cache.attention_norm, grads)
         return dy + d_first + d_second
+
+    def residual_branches(self) -> list[list[Branch]]:
+        first, second = super().residual_branches()
+        return [first + second]
 
 
 @dataclass(frozen=True)
