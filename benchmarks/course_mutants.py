@@ -31,7 +31,9 @@ REASONS = {
     ],
     "Another spelling of the same operation": [
         r"zip\((params, grads|\['<s>', \*sentence\], \[\*sentence, '</s>'\])(, strict=\w+)?\)\]$",
-        r"^(split|join)_heads: .*, -2\)",
+        r"^((split|join)_heads: .*, -2\)|rows: .*\(-2, )",
+        r"^dropout_forward: .* > p$",  # A random number is never exactly p.
+        r"^group_advantages: .*centered.std",
         r"for x in \[\*\(q, k, v\)\]\[:\d+\]",
         r"^angles: steps, size = x.shape\[2:\]",
         r"^decode_step: .*\[:, -1\]",
@@ -50,6 +52,8 @@ REASONS = {
         r"^(tanh|sigmoid)_forward: return \(y, \(y, y\)\)",
         r"^rnn_backward: dxs, .*ones_like\(xs\)",
         r"^kneser_ney_prob: continuations = .*counts.items\(\)\]\[1:\]",  # It is a unigram.
+        r"^dropout_forward: .*\(kept, p, (p|kept)\)",
+        r"^masked_loss_forward: .*np.roll\(\w+, -1\)",  # Only the last column differs.
     ],
 }
 
@@ -63,6 +67,7 @@ OPERATORS = {
     ast.And: [ast.Or],
     ast.Or: [ast.And],
     ast.Gt: [ast.GtE, ast.Lt],
+    ast.GtE: [ast.Gt, ast.LtE],
     ast.Lt: [ast.LtE, ast.Gt],
     ast.Eq: [ast.NotEq],
     ast.NotEq: [ast.Eq],

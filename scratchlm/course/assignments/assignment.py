@@ -2,7 +2,7 @@
 
 import importlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +13,14 @@ from scratchlm.inference.protocol import require_language_model
 from scratchlm.loading import load
 from scratchlm.text.corpus import Corpus
 
-BUILT_IN = ("ngram", "backprop", "training", "vectors", "transformer")
+BUILT_IN = ("ngram", "backprop", "training", "vectors", "transformer", "posttraining")
+
+EXTRA = ("dropout", "rms_norm")
+"""Exercises that earn no points unless a settings file names them.
+
+The points that an assignment's name stands for never change, since classes are graded and regraded
+by that name. So an exercise that joins a released assignment must be listed here.
+"""
 
 
 class Task(NamedTuple):
@@ -66,6 +73,10 @@ class Assignment:
     def functions(self) -> list[str]:
         """The names of the functions to write."""
         return [signature.name for task in self.tasks for signature in signatures(task.exercise)]
+
+    def without_extras(self) -> "Assignment":
+        """The assignment with only the exercises that earn points."""
+        return replace(self, tasks=[task for task in self.tasks if task.points])
 
 
 def list_assignments() -> dict[str, list[str]]:

@@ -89,6 +89,11 @@ def _introduction(assignment: Assignment, check_arguments: list[str]) -> list[st
     paragraphs = [f"Assignment: {assignment.name}", _RULES]
     if any(task.exercise.backward for task in assignment.tasks):
         paragraphs.append(_CACHES)
+    if extras := [task.exercise.name for task in assignment.tasks if not task.points]:
+        paragraphs.append(
+            f"Extra, for practice: {', '.join(extras)}. It is checked once you write it, and earns "
+            "no points unless your instructor sets it."
+        )
     packages = ", ".join(["NumPy", *assignment.rules.package_names])
     paragraphs.append(f"Besides the standard library, you may import only {packages}.")
     if banned := assignment.rules.banned_modules:

@@ -10,6 +10,7 @@ from scratchlm._support.settings import AnySettings, value_type
 from scratchlm._support.writing import PathLike
 from scratchlm.course.assignments.assignment import (
     BUILT_IN,
+    EXTRA,
     Assignment,
     ModelTask,
     Task,
@@ -30,7 +31,8 @@ _SECTIONS = ("assignment", "points", "hidden", "model", "late", "extensions")
 def load_assignment(source: PathLike, encoding: str = DEFAULT_ENCODING) -> Assignment:
     """Read the assignment, and draw its cases now, so that a fault in it costs no student."""
     if source in BUILT_IN:
-        tasks = [Task(e, len(result_names(e)), 0, draw_cases(e, 0)) for e in built_in(str(source))]
+        points = {e: 0 if e.name in EXTRA else len(result_names(e)) for e in built_in(str(source))}
+        tasks = [Task(e, points[e], 0, draw_cases(e, 0)) for e in points]
         return Assignment(str(source), tasks, Rules())
     path = Path(source)
     if path.suffix == SUFFIX and path.is_file():
@@ -120,6 +122,8 @@ def _spread(
     values = {}
     for name, text in lines.items():
         exercises = _named(name, own)
+        if divide and len(exercises) > 1:  # A whole assignment's points leave out its extras.
+            exercises = [exercise for exercise in exercises if exercise.name not in EXTRA]
         tests = {exercise: len(result_names(exercise)) for exercise in exercises}
         try:
             number = float(text or (sum(tests.values()) if divide else 1))

@@ -39,8 +39,7 @@ def check_key(exercise: Exercise, cases: list[Case]) -> None:
         _check_gradients(exercise, cases)
     for mistake in undetected(exercise, cases):
         name = mistake.partition(":")[0]
-        message = f"no input of {exercise.name} detects the mistake {name!r}, so it would pass"
-        warn(message)
+        warn(f"no input of {exercise.name} detects the mistake {name!r}, so it would pass")
 
 
 def _check_gradients(exercise: Exercise, cases: list[Case]) -> None:

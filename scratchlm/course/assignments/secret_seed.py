@@ -21,7 +21,7 @@ def with_secret_seed(assignment: Assignment, folder: PathLike) -> Assignment:
     """
     rules = assignment.rules
     if assignment.is_self_check:
-        _warn("a self-check holds no secret inputs: grade with the settings file that it came from")
+        warn("a self-check holds no secret inputs: grade with the settings file that it came from")
     if assignment.is_self_check or not assignment.tasks:
         return assignment
     seed = rules.hidden_seed
@@ -30,7 +30,7 @@ def with_secret_seed(assignment: Assignment, folder: PathLike) -> Assignment:
     for task in assignment.tasks:  # Drawn now, so that a fault in an exercise costs no student.
         seen = {wire.dumps(case.arguments) for case in task.cases}
         if all(wire.dumps(case.arguments) in seen for case in draw_cases(task.exercise, seed)):
-            _warn(
+            warn(
                 f"the secret inputs of {task.exercise.name} are all among its visible ones, so a "
                 "table of answers would pass: draw its inputs from rng"
             )
@@ -61,7 +61,3 @@ def _kept_seed(path: Path) -> int:
             "restore it, or delete it to make a new seed"
         )
     return int(text)
-
-
-def _warn(message: str) -> None:
-    warn(message)

@@ -10,6 +10,7 @@ from scratchlm.course.assignments.drawing import (
     LONG,
     THIN,
     Rng,
+    activations,
     cell_weights,
     dimensions,
     normal,
@@ -132,6 +133,14 @@ def _designed_search(rng: Rng, size: int) -> Outputs:
     return key.log_softmax(logits), width, max_tokens
 
 
+def _dropout(rng: Rng, size: int) -> Outputs:
+    p = {4: 0.0, 11: 0.9}.get(size, float(rng.choice([0.1, 0.25, 0.4, 0.6])))
+    x = activations(rng, size, 3 if size in (3, 5, 9, 12) else 2)
+    if size == 6:  # A kept entry cannot be told from a dropped one by its output.
+        x[0] = 0
+    return x, p, rng
+
+
 EXERCISES = [
     exercise(key.rnn_forward, _rnn, "hs", "dxs, dh0, dW_ih, dW_hh, db"),
     exercise(key.clip_gradients, _clipping, "clipped, norm"),
@@ -139,4 +148,5 @@ EXERCISES = [
     exercise(key.sample_with_temperature, _sampling, "probs, token"),
     exercise(key.decoder_loss, _decoder, "log_probs, loss"),
     exercise(key.beam_search, _beam, "tokens, score"),
+    exercise(key.dropout_forward, _dropout, "y", "dx"),
 ]

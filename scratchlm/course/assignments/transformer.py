@@ -28,6 +28,13 @@ def _layer_norm(rng: Rng, size: int) -> Outputs:
     return x, normal(rng, x.shape[-1]), normal(rng, x.shape[-1])
 
 
+def _rms_norm(rng: Rng, size: int) -> Outputs:
+    x, gamma, _ = _layer_norm(rng, size)
+    if size == 8:
+        x[0] = 0
+    return x, gamma
+
+
 def _gelu(rng: Rng, size: int) -> Outputs:
     return (activations(rng, size, _axes(size)),)
 
@@ -117,4 +124,5 @@ EXERCISES = [
     exercise(key.adam_step, _adam, "w_new, m_new, v_new"),
     exercise(key.learn_merges, _word_counts, "merges", draws=2),
     exercise(key.apply_merges, _word_and_merges, "tokens", draws=2),
+    exercise(key.rms_norm_forward, _rms_norm, "y", "dx, dgamma"),
 ]

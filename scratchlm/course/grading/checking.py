@@ -19,7 +19,7 @@ from scratchlm.course.grading.files import File, files_in, having, with_zips_ope
 from scratchlm.course.grading.judge import Judge
 from scratchlm.course.grading.marking import Verdict
 from scratchlm.course.grading.model_entry import MODEL_TEST, mark_model
-from scratchlm.course.grading.report import NO_CODE, Mark, Report
+from scratchlm.course.grading.report import NO_CODE, NOT_WRITTEN, Mark, Report
 from scratchlm.course.grading.submission import CODE_SUFFIXES, MODEL_SUFFIXES, choose_code
 from scratchlm.course.sandbox.process import DeadlinePassed
 from scratchlm.course.sandbox.sandbox import Code, Sandbox
@@ -55,12 +55,20 @@ def check_submission(
         tasks = [t for t in loaded.tasks if wanted & {s.name for s in signatures(t.exercise)}]
         loaded = replace(loaded, tasks=tasks, model=None)
     *_, report = Checking(loaded, found, look_beside=True).run()
+    wanted = wanted or {test.function for test in report.tests} - _untouched_extras(loaded, report)
     version = loaded.rules.python or f"{_GRADESCOPES_PYTHON} on Gradescope"
     return replace(
         report,
-        tests=[test for test in report.tests if test.function in wanted or not wanted],
+        tests=[test for test in report.tests if test.function in wanted],
         environment=f"{report.environment} The grader has Python {version}.",
     )
+
+
+def _untouched_extras(assignment: Assignment, report: Report) -> set[str]:
+    """The functions of each exercise that earns no points, and that the student has not begun."""
+    begun = {test.function for test in report.tests if test.mistake not in (NOT_WRITTEN, NO_CODE)}
+    extras = ({s.name for s in signatures(t.exercise)} for t in assignment.tasks if not t.points)
+    return {name for functions in extras if not functions & begun for name in functions}
 
 
 def given_files(paths: Iterable[PathLike], assignment: Assignment) -> list[File]:

@@ -176,7 +176,7 @@ def _feedback(tests: list[Mark]) -> list[tuple[str, str]]:
 
 def _points(tests: list[Mark]) -> str:
     score, most = sum(test.score for test in tests), sum(test.max_score for test in tests)
-    return f"{round(score, 2):g}/{round(most, 2):g}"
+    return f"{round(score, 2):g}/{round(most, 2):g}" if most else "no points"
 
 
 def _line(label: str, tests: list[Mark], width: int) -> str:

@@ -54,8 +54,7 @@ def run_submission(
         raise SettingsError(
             f"{option('steps')} must be from 1 to 100,000, and {option('seed')} at least 0"
         )
-    loaded = load_assignment(assignment, encoding)
-    project, loaded = _project_of(loaded)
+    project, loaded = _project_of(load_assignment(assignment, encoding).without_extras())
     corpus = _read_text(text, encoding)
     with ExitStack() as stack:
         files, unopened = with_zips_opened(given_files([file], loaded), stack)
@@ -104,8 +103,7 @@ def _check_first(assignment: Assignment, code: Code) -> None:
     if unwritten := dict.fromkeys(t.function for t in report.tests if t.mistake == NOT_WRITTEN):
         raise InputError(f"write these functions first: {', '.join(unwritten)}")
     if wrong := dict.fromkeys(test.function for test in report.tests if not test.passed):
-        message = f"{', '.join(wrong)} failed scratchlm course check, so the model may not learn"
-        warn(message)
+        warn(f"{', '.join(wrong)} failed scratchlm course check, so the model may not learn")
 
 
 def _run(

@@ -60,7 +60,7 @@ def grade_class(
         given = option("replace", True) if replace else option("column")
         raise SettingsError(f"{given} is for a gradebook: also pass {option('gradebook')}")
     check_user(user)
-    loaded, output = load_assignment(assignment, encoding), Path(output)
+    loaded, output = load_assignment(assignment, encoding).without_extras(), Path(output)
     if loaded.tasks and not unconfined:
         require_confinement()
     if output.resolve() == Path(folder).resolve():

@@ -49,8 +49,7 @@ def require_container_confinement(user: str | None) -> None:
     if user is not None and not seccomp.is_available():
         raise SettingsError("this container has no seccomp, so students' code cannot be confined")
     if user is None and not (seccomp.is_available() and landlock.version()):
-        message = "the student's code runs as you, and this system cannot confine it"
-        warn(message)
+        warn("the student's code runs as you, and this system cannot confine it")
 
 
 def restrictions(packages: Iterable[Path]) -> dict[str, object]:

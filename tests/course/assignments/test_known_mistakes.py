@@ -16,6 +16,16 @@ from tests.course.helpers import failures, solution, told, verdicts, write
 
 SEEDS = range(1, 1 + int(os.environ.get("SCRATCHLM_SEEDS", "1")))
 
+RELEASED_POINTS = {
+    "ngram": 7,
+    "backprop": 32,
+    "training": 15,
+    "vectors": 6,
+    "transformer": 20,
+    "posttraining": 14,
+}
+"""Classes are graded by these names, so these never change. See `EXTRA`."""
+
 
 def homes(assignment):
     return {s.name: exercise for exercise in built_in(assignment) for s in signatures(exercise)}
@@ -25,7 +35,7 @@ def homes(assignment):
 def test_the_solution_earns_everything(assignment, tmp_path):
     report = check_submission(assignment, write(tmp_path / "a.py", solution(assignment)))
     assert (failures(report), report.notes) == ({}, [])
-    assert report.score == report.max_score == len(report.tests)
+    assert report.score == report.max_score == RELEASED_POINTS[assignment]
 
 
 @pytest.mark.parametrize("assignment", ["ngram", "backprop"])
@@ -37,6 +47,7 @@ def test_the_starter_earns_nothing_and_its_report_is_short(assignment, tmp_path)
     assert len(report.brief().splitlines()) <= 8
 
 
+@pytest.mark.filterwarnings("error")  # A variant's warning would be printed in the student's check.
 @pytest.mark.parametrize("assignment", BUILT_IN)
 def test_every_variant_loses_marks_and_is_named(assignment):
     exercises, found, expected = homes(assignment), {}, {}

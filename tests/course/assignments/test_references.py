@@ -1,7 +1,9 @@
 """The keys give the library's own answers."""
 
+import copy
 import warnings
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,6 +19,8 @@ from scratchlm.course.assignments.solutions import ngram, training, transformer,
 from scratchlm.inference.decoding import Decoding, choose
 from scratchlm.inference.engine import beam_search
 from scratchlm.ngram import NgramCounts, train_ngram
+from scratchlm.nn.layers.lora_linear import LoRALinear
+from scratchlm.nn.layers.quantized import QuantizedLinear
 from scratchlm.retrieval import Index
 from scratchlm.text.tokenizers.bpe.merges import learn_merges
 from scratchlm.vectors import SkipGram, WordVectors
@@ -64,6 +68,17 @@ def decoder_loss(targets, memory, mask, h0, E, W_ih, W_hh, b, W_out):
     return log_probs, nn.NegativeLogLikelihood().forward(log_probs, targets)[0]
 
 
+def dropout(x, p, rng):
+    """The library draws its random numbers in float32, so it is handed the key's."""
+    numbers = copy.deepcopy(rng).random(x.shape)
+    return nn.Dropout(p).forward(x, SimpleNamespace(random=lambda *_, **__: numbers))
+
+
+def lora(x, W, A, B, alpha):
+    layer = LoRALinear(nn.Linear(*W.shape[::-1], bias=False), len(A))
+    return holding(layer, W, A, B * alpha / len(A)).forward(x)
+
+
 LIBRARY = {
     "linear": lambda x, W, b: holding(nn.Linear(1, 1), W, b).forward(x),
     "embedding": lambda ids, W: holding(nn.Embedding(1, 1), W).forward(ids),
@@ -77,6 +92,9 @@ LIBRARY = {
     "rnn": lambda xs, h0, *w: nn.Recurrent(cell(nn.RNNCell, *w)).forward(xs, (h0,)),
     "decoder_loss": decoder_loss,
     "layer_norm": lambda x, *w: holding(nn.LayerNorm(1), *w).forward(x),
+    "rms_norm": lambda x, gamma: holding(nn.RMSNorm(1), gamma).forward(x),
+    "dropout": dropout,
+    "lora": lora,
     "gelu": nn.GELU().forward,
     "causal_attention": causal_attention,
     "rotary": nn.RotaryPositions().forward,
@@ -100,6 +118,17 @@ def test_the_keys_pass_the_checks_of_an_instructors_key():
         warnings.simplefilter("error")
         for name, exercise in EXERCISES.items():
             check_key(exercise, cases(name))
+
+
+def test_int8_is_the_librarys_for_rows_of_one_group():
+    """The library's scales are bfloat16, which can move a weight to the next integer."""
+    for case in cases("quantize_int8"):
+        (W,), (q, scales) = case.arguments, case.results
+        if W.shape[1] <= 32:
+            layer = QuantizedLinear(*W.shape[::-1])
+            layer.round_from(nn.Parameter(W))
+            assert (abs(layer.dequantized() - scales[:, None] * q) <= 1.01 * scales[:, None]).all()
+        assert (abs(W - scales[:, None] * q) < 0.495 * scales[:, None]).all()
 
 
 def test_skipgram():

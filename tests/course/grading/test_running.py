@@ -23,6 +23,13 @@ def test_a_project_learns(name):
     if name == "ngram":
         assert all(1 < result["perplexity"] < 5 for result in results[:4])
         assert results[4]["likeliest"].startswith("the ")
+    elif name == "posttraining":
+        stages = {result.get("stage"): result for result in results}
+        for stage in ("pretraining", "instruction tuning", "DPO"):
+            assert stages[stage]["last loss"] < stages[stage]["first loss"]
+        assert 0 < stages["int8"]["mean change of a log-probability"] < 0.1
+        before, _, tuned, rewarded = (result["right"] for result in results if "right" in result)
+        assert before < tuned < rewarded
     else:
         losses = [result["loss"] for result in results if "loss" in result]
         assert losses[-1] < 0.8 * losses[0]

@@ -137,3 +137,22 @@ def beam_search(log_probs: Array, width: int, max_tokens: int) -> tuple[list[int
         live = [(score, ids) for score, ids in kept if ids[-1] != END]
     score, ids = max(finished or live)
     return ids[1:], score
+
+
+def dropout_forward(x: Array, p: float, rng: np.random.Generator) -> tuple[Array, tuple]:
+    """Dropout, as it is in training: each entry is dropped with probability p, where 0 ≤ p < 1.
+
+    Call rng.random(x.shape) once, and keep the entries whose random number is at least p.
+
+        y = x / (1 − p) where the entry is kept, and 0 elsewhere
+
+    Shapes: x (N, D) or (B, T, D) -> y, of the same shape. An entry of x may be 0.
+    """
+    kept = rng.random(x.shape) >= p
+    return x * kept / (1 - p), (kept, p, rng)
+
+
+def dropout_backward(dy: Array, cache: tuple) -> Array:
+    """Shapes: dy and dx have the shape of x."""
+    kept, p, _ = cache
+    return dy * kept / (1 - p)

@@ -221,3 +221,27 @@ def apply_merges(word: str, merges: list[Pair]) -> list[int]:
     for new, pair in enumerate(merges, 256):
         tokens = merge(tokens, pair, new)
     return tokens
+
+
+def rms_norm_forward(x: Array, gamma: Array) -> tuple[Array, Arrays]:
+    """RMSNorm: y = gamma ⊙ x / √(mean(x²) + ε),   with ε = 1e-5
+
+    The mean is over the last axis. It may be tiny, or 0.
+
+    Shapes: x (N, D) or (B, T, D), gamma (D,) -> y, of the same shape as x.
+    """
+    rms = np.sqrt((x**2).mean(axis=-1, keepdims=True) + 1e-5)
+    normalized = x / rms
+    return gamma * normalized, (normalized, rms, gamma)
+
+
+def rms_norm_backward(dy: Array, cache: Arrays) -> Arrays:
+    """The square root depends on x too.
+
+    Shapes: dy and dx have the shape of x; dgamma (D,).
+    """
+    normalized, rms, gamma = cache
+    d_normalized = dy * gamma
+    through_rms = normalized * (d_normalized * normalized).mean(axis=-1, keepdims=True)
+    dx = (d_normalized - through_rms) / rms
+    return dx, (dy * normalized).sum(axis=tuple(range(dy.ndim - 1)))
