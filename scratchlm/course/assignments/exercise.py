@@ -34,7 +34,8 @@ class Exercise:
     twice for each from 1 to 8. If it returns `rng` as an argument, then each call on that input
     gets a new generator with one seed, so that a random function has one right answer.
 
-    `returns` names the results, as in "y" or "h_next, c_next". Each is scored apart.
+    `returns` names the results, as in "y" or "h_next, c_next". Each is scored apart. Arguments and
+    results may be arrays of up to 100,000 numbers, numbers, strings, and containers of them.
 
     With `backward`, the function returns a cache after its results, and
     `backward(*d_results, cache)` returns the `gradients`, each named "d" plus a parameter's name.
@@ -44,6 +45,7 @@ class Exercise:
 
     A number is right if |actual − expected| ≤ atol + rtol |expected|. By default `atol` is 1e-6
     times the largest value that this result takes on any input, and at most 1e-6.
+    Integers must be exact.
 
     The reference's backward pass is checked against finite differences, unless `check_gradients`
     is false, as it must be for a deliberate approximation such as a straight-through estimator.

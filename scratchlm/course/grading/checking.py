@@ -45,6 +45,10 @@ def check_submission(
 
     `assignment` is a built-in name, a settings file or a self-check. `only` names the functions
     or exercises to mark. `encoding` is that of the settings.
+
+    The report has `score`, `max_score`, `notes`, `status`, `problems`, `perplexity`, `tests`,
+    `brief()` and `to_json()`, which is Gradescope's format. Each test has `name`, `score`,
+    `max_score`, `passed`, `feedback` and `mistake`.
     """
     loaded = load_assignment(assignment, encoding)
     found = given_files(files, loaded)

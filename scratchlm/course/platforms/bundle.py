@@ -3,6 +3,14 @@
 setup.sh, run_autograder, requirements.txt
 scratchlm/      this package, which is on no index
 assignment/     settings.ini, and the files that it names
+
+To try a bundle, give it another root. The variable PYTHON picks the interpreter.
+
+    export AUTOGRADER_ROOT=$PWD/trial
+    mkdir -p trial/submission && cp handout/week3.py trial/submission
+    unzip -q autograder.zip -d trial/source
+    bash trial/source/setup.sh && trial/source/run_autograder
+    cat trial/results/results.json
 """
 
 import io
