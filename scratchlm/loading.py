@@ -5,7 +5,7 @@ import runpy
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
 
@@ -143,12 +143,12 @@ KINDS = {
     ),
     "vectors": Kind(_VECTORS),
     "recurrent": Kind("models.recurrent.RecurrentModel"),
-    "transformer-int4": Kind("models.transformer.TransformerModel"),
-    "transformer-int8": Kind("models.transformer.TransformerModel"),
     "mixture": Kind("inference.mixture.Mixture"),
     "cache": Kind("adaptation.cache.NeuralCache"),
     "index": Kind("retrieval.index.Index"),
 }
+for _quantized in ("transformer-int4", "transformer-int8"):
+    KINDS[_quantized] = replace(KINDS["transformer"], help=None)
 
 
 def import_name(name: str) -> Any:
@@ -188,7 +188,9 @@ def load(
     features: UserCode = (),
     fused: bool = True,
 ) -> object:
-    """Open any file that scratchlm saves, an ARPA file, a Hugging Face folder, or `hf:OWNER/NAME`.
+    """Open any file that scratchlm saves, an ARPA file, or a Hugging Face model or adapter.
+
+    The last two are a folder, or `hf:OWNER/NAME`.
 
     A file holds no code, so pass your own again: a network, tokenizer or cell in `classes`, or a
     log-linear model's `features`. With `fused` false, the model runs its readable NumPy layers.
@@ -220,9 +222,9 @@ def read_plugins(paths: Iterable[PathLike]) -> dict[str, object]:
 
 def _open(path: PathLike, encoding: str, classes: Mapping[str, object], fused: bool) -> object:
     if is_pretrained(path):
-        from scratchlm.pretrained.reading import load_pretrained
+        from scratchlm.pretrained.opening import load_pretrained
 
-        return load_pretrained(path, fused)
+        return load_pretrained(path, classes, fused)
     if not is_model_file(path):
         from scratchlm.ngram.arpa import read_arpa
 
@@ -230,7 +232,7 @@ def _open(path: PathLike, encoding: str, classes: Mapping[str, object], fused: b
     record = read_record(path)
     with reading_model(path):
         try:
-            return _build(record, path, classes, fused)
+            built = _build(record, path, classes, fused)
         except Exception as error:
             modules = {getattr(code, "__module__", "") for code in classes.values()}
             if isinstance(error, ScratchlmError) or not (
@@ -241,6 +243,11 @@ def _open(path: PathLike, encoding: str, classes: Mapping[str, object], fused: b
             raise ModelFileError(
                 f"your own code failed as {path} was opened: {where} ({cause})"
             ) from error
+    if record.kind.startswith("transformer"):  # An adapter may name it as its base model.
+        from scratchlm.models.origin import Origin
+
+        built.origin = Origin.of(built, path)
+    return built
 
 
 def _place_in_users_code(error: Exception, modules: set[str]) -> str | None:
@@ -263,17 +270,16 @@ def _by_name(code: UserCode) -> Mapping[str, object]:
 
 def _build(record: Record, path: PathLike, classes: Mapping[str, object], fused: bool) -> Any:
     if record.kind == "checkpoint":  # Its first part is the best model so far.
-        return _build(record.parts[0], path, classes, fused)
+        from scratchlm.nn.updates import merge_updates
+
+        merge_updates(best := _build(record.parts[0], path, classes, fused))
+        return best
     if record.kind not in KINDS:
         raise ModelFileError(
             f"{path} holds an unknown kind, {quote(record.kind)}: upgrade scratchlm"
         )
     parts = [_build(part, path, classes, fused) for part in record.parts]
     built = import_name(KINDS[record.kind].model).from_record(record, *parts, classes=classes)
-    if any(name.endswith(".lora_a") for name in record.arrays):  # From a run that did not finish.
-        from scratchlm.adaptation.lora import merge_lora
-
-        merge_lora(built, record.arrays)
     if hasattr(built, "fused"):
         built.fused = fused
     return built

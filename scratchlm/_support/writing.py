@@ -112,6 +112,19 @@ def check_writable(path: PathLike) -> None:
                     target.unlink()
 
 
+def check_folder_writable(path: PathLike) -> None:
+    """The same for `replacing_folder`, which would also make any missing folders above it."""
+    target = Path(os.path.realpath(path))
+    highest = next(folder for folder in (target, *target.parents) if folder.parent.exists())
+    with _writing(path, is_folder=True), _temporary_file(highest, _PRIVATE):
+        pass
+
+
+def names_a_folder(path: PathLike) -> bool:
+    """Whether a name ends as a folder's does, or a folder has it already."""
+    return os.fspath(path).endswith(("/", os.sep)) or Path(path).is_dir()
+
+
 def is_device(path: PathLike) -> bool:
     """Renaming over /dev/null or a pipe would destroy it, so those are copied into."""
     return Path(path).exists() and not Path(path).is_file()

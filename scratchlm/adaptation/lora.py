@@ -1,53 +1,59 @@
-"""Fine-tuning with LoRA: freeze a model, train low-rank updates, then add them to its weights.
+"""Fine-tuning with LoRA: freeze a model, and train a low-rank update of each linear layer.
 
-The equations are in `nn/layers/lora_linear.py`. Only a checkpoint holds the updates apart. A
-finished model has them merged, so it runs and is exported like any other.
+The equations are in `nn/layers/lora_linear.py`. The updates are then added to the weights, or are
+saved on their own as an adapter (`pretrained/adapter_writing.py`).
 """
-
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
-from scratchlm._support.arrays import Floats
-from scratchlm.errors import SettingsError, option
+from scratchlm.errors import InputError, SettingsError, option
 from scratchlm.models.base import TrainableModel
-from scratchlm.nn.layer import Layer, is_patched, readable_class, sublayers
-from scratchlm.nn.layers.linear import Linear
-from scratchlm.nn.layers.lora_linear import LoRALinear
-from scratchlm.nn.replacing import copy_over_same_arrays, replace_layers
+from scratchlm.nn.replacing import copy_over_same_arrays
+from scratchlm.nn.updates import add_updates, is_update, merge_updates, updated_layers
 
-_A, _B = "lora_a", "lora_b"
+
+def for_training(
+    model: TrainableModel, rank: int | None, rng: np.random.Generator
+) -> TrainableModel:
+    """The model that a run changes: `with_lora`'s copy, or without a rank the model itself."""
+    if rank:
+        return with_lora(model, rank, rng)
+    if any(parameter.stored.dtype.kind == "i" for parameter in model.parameters().values()):
+        raise InputError(
+            f"a quantized model's own weights cannot be trained: add {option('lora', 8)}, "
+            "or use the model that it was made from"
+        )
+    merge_updates(model)
+    return model
 
 
 def with_lora(model: TrainableModel, rank: int, rng: np.random.Generator) -> TrainableModel:
-    """A frozen copy of a model, over the same arrays, with an update on each linear layer."""
+    """A frozen copy of a model, over the same arrays, with an update on each linear layer.
+
+    An update that the model already has is copied and goes on training, with at least this rank.
+    So several runs in a row give one adapter. The model itself stays as it is.
+    """
     if not model.is_trained:
         raise SettingsError(
             f"{option('lora')} adapts a model that is already trained, and this one is new"
         )
     adapted = copy_over_same_arrays(model)
-    for parameter in adapted.parameters().values():
-        parameter.frozen = True
-
-    def with_update(layer: Any) -> Layer | None:
-        if readable_class(layer) is not Linear or is_patched(layer):
-            return None
-        if rank > (most := min(layer.weight.stored.shape)):
-            raise SettingsError(f"{option('lora')} must be at most {most} for this model")
-        return LoRALinear(layer, rank, rng)
-
-    replace_layers(adapted.network, with_update)
-    if not any(isinstance(layer, LoRALinear) for layer in sublayers(adapted)):
+    add_updates(adapted, adapted.network)
+    if not (layers := updated_layers(adapted)):
         raise SettingsError(
             f"{option('lora')} adapts linear layers, and this model has none: leave it out"
         )
+    most = min(min(len(layer.lora_b.value), layer.lora_a.value.shape[1]) for layer in layers)
+    if rank > most:
+        raise SettingsError(f"{option('lora')} must be at most {most} for this model")
+    for layer in layers:
+        layer.raise_rank(rank, rng)  # This also gives it an A and a B of its own.
+    for name, parameter in adapted.parameters().items():
+        parameter.frozen = not is_update(name)
     adapted.fused = model.fused
     return adapted
 
 
-def merge_lora(model: Layer, arrays: Mapping[str, Floats]) -> None:
-    """W = W + B A, for each update among the arrays of a saved model. There may be none."""
-    for layer in [name.removesuffix(_A) for name in arrays if name.endswith(f".{_A}")]:
-        weight = model.parameters()[layer + "weight"]
-        weight.value += arrays[layer + _B] @ arrays[layer + _A]
+def merge_lora(model: TrainableModel, arrays: object = None) -> None:
+    """`merge_updates`, under the name that the trainer imports."""
+    merge_updates(model)

@@ -38,9 +38,9 @@ def add_export(parser: Parser) -> None:
 def _export(args: Namespace) -> None:
     suffix = format_suffix(args.output)
     if isinstance(args.output, OutputFolder):
-        from scratchlm.pretrained.writing import check_replaceable, save_pretrained
+        from scratchlm.pretrained.writing import check_export_folder, save_pretrained
 
-        check_replaceable(args.output)  # Before a long download.
+        check_export_folder(args.output)  # Before a long download.
         save_pretrained(load_model(args), args.output)
     elif suffix == ".arpa":
         from scratchlm.ngram.arpa import write_arpa

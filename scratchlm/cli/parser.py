@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any, NoReturn, TypeAlias, TypeVar
 
 from scratchlm._support.settings import Settings, value_type
-from scratchlm._support.writing import check_writable
+from scratchlm._support.writing import check_writable, names_a_folder
 from scratchlm.errors import InputError, OutputError
 from scratchlm.storage import check_model_name, is_model_file
 
@@ -137,10 +137,18 @@ class ModelOutput(OutputPath):
 
 
 class TrainingOutput(ModelOutput):
-    """A model file that the trainer writes, with a checkpoint beside it."""
+    """A model file or an adapter's folder that the trainer writes, with a checkpoint beside it."""
 
     def files(self) -> list[str]:
-        return [self, f"{self}.checkpoint"]
+        return [self, f"{Path(self)}.checkpoint"]
+
+    def check(self) -> None:
+        if names_a_folder(self):
+            from scratchlm.pretrained.adapter_writing import check_adapter_folder
+
+            check_adapter_folder(self)
+        else:
+            super().check()
 
 
 class OutputFolder(OutputPath):

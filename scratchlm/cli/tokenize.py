@@ -6,7 +6,7 @@ from scratchlm.cli.options import add_field, add_model, load_model, print_json, 
 from scratchlm.cli.parser import InputPath, Parser
 from scratchlm.errors import InputError
 from scratchlm.pretrained.folder import is_pretrained
-from scratchlm.pretrained.tokenizer_files import load_vocabulary
+from scratchlm.pretrained.opening import load_vocabulary
 from scratchlm.text.documents import iter_documents
 from scratchlm.text.tokenizer_json import read_tokenizer_json
 from scratchlm.text.vocabulary import Vocabulary

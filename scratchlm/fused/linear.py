@@ -65,8 +65,8 @@ class FusedLinear(Linear):
         return dx.reshape(x.shape)
 
 
-class FusedLoRALinear(LoRALinear, FusedLinear):
-    """The same function as `LoRALinear`. Only the large matrix goes through `FusedLinear`."""
+class FusedLoRALinear(LoRALinear):
+    """The same function as `LoRALinear`."""
 
 
 class FusedQuantizedLinear(QuantizedLinear):

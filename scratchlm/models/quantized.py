@@ -14,6 +14,7 @@ from scratchlm.nn.layer import Layer, forward_with_rng
 from scratchlm.nn.layers.linear import Linear
 from scratchlm.nn.layers.quantized import QuantizedLinear, is_quantizable, quantize_layers
 from scratchlm.nn.replacing import copy_over_same_arrays, replace_layers
+from scratchlm.nn.updates import merge_updates
 from scratchlm.text.batches import after
 
 _BATCHES, _TEXTS, _TOKENS = 2, 16, 256
@@ -23,7 +24,7 @@ _BATCHES, _TEXTS, _TOKENS = 2, 16, 256
 def quantize(model: TransformerModel, *, bits: int = 8, in_place: bool = False) -> TransformerModel:
     """A copy of a transformer with integer weights, which is smaller and faster.
 
-    It scores and generates, but it cannot be trained. `QuantizedLinear` has the method.
+    It scores and generates, and only LoRA can train it. `QuantizedLinear` has the method.
     With `bits=4`, the blocks' weights are fitted to text that the model writes, and `training`
     gets the perplexity on more such text, before and after. Embeddings and the output keep 8 bits.
     With `in_place`, the model itself changes. Each matrix is then freed as soon as it is rounded.
@@ -34,6 +35,7 @@ def quantize(model: TransformerModel, *, bits: int = 8, in_place: bool = False) 
         raise InputError("this model is already quantized")
     settings, rng = replace(model.settings, bits=bits or 0), np.random.default_rng(0)
     small = model if in_place else copy_over_same_arrays(model)
+    merge_updates(small)
     if bits == 4:
         held_out, log_probs = _samples(small, _TEXTS // 2, rng)
         _calibrate(

@@ -10,12 +10,15 @@ from numpy.typing import NDArray
 
 from scratchlm._support.arrays import Floats
 from scratchlm._support.settings import Settings
-from scratchlm._support.writing import PathLike
+from scratchlm._support.writing import PathLike, is_device
 from scratchlm.errors import DivergedError, InputError, ModelFileError, option, warn
+from scratchlm.models.origin import Origin
 from scratchlm.nn.bfloat16 import Bfloat16Parameter, all_finite
 from scratchlm.nn.layer import Layer, named_layers, readable_class
 from scratchlm.nn.layers.dropout import Dropout
 from scratchlm.nn.parameter import ShapesOnly
+from scratchlm.nn.replacing import copy_over_same_arrays
+from scratchlm.nn.updates import remove_updates, set_updates, updated_layers
 from scratchlm.storage import Record, Savable
 from scratchlm.text.vocabulary import Vocabulary
 
@@ -45,6 +48,8 @@ class SavableModel(Layer, Savable):
         """What a pretrained model brought along, such as its chat template."""
         self.is_trained = False
         """Whether its weights were trained or loaded, so that training must start from them."""
+        self.origin: Origin | None = None
+        """Where it was last loaded from or saved to. For an adapter, where its base model is."""
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{name}={value!r}" for name, value in asdict(self.settings).items())
@@ -108,6 +113,8 @@ class SavableModel(Layer, Savable):
             if not _is_finite(parameter.stored):
                 raise DivergedError(f"{name} holds NaN or infinity, so its file would not open")
         super().save(path)
+        if self.kind.startswith("transformer") and not (is_device(path) or updated_layers(self)):
+            self.origin = Origin.of(self, path)
 
     def header(self) -> dict[str, Any]:
         """All that a file holds in JSON, but for the vocabulary."""
@@ -159,7 +166,11 @@ class SavableModel(Layer, Savable):
         return cls(vocabulary, **{"seed": ShapesOnly(), "fused": False, **keywords})
 
     def restore(self, record: Record) -> None:
-        """Take the weights and the history from a record of a model of the same shape."""
+        """Take the weights and the history from a record of a model of the same shape.
+
+        If the record has LoRA updates, the model gets them too.
+        """
+        set_updates(self, record.arrays)
         for name, parameter in self.distinct_parameters().items():
             if (
                 self.kind == "custom"
@@ -206,7 +217,11 @@ def _outline(model: Layer) -> dict[str, str]:
     """Each layer's class and plain settings, and each parameter's shape and tie, by name.
 
     Hooks and dropout's rate are left out: a hook ends, and dropout only affects training.
+    So are LoRA's updates, which a file's arrays bring back.
     """
+    if updated_layers(model):
+        model = copy_over_same_arrays(model)
+        remove_updates(model, updated_layers(model))
     outline = {}
     for name, layer in named_layers(model):
         kind = getattr(layer, "unhooked", None) or readable_class(layer)

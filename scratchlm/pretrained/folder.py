@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +13,20 @@ from scratchlm.errors import ModelFileError, import_extra, warn
 from scratchlm.storage import reading_model
 
 WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
-_HUB = "hf:"
+ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
+OUR_NOTES = "scratchlm.json"
+HUB = "hf:"
 _NO_GGUF = "scratchlm writes GGUF but does not read it: use the model that it was made from"
 
 
 def is_pretrained(path: PathLike) -> bool:
     """Whether a model's name stands for a Hugging Face model, and not for a file of ours."""
-    return os.fspath(path).startswith(_HUB) or Path(path).is_dir() or _is_gguf(Path(path))
+    return os.fspath(path).startswith(HUB) or Path(path).is_dir() or _is_gguf(Path(path))
 
 
 def open_folder(path: PathLike) -> "Folder":
     """The files that a name stands for. Each is downloaded when it is first asked for."""
-    if os.fspath(path).startswith(_HUB):
+    if os.fspath(path).startswith(HUB):
         return _HubFolder(path)
     files = [] if Path(path, "config.json").exists() else Path(path).glob("*.gguf")
     if any(map(_is_gguf, [Path(path), *files])):
@@ -43,7 +46,12 @@ class Folder:
     """A model's files on this machine."""
 
     def __init__(self, path: PathLike) -> None:
-        self.name = os.fspath(path)
+        self.name = self.exact_name = os.fspath(path)
+
+    def is_adapter(self) -> bool:
+        """Whether it holds a peft adapter, and no whole model."""
+        is_whole = self.has("config.json") and (self.has(WEIGHTS) or self.has(INDEX))
+        return not is_whole and self.has(ADAPTER_CONFIG)
 
     def has(self, file: str) -> bool:
         """Whether the model has this file."""
@@ -64,12 +72,32 @@ class Folder:
             return dict(json.loads(path.read_bytes()))
 
 
+class Overlay(Folder):
+    """An adapter's tokenizer files, with its base model's for those that it lacks."""
+
+    def __init__(self, adapter: Folder, base: Folder) -> None:
+        super().__init__(adapter.name)
+        self._adapter, self._base = adapter, base
+
+    def has(self, file: str) -> bool:
+        return self._holder(file).has(file)
+
+    def path(self, file: str) -> Path:
+        return self._holder(file).path(file)
+
+    def _holder(self, file: str) -> Folder:
+        """The base's chat_template.jinja must not win over a template in the adapter's settings."""
+        deciding = "tokenizer_config.json" if file == "chat_template.jinja" else file
+        is_own = file != "config.json" and (self._adapter.has(file) or self._adapter.has(deciding))
+        return self._adapter if is_own else self._base
+
+
 class _UnreachableError(ModelFileError):
     """The hub gave no answer."""
 
 
 class _HubFolder(Folder):
-    """Files in huggingface_hub's cache, all from the commit that config.json came from.
+    """Files in huggingface_hub's cache, all from the commit that the first one came from.
 
     The cache also records each file that the commit lacks, so the hub is asked only once about any.
     """
@@ -78,10 +106,15 @@ class _HubFolder(Folder):
         super().__init__(path)
         self._hub = import_extra("huggingface_hub", "hub")
         self._errors = import_extra("huggingface_hub.errors", "hub")
-        self._repository, _, revision = self.name.removeprefix(_HUB).partition("@")
+        self._repository, _, revision = self.name.removeprefix(HUB).partition("@")
         self._revision, self._is_offline = revision or "main", False
-        self._snapshot = self.path("config.json").parent
+        first = ("config.json", ADAPTER_CONFIG)
+        found = chain(map(self._cached, first), map(self._download, first))
+        if (anchor := next((x for x in found if isinstance(x, str)), None)) is None:
+            raise self._missing(first[0])
+        self._snapshot = Path(anchor).parent
         self._revision = self._snapshot.name
+        self.exact_name = f"{HUB}{self._repository}@{self._revision}"
 
     def has(self, file: str) -> bool:
         known = self._cached(file)
@@ -92,7 +125,8 @@ class _HubFolder(Folder):
             is_there = self._ask(self._hub.get_hf_file_metadata, url) is not None
         except _UnreachableError:
             # Another program may have filled the cache, and recorded no missing file.
-            if not (self._snapshot / "tokenizer_config.json").exists():
+            needed = ("tokenizer_config.json", ADAPTER_WEIGHTS)
+            if not any((self._snapshot / name).exists() for name in needed):
                 raise
             self._is_offline = True
             message = f"cannot reach the hub to ask if {self.name} has more files, such as {file}"
@@ -107,14 +141,18 @@ class _HubFolder(Folder):
 
     def path(self, file: str) -> Path:
         found = self._cached(file)
-        if not isinstance(found, str):
-            download = self._hub.hf_hub_download
-            found = self._ask(download, self._repository, file, revision=self._revision)
-        if found is None:
-            cure = "check the name, which is hf:OWNER/NAME or hf:OWNER/NAME@REVISION"
-            cure = _NO_GGUF if "gguf" in self.name.lower() else cure
-            raise ModelFileError(f"found no {file} for {self.name}: {cure}")
+        if not isinstance(found, str) and (found := self._download(file)) is None:
+            raise self._missing(file)
         return Path(found)
+
+    def _download(self, file: str) -> str | None:
+        download = self._hub.hf_hub_download
+        return self._ask(download, self._repository, file, revision=self._revision)
+
+    def _missing(self, file: str) -> ModelFileError:
+        cure = "check the name, which is hf:OWNER/NAME or hf:OWNER/NAME@REVISION"
+        cure = _NO_GGUF if "gguf" in self.name.lower() else cure
+        return ModelFileError(f"found no {file} for {self.name}: {cure}")
 
     def _cached(self, file: str) -> object:
         """The file's path; another object if it is known to be missing; or else None."""

@@ -1,24 +1,23 @@
-"""Opening a pretrained model."""
+"""Reading a pretrained model."""
 
 from dataclasses import fields
 from typing import Any
 
 from scratchlm._support.machine import require_memory
-from scratchlm._support.writing import PathLike
 from scratchlm.errors import ModelFileError, SettingsError, quote
 from scratchlm.models.architectures import ARCHITECTURES
 from scratchlm.models.architectures.base import Config, Sizes
+from scratchlm.models.origin import Origin
 from scratchlm.models.transformer import TransformerModel
 from scratchlm.nn.parameter import ShapesOnly
-from scratchlm.pretrained.folder import open_folder
+from scratchlm.pretrained.folder import Folder
 from scratchlm.pretrained.tokenizer_files import read_chat_metadata, read_vocabulary
 from scratchlm.pretrained.weights import read_weights
 from scratchlm.storage import reading_model
 
 
-def load_pretrained(path: PathLike, fused: bool = True) -> TransformerModel:
-    """The model in a Hugging Face folder, or at `hf:OWNER/NAME`."""
-    folder = open_folder(path)
+def read_model(folder: Folder, fused: bool) -> TransformerModel:
+    """The whole model that these files hold."""
     config = folder.json("config.json")
     with reading_model(folder.path("config.json")):
         settings = read_settings(config, folder.name)
@@ -33,7 +32,7 @@ def load_pretrained(path: PathLike, fused: bool = True) -> TransformerModel:
     # Before any download, at the smallest size that the weights could have.
     require_memory(2 * model.count_weights(), folder.name, "choose a smaller model")
     read_weights(folder, model)
-    model.is_trained = True
+    model.is_trained, model.origin = True, Origin.of(model, folder.exact_name)
     return model
 
 

@@ -120,7 +120,7 @@ def _tokenizer_config(folder: Folder) -> Json:
         settings["added_tokens_decoder"] = added
     if isinstance(settings.get("extra_special_tokens"), dict):
         settings |= settings.pop("extra_special_tokens")
-    model_type = folder.json("config.json").get("model_type", "")
+    model_type = folder.json("config.json", required=False).get("model_type", "")
     name = settings.get("tokenizer_class") or _CLASS_OF_MODEL.get(model_type, "")
     settings["tokenizer_class"] = name.removesuffix("Fast")
     if settings["tokenizer_class"] in _CLASSES:  # These are the defaults of those classes.

@@ -70,7 +70,7 @@ def _fill(
 
 def _match(folder: Folder, model: TransformerModel) -> dict[str, list[Tensor]]:
     """The tensors of each parameter. Every place must be filled, and every tensor used."""
-    architecture, unused = model.settings.architecture, _headers(folder)
+    architecture, unused = model.settings.architecture, headers(_weight_files(folder))
     embedding, output = (
         next(architecture.pieces(f"{layer}.weight", np.empty(0)))[0]
         for layer in ("embedding", "output")
@@ -107,9 +107,10 @@ def _match(folder: Folder, model: TransformerModel) -> dict[str, list[Tensor]]:
     return sources
 
 
-def _headers(folder: Folder) -> dict[str, Tensor]:
+def headers(paths: list[Path]) -> dict[str, Tensor]:
+    """The tensors of these safetensors files, by name. None of them is read yet."""
     found = {}
-    for path in _weight_files(folder):
+    for path in paths:
         with reading_model(path), _open(path) as file:
             for name in file.keys():  # noqa: SIM118
                 if name.endswith(_NOT_WEIGHTS):

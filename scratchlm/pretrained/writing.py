@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -16,28 +16,41 @@ from scratchlm._support.writing import PathLike, replacing_folder
 from scratchlm.errors import InputError, OutputError, import_extra
 from scratchlm.models.architectures.base import Architecture
 from scratchlm.models.transformer import TransformerModel
+from scratchlm.nn.updates import float_weights, updated_layers
 from scratchlm.pretrained.folder import WEIGHTS
 from scratchlm.text.tokenizer_json import Json, adding_start, to_tokenizer_json
 from scratchlm.text.tokenizers import BPETokenizer
 from scratchlm.text.vocabulary import Vocabulary
 
-_FILES = {"config.json", WEIGHTS, "tokenizer.json", "tokenizer_config.json"}
+TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
 
 
 def save_pretrained(model: TransformerModel, folder: PathLike) -> None:
     """Write a transformer with a subword tokenizer as a Hugging Face folder, in float32.
 
-    The folder appears whole or not at all. It replaces only an empty one, or an earlier export.
+    Any LoRA updates are added to the weights. The folder appears whole or not at all. It replaces
+    only an empty one, or an earlier export.
     """
     architecture = exported_architecture(model)
-    check_replaceable(folder)
-    files = _json_files(model, architecture)
+    check_export_folder(folder)
+    sizes = {"vocab_size": len(model.vocabulary), **special_ids(model), "torch_dtype": "float32"}
+    files = {"config.json": architecture.to_config() | sizes, **tokenizer_files(model)}
     require_memory(4 * model.count_weights(), "the export", "export to a .gguf file")
-    tensors = {
-        name: np.ascontiguousarray(architecture.to_stored(name, piece), np.float32)
-        for name, piece in named_pieces(model)
-    }
+    tensors = {name: architecture.to_stored(name, piece) for name, piece in named_pieces(model)}
+    write_folder(folder, files, WEIGHTS, tensors, check_export_folder)
+
+
+def write_folder(
+    folder: PathLike,
+    files: Mapping[str, Json],
+    weights_file: str,
+    tensors: dict[str, Floats],
+    check: Callable[[PathLike], None],
+) -> None:
+    """Write JSON files and a safetensors file. `check` refuses a folder that must be kept."""
     save_file = import_extra("safetensors.numpy", "hub").save_file
+    for name, tensor in tensors.items():
+        tensors[name] = np.ascontiguousarray(tensor, np.float32)
     with replacing_folder(folder) as new:
         for name, contents in files.items():
             indent = None if name == "tokenizer.json" else 2
@@ -45,21 +58,21 @@ def save_pretrained(model: TransformerModel, folder: PathLike) -> None:
                 json.dumps(contents, indent=indent, ensure_ascii=False), "utf-8"
             )
         try:
-            save_file(tensors, new / WEIGHTS, {"format": "pt"})
+            save_file(tensors, new / weights_file, {"format": "pt"})
         except import_extra("safetensors", "hub").SafetensorError as error:
             raise OSError(error) from error
-        shutil.copymode(new / "config.json", new / WEIGHTS)  # The library makes it private.
-        check_replaceable(folder)  # Someone may have put a file there in the meantime.
+        shutil.copymode(new / next(iter(files)), new / weights_file)  # The library's is private.
+        check(folder)  # Someone may have put a file there in the meantime.
 
 
 def exported_architecture(model: object) -> Architecture:
     """The architecture to describe. It refuses a model that others would run differently."""
-    if getattr(model, "kind", None) in ("transformer-int8", "transformer-int4"):
+    if type(model) is not TransformerModel:
+        raise InputError(f"this format holds a transformer, not this {type(model).__name__}")
+    if model.settings.bits and not updated_layers(model):
         raise InputError(
             "a quantized model cannot be exported: export the one that it was made from"
         )
-    if type(model) is not TransformerModel:
-        raise InputError(f"this format holds a transformer, not this {type(model).__name__}")
     if model.vocabulary.tokenizer.newline_is_text and model.vocabulary.never_predicted is not None:
         raise InputError(
             "this model never predicts its start token, and other programs would, so the scores "
@@ -72,9 +85,9 @@ def exported_architecture(model: object) -> Architecture:
 
 def named_pieces(model: TransformerModel) -> Iterator[tuple[str, Floats]]:
     """The weights under their names in transformers, one at a time."""
-    for name, parameter in model.distinct_parameters().items():
+    for name, weight in float_weights(model):
         rows = slice(model.context if name == "positions.weight" else None)
-        yield from model.settings.architecture.pieces(name, parameter.read(rows))
+        yield from model.settings.architecture.pieces(name, weight[rows])
 
 
 def all_ends(vocabulary: Vocabulary, metadata: Mapping[str, str]) -> list[int]:
@@ -85,7 +98,15 @@ def all_ends(vocabulary: Vocabulary, metadata: Mapping[str, str]) -> list[int]:
     return list(dict.fromkeys([*named, vocabulary.end_id, *sorted(vocabulary.end_ids)]))
 
 
-def _json_files(model: TransformerModel, architecture: Architecture) -> dict[str, Json]:
+def special_ids(model: TransformerModel) -> Json:
+    """The start and the ends of a text, as config.json and generation_config.json name them."""
+    ends = all_ends(model.vocabulary, model.metadata)
+    first = model.vocabulary.first_id
+    return {"bos_token_id": first, "eos_token_id": ends if len(ends) > 1 else ends[0]}
+
+
+def tokenizer_files(model: TransformerModel) -> dict[str, Json]:
+    """The contents of `TOKENIZER_FILES`, by name."""
     vocabulary, tokenizer = model.vocabulary, to_tokenizer_json(model.vocabulary)
     start, end = vocabulary.tokens([vocabulary.first_id, vocabulary.end_id])
     named = model.metadata  # A pretrained model's own named tokens, and its chat template.
@@ -93,28 +114,28 @@ def _json_files(model: TransformerModel, architecture: Architecture) -> dict[str
         named = {"bos_token": start, "eos_token": end} | named
         if vocabulary.starts_prompts:
             tokenizer["post_processor"] = adding_start(start, vocabulary.first_id)
-    ends = all_ends(vocabulary, model.metadata)
-    config = architecture.to_config() | {
-        "vocab_size": len(vocabulary),
-        "bos_token_id": vocabulary.first_id,
-        "eos_token_id": ends if len(ends) > 1 else ends[0],
-        "torch_dtype": "float32",
-    }
     settings = {
         "tokenizer_class": "PreTrainedTokenizerFast",
         # Without this, transformers 4 gives GPT-2 token_type_ids, which change its scores.
         "model_input_names": ["input_ids", "attention_mask"],
         "clean_up_tokenization_spaces": False,
-        "model_max_length": architecture.context,
+        "model_max_length": model.context,
         **named,
     }
     if (tokenizer["pre_tokenizer"] or {}).get("add_prefix_space"):
         settings["add_prefix_space"] = True  # Without this, transformers 4 turns it off.
-    return {"config.json": config, "tokenizer.json": tokenizer, "tokenizer_config.json": settings}
+    return dict(zip(TOKENIZER_FILES, (tokenizer, settings), strict=True))
 
 
-def check_replaceable(folder: PathLike) -> None:
+def check_export_folder(folder: PathLike) -> None:
     """Refuse a folder that holds anything which exporting to it would destroy."""
+    check_replaceable(folder, {"config.json", WEIGHTS, *TOKENIZER_FILES}, _is_our_export, "export")
+
+
+def check_replaceable(
+    folder: PathLike, names: Collection[str], is_of_kind: Callable[[Path], bool], kind: str
+) -> None:
+    """Allow a new or empty folder, or an earlier one of this kind that has only these files."""
     path = Path(os.path.realpath(folder))
     if not path.exists():
         return
@@ -125,10 +146,10 @@ def check_replaceable(folder: PathLike) -> None:
             f"cannot replace {folder}: it is the current folder or a drive; name a new folder in it"
         )
     files = {file for file in path.iterdir() if file.name != ".DS_Store"}
-    others = {f for f in files if f.name not in _FILES or f.is_symlink() or not f.is_file()}
-    if others or (files and not _is_our_export(path)):
+    others = {f for f in files if f.name not in names or f.is_symlink() or not f.is_file()}
+    if others or (files and not is_of_kind(path)):
         raise OutputError(
-            f"{folder} holds {min(others or files).name}, which is not from an earlier export and "
+            f"{folder} holds {min(others or files).name}, which is not from an earlier {kind} and "
             "would be lost: choose a new folder"
         )
 

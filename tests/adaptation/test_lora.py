@@ -1,13 +1,15 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, strategies as st
 from numpy.testing import assert_allclose
 
 import scratchlm
 from scratchlm import Corpus, nn
-from scratchlm.adaptation.lora import merge_lora, with_lora
+from scratchlm.adaptation.lora import with_lora
 from scratchlm.errors import SettingsError
+from scratchlm.nn.layers import quantized
 from scratchlm.nn.layers.lora_linear import LoRALinear
+from scratchlm.nn.updates import merge_updates, updated_layers
 from tests.contract import HELD_OUT, TEXT
 from tests.nn.strategies import rngs, shapes, sizes
 from tests.training.test_trainer import interrupt_at
@@ -22,11 +24,41 @@ def pretrained(style="gpt2"):
     return model
 
 
+def randomly_adapted(model, rank=2):
+    adapted = with_lora(model, rank, rng := np.random.default_rng(0))
+    for layer in updated_layers(adapted):
+        layer.lora_b.value += rng.normal(size=layer.lora_b.value.shape) / 4
+    return adapted
+
+
 @given(shapes, sizes, sizes, rngs)
 def test_the_backward_pass(shape, outputs, rank, rng):
     layer = LoRALinear(nn.Linear(shape[-1], outputs, rng), rank, rng)
     layer.lora_b.value[...] = rng.normal(size=(outputs, rank))
     assert nn.check_gradients(layer, rng.normal(size=shape), max_entries=6)
+
+
+@given(st.sampled_from([8, 4]), st.integers(1, 40), st.integers(1, 20), sizes, rngs)
+def test_the_backward_pass_over_a_quantized_base(monkeypatch, bits, inputs, outputs, rank, rng):
+    """Rounding x has no slope, and the backward pass takes it as absent. So it is left out here."""
+    monkeypatch.setattr(quantized, "rounded_inputs", lambda x: x)
+    base = quantized.QuantizedLinear(inputs, outputs, bits=bits)
+    base.round_from(nn.Linear(inputs, outputs, rng).weight)
+    for parameter in base.parameters().values():
+        parameter.frozen = True
+    layer = LoRALinear(base, rank, rng)
+    layer.lora_b.value[...] = rng.normal(size=(outputs, rank))
+    assert nn.check_gradients(layer, rng.normal(size=(2, 3, inputs)), max_entries=6)
+
+
+def test_a_second_run_starts_from_the_first_ones_updates_and_leaves_them_alone():
+    first = randomly_adapted(pretrained())
+    scores, second = first.score(CORPUS), with_lora(first, 3, np.random.default_rng(1))
+    assert_allclose(second.score(CORPUS), scores, atol=1e-6)
+    for layer in updated_layers(second):
+        layer.lora_a.value *= 2
+        assert layer.rank == 3
+    assert_allclose(first.score(CORPUS), scores, atol=0)
 
 
 @pytest.mark.parametrize("style", ["gpt2", "llama"])
@@ -43,8 +75,9 @@ def test_only_the_updates_get_gradients_and_merging_changes_no_score(style):
     adapted.backward((np.ones_like(log_probs), ()), cache, grads := nn.Gradients())
     assert ({*grads.dense}, {*grads.sparse}) == ({*updates}, set())
     scores = adapted.score(CORPUS)
-    merge_lora(model, adapted.state_dict())
-    assert_allclose(model.score(CORPUS), scores, atol=1e-4)
+    merge_updates(adapted)
+    assert adapted.parameters().keys() == model.parameters().keys()
+    assert_allclose(adapted.score(CORPUS), scores, atol=1e-4)
 
 
 def test_training_changes_each_linear_layer_by_a_low_rank_and_can_be_resumed(tmp_path):

@@ -78,13 +78,7 @@ def test_the_commands(cli, tmp_path, bits):
     assert "already quantized" in cli("quantize", small, "-o", exact).error()
     assert "cannot be exported" in cli("export", small, f"{tmp_path}/folder/").error()
     train = ["train", "transformer", text, "--init", small, "-o", tmp_path / "tuned.npz"]
-    assert "is quantized: fine-tune" in cli(*train).error()
-
-
-@pytest.mark.parametrize("options", [{}, {"lora": 2}])
-def test_training_is_refused(options):
-    with pytest.raises(InputError, match="quantized"):
-        scratchlm.train(scratchlm.quantize(transformer()), TEXT, TEXT, **options)
+    assert "quantized" in cli(*train).error()
 
 
 @pytest.mark.parametrize("bits", [8, 4])

@@ -11,7 +11,7 @@ import pytest
 import scratchlm
 from scratchlm.models.transformer import TransformerSettings
 from scratchlm.pretrained.gguf import write_gguf
-from scratchlm.pretrained.tokenizer_files import load_vocabulary
+from scratchlm.pretrained.opening import load_vocabulary
 from tests.pretrained.tokenizer_styles import CHAT_ML, STYLES, TEXT, change, write_folder
 
 gguf = pytest.importorskip("gguf")

@@ -10,7 +10,9 @@ import pytest
 
 import scratchlm
 from scratchlm.errors import ModelFileError, ScratchlmWarning
+from scratchlm.pretrained.adapter_writing import save_adapter
 from scratchlm.pretrained.folder import open_folder
+from tests.adaptation.test_lora import randomly_adapted
 
 OLD, NEW = "a" * 40, "b" * 40
 
@@ -24,7 +26,7 @@ def hub(folder, tmp_path, monkeypatch):
     commits = {OLD: folder, NEW: tmp_path / "wider"}
     for commit, path in commits.items():
         (path / "chat_template.jinja").write_text(commit)
-    state = SimpleNamespace(names={"main": OLD, "v1": OLD}, asked=[])
+    state = SimpleNamespace(names={"main": OLD, "v1": OLD}, asked=[], commits=commits)
 
     class Hub(BaseHTTPRequestHandler):
         def do_HEAD(self):
@@ -72,6 +74,16 @@ def test_a_model_that_has_opened_once_asks_the_hub_nothing(hub):
     assert version("hf:a/tiny") == (8, OLD)
     hub.asked.clear()
     assert version("hf:a/tiny") == (8, OLD)
+    assert hub.asked == []
+
+
+def test_an_adapter_names_its_bases_commit_and_opens_by_its_own_name(hub, tmp_path):
+    save_adapter(randomly_adapted(scratchlm.load("hf:a/tiny")), tmp_path / "adapter")
+    hub.commits["c" * 40] = tmp_path / "adapter"
+    hub.names |= {"main": NEW, "tuned": "c" * 40}
+    assert version(tmp_path / "adapter") == version("hf:a/tiny@tuned") == (8, OLD)
+    hub.asked.clear()
+    assert version("hf:a/tiny@tuned") == (8, OLD)
     assert hub.asked == []
 
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings, strategies as st
 
 import scratchlm
 from scratchlm.errors import InputError, ModelFileError
-from scratchlm.pretrained.tokenizer_files import load_vocabulary
+from scratchlm.pretrained.opening import load_vocabulary
 from scratchlm.text.chat_template import ChatTemplate
 from tests.pretrained.tokenizer_styles import CHAT_ML, LEARNED, STYLES, change, write_folder
 

@@ -12,7 +12,7 @@ from scratchlm.nn import bfloat16
 from scratchlm.nn.layer import Layer, is_patched, readable_class
 from scratchlm.nn.layers.embedding import Embedding
 from scratchlm.nn.layers.linear import Linear
-from scratchlm.nn.parameter import Parameter
+from scratchlm.nn.parameter import Gradients, Parameter
 from scratchlm.nn.replacing import replace_layers
 
 GROUP, PANEL = 32, 16
@@ -34,10 +34,11 @@ class QuantizedLinear(Layer):
     With 4 bits, q is from −8 to 7, and `nn/gptq.py` chooses s and q with more care.
 
     The input is rounded to 8 bits in the same way, x ≈ t p, so that w · x ≈ s t (q · p) needs only
-    products of integers. There is no backward pass: a step of training is far smaller than the gap
-    between two integers. A new layer holds zeros, until `store`, `round_from` or a file fills it.
+    products of integers. A new layer holds zeros, until `store`, `round_from` or a file fills it.
 
     Shapes: x (..., in) -> y (..., out). `interleaved` gives those of the integers and the scales.
+    Gradients: dx = dy W, as if x had not been rounded (a straight-through estimator). The weights
+    get none, since a step of training is far smaller than the gap between two integers.
     """
 
     def __init__(self, inputs: int, outputs: int, *, bias: bool = True, bits: int = 8) -> None:
@@ -75,13 +76,13 @@ class QuantizedLinear(Layer):
         return (s * q.reshape(*s.shape[:-1], GROUP)).reshape(*panel.shape, -1)[..., : self.inputs]
 
     def forward(self, x: Floats) -> tuple[Floats, None]:
-        groups = in_groups(rows(x))
-        scales = _largest(groups) / 127
-        rounded = (scales * np.rint(groups / scales)).reshape(len(groups), -1)
-        y = rounded[:, : x.shape[-1]] @ self.dequantized().T
+        y = rounded_inputs(rows(x)) @ self.dequantized().T
         if self.bias is not None:
             y += self.bias.value
         return y.reshape(*x.shape[:-1], -1), None
+
+    def backward(self, dy: Floats, cache: None, grads: Gradients) -> Floats:
+        return (rows(dy) @ self.dequantized()).reshape(*dy.shape[:-1], self.inputs)
 
 
 class QuantizedEmbedding(Layer):
@@ -95,6 +96,16 @@ class QuantizedEmbedding(Layer):
 
     def forward(self, ids: ArrayLike) -> tuple[Floats, None]:
         return self.linear.dequantized(checked_ids(ids, self.linear.outputs)), None
+
+    def backward(self, dy: Floats, cache: None, grads: Gradients) -> None:
+        """Neither ids nor integers have a gradient."""
+
+
+def rounded_inputs(x: Floats) -> Floats:
+    """t p, where each group of a row has integers p of 8 bits and a scale t. Shape: (N, in)."""
+    groups = in_groups(x)
+    scales = _largest(groups) / 127
+    return (scales * np.rint(groups / scales)).reshape(len(groups), -1)[:, : x.shape[1]]
 
 
 def in_groups(x: Floats) -> Floats:
