@@ -146,6 +146,8 @@ def quantize_layers(model: Layer, bits: int = 8, *, shapes_only: bool = False) -
             return None
         weight = vars(layer)["weight"]
         linear = QuantizedLinear(*weight.stored.shape[::-1], bias=False, bits=bits)
+        if shapes_only:  # Until a file fills them, one zero stands for all, and takes no memory.
+            linear.integers.value = np.broadcast_to(np.int8(0), linear.integers.value.shape)
         if done.setdefault(weight, linear) is linear and not shapes_only:
             linear.round_from(weight)
         linear.integers, linear.scales = done[weight].integers, done[weight].scales
