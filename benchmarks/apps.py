@@ -15,6 +15,8 @@ knows only the commonest 5,000 words, to show what happens to real words that a 
 
 Typos: each word of two or more letters has a 5% chance of one edit. Its kind (drop, add, replace,
 swap), its place and its letter are uniform. A typo that makes another known word is kept.
+For their/there and a/an, one such word is swapped in each sentence that has any. The channel's
+constants were chosen on the validation split, and those for another domain on *Persuasion*.
 """
 
 import argparse

@@ -5,7 +5,7 @@
 Both sides are whole processes that use every core, the same 5-gram and gzip's level 1. KenLM gets
 its probing file, a process for each core, and a shard at a time. It runs twice: for the same five
 scores as ours, and for a smaller job with no count of unknown words and no bits per byte.
-KenLM's `build_binary` must be on PATH: docs/ngram.md says how to build it.
+KenLM's `build_binary` must be on PATH: ngram.py says how to build it.
 """
 
 import argparse
@@ -140,7 +140,7 @@ def main():
         peer(*args.peer)
         return
     if not shutil.which("build_binary"):
-        sys.exit("Put KenLM's build_binary on PATH: see docs/ngram.md.")
+        sys.exit("Put KenLM's build_binary on PATH: see benchmarks/ngram.py.")
     with tempfile.TemporaryDirectory() as temporary:
         folder = args.folder or Path(temporary)
         folder.mkdir(parents=True, exist_ok=True)

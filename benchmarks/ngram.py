@@ -2,7 +2,14 @@
 
     python benchmarks/ngram.py [train] [score] [nltk] [--rounds N] [--folder DIR]
 
-KenLM's `lmplz` and `build_binary` must be on PATH: docs/ngram.md says how to build them.
+KenLM's `lmplz` and `build_binary` must be on PATH. They need CMake and Boost (program-options,
+system, thread and test). Build them outside this project:
+
+    pip download --no-deps --no-binary kenlm kenlm && tar xf kenlm-*.tar.gz
+    cmake -S kenlm-*/ -B kenlm-build && cmake --build kenlm-build -j 2
+    export PATH="$PWD/kenlm-build/bin:$PATH"
+
+`large` is the Wikipedia text without its last 10,000 lines, which are its test set.
 Each corpus gives a 5-gram. Both programs read the same uncompressed file and cut it at whitespace.
 """
 
@@ -153,7 +160,7 @@ def main():
     if not set(args.parts) <= set(parts):
         parser.error(f"the parts are {', '.join(parts)}")
     if args.parts != ["nltk"] and not (shutil.which("lmplz") and shutil.which("build_binary")):
-        sys.exit("Put KenLM's lmplz and build_binary on PATH: see docs/ngram.md.")
+        sys.exit("Put KenLM's lmplz and build_binary on PATH: see benchmarks/ngram.py.")
     with tempfile.TemporaryDirectory() as temporary:
         folder = args.folder or Path(temporary)
         folder.mkdir(parents=True, exist_ok=True)

@@ -177,7 +177,7 @@ def main():
     if not set(args.parts) <= set(parts):
         parser.error(f"the parts are {', '.join(parts)}")
     if not shutil.which("lmplz"):
-        sys.exit("Put KenLM's lmplz on PATH: see docs/ngram.md.")
+        sys.exit("Put KenLM's lmplz on PATH: see benchmarks/ngram.py.")
     with tempfile.TemporaryDirectory() as temporary:
         folder = args.folder or Path(temporary)
         folder.mkdir(parents=True, exist_ok=True)

@@ -6,6 +6,9 @@
     python benchmarks/vectors.py full cbow
 
 Both sides read the same unpacked file, use two threads and write word2vec's binary format.
+They use 100 dimensions, window 5, 5 negatives, min count 5 and sample 1e-4, at the rate 0.025 for
+skip-gram and 0.05 for CBOW. Words a second leave out reading the text, and no time has compiling.
+gensim runs in `corpus_file` mode with one BLAS thread: its other configurations are within 10%.
 """
 
 import argparse
