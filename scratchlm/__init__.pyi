@@ -47,6 +47,7 @@ from .ngram.model import NgramModel as NgramModel
 from .pretrained.gguf import write_gguf as write_gguf
 from .pretrained.writing import save_pretrained as save_pretrained
 from .text.batches import Batch as Batch, batches as batches
+from .text.conversations import read_conversations as read_conversations
 from .text.corpus import Corpus as Corpus
 from .text.examples import Example as Example
 from .text.parallel import ParallelCorpus as ParallelCorpus
@@ -57,6 +58,9 @@ from .text.tokenizer_json import (
 from .text.tokenizers import BPETokenizer as BPETokenizer, Tokenizer as Tokenizer
 from .text.vocabulary import Vocabulary as Vocabulary
 from .training.objectives.base import NextToken as NextToken, Objective as Objective
+from .training.objectives.dpo import DPO as DPO
+from .training.objectives.grpo import GRPO as GRPO
+from .training.posttraining import evaluate_conversations as evaluate_conversations
 from .training.trainer import train as train
 
 __version__: str

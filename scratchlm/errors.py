@@ -83,6 +83,10 @@ class DivergedError(ScratchlmError, ArithmeticError):
     """Training produced a loss or a gradient that is not a finite number."""
 
 
+class RewardError(InputError):
+    """A user's reward function raised an error, or gave something that is not a number."""
+
+
 class MissingExtraError(ScratchlmError, ImportError):
     """An optional dependency that is not installed."""
 

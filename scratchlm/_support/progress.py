@@ -5,6 +5,7 @@ import math
 import sys
 import time
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any
 
 from tqdm import tqdm
@@ -41,7 +42,9 @@ class Progress:
         self._bar = progress_bar("", 1.0, "", show=shown, miniters=0, delay=0, bar_format=layout)
         self._tokens, self._since, self._rate = 0, self._started, 0.0
 
-    def step(self, epoch: int, loss: float, tokens: int, done: float) -> None:
+    def step(
+        self, epoch: int, loss: float, tokens: int, done: float, metrics: Mapping[str, float]
+    ) -> None:
         """Note one step, after which this share of the run is done."""
         now = time.perf_counter()
         elapsed = max(now - self._since, 1e-9)
@@ -53,8 +56,9 @@ class Progress:
         self._tokens += tokens
         self._rate = self._tokens / elapsed
         left = (now - self._started) * (1 - done) / max(done - self._done_at_start, 1e-9)
+        main_metric = _others(dict(islice(metrics.items(), 1)))
         text = (
-            f"epoch {epoch}, loss {self._loss:.3f}, {self._rate:,.0f} tokens/s, "
+            f"epoch {epoch}, loss {self._loss:.3f}{main_metric}, {self._rate:,.0f} tokens/s, "
             f"{self._bar.format_interval(left)} left"
         )
         if not self._bar.disable:
@@ -64,10 +68,14 @@ class Progress:
             self.note(f"{done:4.0%} {text}")
 
     def validation(
-        self, when: str, train_loss: float, report: Mapping[str, float | None], is_best: bool
+        self,
+        when: str,
+        training: Mapping[str, float],
+        report: Mapping[str, float | None],
+        is_best: bool,
     ) -> None:
         """Report a validation, or the end of an epoch that has none."""
-        line = f"{when}: training loss {train_loss:.3f}"
+        line = f"{when}: training loss {training['loss']:.3f}{_others(training)}"
         if report["loss"] is not None:
             line += f", {describe(report, is_best)}"
         self.note(f"{line}, {self._rate:,.0f} tokens/s")
@@ -86,9 +94,13 @@ class Progress:
 
 def describe(report: Mapping[str, float | None], is_best: bool = False) -> str:
     """An objective's report in words, such as "validation loss 4.605 (perplexity 100.00, best)"."""
+    return f"validation loss {report['loss']:.3f}{_others(report, is_best)}"
+
+
+def _others(report: Mapping[str, float | None], is_best: bool = False) -> str:
     others = [
-        f"{name} {value:.{2 if abs(value) >= 1 else 3}f}"
+        f"{name.replace('_', ' ')} {value:.{2 if abs(value) >= 1 else 3}f}"
         for name, value in report.items()
         if name != "loss" and value is not None
     ] + ["best"] * is_best
-    return f"validation loss {report['loss']:.3f}" + (f" ({', '.join(others)})" if others else "")
+    return f" ({', '.join(others)})" if others else ""

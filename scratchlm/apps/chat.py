@@ -60,7 +60,7 @@ class Chat:
             answer["content"] += piece
             yield piece
         if completion.row.finish_reason == "length" and settings != self.settings:
-            _warn(f"the context is full, so the answer stops after {settings.max_tokens:,} tokens")
+            warn(f"the context is full, so the answer stops after {settings.max_tokens:,} tokens")
 
     def _fit(self, messages: list[dict[str, str]]) -> tuple[list[dict[str, str]], Ids]:
         """The latest messages that leave room for an answer, and their ids."""
@@ -80,7 +80,7 @@ class Chat:
             raise too_long("message, in its template,", len(ids), context)
         if len(messages) < before:
             self._dropped += before - len(messages)
-            _warn(f"the context is full, so the oldest {self._dropped} messages were dropped")
+            warn(f"the context is full, so the oldest {self._dropped} messages were dropped")
         return messages, ids
 
     def _keep_end(
@@ -102,7 +102,3 @@ class Chat:
             state = self.model.read_on(None, ids)  # The template writes any start token.
         self._prompt = Prompt(state, ids.tolist())
         return self._prompt
-
-
-def _warn(message: str) -> None:
-    warn(message)

@@ -30,6 +30,12 @@ from scratchlm.cli.parser import (
     flag,
     given,
 )
+from scratchlm.cli.posttraining import (
+    add_objectives,
+    chosen_objective,
+    has_conversations,
+    read_records,
+)
 from scratchlm.errors import SettingsError, warn
 from scratchlm.loading import KINDS, Kind, import_name
 from scratchlm.models.base import TrainableModel
@@ -40,6 +46,8 @@ from scratchlm.text.corpus import Corpus
 from scratchlm.text.files import Paths, read_lines
 from scratchlm.text.vocabulary import Vocabulary, VocabularyLimits
 from scratchlm.training.distributed.ranks import join_ranks
+from scratchlm.training.objectives.base import Objective
+from scratchlm.training.objectives.grpo import GRPO
 from scratchlm.training.recipes import RECIPES
 from scratchlm.training.settings import Training
 
@@ -198,6 +206,8 @@ def add_train(parser: Parser) -> None:
     unused += [] if kind.recurrent else _RECURRENT_FLAGS
     unused += [] if kind.recurrent or hasattr(sizes, "context") else ["bptt"]
     parser.add_settings(Training(**kind.training), "training", leave_out=unused)
+    if kind.fine_tuning:
+        add_objectives(parser, training=True)
     for name in unused:  # Accepted all the same, so that one command line can try several kinds.
         options: dict[str, Any] = (
             {"action": BooleanOptionalAction} if name == "tied" else {"type": str}
@@ -211,15 +221,24 @@ def add_train(parser: Parser) -> None:
 
 def _other_defaults(kind: Kind) -> str:
     flags = " ".join(f"{flag(name)} {value}" for name, value in kind.fine_tuning.items())
-    return flags and f". The defaults are then {flags}"
+    return flags and f". For plain text, the defaults are then {flags}"
 
 
 def _train(args: Namespace) -> None:
     initial = check_settings(args)
+    if hasattr(args, "reward") and (initial or args.reward or args.beta or given(args, GRPO)):
+        records = read_records(args, args.text) if has_conversations(args) else None
+        objective = chosen_objective(args, records)
+        if records and not initial:
+            raise SettingsError("--reward needs a trained model to start from: pass --init")
+        if records and initial:
+            args.bptt = args.bptt or args.context
+            held_out = read_records(args, args.valid) if args.valid else None
+            return train_and_report(initial, records, held_out, args, objective)
     vocabulary = initial.vocabulary if initial else None
     corpus = read_training_text(args, vocabulary, rare_words_unknown=True)
     valid = read_valid_text(args, corpus.vocabulary)
-    train_and_report(initial or new_model(args, corpus.vocabulary), corpus, valid, args)
+    return train_and_report(initial or new_model(args, corpus.vocabulary), corpus, valid, args)
 
 
 def check_settings(args: Namespace) -> TrainableModel | None:
@@ -286,7 +305,13 @@ def new_model(args: Namespace, *vocabularies: Vocabulary) -> TrainableModel:
     return kind(*vocabularies, seed=args.seed or 0, fused=args.fused, **keywords)
 
 
-def train_and_report(model: TrainableModel, data: Any, valid: Any, args: Namespace) -> None:
+def train_and_report(
+    model: TrainableModel,
+    data: Any,
+    valid: Any,
+    args: Namespace,
+    objective: Objective | None = None,
+) -> None:
     """Train, save to -o, and print how the best weights did."""
     if args.init_vectors:
         open_vectors(args.init_vectors, args).initialize(model)
@@ -295,16 +320,19 @@ def train_and_report(model: TrainableModel, data: Any, valid: Any, args: Namespa
         model,
         data,
         valid,
+        objective=objective,
         output=args.output,
         resume=args.resume,
         fused=args.fused,
         **given(args, Training),
     )
     best = min(reversed(history[len(earlier) :]), key=lambda row: row["valid_loss"] or 0)
-    result = {"output": args.output, **best}
+    keeps_last = model.training["keep"] == "last"
+    result = {"output": args.output, **(history[-1] if keeps_last else best)}
+    result |= {"too_long": count} if (count := model.training.get("too_long")) else {}
     if (before := model.training.get("initial_valid_loss")) is not None:
         initial = {key: x for key, x in model.training.items() if key.startswith("initial_valid_")}
-        if before <= best["valid_loss"]:  # The starting weights were kept.
+        if before <= best["valid_loss"] and not keeps_last:  # The starting weights were kept.
             result |= {name: earlier[-1][name] if earlier else 0 for name in ("epoch", "step")}
             result |= {key.removeprefix("initial_"): x for key, x in initial.items()}
             result["train_loss"] = None

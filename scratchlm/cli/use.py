@@ -19,9 +19,16 @@ from scratchlm.cli.options import (
     text_options,
 )
 from scratchlm.cli.parser import OutputPath, Parser, given
+from scratchlm.cli.posttraining import (
+    add_objectives,
+    chosen_objective,
+    has_conversations,
+    read_records,
+)
 from scratchlm.errors import SettingsError
 from scratchlm.inference.protocol import require_language_model
 from scratchlm.inference.records import Scoring
+from scratchlm.text.conversations import PAIRS
 from scratchlm.text.corpus import Corpus
 
 
@@ -36,19 +43,26 @@ def add_eval(parser: Parser) -> None:
         "--dynamic", action="store_true", help="let a recurrent model learn from TEXT as it reads"
     )
     parser.add_settings(DynamicSettings(), "dynamic evaluation")
+    add_objectives(parser, training=False)
     parser.set_defaults(run=_eval)
 
 
 def _eval(args: Namespace) -> None:
     model, dynamic = load_model(args), given(args, DynamicSettings)
     is_dynamic = bool(args.dynamic or dynamic)
+    is_transformer = getattr(model, "kind", "").startswith("transformer")
     if args.target or args.beam or hasattr(model, "source_vocabulary"):
         if is_dynamic:
             raise SettingsError("a translation has no dynamic evaluation: leave out --dynamic")
         result = asdict(
             scratchlm.evaluate_translation(model, read_text_pairs(args), beam=args.beam)
         )
+    elif (args.reward or is_transformer) and not is_dynamic and has_conversations(args):
+        records = read_records(args, args.text)
+        objective = chosen_objective(args, records) if records[0].kind != PAIRS else None
+        result = scratchlm.evaluate_conversations(model, records, objective)
     else:
+        chosen_objective(args, None)  # It refuses the flags that are for prompts.
         vocabulary = require_language_model(model).vocabulary
         corpus = Corpus.from_files(
             args.text, vocabulary=vocabulary, special=False, fused=args.fused, **text_options(args)

@@ -15,6 +15,7 @@ from scratchlm.errors import InputError, SettingsError, option
 from scratchlm.inference.protocol import Continuation, LanguageModel, Summary
 from scratchlm.models.base import TIED_HELP, Dataset, Seed, TrainableModel, word_head
 from scratchlm.models.network_checks import check_network
+from scratchlm.models.packing import PackedCache, pack_batch
 from scratchlm.models.prefix_tree import score_in_trees
 from scratchlm.models.saving import Classes, find_class
 from scratchlm.models.stateful import Stateful
@@ -159,6 +160,11 @@ class NeuralModel(TrainableModel, LanguageModel):
         return self.runner.initial_state(batch)
 
     def features(self, batch: Batch, state: State, rng: Rng) -> tuple[tuple[Floats, State], Cache]:
+        if batch.weights is not None and (row := pack_batch(self.network, batch)):
+            features, cache = self.network.forward(
+                row.inputs, rng, mask=row.mask, positions=row.positions
+            )
+            return (row.spread(features, batch.inputs.shape[1]), state), PackedCache(row, cache)
         return self.runner.forward(
             batch.inputs, state or self.initial_state(len(batch.inputs)), rng
         )
@@ -166,6 +172,8 @@ class NeuralModel(TrainableModel, LanguageModel):
     def features_backward(
         self, d_features: Floats, d_state: State, cache: Cache, grads: Gradients
     ) -> State:
+        if isinstance(cache, PackedCache):
+            d_features, cache = cache.row.spread_backward(d_features), cache.network
         return self.runner.backward(d_features, d_state, cache, grads)
 
     def scored(self, data: Dataset) -> Iterator[tuple[Floats, Batch]]:

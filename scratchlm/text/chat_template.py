@@ -17,27 +17,47 @@ from scratchlm.text.vocabulary import Vocabulary
 Messages = Sequence[Mapping[str, Any]]
 """A conversation. Each message has a "role" and a "content"."""
 
+_PLAIN_TEMPLATE = (
+    "{% for message in messages %}"
+    "{{ message['role'] | capitalize + ':\\n' + message['content'] }}"
+    "{% if message['role'] == 'assistant' %}{{ eos_token }}{% endif %}{{ '\\n\\n' }}"
+    "{% endfor %}"
+    "{% if add_generation_prompt %}{{ 'Assistant:\\n' }}{% endif %}"
+)
+
+
+def with_a_template(vocabulary: Vocabulary, metadata: Mapping[str, str]) -> dict[str, str]:
+    """A model's metadata, with a chat template for a base model that has none.
+
+    That one is plain text, and an answer ends with the model's own end token. A new special token
+    would have an untrained embedding, which LoRA could not train.
+    """
+    if "chat_template" in metadata:
+        return dict(metadata)
+    start, end = vocabulary.tokens([vocabulary.first_id, vocabulary.end_id])
+    template = "{{ bos_token }}" * vocabulary.starts_prompts + _PLAIN_TEMPLATE
+    return {**metadata, "bos_token": start, "eos_token": end, "chat_template": template}
+
 
 class ChatTemplate:
     """Gives the text and the ids that `apply_chat_template` gives in transformers.
 
     `metadata` is a model's. It holds the "chat_template", and the tokens that the template can
     refer to, such as "eos_token". The template comes from a file, so it runs in Jinja's sandbox.
-
-    The ids of a conversation's first messages are usually the start of the ids of all of them. So
-    the assistant's ids in message i are those that `encode(messages[: i + 1], False)` adds to
-    `encode(messages[:i])`.
     """
 
     def __init__(self, vocabulary: Vocabulary, metadata: Mapping[str, str]) -> None:
         if "chat_template" not in metadata:
             raise InputError(
-                "this model has no chat template: use scratchlm generate, or a model that was "
-                "tuned for chat, such as hf:HuggingFaceTB/SmolLM2-135M-Instruct"
+                "this model has no chat template: use scratchlm generate, tune it on conversations "
+                "with train transformer, or use one such as hf:HuggingFaceTB/SmolLM2-135M-Instruct"
             )
         self.vocabulary, self.source = vocabulary, metadata["chat_template"]
         self.tokens = {name: token for name, token in metadata.items() if name.endswith("_token")}
         self._render = _compile(self.source)
+        names = vocabulary.tokens(sorted(vocabulary.special_ids - vocabulary.padding_ids))
+        self._special = re.compile(f"(?={'|'.join(map(re.escape, names))}).", re.DOTALL)
+        """It finds the first character of each special token."""
 
     def render(self, messages: Messages, add_generation_prompt: bool = True) -> str:
         """The conversation as one text. The generation prompt opens the assistant's next turn."""
@@ -59,13 +79,10 @@ class ChatTemplate:
         around each marker is then encoded again, without the marker, and as ordinary text.
         """
         vocabulary, marker = self.vocabulary, secrets.token_hex(16)
-        names = vocabulary.tokens(sorted(vocabulary.special_ids - vocabulary.padding_ids))
-        special = "|".join(map(re.escape, names))
-        first_character = re.compile(f"(?={special}).", re.DOTALL)
 
         def break_up(value: object) -> Any:
             if isinstance(value, str):
-                return first_character.sub(lambda found: found[0] + marker, value)
+                return self._special.sub(lambda found: found[0] + marker, value)
             if isinstance(value, Mapping):
                 return {break_up(key): break_up(item) for key, item in value.items()}
             return list(map(break_up, value)) if isinstance(value, list | tuple) else value

@@ -1,16 +1,21 @@
 """Separate examples, for an objective that looks at whole texts and not at one long stream."""
 
+import copy
 import zlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from scratchlm._support.arrays import Floats, Ids, checked_ids
 from scratchlm.errors import InputError
-from scratchlm.text.batches import Batch, Epoch, bucketed_epoch, groups_by_length, padded
+from scratchlm.text.batches import Batch, Epoch, groups_by_length, padded, shuffled_epoch
 from scratchlm.text.vocabulary import Vocabulary
+
+_TOKENS_IN_A_PART = 640
+"""Enough for fast matrix products. A step's examples are read in parts, to bound the memory."""
 
 
 @dataclass(frozen=True)
@@ -38,12 +43,20 @@ class Example:
 
 
 class Examples:
-    """A list of examples, with what the trainer needs of any data. `tokens` counts the targets."""
+    """A list of examples, with what the trainer needs of any data. `tokens` counts the targets.
+
+    `notes` are lines for the trainer to show. `too_long` counts the records that were left out.
+    """
 
     def __init__(self, examples: Iterable[Example], vocabulary: Vocabulary) -> None:
         self.examples, self.vocabulary = list(examples), vocabulary
         for number, example in enumerate(self.examples):
             self._check(example, f"example {number}")
+        self.notes: list[str] = []
+        self.too_long = 0
+        self._measure()
+
+    def _measure(self) -> None:
         self.lengths = np.array([max(map(len, each.rows)) - 1 for each in self.examples])
         """The number of inputs in each example's longest row."""
         self.tokens = int(self.counts().sum())
@@ -72,7 +85,7 @@ class Examples:
         """The CRC-32 of everything in the examples, going on from `start`."""
         for example in self.examples:
             for values in (*example.rows, *example.weights, example.label):
-                start = zlib.crc32(repr(np.asarray(values).tolist()).encode(), start)
+                start = zlib.crc32(_as_bytes(np.asarray(values)), start)
         return start
 
     def shuffled(self, rng: np.random.Generator) -> "Examples":
@@ -90,13 +103,19 @@ class Examples:
         return self._chosen(np.setdiff1d(numbers, held_out)), self._chosen(np.sort(held_out))
 
     def epoch(self, batch_size: int, rng: np.random.Generator) -> Epoch:
-        """Batches of `batch_size` examples of about the same length, in a random order."""
-        return bucketed_epoch(self.lengths, batch_size, rng, self.batch)
+        """Steps of `batch_size` random examples. Those of about one length are read together."""
+        epoch = shuffled_epoch(len(self), batch_size, rng, self.batch)
+        return replace(
+            epoch, gather_in_parts=lambda numbers: [*self._parts(numbers, _TOKENS_IN_A_PART)]
+        )
 
     def in_batches(self, tokens: int) -> Iterator[Batch]:
         """Every example once, in batches of about this many tokens."""
-        sizes = self.lengths * len(self.examples[0].rows)
-        return map(self.batch, groups_by_length(sizes, tokens))
+        return self._parts(np.arange(len(self)), tokens)
+
+    def _parts(self, numbers: Ids, tokens: int) -> Iterator[Batch]:
+        sizes = self.lengths[numbers] * len(self.examples[0].rows)
+        return (self.batch(numbers[group]) for group in groups_by_length(sizes, tokens))
 
     def batch(self, numbers: Iterable[int]) -> Batch:
         """These examples, padded to one length."""
@@ -108,7 +127,10 @@ class Examples:
         return Batch(ids[:, :-1], ids[:, 1:], weights, len(chosen[0].rows), labels)
 
     def _chosen(self, numbers: Ids) -> "Examples":
-        return Examples([self.examples[number] for number in numbers], self.vocabulary)
+        chosen = copy.copy(self)
+        chosen.examples = [self.examples[number] for number in numbers]
+        chosen._measure()
+        return chosen
 
     def _check(self, example: Example, name: str) -> None:
         if not isinstance(example, Example):
@@ -121,3 +143,8 @@ class Examples:
             checked_ids(row, len(self.vocabulary))
             if not np.any(weights[1:]):
                 raise InputError(f"{name} has a row with no token to learn")
+
+
+def _as_bytes(values: NDArray[Any]) -> bytes:
+    is_numeric = values.dtype.kind in "biuf"
+    return values.astype("<f8").tobytes() if is_numeric else repr(values.tolist()).encode()

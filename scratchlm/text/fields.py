@@ -120,8 +120,16 @@ def without_blank_end(cells: list[str]) -> list[str]:
 
 def no_such_field(column: Column, names: Iterable[str]) -> str:
     """The message for a missing field."""
-    wanted = names_of(column)[0]
-    return f"there is no field {wanted!r}: choose among {listed(names)} with {option('field')}"
+    wanted, names = names_of(column)[0], tuple(names)
+    choose = f"choose among {listed(names)} with {option('field')}"
+    if wanted == "text" and find_field(
+        ("messages", "conversations", "instruction", "chosen", "completion"), names
+    ):
+        choose = (
+            f"these are conversations, which train transformer with {option('init')} learns from a "
+            f"file (not a pipe); to read only one field, as plain text, {choose}"
+        )
+    return f"there is no field {wanted!r}: {choose}"
 
 
 def too_long(place: str) -> InputError:

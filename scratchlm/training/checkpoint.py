@@ -35,6 +35,8 @@ class Position:
     loss_sum: float = 0.0
     """The sum of the training losses since the last validation, over `loss_count` of them."""
     loss_count: float = 0
+    metric_sums: dict[str, float] = field(default_factory=dict)
+    """The same sums, of the objective's metrics."""
     seconds: float = 0.0
     bad_validations: int = 0
     """The number of validations that found no improvement."""

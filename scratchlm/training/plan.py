@@ -3,12 +3,13 @@
 import json
 import math
 import zlib
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from scratchlm._support.machine import require_memory
+from scratchlm._support.machine import require_memory, usable_cores
 from scratchlm.adaptation.lora import with_lora
 from scratchlm.errors import InputError, SettingsError, option
 from scratchlm.loading import KINDS, Kind
@@ -21,9 +22,11 @@ from scratchlm.nn.optimizers.base import Optimizer
 from scratchlm.nn.optimizers.sgd import SGD
 from scratchlm.text.batches import Batch, Epoch
 from scratchlm.text.numbering import warn_of_unknown_words
+from scratchlm.training import posttraining
 from scratchlm.training.checkpoint import Position, Run
 from scratchlm.training.distributed.ranks import ALONE, Ranks
-from scratchlm.training.objectives.base import Objective
+from scratchlm.training.objectives.base import NextToken, Objective
+from scratchlm.training.reference import Reference
 from scratchlm.training.settings import Training
 from scratchlm.training.stepper import Stepper, useful_threads
 
@@ -75,6 +78,8 @@ class Plan:
         model.training = asdict(replace(settings, threads=self.ranks.size * self.threads))
         identity = {"kind": model.kind, **asdict(model.settings), **model.training}
         identity |= {"objective": repr(self.objective), "text": self.ranks.first(self._checksum)}
+        if too_long := getattr(self.data, "too_long", 0):
+            model.training["too_long"] = too_long
         del identity["precision"]  # A run may go on with another CPU.
         alpha, beta = settings.activation_penalty, settings.jump_penalty or 0.0
         stepper = Stepper(
@@ -127,20 +132,25 @@ def make_plan(
     model: TrainableModel,
     text: object,
     valid: object,
-    objective: Objective,
+    objective: Objective | None,
     given: dict[str, Any],
     ranks: Ranks = ALONE,
 ) -> Plan:
     """Check the request, and fill in all that it leaves open."""
     if not isinstance(model, TrainableModel):
         raise InputError(f"train takes a model such as LSTMModel, not {type(model).__name__}")
-    if not isinstance(objective, Objective):
+    if not isinstance(objective, Objective | None):
         raise SettingsError(
             f"objective must be an object of a subclass of Objective, not {objective!r}"
         )
     if any(parameter.stored.dtype.kind == "i" for parameter in model.parameters().values()):
         raise InputError("a quantized model cannot be trained: use the one that it was made from")
-    settings = _settings_for(model, objective, given)
+    records = valid_records = None
+    if isinstance(text, Sequence) or isinstance(valid, Sequence):
+        objective, records, valid_records = posttraining.read(objective, text, valid)
+    objective = objective or NextToken()
+    usual = posttraining.defaults(model, records, valid_records, given) if records else {}
+    settings, start = _settings_for(model, objective, usual | given), model
     if settings.lora:
         model = with_lora(model, settings.lora, np.random.default_rng((settings.seed, _LORA)))
     if settings.batch_size < ranks.size:
@@ -148,26 +158,37 @@ def make_plan(
             f"{ranks.size} ranks cannot share {option('batch_size', settings.batch_size)}: "
             "raise it, or start fewer ranks"
         )
-    data = model.dataset(text)
+    cores = settings.threads or (usable_cores() if ranks.size == 1 else 1)
+    reference = Reference.of(start, model, cores) if objective.needs_reference else None
+
+    def dataset(text: Any) -> Dataset:
+        if records:
+            text = posttraining.dataset(text, model, reference, objective, settings.bptt or 1)
+        data = model.dataset(text)
+        return reference.added_to(data) if reference else data
+
+    data = dataset(records or text)
     unknown, words = data.unknown_words()
     warn_of_unknown_words(unknown, words, model.vocabulary.tokenizer, training=True)
     if valid is not None:
-        valid = model.dataset(valid)
+        valid = dataset(valid_records or valid)
     elif settings.valid_fraction:
         tokens = _MOST_WORK_TO_VALIDATE / model.count_weights() if settings.eval_every else math.inf
-        most = 1.0 if "valid_fraction" in given else min(tokens, _MOST_HELD_OUT) / data.tokens
+        most = (
+            1.0 if "valid_fraction" in usual | given else min(tokens, _MOST_HELD_OUT) / data.tokens
+        )
         if settings.shuffle:
             data = data.shuffled(np.random.default_rng((settings.seed, _SHUFFLE)))
         spread = settings.hold_out == "blocks"
         data, valid = data.split(min(settings.valid_fraction, most), spread=spread)
-    if _rereads_a_small_text(model, settings, data.tokens):
+    if not records and _rereads_a_small_text(model, settings, data.tokens):
         fixed = {*given, *(_kind(model).fine_tuning if model.is_trained else ())}
         more = {name: value for name, value in _kind(model).rereading.items() if name not in fixed}
         settings = replace(settings, **more)
     settings = replace(settings, jump_penalty=settings.jump_penalty or 0.0)
     model.prepare(data, settings.bptt)
     epoch = _epoch(model, data, settings, 0)
-    batch = epoch.batch(0)
+    batch = epoch.shard(0, 0, 1)[0]
     # A launcher usually starts a rank for each core.
     threads = settings.threads or (useful_threads(model, batch) if ranks.size == 1 else 1)
     threads = min(threads, settings.batch_size // ranks.size)

@@ -143,6 +143,9 @@ class Training(Settings):
         "AVX-512 BF16; weights, sums and validation stay float32",
         choices=("float32", "bfloat16"),
     )
+    keep: str = setting(
+        "best", "end with the weights of the best validation, or the last", choices=("best", "last")
+    )
     beta1: float = setting(0.9, "adam's momentum; 0 makes it RMSProp", at_least=0, below=1)
 
     def __post_init__(self) -> None:

@@ -2,12 +2,12 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import fields
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,10 +16,11 @@ from scratchlm._support.progress import Progress, describe
 from scratchlm._support.settings import takes
 from scratchlm._support.writing import PathLike, check_writable, is_device
 from scratchlm.adaptation.lora import merge_lora
-from scratchlm.errors import DivergedError, OutputError, SettingsError, option, warn
+from scratchlm.errors import DivergedError, OutputError, RewardError, SettingsError, option, warn
 from scratchlm.models.base import TrainableModel
 from scratchlm.storage import check_model_name, is_model_file, read_record
 from scratchlm.text.batches import Epoch
+from scratchlm.text.conversations import Conversation
 from scratchlm.text.corpus import Corpus, Text
 from scratchlm.text.examples import Example
 from scratchlm.text.parallel import ParallelCorpus
@@ -28,6 +29,8 @@ from scratchlm.training.distributed.ranks import join_ranks
 from scratchlm.training.objectives.base import NextToken, Objective
 from scratchlm.training.plan import Plan, make_plan, why_not_bfloat16
 from scratchlm.training.settings import SCHEDULES, Training
+
+Records: TypeAlias = Sequence[Conversation] | Sequence[Mapping[str, Any]]
 
 _CHECKPOINT_SECONDS = 30.0
 _CHECKPOINT_SECONDS_AFTER_VALIDATION = 1.0
@@ -48,8 +51,8 @@ class Step(NamedTuple):
 @takes(Training, leave_out=(), **{declared.name: None for declared in fields(Training)})
 def train(
     model: TrainableModel,
-    text: Corpus | ParallelCorpus | Sequence[Example] | Text,
-    valid: Corpus | ParallelCorpus | Sequence[Example] | Text | None = None,
+    text: Corpus | ParallelCorpus | Sequence[Example] | Records | Text,
+    valid: Corpus | ParallelCorpus | Sequence[Example] | Records | Text | None = None,
     *,
     objective: Objective | None = None,
     output: PathLike | None = None,
@@ -66,6 +69,8 @@ def train(
     is kept beside it, from which `resume` goes on. `fused` sets `model.fused`.
 
     `objective` is what to minimise. By default that is the loss of predicting each next token.
+    The text may also be conversations, or dicts with their fields. Then only the assistant's tokens
+    count, preference pairs train by `DPO`, and prompts with an `answer` by `GRPO`.
 
     Under `mpiexec`, every rank makes this call and ends with the same model. Only rank 0 prints
     and saves.
@@ -92,7 +97,7 @@ def train(
             model.fused = model.fused if fused is None else fused  # Any new layer gets its twin.
             if output is not None:
                 model.require_as_built()
-        plan = make_plan(model, text, valid, objective or NextToken(), given, ranks)
+        plan = make_plan(model, text, valid, objective, given, ranks)
         run = plan.new_run()
         if found and record:
             run.resume(record, found)
@@ -104,7 +109,8 @@ def train(
                 f"to go on with that run, give it back its name and pass {option('resume', True)}"
             )
         with run.stepper, closing(Progress(plan.done(run.at), progress)) as shown:
-            shown.note(plan.summary())
+            for line in [plan.summary(), *getattr(plan.data, "notes", ())]:
+                shown.note(line)
             if given.get("precision", "float32") != plan.settings.precision:
                 dtype = next(iter(model.parameters().values())).read(slice(0)).dtype
                 shown.note(f"Using {dtype}, since {why_not_bfloat16(plan.model)}.")
@@ -168,7 +174,7 @@ class Loop:
                     self._train_one_step()
                 self._validate()
                 self._save_after(_CHECKPOINT_SECONDS_AFTER_VALIDATION)
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, RewardError):
             if self.checkpoint and at.step:
                 self._save_after(0)
                 if self.can_save:
@@ -178,6 +184,9 @@ class Loop:
             raise
         if self.plan.done(at) < 1:
             self.shown.note(f"Stopping early: no improvement in {patience} validations.")
+        rows = [row for row in self.plan.model.history if row["epoch"] > at.earlier_epochs]
+        if not self.plan.ranks.rank and (warning := self.plan.objective.warning(rows)):
+            warn(warning)
         initial_loss = self.plan.model.training.get("initial_valid_loss")
         if initial_loss is not None and at.best_loss == initial_loss:
             self.shown.note("Training did not improve on the starting weights, so they are kept.")
@@ -205,15 +214,17 @@ class Loop:
         at, stepper, plan = self.run.at, self.run.stepper, self.plan
         lr = stepper.optimizer.lr = self._lr()
         seed, head = plan.dropout_seed(at.step), plan.head(at.step)
-        loss, norm, size, tokens, _ = stepper.step(epoch, numbers, seed, head)
+        loss, norm, size, tokens, metrics = stepper.step(epoch, numbers, seed, head)
         if not (abs(loss) < plan.objective.highest_loss and math.isfinite(norm)):
             raise self._diverged(f"the loss is {loss:.3g} and the gradient's norm {norm:.3g}")
         at.step += 1
         at.batch += len(numbers)
         at.loss_sum += loss * size
         at.loss_count += size
+        for name, mean in metrics.items():
+            at.metric_sums[name] = at.metric_sums.get(name, 0.0) + mean * size
         self.run.losses.append(loss)
-        self.shown.step(at.epoch + 1, loss, tokens, plan.done(at))
+        self.shown.step(at.epoch + 1, loss, tokens, plan.done(at), metrics)
         self._tick()
         return Step(at.step, at.epoch + 1, loss, lr, norm, tokens, at.seconds)
 
@@ -233,15 +244,22 @@ class Loop:
     def _validate_starting_weights(self) -> None:
         """When fine-tuning, they are the first candidate for the best."""
         unknown, words = self.plan.data.unknown_words()
-        self.shown.note(
-            f"The model's vocabulary lacks {unknown / max(words, 1):.1%} of the text's tokens."
-        )
+        if self.plan.model.vocabulary.unk_id is not None:
+            share = unknown / max(words, 1)
+            self.shown.note(f"The model's vocabulary lacks {share:.1%} of the text's tokens.")
         loss = (report := self._report())["loss"]
         if loss is not None and loss < self.plan.objective.highest_loss:
-            self.run.keep_as_best()
-            self.run.at.best_loss = loss
+            if self.plan.settings.keep == "best":
+                self.run.keep_as_best()
+                self.run.at.best_loss = loss
             self.plan.model.training |= {f"initial_valid_{name}": x for name, x in report.items()}
             self.shown.note(f"Before training: {describe(report)}")
+            self._show_samples()
+
+    def _show_samples(self) -> None:
+        """Held-out prompts keep a few of the answers that validation sampled."""
+        for line in getattr(self.plan.valid, "samples", ()):
+            self.shown.note(line)
 
     def _validate(self) -> None:
         at, model, report = self.run.at, self.plan.model, self._report()
@@ -252,18 +270,25 @@ class Loop:
         if not all(np.isfinite(parameter.value).all() for parameter in trained):
             raise self._diverged("a weight is not finite")
         epoch, step = at.earlier_epochs + at.epoch + 1, len(self.run.losses)
-        row = {"epoch": epoch, "step": step, "train_loss": train_loss}
+        row: dict[str, Any] = {"epoch": epoch, "step": step, "train_loss": train_loss}
+        if type(objective := self.plan.objective) is not NextToken:  # Its loss is another quantity.
+            row["objective"] = type(objective).__name__
+        metrics = {name: total / (at.loss_count or 1) for name, total in at.metric_sums.items()}
+        row |= {f"train_{name}": mean for name, mean in metrics.items()}
         is_best = loss is None or at.best_loss is None or loss < at.best_loss
         with uninterrupted():
             model.history.append(row | {f"valid_{name}": x for name, x in report.items()})
-            if is_best:
+            if is_best or self.plan.settings.keep == "last":
                 self.run.keep_as_best()
+            if is_best:
                 at.best_loss = train_loss if loss is None else loss
             at.bad_validations += not is_best
             at.bad_validations_in_a_row = 0 if is_best else at.bad_validations_in_a_row + 1
-            at.loss_sum, at.loss_count = 0.0, 0
+            at.loss_sum, at.loss_count, at.metric_sums = 0.0, 0, {}
         when = f"epoch {epoch}" + f", step {step:,}" * bool(self.plan.settings.eval_every)
-        self.shown.validation(when, train_loss, report, is_best)
+        is_kept = is_best and self.plan.settings.keep == "best"
+        self.shown.validation(when, {"loss": train_loss, **metrics}, report, is_kept)
+        self._show_samples()
         self._tick()
 
     def _tick(self) -> None:

@@ -1,9 +1,10 @@
 """The objective protocol, and the default objective: predicting the next token."""
 
+import inspect
 import math
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -60,13 +61,20 @@ class Objective(ABC):
             total += self.size(batch)
         return {"loss": None} | {name: float(value / (total or 1)) for name, value in sums.items()}
 
+    def warning(self, history: Sequence[Mapping[str, Any]]) -> str | None:
+        """What the user must be told about a run that ended with this history, if anything."""
+        return None
+
     def __repr__(self) -> str:
         numbers = [f"{k}={v}" for k, v in vars(self).items() if isinstance(v, int | float)]
+        numbers += [f"{k}={v.__name__}" for k, v in vars(self).items() if inspect.isfunction(v)]
         return f"{type(self).__name__}({', '.join(numbers)})"
 
 
 class NextToken(Objective):
     """loss = −Σₙ wₙ log pₙ / Σₙ wₙ, over the targets n and their weights w, in nats per token.
+
+    Instruction tuning is this objective, with w = 1 for the assistant's tokens and 0 for the rest.
 
     Gradients: each target gets −wₙ / Σₘ wₘ.
     """
