@@ -1,12 +1,14 @@
 """Records of conversations, preference pairs and prompts, which are known by their fields.
 
-messages            a list of {"role", "content"}, as OpenAI and Hugging Face write it
-conversations       a list of {"from", "value"}, as ShareGPT does
-instruction, output Alpaca's layout, with an optional input
-instruction, response   Dolly's, with an optional context
-prompt, completion  each a text, or a list of messages
-chosen, rejected    two answers, after any of the above or as two whole conversations
-prompt              with no answer to learn, for training on a reward
+The layouts:
+
+    messages                a list of {"role", "content"}, as OpenAI and Hugging Face write it
+    conversations           a list of {"from", "value"}, as ShareGPT does
+    instruction, output     Alpaca's, with an optional input
+    instruction, response   Dolly's, with an optional context
+    prompt, completion      each a text, or a list of messages
+    chosen, rejected        two answers, after any of the above or as two whole conversations
+    prompt                  with no answer to learn, for training on a reward
 """
 
 import json

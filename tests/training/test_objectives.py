@@ -69,7 +69,8 @@ def test_a_wrong_objective_fails_the_check():
 @pytest.mark.parametrize("kind", ["TransformerModel", "LSTMModel"])
 def test_an_objective_of_ones_own_learns_and_reports_in_its_own_terms(kind, capsys):
     last = classifier(kind, valid_fraction=0.25, progress=True).history[-1]
-    assert set(last) == {"epoch", "step", "train_loss", "valid_loss", "valid_accuracy"}
+    means = {f"{part}_{name}" for part in ("train", "valid") for name in ("loss", "accuracy")}
+    assert set(last) == {"epoch", "step", "objective", *means}
     assert last["valid_accuracy"] == 1
     assert "(accuracy 1.00" in capsys.readouterr().err
 
