@@ -44,6 +44,7 @@ from .models.transformer import TransformerModel as TransformerModel
 from .models.window import WindowModel as WindowModel
 from .ngram.estimation import train_ngram as train_ngram
 from .ngram.model import NgramModel as NgramModel
+from .pretrained.adapter_writing import save_adapter as save_adapter
 from .pretrained.gguf import write_gguf as write_gguf
 from .pretrained.writing import save_pretrained as save_pretrained
 from .text.batches import Batch as Batch, batches as batches

@@ -20,6 +20,21 @@ from scratchlm.text.tokenizers import Tokenizer
 from scratchlm.text.tokenizers.tokenizer import RULES
 
 
+def add_objectives(parser: Parser, *, training: bool) -> None:
+    """--reward, and the settings of DPO and GRPO."""
+    parser.add_argument(
+        "--reward",
+        type=str,
+        metavar="FUNCTION",
+        help="reward(record, completion) in a --plugin file, which scores the model's own answers "
+        "to each record's prompt (default: exact_match, for records with a prompt and an answer)",
+    )
+    if training:
+        parser.add_settings(scratchlm.DPO(), "preference pairs (DPO)")
+    unused = () if training else ("group_size", "kl_weight")
+    parser.add_settings(scratchlm.GRPO(), "prompts with a reward (GRPO)", leave_out=unused)
+
+
 def add_json(parser: Parser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 

@@ -4,7 +4,7 @@ from argparse import Namespace
 from typing import Any
 
 from scratchlm.cli.options import plugins
-from scratchlm.cli.parser import Parser, flag, given
+from scratchlm.cli.parser import flag, given
 from scratchlm.errors import SettingsError, quote
 from scratchlm.text.conversations import (
     PAIRS,
@@ -16,21 +16,6 @@ from scratchlm.text.conversations import (
 from scratchlm.text.files import Paths
 from scratchlm.training.objectives.dpo import DPO
 from scratchlm.training.objectives.grpo import GRPO, exact_match
-
-
-def add_objectives(parser: Parser, *, training: bool) -> None:
-    """--reward, and the settings of DPO and GRPO."""
-    parser.add_argument(
-        "--reward",
-        type=str,
-        metavar="FUNCTION",
-        help="reward(record, completion) in a --plugin file, which scores the model's own answers "
-        "to each record's prompt (default: exact_match, for records with a prompt and an answer)",
-    )
-    if training:
-        parser.add_settings(DPO(), "preference pairs (DPO)")
-    unused = () if training else ("group_size", "kl_weight")
-    parser.add_settings(GRPO(), "prompts with a reward (GRPO)", leave_out=unused)
 
 
 def has_conversations(args: Namespace) -> bool:

@@ -13,6 +13,7 @@ from scratchlm.cli.options import (
     add_field,
     add_fused,
     add_json,
+    add_objectives,
     add_tokenizer,
     load_model,
     open_vectors,
@@ -31,7 +32,6 @@ from scratchlm.cli.parser import (
     given,
 )
 from scratchlm.cli.posttraining import (
-    add_objectives,
     chosen_objective,
     has_conversations,
     read_records,
@@ -89,7 +89,7 @@ def open_vocabulary_source(args: Namespace) -> Any:
     if (path := args.vocab_from) is None:
         return None
     if is_pretrained(path):
-        from scratchlm.pretrained.tokenizer_files import load_vocabulary
+        from scratchlm.pretrained.opening import load_vocabulary
 
         return Namespace(vocabulary=load_vocabulary(path))
     if format_suffix(path) == ".json":
@@ -272,8 +272,7 @@ def _initial_model(args: Namespace) -> TrainableModel:
     kind = model.describe()["kind"]
     if kind == "recurrent":  # It has a user's cell, and no command of its own.
         kind = "custom"
-    if kind.endswith(("-int8", "-int4")):
-        raise SettingsError(f"{args.init} is quantized: fine-tune the model that it was made from")
+    kind = kind.removesuffix("-int8").removesuffix("-int4")
     if kind != args.model_kind:
         cure = (
             f"use train {kind}" if isinstance(model, TrainableModel) else "it cannot be fine-tuned"
@@ -294,7 +293,8 @@ def _initial_model(args: Namespace) -> TrainableModel:
     if changes:
         record = model.to_record()
         record.header["settings"] |= changes
-        model = type(model).from_record(record, classes=plugins(args))
+        origin, model = model.origin, type(model).from_record(record, classes=plugins(args))
+        model.origin = origin
     return model
 
 

@@ -9,6 +9,7 @@ import scratchlm
 from scratchlm.adaptation.dynamic import DynamicSettings
 from scratchlm.cli.options import (
     add_model,
+    add_objectives,
     add_target,
     add_texts,
     add_threads,
@@ -20,7 +21,6 @@ from scratchlm.cli.options import (
 )
 from scratchlm.cli.parser import OutputPath, Parser, given
 from scratchlm.cli.posttraining import (
-    add_objectives,
     chosen_objective,
     has_conversations,
     read_records,

@@ -117,7 +117,7 @@ class Run:
 
 def checkpoint_path(output: PathLike) -> Path:
     """Where the run that will write `output` keeps its checkpoint."""
-    return Path(f"{output}.checkpoint")
+    return Path(f"{Path(output)}.checkpoint")
 
 
 def set_aside(checkpoint: Path) -> Path:

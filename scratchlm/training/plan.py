@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from scratchlm._support.machine import require_memory, usable_cores
-from scratchlm.adaptation.lora import with_lora
+from scratchlm.adaptation.lora import for_training
 from scratchlm.errors import InputError, SettingsError, option
 from scratchlm.loading import KINDS, Kind
 from scratchlm.models.base import Dataset, TrainableModel
@@ -143,16 +143,13 @@ def make_plan(
         raise SettingsError(
             f"objective must be an object of a subclass of Objective, not {objective!r}"
         )
-    if any(parameter.stored.dtype.kind == "i" for parameter in model.parameters().values()):
-        raise InputError("a quantized model cannot be trained: use the one that it was made from")
     records = valid_records = None
     if isinstance(text, Sequence) or isinstance(valid, Sequence):
         objective, records, valid_records = posttraining.read(objective, text, valid)
     objective = objective or NextToken()
     usual = posttraining.defaults(model, records, valid_records, given) if records else {}
     settings, start = _settings_for(model, objective, usual | given), model
-    if settings.lora:
-        model = with_lora(model, settings.lora, np.random.default_rng((settings.seed, _LORA)))
+    model = for_training(model, settings.lora, np.random.default_rng((settings.seed, _LORA)))
     if settings.batch_size < ranks.size:
         raise SettingsError(
             f"{ranks.size} ranks cannot share {option('batch_size', settings.batch_size)}: "

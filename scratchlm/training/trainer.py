@@ -14,10 +14,12 @@ import numpy as np
 from scratchlm._support.machine import blas_threads, uninterrupted
 from scratchlm._support.progress import Progress, describe
 from scratchlm._support.settings import takes
-from scratchlm._support.writing import PathLike, check_writable, is_device
-from scratchlm.adaptation.lora import merge_lora
+from scratchlm._support.writing import PathLike, check_writable, is_device, names_a_folder
 from scratchlm.errors import DivergedError, OutputError, RewardError, SettingsError, option, warn
 from scratchlm.models.base import TrainableModel
+from scratchlm.nn.updates import merge_updates
+from scratchlm.pretrained.adapter_writing import check_adapter_output, save_adapter
+from scratchlm.pretrained.folder import ADAPTER_CONFIG
 from scratchlm.storage import check_model_name, is_model_file, read_record
 from scratchlm.text.batches import Epoch
 from scratchlm.text.conversations import Conversation
@@ -79,15 +81,20 @@ def train(
     """
     given = {name: value for name, value in options.items() if value is not None}
     ranks = join_ranks()
+    as_adapter = output is not None and names_a_folder(output)
     with ranks.together():
         if ranks.rank:
             output, progress = None, False
+        elif output is not None and as_adapter:
+            check_adapter_output(model, output, given.get("lora"))
         elif output is not None:
             check_writable(output)
             check_model_name(output)
         elif resume:
             raise SettingsError("resume needs output=, beside which the checkpoint is kept")
-        checkpoint = None if output is None or is_device(output) else checkpoint_path(output)
+        checkpoint = None
+        if output is not None and (as_adapter or not is_device(output)):
+            checkpoint = checkpoint_path(output)
         found = ranks.first(lambda: _to_resume(checkpoint) if resume else None)
         record = read_record(found) if found else None
         if record:
@@ -117,10 +124,12 @@ def train(
             if resume:
                 shown.note(f"Resuming after step {run.at.step}." if found else "No checkpoint yet.")
             Loop(plan, run, checkpoint, shown, callback).finish()
-        model.restore(best := run.best_record())
-        if plan.settings.lora:
-            merge_lora(model, best.arrays)
-        if output is not None:
+        model.restore(run.best_record())
+        if not as_adapter:
+            merge_updates(model)
+        if output is not None and as_adapter:
+            save_adapter(model, output)
+        elif output is not None:
             model.save(output)
         if checkpoint and checkpoint.is_file():
             checkpoint.unlink()
@@ -132,7 +141,7 @@ def _to_resume(checkpoint: Path | None) -> Path | None:
     if checkpoint is None or checkpoint.exists():
         return checkpoint
     finished = checkpoint.with_suffix("")
-    if finished.is_file() and is_model_file(finished):
+    if (finished / ADAPTER_CONFIG).is_file() or (finished.is_file() and is_model_file(finished)):
         raise SettingsError(
             f"{finished} is a finished model, with no checkpoint to resume: to train it further, "
             f"start from it ({option('init')}), and leave out {option('resume')}"

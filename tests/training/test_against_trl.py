@@ -71,7 +71,7 @@ def test_instruction_tuning(tmp_path):
 
 
 def test_dpo(tmp_path):
-    _, *ours = first_step(PAIRS[:8], None, tmp_path)
+    _, *ours = first_step(PAIRS[:8], None, None, tmp_path)
     reference = load(tmp_path / "reference")
     trainer = trainer_for("DPO", tmp_path, as_messages(PAIRS[:8]), {}, ref_model=reference)
     compare(trainer, trainer.data_collator(list(trainer.train_dataset)), *ours)
@@ -87,7 +87,11 @@ def test_grpo(kl_weight, tmp_path, monkeypatch):
         return batch.rewards[0].tolist()
 
     def our_answers(prompts, images, num_generations):
-        return [row[mask].tolist() for row, mask in zip(batch.targets, batch.mask, strict=True)], None
+        return (
+            [row[mask].tolist() for row, mask in zip(batch.targets, batch.mask, strict=True)],
+            None,
+            None,
+        )
 
     data = datasets.Dataset.from_list(PROMPTS[:1])
     trainer = trainer_for("GRPO", tmp_path, data, config, reward_funcs=reward)

@@ -16,7 +16,7 @@ import numpy as np
 
 from scratchlm._support.arrays import Floats, Ids
 from scratchlm._support.settings import Settings, setting
-from scratchlm.errors import InputError, SettingsError, option
+from scratchlm.errors import InputError, option
 from scratchlm.text.batches import Batch
 from scratchlm.text.fields import Record
 from scratchlm.training.objectives.base import Objective
@@ -70,11 +70,6 @@ class GRPO(Settings, Objective):
 
     allows_dropout = False
     needs_reference = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not callable(self.reward):
-            raise SettingsError("the reward must be a function of a record and a completion")
 
     def forward(self, log_probs: Floats, batch: Any) -> tuple[float, Floats]:
         advantages = group_advantages(batch.rewards).reshape(-1, 1)
