@@ -18,7 +18,7 @@ from scratchlm.fused.kernels.integer_tile import multiply_panel, round_group
 from scratchlm.fused.kernels.products import Int4, Int8
 from scratchlm.nn.layers.quantized import QuantizedLinear
 
-ROWS, INPUTS, OUTPUTS, GROUPS, PANELS = 11, 70, 37, 3, 3  # Both heights of tile, and every edge.
+ROWS, INPUTS, OUTPUTS, GROUPS, PANELS = 13, 70, 37, 3, 3  # Every height of tile, and every edge.
 DATA, APART = 0x200000, 0x4000
 BOOT = """
 .section .boot, "ax"

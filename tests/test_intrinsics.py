@@ -166,15 +166,15 @@ def integer_product(weights, x, rounded, y):
 
 @pytest.mark.parametrize("bits", [8, 4])
 def test_this_cpus_integer_tile(bits):
-    """It includes both heights, every edge, and the largest sums."""
+    """It includes every height, every edge, and the largest sums."""
     layer, half = QuantizedLinear(70, 37, bits=bits), 2 ** (bits - 1)
-    q, x = np.random.default_rng(0).integers(-half, half, (37, 3, 32)), random(size=(11, 70))
+    q, x = np.random.default_rng(0).integers(-half, half, (37, 3, 32)), random(size=(15, 70))
     q[0], q[1], x[0], x[1] = half - 1, -half, 1, 0
     layer.store(q, random(size=(37, 3)))
     kind, inputs = (Int8 if bits == 8 else Int4), integer_tile.TILE[bits].inputs
     weights = kind(layer.integers.value, layer.scales.stored, layer.bias.value, 70, 37)
-    rounded = np.empty((11, 3, 32), inputs), *(np.empty((11, 3), t) for t in ("f4", "i4"))
-    x, y = x.astype(np.float32), np.full((11, 38), 7, np.float32)
+    rounded = np.empty((15, 3, 32), inputs), *(np.empty((15, 3), t) for t in ("f4", "i4"))
+    x, y = x.astype(np.float32), np.full((15, 38), 7, np.float32)
     kernel(integer_product)(weights, x, rounded, y[:, :37])
     assert_allclose(y[:, :37], layer.forward(x)[0], rtol=1e-5, atol=2e-3)
     assert_array_equal(y[:, 37], 7)
@@ -198,10 +198,11 @@ def test_which_integer_tile_a_cpu_gets(monkeypatch, cpu, features, expected):
 
 
 @pytest.mark.parametrize("word", [np.float32, np.uint16])
-def test_products_of_unpacked_floats(word):
+@pytest.mark.parametrize("height", [4, 5])
+def test_products_of_unpacked_floats(word, height):
     """They run float_tile.dot_tile() and float_tile.sum_tile()."""
-    x, w = random(size=(4, 801)).astype(np.float32), bfloat16.rounded(random(size=(7, 801)))
-    y = np.full((4, 7), np.nan, np.float32)
+    x, w = random(size=(height, 801)).astype("f"), bfloat16.rounded(random(size=(7, 801)))
+    y = np.full((height, 7), np.nan, np.float32)
     float_tile.dot_products(x, w if word == np.float32 else w.view(word)[:, 1::2].copy(), y)
     assert_allclose(y, x @ w.T, atol=1e-3)
     float_tile.weighted_sums(y, w, x)

@@ -30,9 +30,11 @@ _ACTIVATIONS = {FusedGELU: step.GELU, FusedExactGELU: step.EXACT_GELU, FusedSwiG
 
 def forward_blocks(blocks: list[Layer], x: Floats, past: Past) -> Floats | None:
     """x after these blocks. None if the kernel cannot run them."""
+    if x.dtype != np.float32 or not shortcut(blocks[0], "residual_branches"):
+        return None
     if not ((program := _programs.get(blocks[0])) and program.is_current(blocks)):
         program = _programs[blocks[0]] = _Program(blocks)
-    if program.table is None or x.dtype != np.float32:
+    if program.table is None:
         return None
     layer = program.attentions[0]
     buffers = past.all_buffers(len(blocks), layer.kv_heads, layer.head_size, np.float32)

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import scratchlm
 from scratchlm import Corpus, TransformerModel, nn
 from scratchlm._support.machine import blas_threads
+from scratchlm.adaptation.lora import with_lora
 from scratchlm.fused import linear
 from scratchlm.fused.kernels import transformer_step
 from scratchlm.fused.matmul import precision
@@ -19,7 +20,6 @@ from scratchlm.models.architectures import ARCHITECTURES
 from scratchlm.nn import bfloat16
 from scratchlm.nn.layer import named_layers, readable_class
 from scratchlm.nn.layers.quantized import QuantizedLinear
-from scratchlm.nn.layers.self_attention import SelfAttention
 from tests.contract import TEXT
 from tests.nn.strategies import rngs
 
@@ -93,9 +93,15 @@ def test_a_quantized_linear_layer(bits, inputs, outputs, vectors, bias, rng):
     assert np.isnan(twin.forward(x)[0][0]).all()
 
 
-@pytest.mark.parametrize("style", ARCHITECTURES)
-def test_every_architecture_over_several_chunks_of_keys(monkeypatch, style):
-    options = {"window": 140} if style == "gemma3_text" else {}
+@pytest.mark.parametrize(
+    ("style", "options"),
+    [
+        *((style, {}) for style in ARCHITECTURES),
+        ("gemma3_text", {"window": 140, "sliding": [0], "slowdown": 2.0}),
+        ("gpt_neox", {"parallel": False, "exact_gelu": False}),
+    ],
+)
+def test_every_architecture_over_several_chunks_of_keys(steps, style, options):
     sizes = {"hidden": 48, "heads": 6, "kv_heads": 6 if "gpt" in style else 2, "layers": 2}
     model = TransformerModel(VOCABULARY, style=style, style_options=options, context=400, **sizes)
     rng = np.random.default_rng(0)
@@ -103,19 +109,43 @@ def test_every_architecture_over_several_chunks_of_keys(monkeypatch, style):
         parameter.value += rng.normal(size=parameter.value.shape) / 5
     ids = rng.choice(IDS, 300)
     expected = readable(model).read(ids)[0]
-    monkeypatch.setattr(SelfAttention, "_attend", None)  # So only the kernel can attend.
     state = model.read(ids[:250])
     for token in ids[250:]:
         state = model.advance(state, [token])
     assert_allclose(state[0], expected, **CLOSE)
-    if style not in ("gpt_neox", "gemma3_text"):  # Their narrow layers give many rows to BLAS.
-        assert_array_equal(state[0], model.read(ids)[0])
+    assert len(steps) == 51
+    assert_array_equal(state[0], model.read(ids)[0])
 
 
-@pytest.mark.parametrize("bits", [None, 8, 4])
-def test_threads_change_nothing(bits):
+def with_updates(model, rng):
+    """The model with LoRA, and its updates' parameters, which are not zero."""
+    model.is_trained = True
+    model = with_lora(model, 3, rng)
+    factors = [found for name, found in model.parameters().items() if "lora_" in name]
+    for factor in factors:
+        factor.value += rng.normal(size=factor.value.shape) / 20
+    return model, factors
+
+
+def test_lora_takes_the_kernel_which_sees_each_update(steps):
+    model = TransformerModel(VOCABULARY, style="gpt2", hidden=20, layers=2)
+    model, factors = with_updates(model, np.random.default_rng(0))
+    before = stepped(model)
+    for factor in factors:
+        factor.value[...] *= 2
+    assert_allclose(after := stepped(model), stepped(readable(model)), **CLOSE)
+    assert not np.allclose(after, before, **CLOSE)
+    assert len(steps) == 20
+
+
+@pytest.mark.parametrize(
+    ("style", "bits", "has_lora"),
+    [("llama", None, True), ("gpt_neox", 8, False), ("gemma3_text", 4, False)],
+)
+def test_threads_change_nothing(steps, style, bits, has_lora):
     words = scratchlm.Vocabulary(map(str, range(500)))
-    model = TransformerModel(words, hidden=192, layers=1, context=200, bits=bits)
+    model = TransformerModel(words, style=style, hidden=192, layers=1, context=200, bits=bits)
+    model = with_updates(model, np.random.default_rng(0))[0] if has_lora else model
 
     def outputs(_=None):
         state = model.read(np.arange(3, 150))
@@ -127,6 +157,7 @@ def test_threads_change_nothing(bits):
         with blas_threads(threads), ThreadPoolExecutor(2) as pool:  # Two compete for the team.
             for found in pool.map(outputs, range(3)):
                 assert_array_equal(found, alone)
+    assert len(steps) == 14
 
 
 def test_the_kernel_sees_every_change_of_the_weights():
@@ -153,9 +184,27 @@ def test_a_layer_of_your_own_runs_as_it_is_written(steps):
     assert not steps
 
 
-@pytest.mark.parametrize("how", ["hook", "instance", "class"])
-def test_no_layer_that_is_hooked_or_patched_is_skipped(monkeypatch, steps, how):
-    model = TransformerModel(VOCABULARY, hidden=8, layers=1)
+@pytest.mark.parametrize("describes_itself", [False, True])
+def test_a_block_of_your_own_takes_the_kernel_if_it_gives_its_branches(steps, describes_itself):
+    class AttentionOnly(nn.TransformerBlock):
+        def forward(self, x, past=None):
+            return x + self.attention.forward(x, past)[0], None
+
+    if describes_itself:
+        AttentionOnly.residual_branches = lambda block: [[(block.attention,)]]
+    model = TransformerModel(VOCABULARY, hidden=8, layers=2)
+    stepped(model)
+    model.blocks[0].__class__ = AttentionOnly
+    steps.clear()
+    assert_allclose(stepped(model), stepped(readable(model)), **CLOSE)
+    assert bool(steps) == describes_itself
+
+
+@pytest.mark.parametrize(
+    ("how", "style"), [("hook", "gemma3_text"), ("instance", "gpt_neox"), ("class", "llama")]
+)
+def test_no_layer_that_is_hooked_or_patched_is_skipped(steps, how, style):
+    model = TransformerModel(VOCABULARY, style=style, hidden=8, heads=1, layers=1)
     expected, state = stepped(model), model.start()
     for name, layer in named_layers(model.network):
         calls, owner = [], layer if how == "instance" else readable_class(layer)

@@ -116,18 +116,13 @@ def _attend(
     context: Floats,
 ) -> None:
     """`parts` has o, m and z for each chunk and query, from step `first` on."""
-    (batch, groups, chunks, rows, size), arguments = (
-        parts.shape,
-        (queries, heads, texts, first, parts),
-    )
-    steps, keys = rows // queries.shape[3], (texts[:, 2].sum() + batch * (first + 1))
+    batch, groups, chunks, rows, size = parts.shape
+    steps, keys = rows // queries.shape[3], 0
+    for b in range(batch):  # An array's `sum` would make Numba import SciPy, which takes 16 MB.
+        keys += texts[b, 2] + first + 1 + steps // 2
     items = batch * groups * chunks * -(-steps // _STEPS_IN_A_TILE)
-    share(
-        queue,
-        jobs.bind(_read_chunks, arguments),
-        items,
-        8 * groups * rows * size * (keys + batch * steps // 2),
-    )
+    job = jobs.bind(_read_chunks, (queries, heads, texts, first, parts))
+    share(queue, job, items, 8 * groups * rows * size * keys)
     job = jobs.bind(_join_chunks, (queries, heads, texts, first, parts, context))
     share(queue, job, batch * steps, 2 * parts.size)
 

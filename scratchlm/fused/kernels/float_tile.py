@@ -86,7 +86,7 @@ def dot_tile(
                 earlier = r.load(r.entry(y, n, column), r.mask(0, left, WIDTH), WIDTH)
                 r.store_some(builder.fadd(earlier, totals, flags=["contract"]), y, n, column)
 
-        return r.tall_or_single(rows_of, _ROWS, y, top)
+        return r.tallest_tile(rows_of, _ROWS, y, top)
 
     return int64(x, w, y, types.UniTuple(int64, 4)), emitting(emit)
 
@@ -117,7 +117,6 @@ def sum_tile(
             with builder.if_else(builder.icmp_signed("<", left, index(WIDTH * LANES))) as branches:
                 for branch, is_edge in zip(branches, (True, False), strict=True):
                     with branch, cgutils.for_range(builder, depth) as (k, _):
-                        r.prefetch_all(r.entry(w, builder.add(k, index(16)), column), WIDTH * LANES)
                         inputs = {n: r.broadcast(builder.load(r.entry(x, n, k))) for n in rows}
                         for i, j in enumerate(columns):
                             mask = r.mask(i * LANES, left) if is_edge else None
@@ -127,7 +126,7 @@ def sum_tile(
             for (n, j), total in sums.items():
                 r.store_some(builder.load(total), y, n, j)
 
-        return r.tall_or_single(rows_of, _ROWS, y, top)
+        return r.tallest_tile(rows_of, _ROWS, y, top)
 
     return int64(x, w, y, int64, int64), emitting(emit)
 

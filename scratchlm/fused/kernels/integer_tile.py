@@ -204,7 +204,7 @@ def multiply_panel(
                 column = builder.add(builder.mul(panel, panel.type(PANEL)), panel.type(j))
                 r.store_some(builder.load(total), y, n, column)
 
-        return r.tall_or_single(rows_of, tile.rows, y, top)
+        return r.tallest_tile(rows_of, tile.rows, y, top)
 
     return int64(weights, rounded, y, int64, int64), emitting(emit)
 

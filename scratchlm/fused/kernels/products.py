@@ -131,22 +131,23 @@ def _expand_panels(b: Floats, u: Floats, y: Floats, start: int, end: int) -> Non
 @inline
 def multiply_floats(queue: Ids, weights: Float32, x: Floats, y: Floats) -> None:
     """`product`, written to y. No shape is checked."""
-    panels, work = -(-y.shape[1] // PANEL), len(x) * weights.weight.nbytes
-    share(queue, jobs.bind(_float_panels, (weights, x, y)), panels, work)
+    job = jobs.bind(_float_pieces, (weights, x, y))
+    share(queue, job, _count_pieces(y), len(x) * weights.weight.nbytes)
 
 
 @inline
-def _float_panels(weights: Float32, x: Floats, y: Floats, start: int, end: int) -> None:
-    columns = slice(start * PANEL, end * PANEL)
-    dot_products(x, weights.weight[columns], y[:, columns])
-    _add_bias(y, weights.bias, start, end)
+def _float_pieces(weights: Float32, x: Floats, y: Floats, start: int, end: int) -> None:
+    for number in range(start, end):
+        top, bottom, left, right = _piece(y, number)
+        dot_products(x[top:bottom], weights.weight[left:right], y[top:bottom, left:right])
+        _add_bias(y[top:bottom, left:right], weights.bias[left:right])
 
 
 @inline
 def _share_integers(queue: Ids, weights: _Integers, x: Floats, rounded: Rounded, y: Floats) -> None:
     share(queue, jobs.bind(_round_rows, (weights, x, rounded)), len(x), WORK_OF_A_NUMBER * x.size)
-    job = jobs.bind(_integer_panels, (weights, rounded, y))
-    share(queue, job, len(weights.scales), len(x) * weights.integers.size)
+    job = jobs.bind(_integer_pieces, (weights, rounded, y))
+    share(queue, job, _count_pieces(y), len(x) * weights.integers.size)
 
 
 @inline
@@ -157,19 +158,36 @@ def _round_rows(weights: _Integers, x: Floats, rounded: Rounded, start: int, end
 
 
 @inline
-def _integer_panels(weights: _Integers, rounded: Rounded, y: Floats, start: int, end: int) -> None:
-    for first in range(0, len(y), ROWS_AT_ONCE):
-        for panel in range(start, end):
-            top = first
-            while top < min(first + ROWS_AT_ONCE, len(y)):
-                top += multiply_panel(weights, rounded, y, top, panel)
-    _add_bias(y, weights.bias, start, end)
+def _integer_pieces(weights: _Integers, rounded: Rounded, y: Floats, start: int, end: int) -> None:
+    for number in range(start, end):
+        top, bottom, left, right = _piece(y, number)
+        for column in range(left, right, PANEL):
+            row = top
+            while row < bottom:
+                row += multiply_panel(weights, rounded, y, row, column // PANEL)
+        _add_bias(y[top:bottom, left:right], weights.bias[left:right])
 
 
 @inline
-def _add_bias(y: Floats, bias: Floats, start: int, end: int) -> None:
-    some = bias[start * PANEL : end * PANEL]
-    for n in range(len(y) if len(some) else 0):
-        row = y[n, start * PANEL :]
-        for i in range(len(some)):
-            row[i] += some[i]
+def _piece_width(y: Floats) -> int:
+    return PANEL if len(y) <= ROWS_AT_ONCE else 4 * PANEL
+
+
+@inline
+def _count_pieces(y: Floats) -> int:
+    return -(-len(y) // ROWS_AT_ONCE) * -(-y.shape[1] // _piece_width(y))
+
+
+@inline
+def _piece(y: Floats, number: int) -> tuple[int, int, int, int]:
+    """The edges of a piece of y. They are numbered downwards, so the weights stay in the cache."""
+    across, down = divmod(number, -(-len(y) // ROWS_AT_ONCE))
+    top, left = down * ROWS_AT_ONCE, across * _piece_width(y)
+    return top, min(top + ROWS_AT_ONCE, len(y)), left, min(left + _piece_width(y), y.shape[1])
+
+
+@inline
+def _add_bias(y: Floats, bias: Floats) -> None:
+    for n in range(len(y) if len(bias) else 0):
+        for i in range(len(bias)):
+            y[n, i] += bias[i]

@@ -88,17 +88,18 @@ class Registers:
             pointer = self.builder.bitcast(moved, pointer.type)
         return pointer
 
-    def tall_or_single(
+    def tallest_tile(
         self, rows_of: Callable[[int], None], rows: int, y: Operand, top: ir.Value
     ) -> ir.Value:
-        """A tile of that many rows if y has them from `top` on, or else of one. Return which."""
-        left = self.builder.sub(self.builder.extract_value(y.shape, 0), top)
-        is_tall = self.builder.icmp_signed(">=", left, top.type(rows))
-        with self.builder.if_else(is_tall) as branches:
-            for branch, height in zip(branches, (rows, 1), strict=True):
-                with branch:
-                    rows_of(height)
-        return self.builder.select(is_tall, top.type(rows), top.type(1))
+        """The tallest tile that fits y from `top` on: of `rows` rows, half as many, or one."""
+        builder, left = self.builder, self.builder.sub(self.builder.extract_value(y.shape, 0), top)
+        heights, chosen = sorted({1, -(-rows // 2), rows}), top.type(1)
+        for height in map(top.type, heights):
+            chosen = builder.select(builder.icmp_signed(">=", left, height), height, chosen)
+        for height in heights:
+            with builder.if_then(builder.icmp_signed("==", chosen, top.type(height))):
+                rows_of(height)
+        return chosen
 
     def load(self, pointer: ir.Value, mask: ir.Value | None = None, lanes: int = LANES) -> ir.Value:
         """The entries from here on. Outside the mask nothing is read, and the result is 0."""

@@ -14,9 +14,10 @@ from numba.extending import intrinsic, overload
 
 from scratchlm._support.jit import OPTIONS, inline
 
-# eʳ for |r| ≤ ln 2 / 2, highest power first: a fit at Chebyshev's nodes.
-_NODES = np.cos(np.pi * (np.arange(64) + 0.5) / 64) * math.log(2) / 2
-_C6, _C5, _C4, _C3, _C2, _C1, _C0 = np.polyfit(_NODES, np.exp(_NODES), 6).astype(np.float32)
+# eʳ for |r| ≤ ln 2 / 2, highest power first: the least-squares fit at 64 of Chebyshev's nodes.
+_C6, _C5, _C4, _C3, _C2, _C1, _C0 = np.array(
+    [0.0013948581, 0.008375129, 0.041666217, 0.16666415, 0.5, 1, 1], np.float32
+)
 # Not far below this are the subnormal numbers, which slow a CPU down a hundredfold.
 _TINY = np.float32(1e-30)
 _LIMIT = -np.log(_TINY)

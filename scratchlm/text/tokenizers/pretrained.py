@@ -65,10 +65,10 @@ class PretrainedTokenizer(Tokenizer):
             raise InputError(f"the model's tokenizer cannot cut this text: {error}") from error
 
     def _cut(self, text: str) -> list[str]:
-        return [self.all_tokens[i] for i in self.encode(text)]
+        return list(map(self._library.id_to_token, self.encode(text)))
 
     def tokenize_special(self, sentence: str, special: Sequence[str]) -> list[str]:
-        return [self.all_tokens[i] for i in self.encode(sentence, special=True)]
+        return list(map(self._library.id_to_token, self.encode(sentence, special=True)))
 
     def _spans(self, sentence: str) -> list[Span]:
         tokens = self._cut(sentence)
