@@ -25,6 +25,7 @@ from scratchlm.nn.layers.geglu import GeGLU
 from scratchlm.nn.layers.self_attention import Past
 from scratchlm.nn.layers.sequential import Sequential, layers_in
 
+_LINEARS = FusedLinear, FusedQuantizedLinear
 _ACTIVATIONS = {FusedGELU: step.GELU, FusedExactGELU: step.EXACT_GELU, FusedSwiGLU: step.SWIGLU}
 
 
@@ -92,10 +93,10 @@ class _Program:
         if runs_as(layer, Sequential):
             for inner in layers_in(layer).values():
                 yield from self._from_layer(inner)
-        elif runs_as(layer, FusedLinear, FusedQuantizedLinear):
+        elif runs_as(layer, *_LINEARS):
             yield step.MULTIPLY, _known(layer.weights())
-        elif runs_as(layer, FusedLoRALinear):
-            yield step.MULTIPLY, _known(layer.weights())  # The base's product.
+        elif runs_as(layer, FusedLoRALinear) and runs_as(layer.base, *_LINEARS):
+            yield from self._from_layer(layer.base)
             factors = layer.lora_a.value, layer.lora_b.value
             fits = all(f.dtype == np.float32 and f.flags.c_contiguous for f in factors)
             yield step.ADD_LOW_RANK, _known(factors if fits else None)

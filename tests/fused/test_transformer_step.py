@@ -127,14 +127,15 @@ def with_updates(model, rng):
     return model, factors
 
 
-def test_lora_takes_the_kernel_which_sees_each_update(steps):
-    model = TransformerModel(VOCABULARY, style="gpt2", hidden=20, layers=2)
+@pytest.mark.parametrize(("bits", "close"), [(None, CLOSE), (8, CLOSE_FOR_INT8)])
+def test_lora_takes_the_kernel_which_sees_each_update(steps, bits, close):
+    model = TransformerModel(VOCABULARY, style="gpt2", hidden=20, layers=2, bits=bits)
     model, factors = with_updates(model, np.random.default_rng(0))
     before = stepped(model)
     for factor in factors:
         factor.value[...] *= 2
-    assert_allclose(after := stepped(model), stepped(readable(model)), **CLOSE)
-    assert not np.allclose(after, before, **CLOSE)
+    assert_allclose(after := stepped(model), stepped(readable(model)), **close)
+    assert not np.allclose(after, before, **close)
     assert len(steps) == 20
 
 
