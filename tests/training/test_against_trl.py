@@ -95,6 +95,8 @@ def test_grpo(kl_weight, tmp_path, monkeypatch):
 
     data = datasets.Dataset.from_list(PROMPTS[:1])
     trainer = trainer_for("GRPO", tmp_path, data, config, reward_funcs=reward)
-    trainer.ref_model, trainer.current_gradient_accumulation_steps = load(tmp_path / "reference"), 1
+    trainer.current_gradient_accumulation_steps = 1
+    if kl_weight:
+        trainer.ref_model.load_state_dict(load(tmp_path / "reference").state_dict())
     monkeypatch.setattr(trainer, "_generate_single_turn", our_answers)
     compare(trainer, trainer._generate_and_score_completions(PROMPTS[:1] * 8), *ours)
