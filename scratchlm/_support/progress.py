@@ -40,7 +40,7 @@ class Progress:
         self._started = self._logged = time.perf_counter()
         layout = "{percentage:3.0f}% |{bar}| {desc}"
         self._bar = progress_bar("", 1.0, "", show=shown, miniters=0, delay=0, bar_format=layout)
-        self._tokens, self._since, self._rate = 0, self._started, 0.0
+        self._steps, self._tokens, self._since, self._rate = 0, 0, self._started, 0.0
 
     def step(
         self, epoch: int, loss: float, tokens: int, done: float, metrics: Mapping[str, float]
@@ -52,7 +52,8 @@ class Progress:
             self._loss, self._rate, self._since = loss, tokens / elapsed, now
             self._started, self._done_at_start = now, done
             return
-        self._loss += 0.02 * (loss - self._loss)
+        self._steps += 1
+        self._loss += max(4 / (self._steps + 4), 0.02) * (loss - self._loss)  # A moving average.
         self._tokens += tokens
         self._rate = self._tokens / elapsed
         left = (now - self._started) * (1 - done) / max(done - self._done_at_start, 1e-9)
