@@ -52,8 +52,3 @@ def with_lora(model: TrainableModel, rank: int, rng: np.random.Generator) -> Tra
         parameter.frozen = not is_update(name)
     adapted.fused = model.fused
     return adapted
-
-
-def merge_lora(model: TrainableModel, arrays: object = None) -> None:
-    """`merge_updates`, under the name that the trainer imports."""
-    merge_updates(model)

@@ -1,7 +1,6 @@
 """The linear layers. They train in the precision of the step, and otherwise use `product`."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -18,7 +17,6 @@ from scratchlm.fused.kernels.products import (
 )
 from scratchlm.fused.kernels.thread_pool import work_queue
 from scratchlm.fused.matmul import is_training, matmul
-from scratchlm.nn.layer import runs_as
 from scratchlm.nn.layers.linear import Linear
 from scratchlm.nn.layers.lora_linear import LoRALinear
 from scratchlm.nn.layers.quantized import QuantizedLinear
@@ -69,11 +67,6 @@ class FusedLinear(Linear):
 
 class FusedLoRALinear(LoRALinear):
     """The same function as `LoRALinear`."""
-
-    def weights(self) -> Weights | None:
-        """The base's arrays for `product`, unless the user has changed the base."""
-        base: Any = self.base
-        return base.weights() if runs_as(base, FusedLinear, FusedQuantizedLinear) else None
 
 
 class FusedQuantizedLinear(QuantizedLinear):

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from scratchlm._support.writing import PathLike
 from scratchlm.errors import ModelFileError, quote
-from scratchlm.pretrained.folder import Folder, open_folder
+from scratchlm.pretrained.folder import Folder
 from scratchlm.storage import reading_model
 from scratchlm.text import tokenizer_json
 from scratchlm.text.tokenizer_json import Json
@@ -27,11 +26,6 @@ _QWEN = {
 _CLASSES: dict[str, Json] = {"GPT2Tokenizer": {}, "Qwen2Tokenizer": _QWEN}
 """The tokenizer classes that need only vocab.json and merges.txt, and how they differ."""
 _CLASS_OF_MODEL = {"gpt2": "GPT2Tokenizer", "qwen2": "Qwen2Tokenizer", "qwen3": "Qwen2Tokenizer"}
-
-
-def load_vocabulary(path: PathLike) -> Vocabulary:
-    """The vocabulary of the model in a folder or at `hf:OWNER/NAME`, without its weights."""
-    return read_vocabulary(open_folder(path))
 
 
 def read_vocabulary(folder: Folder) -> Vocabulary:
