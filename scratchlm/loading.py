@@ -244,7 +244,7 @@ def _open(path: PathLike, encoding: str, classes: Mapping[str, object], fused: b
                 f"your own code failed as {path} was opened: {where} ({cause})"
             ) from error
     if record.kind.startswith("transformer"):  # An adapter may name it as its base model.
-        from scratchlm.models.origin import Origin
+        from scratchlm.models.saving import Origin
 
         built.origin = Origin.of(built, path)
     return built
@@ -270,9 +270,7 @@ def _by_name(code: UserCode) -> Mapping[str, object]:
 
 def _build(record: Record, path: PathLike, classes: Mapping[str, object], fused: bool) -> Any:
     if record.kind == "checkpoint":  # Its first part is the best model so far.
-        from scratchlm.nn.updates import merge_updates
-
-        merge_updates(best := _build(record.parts[0], path, classes, fused))
+        (best := _build(record.parts[0], path, classes, fused)).merge_updates()
         return best
     if record.kind not in KINDS:
         raise ModelFileError(

@@ -9,7 +9,7 @@ import numpy as np
 from scratchlm.errors import InputError, SettingsError, option
 from scratchlm.models.base import TrainableModel
 from scratchlm.nn.replacing import copy_over_same_arrays
-from scratchlm.nn.updates import add_updates, is_update, merge_updates, updated_layers
+from scratchlm.nn.updates import A_AND_B, add_updates, merge_updates, updated_layers
 
 
 def for_training(
@@ -49,6 +49,6 @@ def with_lora(model: TrainableModel, rank: int, rng: np.random.Generator) -> Tra
     for layer in layers:
         layer.raise_rank(rank, rng)  # This also gives it an A and a B of its own.
     for name, parameter in adapted.parameters().items():
-        parameter.frozen = not is_update(name)
+        parameter.frozen = not name.endswith(A_AND_B)
     adapted.fused = model.fused
     return adapted

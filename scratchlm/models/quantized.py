@@ -14,7 +14,6 @@ from scratchlm.nn.layer import Layer, forward_with_rng
 from scratchlm.nn.layers.linear import Linear
 from scratchlm.nn.layers.quantized import QuantizedLinear, is_quantizable, quantize_layers
 from scratchlm.nn.replacing import copy_over_same_arrays, replace_layers
-from scratchlm.nn.updates import merge_updates
 from scratchlm.text.batches import after
 
 _BATCHES, _TEXTS, _TOKENS = 2, 16, 256
@@ -35,7 +34,7 @@ def quantize(model: TransformerModel, *, bits: int = 8, in_place: bool = False) 
         raise InputError("this model is already quantized")
     settings, rng = replace(model.settings, bits=bits or 0), np.random.default_rng(0)
     small = model if in_place else copy_over_same_arrays(model)
-    merge_updates(small)
+    small.merge_updates()
     if bits == 4:
         held_out, log_probs = _samples(small, _TEXTS // 2, rng)
         _calibrate(

@@ -1,9 +1,11 @@
 """A trained model as a file holds it: its settings, vocabulary, weights and history."""
 
 import inspect
+import os
+import zlib
 from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any, ClassVar, TypeAlias, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,13 +14,13 @@ from scratchlm._support.arrays import Floats
 from scratchlm._support.settings import Settings
 from scratchlm._support.writing import PathLike, is_device
 from scratchlm.errors import DivergedError, InputError, ModelFileError, option, warn
-from scratchlm.models.origin import Origin
 from scratchlm.nn.bfloat16 import Bfloat16Parameter, all_finite
-from scratchlm.nn.layer import Layer, named_layers, readable_class
+from scratchlm.nn.layer import Layer, named_layers, readable_class, sublayers
 from scratchlm.nn.layers.dropout import Dropout
+from scratchlm.nn.layers.lora_linear import LoRALinear
 from scratchlm.nn.parameter import ShapesOnly
 from scratchlm.nn.replacing import copy_over_same_arrays
-from scratchlm.nn.updates import remove_updates, set_updates, updated_layers
+from scratchlm.nn.updates import A_AND_B, merge_updates, remove_updates, set_updates, updated_layers
 from scratchlm.storage import Record, Savable
 from scratchlm.text.vocabulary import Vocabulary
 
@@ -26,6 +28,29 @@ Classes: TypeAlias = Mapping[str, Any]
 """A user's own classes and functions, by name. A file holds only the names."""
 
 AnyModel = TypeVar("AnyModel", bound="SavableModel")
+
+_SAMPLED_ROWS = 4
+
+
+class Origin(NamedTuple):
+    """Where a model's weights came from, so that an adapter can name them and not hold them.
+
+    `name` is `hf:OWNER/NAME@COMMIT` or an absolute path. `sample` is a quick checksum.
+    """
+
+    name: str
+    sample: int
+
+    @classmethod
+    def of(cls, model: Layer, name: PathLike) -> "Origin":
+        """For a model whose weights are now the same as those under this name."""
+        is_on_hub = os.fspath(name).startswith("hf:")
+        whole = os.fspath(name) if is_on_hub else os.path.abspath(name)  # noqa: PTH100
+        return cls(whole, checksum(model, _SAMPLED_ROWS))
+
+    def still_holds(self, model: Layer) -> bool:
+        """Whether the weights have not been trained, merged or quantized since."""
+        return checksum(model, _SAMPLED_ROWS) == self.sample
 
 
 class SavableModel(Layer, Savable):
@@ -65,6 +90,16 @@ class SavableModel(Layer, Savable):
             "training": self.training,
             "history": self.history,
         }
+
+    @property
+    def has_updates(self) -> bool:
+        """Whether any layer has a LoRA update beside its weights, as with an adapter."""
+        return any(isinstance(layer, LoRALinear) for layer in sublayers(self))
+
+    def merge_updates(self) -> None:
+        """Add any LoRA updates to the weights, unless those are quantized."""
+        if self.has_updates:
+            merge_updates(self)
 
     def require_as_built(self) -> None:
         """Refuse a model whose layers have been changed, since a file would not bring that back.
@@ -113,7 +148,7 @@ class SavableModel(Layer, Savable):
             if not _is_finite(parameter.stored):
                 raise DivergedError(f"{name} holds NaN or infinity, so its file would not open")
         super().save(path)
-        if self.kind.startswith("transformer") and not (is_device(path) or updated_layers(self)):
+        if self.kind.startswith("transformer") and not (is_device(path) or self.has_updates):
             self.origin = Origin.of(self, path)
 
     def header(self) -> dict[str, Any]:
@@ -170,7 +205,8 @@ class SavableModel(Layer, Savable):
 
         If the record has LoRA updates, the model gets them too.
         """
-        set_updates(self, record.arrays)
+        if any(name.endswith(A_AND_B) for name in record.arrays):
+            set_updates(self, record.arrays)
         for name, parameter in self.distinct_parameters().items():
             if (
                 self.kind == "custom"
@@ -209,17 +245,35 @@ def find_class(name: str, classes: Classes) -> Any:
     return classes[name]
 
 
+def checksum(model: Layer, rows: int | None = None) -> int:
+    """Of all the weights but LoRA's updates, or of about this many rows of each matrix.
+
+    The bits of each row are added up as integers, which is quick, and CRC-32 joins those sums.
+    A bfloat16 number counts as the float32 that it stands for. Saved adapters depend on all this.
+    """
+    total = 0
+    for name, parameter in sorted(model.distinct_parameters().items()):
+        if name.endswith(A_AND_B) or not (array := parameter.stored).size:
+            continue
+        array = np.atleast_2d(array)
+        array = array[:: max(len(array) // rows, 1)] if rows else array
+        bits = array.view(f"u{array.itemsize}").reshape(len(array), -1)
+        sums = bits.sum(axis=1, dtype=np.uint32) << (16 if array.dtype == np.uint16 else 0)
+        total = zlib.crc32(sums.astype("<u4").tobytes(), total)
+    return total
+
+
 def _is_finite(stored: NDArray[Any]) -> bool:
     return bool(all_finite(stored) if stored.dtype == np.uint16 else np.isfinite(stored).all())
 
 
-def _outline(model: Layer) -> dict[str, str]:
+def _outline(model: SavableModel) -> dict[str, str]:
     """Each layer's class and plain settings, and each parameter's shape and tie, by name.
 
     Hooks and dropout's rate are left out: a hook ends, and dropout only affects training.
     So are LoRA's updates, which a file's arrays bring back.
     """
-    if updated_layers(model):
+    if model.has_updates:
         model = copy_over_same_arrays(model)
         remove_updates(model, updated_layers(model))
     outline = {}

@@ -15,10 +15,8 @@ from scratchlm.nn.layers.quantized import QuantizedLinear
 from scratchlm.nn.parameter import Parameter
 from scratchlm.nn.replacing import replace_layers
 
-
-def is_update(name: str) -> bool:
-    """Whether this is the name of an A or a B."""
-    return name.endswith((".lora_a", ".lora_b"))
+A_AND_B = (".lora_a", ".lora_b")
+"""How the names of an update's parameters end."""
 
 
 def updated_layers(model: Layer) -> list[LoRALinear]:
@@ -51,11 +49,11 @@ def remove_updates(model: Layer, layers: list[LoRALinear]) -> None:
 
 def set_updates(model: Any, arrays: Mapping[str, Floats]) -> None:
     """Give the model the updates among these named arrays, in place of any that it has there."""
-    if not (names := list(filter(is_update, arrays))):
-        return
     add_updates(model, model)
     parameters = model.parameters()
-    for layer in dict.fromkeys(name.rpartition(".")[0] for name in names):
+    for layer in dict.fromkeys(
+        name.rpartition(".")[0] for name in arrays if name.endswith(A_AND_B)
+    ):
         a, b = parameters[f"{layer}.lora_a"], parameters[f"{layer}.lora_b"]
         new_a, new_b = arrays[f"{layer}.lora_a"], arrays[f"{layer}.lora_b"]
         rank, inputs, outputs = len(new_a), a.value.shape[1], len(b.value)
@@ -74,8 +72,7 @@ def merge_updates(model: Layer) -> None:
     layers = [layer for layer in updated_layers(model) if isinstance(layer.base, Linear)]
     for layer in layers:
         vars(layer.base)["weight"].value = layer.merged_weight()
-    if layers:
-        remove_updates(model, layers)
+    remove_updates(model, layers)
 
 
 def float_weights(model: Layer) -> Iterator[tuple[str, Floats]]:
@@ -87,6 +84,6 @@ def float_weights(model: Layer) -> Iterator[tuple[str, Floats]]:
         read[next(iter(layer.base.parameters().values()))] = layer.merged_weight
     scales = {layer.scales for layer in quantized}
     for name, parameter in model.distinct_parameters().items():
-        if not is_update(name) and parameter not in scales:
+        if not name.endswith(A_AND_B) and parameter not in scales:
             ours = re.sub(r"(\.linear)?\.integers$", ".weight", name)
             yield ours, read.get(parameter, parameter.read)()

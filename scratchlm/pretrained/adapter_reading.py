@@ -8,8 +8,7 @@ import numpy as np
 
 from scratchlm._support.arrays import Floats
 from scratchlm.errors import ModelFileError
-from scratchlm.models.origin import Origin
-from scratchlm.models.saving import Classes
+from scratchlm.models.saving import Classes, Origin
 from scratchlm.models.transformer import TransformerModel
 from scratchlm.nn.updates import set_updates
 from scratchlm.pretrained.adapter_format import check_config, from_peft

@@ -8,9 +8,8 @@ from typing import Any
 
 from scratchlm._support.writing import PathLike, check_folder_writable
 from scratchlm.errors import InputError, SettingsError, option
-from scratchlm.models.origin import Origin, checksum
+from scratchlm.models.saving import Origin, checksum
 from scratchlm.models.transformer import TransformerModel
-from scratchlm.nn.updates import updated_layers
 from scratchlm.pretrained.adapter_format import targets, to_peft
 from scratchlm.pretrained.folder import ADAPTER_CONFIG, ADAPTER_WEIGHTS, HUB, OUR_NOTES
 from scratchlm.pretrained.writing import (
@@ -32,7 +31,7 @@ def save_adapter(model: TransformerModel, folder: PathLike) -> None:
     The folder appears whole or not at all. It replaces only an empty one, or an earlier adapter.
     """
     base = _origin(model).name
-    if not updated_layers(model):
+    if not model.has_updates:
         raise InputError(
             f"this model has no LoRA updates: train it with {option('lora')} and a folder as output"
         )

@@ -7,7 +7,7 @@ from scratchlm._support.machine import require_memory
 from scratchlm.errors import ModelFileError, SettingsError, quote
 from scratchlm.models.architectures import ARCHITECTURES
 from scratchlm.models.architectures.base import Config, Sizes
-from scratchlm.models.origin import Origin
+from scratchlm.models.saving import Origin
 from scratchlm.models.transformer import TransformerModel
 from scratchlm.nn.parameter import ShapesOnly
 from scratchlm.pretrained.folder import Folder

@@ -16,7 +16,7 @@ from scratchlm._support.writing import PathLike, replacing_folder
 from scratchlm.errors import InputError, OutputError, import_extra
 from scratchlm.models.architectures.base import Architecture
 from scratchlm.models.transformer import TransformerModel
-from scratchlm.nn.updates import float_weights, updated_layers
+from scratchlm.nn.updates import float_weights
 from scratchlm.pretrained.folder import WEIGHTS
 from scratchlm.text.tokenizer_json import Json, adding_start, to_tokenizer_json
 from scratchlm.text.tokenizers import BPETokenizer
@@ -69,7 +69,7 @@ def exported_architecture(model: object) -> Architecture:
     """The architecture to describe. It refuses a model that others would run differently."""
     if type(model) is not TransformerModel:
         raise InputError(f"this format holds a transformer, not this {type(model).__name__}")
-    if model.settings.bits and not updated_layers(model):
+    if model.settings.bits and not model.has_updates:
         raise InputError(
             "a quantized model cannot be exported: export the one that it was made from"
         )

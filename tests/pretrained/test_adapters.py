@@ -153,6 +153,12 @@ def test_the_base_may_move_with_it_but_must_not_change(tmp_path):
         scratchlm.load(new / "adapter")
 
 
+def test_a_saved_adapter_still_opens(saved):
+    model = scratchlm.load(saved / "adapter")
+    assert scratchlm.evaluate(model, "the a cat dog mat sat").perplexity == pytest.approx(20.5831)
+    assert (len(model.history), len(model.step_losses), model.training["lora"]) == (1, 3, 2)
+
+
 def test_only_an_adapter_is_replaced_and_a_refusal_comes_first(train, folder, adapter, tmp_path):
     (adapter / "notes.txt").write_text("mine")
     before = contents(folder), contents(adapter)
