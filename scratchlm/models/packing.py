@@ -66,7 +66,8 @@ def pack(texts: Sequence[Ids]) -> PackedRow:
     mask = np.zeros((1, size, size), bool)
     for text, path in zip(texts, paths, strict=True):
         inputs[0, path], positions[0, path] = text, np.arange(len(path))
-        mask[0, path[:, None], path] = True  # Attention is also causal.
+        new = path[~mask[0, path, path]]  # The other tokens' rows are filled already.
+        mask[0, new[:, None], path] = True  # Attention is also causal.
     return PackedRow(inputs, positions, mask, paths)
 
 

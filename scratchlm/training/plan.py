@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from scratchlm._support.machine import require_memory, usable_cores
-from scratchlm.adaptation.lora import for_training
+from scratchlm.adaptation.lora import with_lora
 from scratchlm.errors import InputError, SettingsError, option
 from scratchlm.loading import KINDS, Kind
 from scratchlm.models.base import Dataset, TrainableModel
@@ -149,7 +149,15 @@ def make_plan(
     objective = objective or NextToken()
     usual = posttraining.defaults(model, records, valid_records, given) if records else {}
     settings, start = _settings_for(model, objective, usual | given), model
-    model = for_training(model, settings.lora, np.random.default_rng((settings.seed, _LORA)))
+    if settings.lora:
+        model = with_lora(model, settings.lora, np.random.default_rng((settings.seed, _LORA)))
+    elif any(parameter.stored.dtype.kind == "i" for parameter in model.parameters().values()):
+        raise InputError(
+            f"a quantized model's own weights cannot be trained: add {option('lora', 8)}, "
+            "or use the model that it was made from"
+        )
+    else:
+        model.merge_updates()
     if settings.batch_size < ranks.size:
         raise SettingsError(
             f"{ranks.size} ranks cannot share {option('batch_size', settings.batch_size)}: "

@@ -201,4 +201,4 @@ def _unless_equal(batch: SampledBatch) -> Batch:
 
 
 def _short(text: str) -> str:
-    return repr(text if len(text) <= 70 else f"{text[:67]}...")
+    return repr(text if len(text) <= 90 else f"{text[:42]} ... {text[-42:]}")

@@ -17,7 +17,6 @@ from scratchlm._support.settings import takes
 from scratchlm._support.writing import PathLike, check_writable, is_device, names_a_folder
 from scratchlm.errors import DivergedError, OutputError, RewardError, SettingsError, option, warn
 from scratchlm.models.base import TrainableModel
-from scratchlm.nn.updates import merge_updates
 from scratchlm.pretrained.adapter_writing import check_adapter_output, save_adapter
 from scratchlm.pretrained.folder import ADAPTER_CONFIG
 from scratchlm.storage import check_model_name, is_model_file, read_record
@@ -126,7 +125,7 @@ def train(
             Loop(plan, run, checkpoint, shown, callback).finish()
         model.restore(run.best_record())
         if not as_adapter:
-            merge_updates(model)
+            model.merge_updates()
         if output is not None and as_adapter:
             save_adapter(model, output)
         elif output is not None:
@@ -332,7 +331,8 @@ class Loop:
             kept = "the model is back at its best epoch"
             if self.checkpoint:
                 path = self.checkpoint.with_suffix("")
-                path = path.with_suffix(".last-good.npz") if path.exists() else path
+                if path.exists() or not path.suffix:  # An adapter's folder needs that name.
+                    path = path.with_suffix(".last-good.npz")
                 self.plan.model.save(path)
                 kept = f"the last good model is in {path}"
         elif self.checkpoint and self.checkpoint.exists():
