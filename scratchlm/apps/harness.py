@@ -5,16 +5,22 @@ The harness finds no plugins by itself, so running this module runs the harness'
 
 from typing import Any
 
-import lm_eval.models  # noqa: F401  # Its own models would be missing if ours came first.
 import numpy as np
-from lm_eval.api.model import LM
-from lm_eval.api.registry import register_model
 
+from scratchlm.errors import MissingExtraError, install_command
 from scratchlm.inference.continuations import encode_continuation, score_continuations
 from scratchlm.inference.generation import generate
 from scratchlm.inference.protocol import LanguageModel, require_language_model
 from scratchlm.inference.scoring import score_sentences
 from scratchlm.loading import load
+
+try:
+    import lm_eval.models  # noqa: F401  # Its own models would be missing if ours came first.
+    from lm_eval.api.model import LM
+    from lm_eval.api.registry import register_model
+except ImportError as error:
+    problem = f"this needs lm-evaluation-harness ({error}): run {install_command('lm-eval')}"
+    raise (SystemExit if __name__ == "__main__" else MissingExtraError)(problem) from error
 
 
 @register_model("scratchlm")

@@ -93,7 +93,9 @@ def _compare_answers(args: Namespace, paths: list[str], questions: str) -> None:
         return
     print(*table([{k: v for k, v in row.items() if k in _SHOWN} for row in rows]), sep="\n")
     for row, result in zip(rows, results, strict=True):
-        if result is not best:
+        if result is not best and result.accuracy == best.accuracy:
+            print(f"{leader} and {row['model']} are equally accurate.")
+        elif result is not best:
             print(
                 f"{leader} leads {row['model']} by {100 * (best.accuracy - result.accuracy):.1f} "
                 f"points, which is {'within' if row['within_noise'] else 'beyond'} the noise "

@@ -11,7 +11,7 @@ import numpy as np
 from scratchlm._support.arrays import Floats, Ids
 from scratchlm._support.progress import progress_bar
 from scratchlm._support.settings import Settings, setting, takes
-from scratchlm.errors import SettingsError, option
+from scratchlm.errors import SettingsError, option, warn
 from scratchlm.inference.continuations import (
     encode_continuation,
     score_continuations,
@@ -22,7 +22,6 @@ from scratchlm.inference.records import END_HELP, renamed, require_field
 from scratchlm.inference.scoring import scores_end
 from scratchlm.text.fields import Fields
 from scratchlm.text.files import DEFAULT_ENCODING, Paths
-from scratchlm.text.numbering import warn_of_unknown_words
 from scratchlm.text.questions import CHOICES, LAST_WORD, PAIRS, Question, read_questions
 
 _Z = 1.959964
@@ -140,7 +139,11 @@ def _answer_all(
             unknown += sum(ids.tolist().count(vocabulary.unk_id) for ids in targets)
             tokens += sum(map(len, targets))
             bar.update(len(results) - bar.n)
-    warn_of_unknown_words(unknown, tokens, vocabulary.tokenizer, training=False)
+    if unknown >= max(tokens / 4, 10):
+        warn(
+            f"{unknown / tokens:.0%} of the answers' tokens are not in the vocabulary, and the "
+            f"model cannot tell them apart: train with {option('tokenizer', 'bpe')}"
+        )
     return results
 
 

@@ -10,7 +10,7 @@ from scratchlm._support.writing import PathLike
 from scratchlm.errors import InputError, option, quote
 from scratchlm.text.documents import RecordFile, read_records
 from scratchlm.text.fields import Column, Record, listed, without_blank_end
-from scratchlm.text.files import Paths, list_files
+from scratchlm.text.files import Paths, file_name, list_files
 
 PAIRS, CHOICES, LAST_WORD = "minimal pairs", "multiple choice", "last word"
 
@@ -49,14 +49,17 @@ def read_questions(
 ) -> list[Question]:
     """The questions of files, which must all be of one kind. Their fields say which."""
     column, questions = field or _TEXT, []
-    for record in read_records(paths, [field or _GOOD + _TEXT], format=format, encoding=encoding):
+    # Among labels, a cell that says "good" must not turn its row into a header.
+    names = field or (_TEXT if choices else (*_GOOD, _BAD[0], *_TEXT))
+    for record in read_records(paths, [names], format=format, encoding=encoding):
         questions.append(question := _question(record, column, choices, template))
         if question.kind != questions[0].kind:
             raise record.error(f"this is {question.kind}, after {questions[0].kind}: split them")
         if not all(map(str.strip, question.texts)):
             raise record.error("a sentence, a choice or the last word is empty")
     if not questions:
-        raise InputError("the file is empty: it has no questions")
+        names = ", ".join(map(file_name, list_files(paths)))
+        raise InputError(f"there are no questions in {names}")
     return questions
 
 

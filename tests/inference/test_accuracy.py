@@ -10,7 +10,7 @@ from scipy.stats import binomtest
 
 import scratchlm
 from scratchlm import Corpus
-from scratchlm.errors import InputError
+from scratchlm.errors import InputError, ScratchlmWarning
 from scratchlm.inference.accuracy import Asking, _examples
 from scratchlm.text.questions import read_questions
 
@@ -110,6 +110,23 @@ def test_a_bad_question_is_refused_with_its_line(write, record, message):
         read(write([PAIRS[0], record]))
 
 
+def test_a_first_row_whose_label_is_good_is_no_header(write):
+    path = write("a fine film\tgood\na dull film\tbad\n", "reviews.tsv")
+    assert [question.answer for question in read(path, choices=["bad", "good"])] == [1, 0]
+
+
+def test_a_table_without_questions_is_refused_with_the_cause(write):
+    with pytest.raises(InputError, match="name the fields sentence_good and"):
+        read(write("sentence_bad,UID\ncat the,a\n", "pairs.csv"))
+    with pytest.raises(InputError, match=r"no questions in .*pairs\.csv"):
+        read(write("sentence_good,sentence_bad\n", "pairs.csv"))
+
+
+def test_unknown_words_in_the_answers_get_a_warning(write):
+    with pytest.warns(ScratchlmWarning, match="cannot tell them apart"):
+        scratchlm.accuracy(MODEL, write(PAIRS[3:] * 5))
+
+
 def test_no_question_is_its_own_shot(write):
     questions = read(write(PAIRS))
     for question, shots in zip(questions, _examples(questions, Asking(shots=2), "\n"), strict=True):
@@ -128,6 +145,7 @@ def test_the_commands(cli, write, tmp_path):
         assert f"{verdict} the noise" in cli("compare", poor, good, "--text", path).out
     rows = cli("compare", poor, good, "--text", path, "--json").json()
     assert [row["p_value"] for row in rows] == [pytest.approx(binomtest(0, 6).pvalue), None]
+    assert "equally accurate" in cli("compare", poor, good, "--text", write(PAIRS[3:])).out
 
 
 def test_the_harness_finds_our_models():

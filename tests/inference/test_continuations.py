@@ -72,13 +72,13 @@ def test_continuations_agree_with_stepping(kind, summary, monkeypatch):
 def test_a_question_is_read_once_for_all_its_choices(hooked, monkeypatch):
     model, read = transformer(), []
     if not hooked:
-        score = prefix_tree._score_tree
+        pack = prefix_tree.pack
 
-        def counted(*arguments):
-            read.append(sum(len(text.ids) - 1 - shared for text, shared in arguments[-1]))
-            return score(*arguments)
+        def counted(texts):
+            read.append((row := pack(texts)).inputs.size)
+            return row
 
-        monkeypatch.setattr(prefix_tree, "_score_tree", counted)
+        monkeypatch.setattr(prefix_tree, "pack", counted)
     texts = [Continuation(np.array([*range(10), last], np.int32), 10) for last in range(4)]
     with (
         nn.hook(model, "embedding", lambda x: read.append(x.shape[1])) if hooked else nullcontext()
