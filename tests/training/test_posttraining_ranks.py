@@ -40,7 +40,8 @@ def test_two_ranks_train_as_one_process_does_and_share_a_rewards_error(tmp_path,
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(scratchlm.NextToken, "allows_dropout", False)  # Each rank draws its own.
     exec(f"import sys, scratchlm; ending = '.alone.npz'{RUNS}", {})
-    assert len(paths := [*tmp_path.glob("*.alone.npz")]) == 6
+    paths = [*tmp_path.glob("*.alone.npz")]
+    assert len(paths) == 6
     for path in paths:
         shared = scratchlm.load(str(path).replace(".alone.", ".ranks.")).state_dict()
         for name, value in scratchlm.load(path).state_dict().items():
