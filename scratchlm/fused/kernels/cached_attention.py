@@ -19,10 +19,9 @@ from scratchlm._support.jit import inline, kernel
 from scratchlm.fused.kernels import jobs
 from scratchlm.fused.kernels.float_tile import dot_products, weighted_sums
 from scratchlm.fused.kernels.norms import Norm, normalize_rows
-from scratchlm.fused.kernels.products import MISFIT, WORK_OF_A_NUMBER
+from scratchlm.fused.kernels.products import MISFIT, WORK_OF_A_NUMBER, share_coarsely
 from scratchlm.fused.kernels.scalar import ZERO, exp, pointer_to
 from scratchlm.fused.kernels.softmax import exponentiate
-from scratchlm.fused.kernels.thread_pool import share
 
 _CHUNK, _STEPS_IN_A_TILE, _STEPS_AT_ONCE = 128, 8, 64
 
@@ -73,7 +72,7 @@ def _prepare(
     queue: Ids, qkv: Floats, heads: Heads, texts: Ids, rotation: Floats, queries: Floats
 ) -> None:
     job = jobs.bind(_prepare_tokens, (qkv, heads, texts, rotation, queries))
-    share(queue, job, len(qkv), WORK_OF_A_NUMBER * qkv.size)
+    share_coarsely(queue, job, len(qkv), WORK_OF_A_NUMBER * qkv.size)
 
 
 @inline
@@ -122,9 +121,9 @@ def _attend(
         keys += texts[b, 2] + first + 1 + steps // 2
     items = batch * groups * chunks * -(-steps // _STEPS_IN_A_TILE)
     job = jobs.bind(_read_chunks, (queries, heads, texts, first, parts))
-    share(queue, job, items, 8 * groups * rows * size * keys)
+    share_coarsely(queue, job, items, 8 * groups * rows * size * keys)
     job = jobs.bind(_join_chunks, (queries, heads, texts, first, parts, context))
-    share(queue, job, batch * steps, 2 * parts.size)
+    share_coarsely(queue, job, batch * steps, 2 * parts.size)
 
 
 @inline

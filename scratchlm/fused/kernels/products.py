@@ -57,6 +57,12 @@ class Int4(_Integers):
 Weights: TypeAlias = Float32 | Int8 | Int4
 
 
+@inline
+def share_coarsely(queue: Ids, job: tuple[int, int], items: int, work: int) -> None:
+    """`share`, in larger blocks. Weights come from memory, so the start of each block is slow."""
+    share(queue, job, items, work // 4)
+
+
 @kernel
 def product(queue: Ids, weights: Weights, x: Floats) -> Floats:
     """x Wᵀ + b, on the team's threads. Every array is contiguous. Shapes: (N, in) -> (N, out)."""
@@ -103,8 +109,9 @@ def add_low_rank(queue: Ids, a: Floats, b: Floats, x: Floats, y: Floats) -> None
 
 @inline
 def _share_low_rank(queue: Ids, a: Floats, b: Floats, x: Floats, u: Floats, y: Floats) -> None:
-    share(queue, jobs.bind(_project_rows, (a, x, u)), len(x), len(x) * a.size)
-    share(queue, jobs.bind(_expand_panels, (b, u, y)), -(-len(b) // PANEL), len(x) * b.nbytes)
+    share_coarsely(queue, jobs.bind(_project_rows, (a, x, u)), len(x), len(x) * a.nbytes)
+    job = jobs.bind(_expand_panels, (b, u, y))
+    share_coarsely(queue, job, -(-len(b) // PANEL), len(x) * b.nbytes)
 
 
 @inline
@@ -132,7 +139,7 @@ def _expand_panels(b: Floats, u: Floats, y: Floats, start: int, end: int) -> Non
 def multiply_floats(queue: Ids, weights: Float32, x: Floats, y: Floats) -> None:
     """`product`, written to y. No shape is checked."""
     job = jobs.bind(_float_pieces, (weights, x, y))
-    share(queue, job, _count_pieces(y), len(x) * weights.weight.nbytes)
+    share_coarsely(queue, job, _count_pieces(y), len(x) * weights.weight.nbytes)
 
 
 @inline
@@ -145,9 +152,10 @@ def _float_pieces(weights: Float32, x: Floats, y: Floats, start: int, end: int) 
 
 @inline
 def _share_integers(queue: Ids, weights: _Integers, x: Floats, rounded: Rounded, y: Floats) -> None:
-    share(queue, jobs.bind(_round_rows, (weights, x, rounded)), len(x), WORK_OF_A_NUMBER * x.size)
+    job = jobs.bind(_round_rows, (weights, x, rounded))
+    share_coarsely(queue, job, len(x), WORK_OF_A_NUMBER * x.size)
     job = jobs.bind(_integer_pieces, (weights, rounded, y))
-    share(queue, job, _count_pieces(y), len(x) * weights.integers.size)
+    share_coarsely(queue, job, _count_pieces(y), len(x) * weights.integers.size)
 
 
 @inline

@@ -20,8 +20,8 @@ from scratchlm.fused.kernels.products import (
     Weights,
     add_low_rank,
     product,
+    share_coarsely,
 )
-from scratchlm.fused.kernels.thread_pool import share
 
 NORMALIZE, MULTIPLY, ADD_LOW_RANK, ATTEND, GELU, EXACT_GELU, GEGLU, SWIGLU = range(8)
 """These operations replace x with a layer's output."""
@@ -80,7 +80,8 @@ def _normalize(queue: Ids, x: Floats, norm: Norm) -> Floats:
     if len(norm[0]) != x.shape[1]:
         raise ValueError(MISFIT)
     y = np.empty_like(x)
-    share(queue, jobs.bind(_normalize_rows, (x, norm, y)), len(x), WORK_OF_A_NUMBER * x.size)
+    job = jobs.bind(_normalize_rows, (x, norm, y))
+    share_coarsely(queue, job, len(x), WORK_OF_A_NUMBER * x.size)
     return y
 
 
@@ -94,7 +95,8 @@ def _add(queue: Ids, total: Floats, x: Floats) -> Floats:
     if x.shape != total.shape:
         raise ValueError(MISFIT)
     y = np.empty_like(x)
-    share(queue, jobs.bind(_add_rows, (total, x, y)), len(x), WORK_OF_A_NUMBER * x.size)
+    job = jobs.bind(_add_rows, (total, x, y))
+    share_coarsely(queue, job, len(x), WORK_OF_A_NUMBER * x.size)
     return y
 
 
@@ -112,7 +114,8 @@ def _activate(queue: Ids, x: Floats, operation: int) -> Floats:
     if x.shape[1] % halves:
         raise ValueError(MISFIT)
     y = np.empty((len(x), x.shape[1] // halves), np.float32)
-    share(queue, jobs.bind(_activate_rows, (x, operation, y)), len(x), WORK_OF_A_NUMBER * x.size)
+    job = jobs.bind(_activate_rows, (x, operation, y))
+    share_coarsely(queue, job, len(x), WORK_OF_A_NUMBER * x.size)
     return y
 
 
