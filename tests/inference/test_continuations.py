@@ -52,6 +52,7 @@ def stepped(model, ids):
 @pytest.mark.parametrize("summary", [None, lambda log_probs: log_probs.max(axis=1)])
 def test_continuations_agree_with_stepping(kind, summary, monkeypatch):
     monkeypatch.setattr(prefix_tree, "_TOKENS_IN_A_TREE", 8)
+    monkeypatch.setattr(prefix_tree, "_TOKENS_WORTH_PACKING", 6)
     model, rng, texts = MODELS[kind](), np.random.default_rng(0), []
     vocabulary = model.vocabulary
     for length in (0, 0, 1, 4, 4, 22):  # The last is too long for a transformer's context.
