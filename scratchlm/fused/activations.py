@@ -16,12 +16,12 @@ class FusedGELU(GELU):
 
     def forward(self, x: Floats) -> tuple[Floats, Floats]:
         y = np.empty(x.shape, x.dtype)
-        kernels.gelu(x.ravel(), y.ravel())
+        kernels.shared_gelu(x.size, x.size, x.ravel(), y.ravel())
         return y, x
 
     def backward(self, dy: Floats, x: Floats, grads: Gradients) -> Floats:
         dx = np.empty(x.shape, x.dtype)
-        kernels.gelu_backward(dy.reshape(x.size), x.ravel(), dx.ravel())
+        kernels.gelu_backward(x.size, x.size, dy.reshape(x.size), x.ravel(), dx.ravel())
         return dx
 
 
@@ -41,12 +41,14 @@ class FusedSwiGLU(SwiGLU):
 
     def forward(self, x: Floats) -> tuple[Floats, Floats]:
         y = np.empty((*x.shape[:-1], x.shape[-1] // 2), x.dtype)
-        kernels.swiglu(_halves(x), rows(y))
+        kernels.shared_swiglu(len(rows(y)), y.size, _halves(x), rows(y))
         return y, x
 
     def backward(self, dy: Floats, x: Floats, grads: Gradients) -> Floats:
         halves, dx = _halves(x), np.empty(x.shape, x.dtype)
-        kernels.swiglu_backward(dy.reshape(halves[:, 0].shape), halves, _halves(dx))
+        kernels.swiglu_backward(
+            len(halves), dy.size, dy.reshape(halves[:, 0].shape), halves, _halves(dx)
+        )
         return dx
 
 

@@ -1,100 +1,64 @@
-"""`Attention`, with its softmax in a kernel, and in blocks where it is causal."""
+"""`Attention`, with its softmax in a kernel, and all of it in one where it is causal."""
 
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from scratchlm._support.arrays import Floats, Mask, rows
-from scratchlm.fused.kernels.attention import causal_softmax
+from scratchlm._support.arrays import Element, Floats, Mask, rows
+from scratchlm.fused.kernels.attention import Heads, Sizes, attend
+from scratchlm.fused.kernels.blocked import multiplier
 from scratchlm.fused.kernels.softmax import masked_softmax, softmax_backward
-from scratchlm.fused.matmul import matmul
+from scratchlm.fused.matmul import word_type
 from scratchlm.nn.layers.attention import Attention, AttentionCache, broadcast_mask, group_size
 from scratchlm.nn.parameter import Gradients
 
 BLOCK = 64
 """How many queries attend at a time."""
 
-MOST_KEYS_KEPT = 256
-"""A block that ends after this many keys computes its weights again in the backward pass."""
+_ITEMS = 16
+"""With fewer key heads than this in a batch, the backward pass splits each, for more threads."""
 
-
-class Block(NamedTuple):
-    """Some neighbouring queries, and the keys that any of them sees."""
-
-    queries: slice
-    keys: slice
+_NO_MASK, _NO_GRADIENTS = np.zeros((1, 1, 1, 0), bool), ((0,) * 5,) * 3
 
 
 class BlocksCache(NamedTuple):
-    """`mask` has the shape of all the scores. `kept` has the weights of the first few blocks."""
+    """The inputs alone, since the backward pass computes the weights again."""
 
     layer: "FusedAttention"
     queries: Floats
     keys: Floats
     values: Floats
     mask: Mask | None
-    kept: list[Floats]
 
     @property
     def weights(self) -> Floats:
         """All the weights, as `AttentionCache` has them, for someone who wants to look."""
-        whole = Block(slice(0, self.queries.shape[-2]), slice(0, self.keys.shape[-2]))
-        return _unstacked(self.weights_of(whole), self.queries)
-
-    def blocks(self) -> list[Block]:
-        n_queries, earlier = self.queries.shape[-2], self.keys.shape[-2] - self.queries.shape[-2]
-        window, blocks = self.layer.window or earlier + n_queries, []
-        for start in range(0, n_queries, BLOCK):
-            end, first_key = min(start + BLOCK, n_queries), max(earlier + start + 1 - window, 0)
-            blocks.append(Block(slice(start, end), slice(first_key, earlier + end)))
-        return blocks
-
-    def stacked(self, x: Floats, block: Block) -> Floats:
-        """A block's rows of x, with the heads that share their keys one above another."""
-        return x[..., block.queries, :].reshape(*self.keys.shape[:-2], -1, x.shape[-1])
-
-    def weights_of(self, block: Block) -> Floats:
-        """softmax(s Q Kᵀ), for a block's stacked queries and the keys that they see."""
-        keys = self.keys[..., block.keys, :]
-        scores = np.ascontiguousarray(
-            matmul(self.stacked(self.queries, block), keys.swapaxes(-1, -2))
-        )
-        layer, scale = self.layer, self.layer._scale(self.queries)
-        n_queries, n_keys = block.queries.stop - block.queries.start, keys.shape[-2]
-        if self.mask is None and n_keys <= (layer.window or n_keys):
-            causal_softmax(rows(scores), n_queries, scale)
-            return scores
-        mask = None if self.mask is None else self.mask[..., block.queries, block.keys]
-        visible = layer._visible((*self.queries.shape[:-2], n_queries, n_keys), mask)
-        return layer._softmax(scale * scores, visible)
+        return Attention.forward(*self)[1].weights
 
 
 class FusedAttention(Attention):
     """The same function as `Attention`.
 
-    Causal attention takes its queries a block at a time. A block skips the keys after its end,
-    which saves up to half of the work, and those before its window. And the T × T weights are
-    never all in memory, so the memory that it needs is linear in T.
+    Causal attention in float32 takes its queries a block at a time. A block skips the keys after
+    its end, which saves up to half of the work, and those before its window or its mask. And the
+    T × T weights are never all in memory, so the memory that it needs is linear in T.
     """
 
     def forward(  # type: ignore[override]  # Its cache is its own.
         self, queries: Floats, keys: Floats, values: Floats, mask: Mask | None = None
     ) -> tuple[Floats, AttentionCache | BlocksCache]:
-        is_self_attention = len(queries) == len(keys) and queries.shape[-2] <= keys.shape[-2]
-        if not (self.causal and is_self_attention):
-            return super().forward(queries, keys, values, mask)
         group_size(queries, keys, values)
+        arrays = queries, keys, values
+        fits = len(queries) == len(keys) and queries.shape[-1] == keys.shape[-1]
+        is_self_attention = self.causal and fits and queries.shape[-2] <= keys.shape[-2]
+        if not (is_self_attention and all(x.dtype == np.float32 and x.size for x in arrays)):
+            return super().forward(queries, keys, values, mask)
         if mask is not None:
             mask = broadcast_mask(mask, (*queries.shape[:-1], keys.shape[-2]))
-        cache = BlocksCache(self, queries, keys, values, mask, [])
-        shape = (*queries.shape[:-1], values.shape[-1])
-        context = np.empty_like(queries, np.result_type(queries, keys, values), shape=shape)
-        for block in cache.blocks():
-            weights = cache.weights_of(block)
-            attended = matmul(weights, values[..., block.keys, :])
-            context[..., block.queries, :] = _unstacked(attended, queries)
-            if block.keys.stop <= MOST_KEYS_KEPT:
-                cache.kept.append(weights)
+        cache = BlocksCache(self, *map(_with_plain_rows, arrays), mask)
+        context = _like(cache.queries, values.shape[-1])
+        self._attend(cache, context, _NO_GRADIENTS, -(-queries.shape[-2] // BLOCK))
         return context, cache
 
     def backward(
@@ -102,21 +66,41 @@ class FusedAttention(Attention):
     ) -> tuple[Floats, Floats, Floats]:
         if isinstance(cache, AttentionCache):
             return super().backward(d_context, cache, grads)
-        _, queries, keys, values, _, kept = cache
-        d_queries, d_keys, d_values = (
-            np.zeros_like(x, d_context.dtype) for x in (queries, keys, values)
+        _, queries, keys, values, _ = cache
+        d_context = np.broadcast_to(d_context, (*queries.shape[:-1], values.shape[-1]))
+        batch, kv_heads, steps, _ = _with_heads(keys).shape
+        units = _with_heads(queries).shape[1] // kv_heads * -(-queries.shape[-2] // BLOCK)
+        parts = min(-(-_ITEMS // (batch * kv_heads)), units)
+        d_queries = _like(queries, queries.shape[-1])
+        sums = [
+            np.zeros((batch, kv_heads * parts, steps, x.shape[-1]), np.float32)
+            for x in (keys, values)
+        ]
+        gradients = tuple(map(_heads, (d_queries, *sums)))
+        self._attend(cache, _with_plain_rows(d_context), gradients, parts)
+        if parts > 1:
+            sums = [x.reshape(batch * kv_heads, parts, -1).sum(axis=1) for x in sums]
+        return d_queries, sums[0].reshape(keys.shape), sums[1].reshape(values.shape)
+
+    def _attend(
+        self, cache: BlocksCache, context: Floats, gradients: tuple[Heads, ...], parts: int
+    ) -> None:
+        _, queries, keys, values, mask = cache
+        (batch, heads, n_queries, _), (_, kv_heads, n_keys, _) = (
+            _with_heads(x).shape for x in (queries, keys)
         )
-        for n, block in enumerate(cache.blocks()):
-            seen = (..., block.keys, slice(None))
-            weights = kept[n] if n < len(kept) else cache.weights_of(block)
-            d_attended = cache.stacked(d_context, block)
-            matmul(weights.swapaxes(-1, -2), d_attended, d_values[seen], d_values[seen])
-            d_weights = matmul(self._scale(queries) * d_attended, values[seen].swapaxes(-1, -2))
-            d_scores = self._softmax_backward(d_weights, weights)
-            d_queries[..., block.queries, :] = _unstacked(matmul(d_scores, keys[seen]), queries)
-            stacked = cache.stacked(queries, block)
-            matmul(d_scores.swapaxes(-1, -2), stacked, d_keys[seen], d_keys[seen])
-        return d_queries, d_keys, d_values
+        window = int(self.window or n_keys)
+        sizes = Sizes(kv_heads, heads // kv_heads, parts, n_queries, n_keys, BLOCK, window)
+        attend(
+            batch * kv_heads * parts,
+            batch * heads * n_queries * n_keys,
+            multiplier(word_type(queries.dtype)),
+            sizes,
+            np.float32(self._scale(queries)),
+            _NO_MASK if mask is None else _without_repeats(_with_heads(mask)),
+            tuple(map(_heads, (queries, keys, values, context))),
+            gradients,
+        )
 
     def _softmax(self, scores: Floats, visible: Mask) -> Floats:
         weights = rows(scores)
@@ -129,6 +113,28 @@ class FusedAttention(Attention):
         return d_scores.reshape(weights.shape)
 
 
-def _unstacked(x: Floats, queries: Floats) -> Floats:
-    """The inverse of `BlocksCache.stacked`: each query head has its own place again."""
-    return x.reshape(*queries.shape[:-2], -1, x.shape[-1])
+def _with_heads(x: NDArray[Element]) -> NDArray[Element]:
+    return x if x.ndim == 4 else x[:, None]
+
+
+def _with_plain_rows(x: Floats) -> Floats:
+    is_plain = x.dtype == np.float32 and x.strides[-1] == 4 and x.flags.aligned
+    return x if is_plain else np.array(x, np.float32, order="C")
+
+
+def _like(queries: Floats, size: int) -> Floats:
+    """Room for a vector for each query. A position's heads lie side by side, ready to be joined."""
+    batch, heads, steps, _ = _with_heads(queries).shape
+    room = np.empty((batch, steps, heads, size), np.float32).swapaxes(1, 2)
+    return room if queries.ndim == 4 else room[:, 0]
+
+
+def _heads(x: Floats) -> Heads:
+    """Numbers in place of the array, so that one compiled kernel serves every layout."""
+    text, head, row, _ = _with_heads(x).strides
+    return x.ctypes.data, text // 4, head // 4, row // 4, x.shape[-1]
+
+
+def _without_repeats(mask: Mask) -> Mask:
+    """A contiguous copy, in which each of the first three axes that was broadcast has length 1."""
+    return mask[tuple(slice(None if stride else 1) for stride in mask.strides[:3])].copy()

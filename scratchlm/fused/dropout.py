@@ -25,5 +25,6 @@ class FusedDropout(Dropout):
         bits = rng.integers(2**64, size=x.size // 2, dtype=np.uint64).view(np.uint32)
         threshold = np.uint32(min(math.ceil(np.float32(self.p) * 2**24), 2**24 - 1) << 8)
         y, scale = np.empty(x.shape, x.dtype), np.empty(x.shape, x.dtype)
-        drop(x.ravel(), bits, threshold, x.dtype.type(1 / (1 - self.p)), y.ravel(), scale.ravel())
+        factor = x.dtype.type(1 / (1 - self.p))
+        drop(x.size, x.size, x.ravel(), bits, threshold, factor, y.ravel(), scale.ravel())
         return y, scale

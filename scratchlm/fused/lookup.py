@@ -8,6 +8,7 @@ from scratchlm._support.arrays import Floats, Ids, Mask, checked_ids, rows
 from scratchlm.fused.kernels import dropped
 from scratchlm.fused.kernels.matrices import transposed
 from scratchlm.fused.kernels.updates import scatter_add
+from scratchlm.fused.matmul import matmul
 
 _COST_OF_A_DROPPED_ENTRY = 3
 """In entries of a dense product, which reads far less memory for each."""
@@ -35,7 +36,7 @@ class Lookup(NamedTuple):
     def project(self, weight: Floats) -> tuple[Floats, "Projected"]:
         """z = x Wᵀ, of shape (T, B, out), and what its backward pass needs."""
         table = np.ascontiguousarray(self.table, weight.dtype)
-        ids, projected = checked_ids(self.ids, len(table)).ravel(), table @ weight.T
+        ids, projected = checked_ids(self.ids, len(table)).ravel(), matmul(table, weight.T)
         z: Floats
         if self.dropped is None:
             z, sparse = projected.take(ids, axis=0), None
@@ -43,7 +44,8 @@ class Lookup(NamedTuple):
             mask = np.empty((*self.ids.shape, table.shape[1]), bool)
             mask[...] = self.dropped
             sparse = rows(mask), transposed(weight)
-            z = dropped.forward(table, ids, *sparse, projected)
+            z = np.empty((len(ids), len(weight)), weight.dtype)
+            dropped.forward(len(z), z.size, table, ids, *sparse, projected, z)
         return z.reshape(*self.ids.shape, -1), Projected(table, ids, sparse)
 
 
@@ -59,9 +61,9 @@ class Projected(NamedTuple):
         table, ids, sparse = self
         dz_of_words = np.zeros((len(table), len(weight)), dz.dtype)
         scatter_add(dz_of_words, ids, dz)
-        d_table, d_bias = dz_of_words @ weight, dz_of_words.sum(axis=0)
+        d_table, d_bias = matmul(dz_of_words, weight), dz_of_words.sum(axis=0)
         if sparse is None:
-            return d_table, dz_of_words.T @ table, d_bias
-        d_columns = table.T @ dz_of_words
-        dropped.backward(table, ids, *sparse, dz, d_table, d_columns)
+            return d_table, matmul(dz_of_words.T, table), d_bias
+        d_columns = matmul(table.T, dz_of_words)
+        dropped.backward(len(d_columns), dz.size, table, ids, *sparse, dz, d_table, d_columns)
         return d_table, transposed(d_columns), d_bias

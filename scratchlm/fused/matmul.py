@@ -1,5 +1,6 @@
 """The one function through which the fused layers take their large matrix products."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -8,21 +9,24 @@ from functools import cache
 import numpy as np
 from numba import from_dtype, types
 
-from scratchlm._support.arrays import Floats
+from scratchlm._support.arrays import Floats, Ids
 from scratchlm.fused.kernels import blocked
 from scratchlm.fused.kernels.registers import LANES
+from scratchlm.fused.kernels.thread_pool import team_size, work_queue
+from scratchlm.nn.bfloat16 import widened
 
-_FLOAT32, _PAIRS = np.dtype(np.float32), np.dtype(np.uint32)
-_PACKED_AS = {None: None, "float32": _FLOAT32 if LANES == 16 else None, "bfloat16": _PAIRS}
-"""What our kernel packs the factors as. Without AVX-512, BLAS is as fast in float32."""
+_FLOAT32, _BITS, _PAIRS = np.dtype(np.float32), np.dtype(np.uint16), np.dtype(np.uint32)
+_NOTHING = np.zeros((0, 0), np.float32)
 
-_NOTHING = np.zeros((1, 1, 0, 0), np.float32)
+_FEW_PRODUCTS = 1 << 18
+"""With no more multiplications than this, BLAS starts sooner, and wakes none of its own threads."""
+
 _precision: ContextVar[str | None] = ContextVar("precision", default=None)
 
 
 @contextmanager
 def precision(name: str) -> Iterator[None]:
-    """Within this block, this thread's products run on this thread alone, in this precision.
+    """Within this block, this thread's products run in this precision.
 
     The trainer puts the forward and backward passes in one. Scoring is outside, and stays exact.
     """
@@ -43,37 +47,56 @@ def word_type(dtype: np.dtype) -> np.dtype:
     return _PAIRS if dtype == _FLOAT32 and _precision.get() == "bfloat16" else dtype
 
 
-def matmul(a: Floats, b: Floats, added: Floats | None = None, out: Floats | None = None) -> Floats:
-    """a @ b + added, written to `out` if that is given. `added` may be `out` itself.
+def matmul(
+    a: Floats, b: Floats | Ids, added: Floats | None = None, out: Floats | None = None
+) -> Floats:
+    """a @ b + added, on the team's threads, written to `out` if that is given.
 
-    In bfloat16 it is the twin of `nn.bfloat16.matmul`. Outside `precision` it is NumPy's product.
+    `added` may be `out` itself. b may be the bits of bfloat16 numbers, as uint16. Within
+    `precision("bfloat16")` this is the twin of `nn.bfloat16.matmul`.
 
-    Shapes: a (..., M, K), b (..., K, N) -> (..., M, N); `added` is the same, or a bias (N,).
+    Shapes: a (M, K), b (K, N) -> (M, N); `added` is the same, or a bias (N,).
     """
-    packed, shape = _PACKED_AS[_precision.get()], (*a.shape[:-1], b.shape[-1])
-    if packed is None or not _suits_the_kernel(a, b, shape, added, out):
-        if added is None:
-            return np.matmul(a, b, out=out)
-        product = a @ b
-        return np.add(product, added, out=product if out is None else out)
-    out = np.empty(shape, _FLOAT32) if out is None else out
-    stacks = [_NOTHING if x is None else x[(None,) * (4 - x.ndim)] for x in (a, b, added, out)]
-    for n in (0, 1):
-        if 4 not in stacks[n].strides[2:] or not stacks[n].flags.aligned:
-            stacks[n] = stacks[n].copy()
-    _compiled(packed)(np.empty(blocked.ROOM, packed), *stacks)
-    return out
+    shape, word = (*a.shape[:-1], b.shape[-1]), word_type(a.dtype)
+    if _suits_the_kernel(a, b, shape, added, out):
+        products = a.size * shape[1]
+        queue = work_queue(products)
+        if word == _PAIRS or b.dtype == _BITS or _beats_blas(products, team_size(queue)):
+            out = np.empty(shape, _FLOAT32) if out is None else out
+            a, b = (x if x.itemsize in x.strides and x.flags.aligned else x.copy() for x in (a, b))
+            added = _NOTHING if added is None else added[None] if added.ndim == 1 else added
+            rooms, taken = (
+                np.empty((team_size(queue), blocked.ROOM), _FLOAT32),
+                np.zeros(1, np.int64),
+            )
+            _compiled(b.dtype)(queue, blocked.multiplier(word), rooms, taken, a, b, added, out)
+            return out
+    b = widened(b) if b.dtype == _BITS else b  # type: ignore[arg-type]
+    if added is None:
+        return np.matmul(a, b, out=out)
+    product = a @ b
+    return np.add(product, added, out=product if out is None else out)
+
+
+def _beats_blas(products: int, threads: int) -> bool:
+    """The tile is tuned for AVX. Other CPUs use it only to share a training step among the team.
+
+    Apple's BLAS keeps even those products, since it has a matrix unit and threads of its own.
+    """
+    needs_the_team = threads > 1 and is_training() and sys.platform != "darwin"
+    return products > _FEW_PRODUCTS and (LANES >= 8 or needs_the_team)
 
 
 def _suits_the_kernel(
-    a: Floats, b: Floats, shape: tuple[int, ...], added: Floats | None, out: Floats | None
+    a: Floats, b: Floats | Ids, shape: tuple[int, ...], added: Floats | None, out: Floats | None
 ) -> bool:
     """The kernel checks nothing. NumPy takes the rest, and refuses shapes that do not fit."""
     return (
-        2 <= a.ndim == b.ndim <= 4
-        and b.shape[:-1] == (*a.shape[:-2], a.shape[-1])
+        a.ndim == b.ndim == 2
+        and len(b) == a.shape[1]
         and a.size * b.size > 0
-        and a.dtype == b.dtype == _FLOAT32
+        and a.dtype == _FLOAT32
+        and b.dtype in (_FLOAT32, _BITS)
         and (added is None or (added.shape in (shape, shape[-1:]) and _has_float32_rows(added)))
         and (out is None or (out.shape == shape and out.flags.writeable and _has_float32_rows(out)))
     )
@@ -84,7 +107,9 @@ def _has_float32_rows(x: Floats) -> bool:
 
 
 @cache
-def _compiled(packed: np.dtype) -> Callable[..., None]:
+def _compiled(stored: np.dtype) -> Callable[..., None]:
     """One kernel for any strides. Numba would otherwise compile one for each mix of layouts."""
-    stack = types.Array(types.float32, 4, "A", readonly=True)
-    return blocked.multiply.compile((from_dtype(packed)[::1], *[stack] * 4))  # type: ignore[attr-defined]
+    floats, b = (types.Array(from_dtype(x), 2, "A", readonly=True) for x in (_FLOAT32, stored))
+    integers = types.int64[::1]
+    signature = integers, types.int64, types.float32[:, ::1], integers, floats, b, floats, floats
+    return blocked.multiply_together.compile(signature)  # type: ignore[attr-defined]

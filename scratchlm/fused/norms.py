@@ -6,8 +6,9 @@ import numpy as np
 
 from scratchlm._support.arrays import Floats, rows
 from scratchlm.errors import InputError
-from scratchlm.fused.kernels.norms import Norm, normalize, normalize_backward
+from scratchlm.fused.kernels.norms import Norm, normalize_backward, shared_normalize
 from scratchlm.fused.kernels.products import NO_BIAS
+from scratchlm.fused.summing import partial_sums
 from scratchlm.nn.layer import Layer, runs_as
 from scratchlm.nn.layers.layer_norm import LayerNorm
 from scratchlm.nn.layers.rms_norm import RMSNorm
@@ -34,15 +35,16 @@ class _FusedNorm:
         x = np.ascontiguousarray(x, gain.dtype)
         y, moments = np.empty_like(x), np.empty((len(rows(x)), 2), x.dtype)
         shift = bias.value if bias else np.zeros_like(gain)
-        normalize(rows(x), gain, shift, self.epsilon, bias is not None, rows(y), moments)
+        norm = gain, shift, float(self.epsilon), bias is not None
+        shared_normalize(len(moments), x.size, rows(x), norm, rows(y), moments)
         return y, NormCache(x, moments)
 
     def backward(self, dy: Floats, cache: NormCache, grads: Gradients) -> Floats:
         (x, moments), gain, bias = cache, self.weight.value, getattr(self, "bias", None)
         dy = np.ascontiguousarray(dy, x.dtype).reshape(rows(x).shape)
-        dx, (d_gain, d_bias) = np.empty_like(dy), np.zeros((2, len(gain)), x.dtype)
-        normalize_backward(dy, rows(x), moments, gain, bias is not None, dx, d_gain, d_bias)
-        for parameter, gradient in [(self.weight, d_gain), (bias, d_bias)]:
+        dx, sums = np.empty_like(dy), partial_sums(len(dy), (2, len(gain)), x.dtype)
+        normalize_backward(len(sums), x.size, dy, rows(x), moments, gain, bool(bias), dx, sums)
+        for parameter, gradient in zip((self.weight, bias), sums.sum(axis=0), strict=True):
             if parameter and not parameter.frozen:
                 grads.add(parameter, gradient)
         return dx.reshape(x.shape)

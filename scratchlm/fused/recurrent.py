@@ -16,8 +16,10 @@ from scratchlm._support.arrays import Cache, Floats, Mask, State, rows
 from scratchlm.errors import InputError
 from scratchlm.fused.kernels import gru, lstm, rnn, single
 from scratchlm.fused.kernels.packed import pack, product_buffer
+from scratchlm.fused.kernels.thread_pool import work_queue
 from scratchlm.fused.lookup import Lookup, Projected
 from scratchlm.fused.matmul import matmul, word_type
+from scratchlm.fused.summing import add_product, column_sums
 from scratchlm.nn.layer import is_patched, runs_as
 from scratchlm.nn.layers.cell import Cell
 from scratchlm.nn.layers.gru_cell import GRUCell
@@ -66,7 +68,7 @@ class FusedRecurrent(Recurrent):
         z = x.astype(dtype, copy=False) @ cell.weight_ih.value.T
         states = self._room_for_states(state, 1, len(z))
         product, mask = states[0, 0] @ cell.weight_hh.value.T, np.ones((1, len(z)), bool)
-        self.kernels.step(0, z[None], self._bias(), product, states, mask)
+        self.kernels.step(0, z[None], self._bias(), product, states, mask, 0, len(z))
         return tuple(states[: cell.state_arrays, 1])
 
     def forward(
@@ -86,7 +88,8 @@ class FusedRecurrent(Recurrent):
         _require_shape("the mask", mask, (steps, batch))
         states = self._room_for_states(state, steps, batch)
         panels = pack(cell.weight_hh.value.T, word_type(z.dtype))
-        self.kernels.forward(z, self._bias(), panels, product_buffer(batch, panels), states, mask)
+        queue, product = work_queue(batch * panels.size), product_buffer(batch, panels)
+        self.kernels.forward(queue, z, self._bias(), panels, product, states, mask)
         last = tuple(states[: cell.state_arrays, -1])
         return (states[0, 1:], last), FusedCache(inputs, z, states, mask)
 
@@ -102,18 +105,20 @@ class FusedRecurrent(Recurrent):
         _require_shape("the state's gradient", d_state, states[: cell.state_arrays, 0].shape)
         dz = np.empty((1 + self.separate_sums, *z.shape), z.dtype)
         panels = pack(cell.weight_hh.value, word_type(z.dtype))
-        product = product_buffer(z.shape[1], panels)
-        self.kernels.backward(d_hs, d_state, dz, z, panels, product, states, mask)
+        queue, product = work_queue(z.shape[1] * panels.size), product_buffer(z.shape[1], panels)
+        self.kernels.backward(queue, d_hs, d_state, dz, z, panels, product, states, mask)
+        d_state[0] += product[:, : cell.hidden]
         dz_of_state, dz = rows(dz[-1]), rows(dz[0])
-        grads.add(cell.weight_hh, matmul(dz_of_state.T, rows(states[0, :-1])))
+        add_product(grads, cell.weight_hh, dz_of_state.T, rows(states[0, :-1]))
         if isinstance(xs, Projected):
             d_xs, d_weight, d_bias = xs.backward(dz, cell.weight_ih.value)
+            grads.add(cell.weight_ih, d_weight)
         else:
             d_xs = matmul(dz, cell.weight_ih.value).reshape(xs.shape)
-            d_weight, d_bias = matmul(dz.T, rows(xs)), dz.sum(axis=0)
-        grads.add(cell.weight_ih, d_weight)
+            add_product(grads, cell.weight_ih, dz.T, rows(xs))
+            d_bias = column_sums(dz)
         grads.add(cell.bias_ih, d_bias)
-        grads.add(cell.bias_hh, dz_of_state.sum(axis=0) if self.separate_sums else d_bias)
+        grads.add(cell.bias_hh, column_sums(dz_of_state) if self.separate_sums else d_bias)
         return d_xs, tuple(d_state)
 
     def activations(self, cache: Cache) -> dict[str, Floats]:

@@ -30,7 +30,7 @@ class FusedRotaryPositions(RotaryPositions):
         )
         heads = np.ascontiguousarray(x).reshape(len(cos), -1, *x.shape[-2:])
         y = np.empty_like(heads) if self.share == 1 else heads.copy()
-        rotate(heads, cos, sin, y)
+        rotate(x.size // x.shape[-1], x.size, heads, cos, sin, y)
         return y.reshape(x.shape)
 
 

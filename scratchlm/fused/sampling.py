@@ -71,8 +71,8 @@ def sample(
         np.empty((len(cells), 1, 1, width), dtype),
         np.empty((len(cells), 1, width), dtype),
     )
-    states = np.empty((len(cells), cells[0].state_arrays, 2, 1, hidden), dtype)
-    states[:, :, 0] = state[1]
+    states = np.zeros((len(cells), 2, 2, 1, hidden), dtype)
+    states[:, : cells[0].state_arrays, 0] = state[1]
     hs, looked_up = states[:, 0, 0, 0], np.empty(table.shape[1], dtype)
     features = np.array(state[0][0], dtype) if model.projection else hs[-1]
 
@@ -108,7 +108,7 @@ def _for_every_word(product: Product, table: Floats) -> Floats:
     """The product's result with each row of the table as x. BLAS would leave threads spinning."""
     panels = pack(product.weight.T)
     results = product_buffer(len(table), panels)
-    multiply(np.ascontiguousarray(table), panels, results, 0)
+    multiply(work_queue(panels.size), np.ascontiguousarray(table), panels, results, 0)
     return results[:, : len(product.bias)] + product.bias
 
 
@@ -144,11 +144,11 @@ def _sample(
         for k in range(layers):
             done = _multiply_next(queue, in_order, done, schedule[k])
             if z.shape[3] == 4 * hidden:
-                lstm.step(0, z[k], no_bias, recurrent[k], states[k], mask)
+                lstm.step(0, z[k], no_bias, recurrent[k], states[k], mask, 0, 1)
             elif z.shape[3] == 3 * hidden:
-                gru.step(0, z[k], no_bias, recurrent[k], states[k], mask)
+                gru.step(0, z[k], no_bias, recurrent[k], states[k], mask, 0, 1)
             else:
-                rnn.step(0, z[k], no_bias, recurrent[k], states[k], mask)
+                rnn.step(0, z[k], no_bias, recurrent[k], states[k], mask, 0, 1)
             for i in range(arrays):
                 for j in range(hidden):
                     states[k, i, 0, 0, j] = states[k, i, 1, 0, j]

@@ -9,6 +9,7 @@ from scratchlm.errors import InputError
 from scratchlm.fused.kernels.softmax import log_softmax, softmax_loss
 from scratchlm.fused.linear import FusedLinear
 from scratchlm.fused.matmul import matmul
+from scratchlm.fused.summing import column_sums, partial_sums
 from scratchlm.nn.layer import is_patched, readable_class, runs_as
 from scratchlm.nn.losses.softmax_head import SoftmaxCache, SoftmaxHead, unpack
 from scratchlm.nn.losses.softmax_output import SoftmaxOutput
@@ -43,7 +44,8 @@ class FusedSoftmaxHead(SoftmaxHead):
 
     def log_probs(self, x: Floats) -> Floats:
         logits, _ = self._project(x)
-        log_softmax(logits, self.full_bias().astype(logits.dtype).reshape(logits.shape[1]))
+        bias = self.full_bias().astype(logits.dtype).reshape(logits.shape[1])
+        log_softmax(len(logits), logits.size, logits, bias)
         return logits
 
     def cross_entropy(
@@ -52,9 +54,10 @@ class FusedSoftmaxHead(SoftmaxHead):
         if logits.shape != (shape := (len(targets), len(bias))):
             raise InputError(f"logits must have shape {shape}, not {logits.shape}")
         bias = bias.astype(logits.dtype, copy=False)
-        log_probs, summed_errors = np.empty(len(targets)), np.zeros_like(bias)
-        softmax_loss(logits, bias, targets, log_probs, summed_errors)
-        return log_probs, logits, summed_errors
+        log_probs = np.empty(len(targets))
+        sums = partial_sums(len(logits), (len(bias) if self.bias else 0,), bias.dtype)
+        softmax_loss(len(sums), logits.size, logits, bias, targets, log_probs, sums)
+        return log_probs, logits, column_sums(sums)  # Only a bias needs them.
 
     def matmul(self, a: Floats, b: Floats, out: Floats | None = None) -> Floats:
         return matmul(a, b, out=out)

@@ -66,12 +66,14 @@ class Gradients:
     """The sum of everything added for each parameter: `grads[parameter]`.
 
     A parameter that is used twice, at two time steps or in two tied layers, is added to twice.
-    What is added is kept, not copied, so do not change it afterwards. Each thread has its own.
+    What is added is kept, not copied, so do not change it afterwards. Each shard has its own.
     """
 
     def __init__(self) -> None:
         self.dense: dict[Parameter, Floats] = {}
         self.sparse: dict[Parameter, list[tuple[Ids, Floats]]] = defaultdict(list)
+        self.unshared: set[Parameter] = set()
+        """Nobody else holds the dense arrays of these, so a fused layer may add in place."""
 
     def add(self, parameter: Parameter, gradient: Floats) -> None:
         """Add a gradient of the parameter's own shape."""

@@ -1,15 +1,15 @@
 """One training step, with the batch shared out among threads, and among ranks if there are any."""
 
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from scratchlm._support.arrays import Rng, State, map_leaves
-from scratchlm._support.machine import ThreadPool, blas_threads, keeping_large_arrays, usable_cores
+from scratchlm._support.arrays import Floats, Rng, State, leaves, map_leaves
+from scratchlm._support.machine import ThreadPool, blas_threads, keeping_large_arrays
 from scratchlm.models.base import TrainableModel
 from scratchlm.nn.layer import Layer
 from scratchlm.nn.optimizers.base import Optimizer
@@ -17,10 +17,8 @@ from scratchlm.nn.parameter import Gradients
 from scratchlm.text.batches import Batch, Epoch
 from scratchlm.training.distributed.ranks import ALONE, Ranks
 from scratchlm.training.objectives.base import NextToken, Objective
+from scratchlm.training.sharing import count_shards, useful_threads  # noqa: F401
 
-# With less than this to do, a thread costs more than it saves.
-_ROWS_PER_THREAD = 4
-_PRODUCTS_PER_THREAD = 20_000_000
 _WEIGHTS_FOR_THREADED_UPDATE = 500_000
 
 
@@ -34,23 +32,15 @@ class StepResult(NamedTuple):
     metrics: dict[str, float]
 
 
-def useful_threads(model: TrainableModel, batch: Batch) -> int:
-    """How many threads a batch like this can keep busy."""
-    # Without a recurrence, even one row of a batch makes large matrix products.
-    by_rows = batch.examples // (1 if model.context else _ROWS_PER_THREAD)
-    by_work = model.count_weights() * batch.targets.size // _PRODUCTS_PER_THREAD
-    return max(min(usable_cores(), by_rows, by_work), 1)
-
-
 class Stepper:
-    """Each thread runs forward and backward on its own shard of a batch, into its own gradients.
+    """Runs forward and backward on each shard of a batch, and steps along their summed gradients.
 
-    The optimiser then steps along their sum. This beats a threaded BLAS, since everything between
-    the matrix products runs in parallel too. Use it in a `with` block, which holds BLAS to one
-    thread. `states` is each shard's recurrent state, carried from one batch to the next.
+    There is a shard for each thread, or one that they share as a team: `sharing.py` chooses. Use
+    it in a `with` block, which holds BLAS to one thread, and call `reset` before the first step.
+    `states` is each shard's recurrent state, carried from one batch to the next.
     `penalty` is a further loss on the features. It steers the gradient, and is not reported.
 
-    With several ranks, each has `threads` of the shards. They pool their gradients, and all take
+    With several ranks, each has as many of the shards. They pool their gradients, and all take
     the same step. Each also gets every shard's state, so that rank 0 can always save a checkpoint.
     """
 
@@ -64,16 +54,15 @@ class Stepper:
         penalty: Layer | None = None,
         ranks: Ranks = ALONE,
         precision: str = "float32",
+        sampled: bool = False,
     ) -> None:
         self.model, self.objective, self.penalty = model, objective or NextToken(), penalty
         self.optimizer, self.precision = model.fused_like_this(optimizer), precision
-        self.ranks, self.shards = ranks, ranks.size * threads
-        self._own_shards = range(ranks.rank * threads, (ranks.rank + 1) * threads)
+        self.threads, self.ranks, self.sampled = threads, ranks, sampled
         self.states: list[State] = []
         self._entered = ExitStack()
         self._pool = ThreadPool(threads)
-        is_large = model.count_weights() >= _WEIGHTS_FOR_THREADED_UPDATE
-        self._each_parameter = self._pool.each if is_large else map
+        self._is_large = model.count_weights() >= _WEIGHTS_FOR_THREADED_UPDATE
 
     def __enter__(self) -> "Stepper":
         self._entered.enter_context(keeping_large_arrays())
@@ -86,16 +75,35 @@ class Stepper:
 
     def reset(self, batch_size: int) -> None:
         """Go back to the state before an epoch's first batch."""
-        rows = (len(range(k, batch_size, self.shards)) for k in range(self.shards))
+        examples = batch_size // self.ranks.size
+        self._pool.threads = count_shards(self.model, self.threads, examples, sampled=self.sampled)
+        shards = self.ranks.size * self._pool.threads
+        rows = (len(range(k, batch_size, shards)) for k in range(shards))
         self.states = [self.model.initial_state(count) for count in rows]
+
+    def restore_states(self, saved: Sequence[Floats]) -> None:
+        """Take the arrays of `states` from a checkpoint, whose run may have had other shards."""
+        self.states = [map_leaves(np.copy, state) for state in self.states]
+        kinds = list(zip(*map(leaves, self.states), strict=True))
+        for n, own in enumerate(kinds):
+            whole, parts = np.concatenate(own), saved[n :: len(kinds)]
+            if [part.shape for part in parts] != [
+                whole[k :: len(parts)].shape for k in range(len(parts))
+            ] or not parts:
+                raise ValueError("its recurrent state does not fit the model")
+            for k, part in enumerate(parts):
+                whole[k :: len(parts)] = part
+            for k, part in enumerate(own):
+                part[...] = whole[k :: len(own)]
 
     def step(
         self, epoch: Epoch, numbers: Sequence[int], seed: tuple[int, ...], head: Layer | None = None
     ) -> StepResult:
         """Update the model once, from the batches of an epoch that have these numbers."""
+        each, rank = self._pool.threads, self.ranks.rank
         shards = {
-            k: [batch for i in numbers for batch in epoch.shard(i, k, self.shards)]
-            for k in self._own_shards
+            k: [batch for i in numbers for batch in epoch.shard(i, k, len(self.states))]
+            for k in range(rank * each, (rank + 1) * each)
         }
         counts = [(self.objective.size(batch), batch.tokens) for batch in chain(*shards.values())]
         size, tokens = map(sum, zip(*chain(*self.ranks.gather(counts)), strict=True))
@@ -103,21 +111,21 @@ class Stepper:
         def run_shard(k: int) -> tuple[tuple[Counter[str], State], Gradients]:
             means, state, grads = Counter[str](), self.states[k], Gradients()
             rng = np.random.default_rng((*seed, k)) if self.objective.allows_dropout else None
-            with np.errstate(all="ignore"), self._products():  # The loop looks for NaN itself.
+            with self._computing(self.precision):
                 for batch in shards[k]:
                     share = self.objective.size(batch) / (size or 1)
                     shares, state = self._add_gradients(batch, state, share, rng, head, grads)
                     means.update(shares)
             return (means, state), grads
 
-        outputs, own = zip(*self._pool.each(run_shard, self._own_shards), strict=True)
+        outputs, own = zip(*self._pool.each(run_shard, shards), strict=True)
         gradients = self.ranks.pool(own, list(self.optimizer.parameters.values()))
         shard_means, states = zip(*chain(*self.ranks.gather(outputs)), strict=True)
         self.states = list(states)
-        with np.errstate(all="ignore"):
-            norm = self.optimizer.step(*gradients, each=self._each_parameter)
+        with self._computing("float32"):
+            norm = self.optimizer.step(*gradients, each=self._pool.each if self._is_large else map)
         means: dict[str, float] = {}
-        for name, share in chain.from_iterable(each.items() for each in shard_means):
+        for name, share in chain.from_iterable(some.items() for some in shard_means):
             means[name] = means.get(name, 0.0) + share
         return StepResult(means.pop("loss"), norm, size, tokens, means)
 
@@ -151,10 +159,15 @@ class Stepper:
         shares["loss"] = share * float(loss) + model.add_prior(share, grads)
         return shares, state if batch.continues else carried
 
-    def _products(self) -> AbstractContextManager[None]:
-        """The precision of the fused layers' matrix products, within a block."""
-        if not self.model.fused:
-            return nullcontext()
-        from scratchlm.fused.matmul import precision  # It imports Numba.
+    @contextmanager
+    def _computing(self, name: str) -> Iterator[None]:
+        """Within this block the fused layers have this precision, and a lone shard has the team."""
+        with ExitStack() as stack:
+            stack.enter_context(np.errstate(all="ignore"))  # The loop looks for NaN itself.
+            if self.model.fused:  # These import Numba.
+                from scratchlm.fused.kernels.thread_pool import team_of
+                from scratchlm.fused.matmul import precision
 
-        return precision(self.precision)
+                stack.enter_context(precision(name))
+                stack.enter_context(team_of(self.threads if self._pool.threads == 1 else 1))
+            yield

@@ -14,6 +14,7 @@ from scratchlm import nn
 from scratchlm._support.jit import OPTIONS
 from scratchlm.fused.dropout import FusedDropout
 from scratchlm.fused.kernels import packed, scalar
+from scratchlm.fused.kernels.thread_pool import work_queue
 from scratchlm.fused.kernels.updates import scatter_add
 from scratchlm.fused.lookup import Lookup
 from tests.nn.strategies import assert_all_close, dtypes, random_like, rngs, run, sizes
@@ -46,8 +47,8 @@ def test_packed_product(depths, data, m, n, order, dtype, rng):
     a, b = rng.normal(size=(m, k)).astype(dtype), rng.normal(size=(k, n)).astype(dtype, order)
     panels = packed.pack(b)
     even, odd = np.full((2, *packed.product_buffer(m, panels).shape), np.nan, dtype)
-    packed.multiply(a, panels, even, 0)
-    packed.multiply(a, panels, odd, 1)
+    packed.multiply(work_queue(0), a, panels, even, 0)
+    packed.multiply(work_queue(0), a, panels, odd, 1)
     assert_all_close([even[:, :n]], [a @ b], dtype)
     assert np.array_equal(even, odd)
 

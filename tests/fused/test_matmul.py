@@ -17,9 +17,11 @@ import scratchlm
 from scratchlm import nn
 from scratchlm.fused import matmul as products
 from scratchlm.fused.kernels import packed
+from scratchlm.fused.kernels.thread_pool import team_of, work_queue
 from scratchlm.fused.matmul import matmul, precision
 from scratchlm.nn import bfloat16
 from scratchlm.nn.layers.lora_linear import LoRALinear
+from scratchlm.training import trainer  # noqa: F401  (It is imported before `plan` is patched.)
 from tests.contract import TEXT
 from tests.nn.strategies import assert_all_close, dtypes, rngs, run, sizes
 
@@ -31,7 +33,7 @@ each_precision = pytest.mark.parametrize("name", TWINS)
 @pytest.fixture(autouse=True, scope="module")
 def our_kernel_in_float32_on_any_cpu():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(products._PACKED_AS, "float32", np.dtype(np.float32))
+        patch.setattr(products, "_beats_blas", lambda products, threads: True)
         yield
 
 
@@ -79,20 +81,29 @@ def test_products_of_several_blocks(name, shape, order):
     (m, k, n), rng = shape, np.random.default_rng(0)
     a, b = (part_of_a_larger_array(rng, size, order) for size in ((m, k), (k, n)))
     bias = part_of_a_larger_array(rng, (n,))
-    with precision(name):
-        assert_allclose(matmul(a, b, bias), TWINS[name](a, b) + bias, atol=1e-3)
+    results = []
+    for threads in (1, 2, 7):
+        with precision(name), team_of(threads):
+            results.append(matmul(a, b, bias))
+        assert_array_equal(results[-1], results[0])
+    assert_allclose(results[0], TWINS[name](a, b) + bias, atol=1e-3)
 
 
 @each_precision
-@given(
-    st.lists(sizes, max_size=3), sizes, awkward, sizes, orders, st.sampled_from([1, -1, 2]), rngs
-)
-def test_stacks_with_any_strides(name, stack, m, k, n, order, step, rng):
-    a = part_of_a_larger_array(rng, (*stack, m, k), order)[..., ::step, ::step]
-    b = part_of_a_larger_array(rng, (*stack, n, k)).swapaxes(-1, -2)[..., ::step, :]
+@given(awkward, awkward, awkward, orders, st.sampled_from([1, -1, 2]), rngs)
+def test_factors_with_any_strides(name, m, k, n, order, step, rng):
+    a = part_of_a_larger_array(rng, (m, k), order)[::step, ::step]
+    b = part_of_a_larger_array(rng, (n, k)).T[::step]
     with precision(name):
-        result = matmul(a, b)
-    assert_all_close([result], [TWINS[name](a, b) if len(stack) < 3 else a @ b], np.float32)
+        assert_all_close([matmul(a, b)], [TWINS[name](a, b)], np.float32)
+
+
+@given(awkward, awkward | st.just(900), awkward, orders, dtypes, rngs)
+def test_weights_in_bfloat16_are_widened_exactly(m, k, n, order, dtype, rng):
+    a = rng.normal(size=(m, k)).astype(dtype)
+    floats = part_of_a_larger_array(rng, (k, n), order)
+    bits = (floats.base.view(np.uint32) >> 16).astype(np.uint16)[1:-1, 1:-1]
+    assert_array_equal(matmul(a, bits), matmul(a, bfloat16.widened(bits)))
 
 
 def test_numpy_takes_what_the_kernel_cannot():
@@ -104,7 +115,6 @@ def test_numpy_takes_what_the_kernel_cannot():
         for arguments in [(single, single[:2]), (single, single, single[0, :2])]:
             with pytest.raises(ValueError, match=r"mismatch|broadcast"):
                 matmul(*arguments)
-    assert_array_equal(matmul(single, single), single @ single)
 
 
 @given(st.integers(1, 20), awkward | st.integers(1020, 1100), awkward, orders, rngs)
@@ -112,7 +122,7 @@ def test_the_recurrent_product_in_bfloat16(m, k, n, order, rng):
     a, b = rng.normal(size=(m, k)).astype("f"), rng.normal(size=(k, n)).astype("f", order)
     panels = packed.pack(b, np.uint32)
     out = np.full_like(packed.product_buffer(m, panels), np.nan)
-    packed.multiply(a, panels, out, 0)
+    packed.multiply(work_queue(0), a, panels, out, 0)
     assert_all_close([out[:, :n]], [bfloat16.matmul(a, b)], np.float32)
 
 
@@ -132,9 +142,9 @@ def test_a_cpu_with_the_instructions_gets_them(tmp_path):
     """The code is compiled and read, and is never run."""
     program = """
 import numpy as np
-from scratchlm.fused import matmul
-matmul._compiled(np.dtype(np.uint32))
-[assembly] = matmul.blocked.multiply.inspect_asm().values()
+from scratchlm.fused.kernels import blocked
+blocked.multiplier(np.dtype(np.uint32))
+[assembly] = blocked._address_of_multiply.inspect_asm().values()
 assert assembly.count("vdpbf16ps") >= 24 and "vcvtne2ps2bf16" in assembly
 """
     target = {"NUMBA_CPU_NAME": "cooperlake", "NUMBA_CPU_FEATURES": "+avx512f,+avx512bf16"}

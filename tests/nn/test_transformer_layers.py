@@ -141,7 +141,7 @@ def test_the_kernel_of_exact_gelu_is_within_float32s_rounding():
 def test_attention_in_blocks_equals_attention(dimensions, window, dtype, rng):
     arrays, plain = heads_of(rng, *dimensions), nn.Attention(causal=True, window=window)
     mask = rng.random((*arrays[0].shape[:-1], arrays[1].shape[2])) < 0.7
-    with patch.multiple(fused_attention, BLOCK=4, MOST_KEYS_KEPT=9):
+    with patch.object(fused_attention, "BLOCK", 4):
         assert_twins(plain, nn.FusedAttention, dtype, *arrays)
         assert_twins(plain, nn.FusedAttention, dtype, *arrays, mask)
         assert_twins(plain, nn.FusedAttention, dtype, *(x[:, 0] for x in arrays))

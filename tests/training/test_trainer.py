@@ -14,8 +14,7 @@ from scratchlm.errors import (
     SettingsError,
     TooLargeError,
 )
-from scratchlm.text.batches import Batch
-from scratchlm.training import stepper, trainer
+from scratchlm.training import trainer
 from scratchlm.training.settings import SCHEDULES
 from tests.contract import TEXT
 
@@ -298,10 +297,3 @@ def test_the_defaults_learn_shakespeare(data):
     unigram = scratchlm.train_ngram(corpus.split(0.05, spread=True)[0], order=1)
     baseline = scratchlm.evaluate(unigram, corpus.split(0.05, spread=True)[1]).perplexity
     assert history[-1]["valid_perplexity"] < 0.6 * baseline
-
-
-def test_a_few_long_rows_keep_the_cores_busy_unless_the_model_is_recurrent(monkeypatch):
-    monkeypatch.setattr(stepper, "usable_cores", lambda: 2)
-    batch = Batch(*np.zeros((2, 4, 128), int))
-    assert stepper.useful_threads(scratchlm.TransformerModel(CORPUS.vocabulary), batch) == 2
-    assert stepper.useful_threads(LSTMModel(CORPUS.vocabulary), batch) == 1

@@ -3,6 +3,7 @@
 from scratchlm._support.arrays import Floats
 from scratchlm._support.jit import kernel
 from scratchlm.fused.kernels.scalar import ONE, sigmoid
+from scratchlm.fused.kernels.thread_pool import shared
 from scratchlm.nn.layers.gelu import A, B
 
 
@@ -14,9 +15,16 @@ def gelu(x: Floats, y: Floats) -> None:
         y[i] = x[i] * sigmoid(x[i] * (linear + cubic * x[i] * x[i]))
 
 
-@kernel
-def gelu_backward(dy: Floats, x: Floats, dx: Floats) -> None:
+@shared
+def shared_gelu(x: Floats, y: Floats, start: int, end: int) -> None:
+    """`gelu`, for the team."""
+    gelu(x[start:end], y[start:end])
+
+
+@shared
+def gelu_backward(dy: Floats, x: Floats, dx: Floats, start: int, end: int) -> None:
     """Shapes: all (N,)."""
+    dy, x, dx = dy[start:end], x[start:end], dx[start:end]
     linear, cubic, three = x.dtype.type(2 * A), x.dtype.type(2 * A * B), x.dtype.type(3)
     for i in range(len(x)):
         square = cubic * x[i] * x[i]
@@ -32,9 +40,16 @@ def swiglu(x: Floats, y: Floats) -> None:
             y[n, j] = x[n, 0, j] * sigmoid(x[n, 0, j]) * x[n, 1, j]
 
 
-@kernel
-def swiglu_backward(dy: Floats, x: Floats, dx: Floats) -> None:
+@shared
+def shared_swiglu(x: Floats, y: Floats, start: int, end: int) -> None:
+    """`swiglu`, for the team."""
+    swiglu(x[start:end], y[start:end])
+
+
+@shared
+def swiglu_backward(dy: Floats, x: Floats, dx: Floats, start: int, end: int) -> None:
     """Shapes: dy (N, F), x and dx (N, 2, F)."""
+    dy, x, dx = dy[start:end], x[start:end], dx[start:end]
     for n in range(len(x)):
         gate, up, d_gate, d_up = x[n, 0], x[n, 1], dx[n, 0], dx[n, 1]
         # As one loop this would not vectorise. Until the last of the three, d_up holds σ(gate).

@@ -26,12 +26,12 @@ def read(typing_context: object, counters: types.Array, index: types.Integer) ->
 def add(
     typing_context: object, counters: types.Array, index: types.Integer, amount: types.Integer
 ) -> Intrinsic:
-    """counters[index] += amount."""
+    """counters[index] += amount. Return the value that it had before."""
 
-    def emit(r: Registers, counters: Operand, index: Operand, amount: Operand) -> None:
-        r.builder.atomic_rmw("add", r.entry(counters, index), amount, "acq_rel")
+    def emit(r: Registers, counters: Operand, index: Operand, amount: Operand) -> ir.Value:
+        return r.builder.atomic_rmw("add", r.entry(counters, index), amount, "acq_rel")
 
-    return void(counters, int64, int64), emitting(emit)
+    return int64(counters, int64, int64), emitting(emit)
 
 
 @intrinsic

@@ -7,8 +7,9 @@ Entries go four at a time, so that a row of the result is read and written a qua
 import numpy as np
 
 from scratchlm._support.arrays import Floats, Ids, Mask
-from scratchlm._support.jit import inline, kernel
+from scratchlm._support.jit import inline
 from scratchlm.fused.kernels.scalar import ZERO
+from scratchlm.fused.kernels.thread_pool import shared
 
 
 @inline
@@ -21,12 +22,20 @@ def _find(flags: Mask, found: Ids) -> int:
     return count
 
 
-@kernel
-def forward(table: Floats, ids: Ids, dropped: Mask, columns: Floats, projected: Floats) -> Floats:
-    """z = projected[ids] − (E[ids] ⊙ dropped) Wᵀ."""
-    z = np.empty((len(ids), columns.shape[1]), columns.dtype)
+@shared
+def forward(
+    table: Floats,
+    ids: Ids,
+    dropped: Mask,
+    columns: Floats,
+    projected: Floats,
+    z: Floats,
+    start: int,
+    end: int,
+) -> None:
+    """z = projected[ids] − (E[ids] ⊙ dropped) Wᵀ. An item is a position n."""
     found, x = np.zeros(len(columns) + 3, np.int32), np.empty(4, z.dtype)
-    for n in range(len(ids)):
+    for n in range(start, end):
         count, row, whole = _find(dropped[n], found), z[n], projected[ids[n]]
         for g in range(len(row)):  # With ids[n] inside it, this loop would not vectorise.
             row[g] = whole[g]
@@ -38,10 +47,9 @@ def forward(table: Floats, ids: Ids, dropped: Mask, columns: Floats, projected: 
             xa, xb, xc, xd = x[0], x[1], x[2], x[3]
             for g in range(len(row)):
                 row[g] -= xa * a[g] + xb * b[g] + xc * c[g] + xd * d[g]
-    return z
 
 
-@kernel
+@shared
 def backward(
     table: Floats,
     ids: Ids,
@@ -50,10 +58,12 @@ def backward(
     dz: Floats,
     d_table: Floats,
     d_columns: Floats,
+    start: int,
+    end: int,
 ) -> None:
     """For each dropped (n, j): dWᵀ[j] −= E[idₙ, j] dz[n], and dE[idₙ, j] −= dz[n] · Wᵀ[j]."""
     found, x = np.zeros(len(ids) + 3, np.int32), np.empty(4, dz.dtype)
-    for j in range(len(columns)):
+    for j in range(start, end):
         count, column, d_column = _find(dropped[:, j], found), columns[j], d_columns[j]
         for k in range(0, count, 4):
             for i in range(4):

@@ -57,6 +57,21 @@ def run(
 
 
 @intrinsic
+def call(typing_context: object, function: types.Integer, arguments: types.BaseTuple) -> Intrinsic:
+    """Call the function of an earlier job, with new arguments that are laid out like its own.
+
+    Numba compiles a kernel again into each of its callers. It does not if they call it this way.
+    """
+
+    def emit(context: Operand, builder: ir.IRBuilder, signature: Operand, args: Operand) -> None:
+        stored = cgutils.alloca_once_value(builder, _borrowed(builder, arguments, args[1]))
+        entry = builder.inttoptr(args[0], _ENTRY.as_pointer())
+        builder.call(entry, [builder.ptrtoint(stored, _INT64), _INT64(0), _INT64(1)])
+
+    return void(int64, arguments), emit
+
+
+@intrinsic
 def save(typing_context: object, arguments: types.BaseTuple, row: types.Array) -> Intrinsic:
     """Write a tuple into a row of int64s, which has room. That keeps none of its arrays alive."""
 

@@ -9,7 +9,8 @@ from typing import TypeAlias
 import numpy as np
 
 from scratchlm._support.arrays import Floats
-from scratchlm._support.jit import kernel
+from scratchlm._support.jit import inline, kernel
+from scratchlm.fused.kernels.thread_pool import shared
 
 Norm: TypeAlias = tuple[Floats, Floats, float, bool]
 """The gain, bias, ε and `centered`. An empty gain stands for no norm at all."""
@@ -41,6 +42,14 @@ def normalize(
             y[n, j] = (x[n, j] - mean) * scale * gain[j] + bias[j]
 
 
+@shared
+def shared_normalize(
+    x: Floats, norm: Norm, y: Floats, moments: Floats, start: int, end: int
+) -> None:
+    """`normalize`, for the team."""
+    normalize(x[start:end], *norm, y[start:end], moments[start:end])
+
+
 @kernel
 def normalize_rows(x: Floats, norm: Norm, y: Floats) -> None:
     """`normalize`, where no backward pass follows."""
@@ -52,8 +61,28 @@ def normalize_rows(x: Floats, norm: Norm, y: Floats) -> None:
             y[n, j] = x[n, j]
 
 
-@kernel
+@shared
 def normalize_backward(
+    dy: Floats,
+    x: Floats,
+    moments: Floats,
+    gain: Floats,
+    centered: bool,
+    dx: Floats,
+    sums: Floats,
+    start: int,
+    end: int,
+) -> None:
+    """Write dx (N, D). Each of P runs of rows adds its d_gain and d_bias to sums (P, 2, D)."""
+    for part in range(start, end):
+        some = slice(part * len(x) // len(sums), (part + 1) * len(x) // len(sums))
+        _backward(
+            dy[some], x[some], moments[some], gain, centered, dx[some], sums[part, 0], sums[part, 1]
+        )
+
+
+@inline
+def _backward(
     dy: Floats,
     x: Floats,
     moments: Floats,
@@ -63,7 +92,6 @@ def normalize_backward(
     d_gain: Floats,
     d_bias: Floats,
 ) -> None:
-    """Write dx (N, D), and add to d_gain and d_bias (D,)."""
     number, size = x.dtype.type, x.shape[1]
     for n in range(len(x)):
         mean, scale = moments[n, 0], moments[n, 1]

@@ -15,11 +15,12 @@ from numba import types
 from numba.extending import overload
 from numpy.typing import DTypeLike
 
-from scratchlm._support.arrays import Floats
-from scratchlm._support.jit import OPTIONS, kernel
-from scratchlm.fused.kernels import packing
-from scratchlm.fused.kernels.packing import AS_PANELS, AS_ROWS, address_of, aligned, padded_depth
+from scratchlm._support.arrays import Floats, Ids
+from scratchlm._support.jit import OPTIONS, inline, kernel
+from scratchlm.fused.kernels import jobs, packing
+from scratchlm.fused.kernels.packing import AS_PANELS, AS_ROWS, address_of, padded_depth
 from scratchlm.fused.kernels.registers import CACHE_LINE, COLUMNS, LANES
+from scratchlm.fused.kernels.thread_pool import WORK_IN_A_BLOCK, share, shared
 from scratchlm.fused.kernels.tile import ROWS, multiply_tile
 
 _STRETCH = 512
@@ -34,25 +35,28 @@ def pack(matrix: Floats, word: DTypeLike | None = None) -> Floats:
     matrix = matrix if matrix.flags.forc else np.ascontiguousarray(matrix)
     depth, width = matrix.shape
     strides = (width, 1) if matrix.flags.c_contiguous else (1, depth)
-    room = -(-width // COLUMNS) * COLUMNS * (depth + LANES) + CACHE_LINE
-    buffer = np.empty(room, word or matrix.dtype)  # NumPy asks for huge pages, and Numba would not.
-    return _fill_panels(buffer, (matrix.ctypes.data, depth, width, strides[0], strides[1]))
+    word = np.dtype(word or matrix.dtype)
+    count, padded = -(-width // COLUMNS), -(-depth // (LANES * (1 + (word == np.uint32)))) * LANES
+    buffer = np.empty(count * padded * COLUMNS + CACHE_LINE, word)  # NumPy asks for huge pages.
+    start = -buffer.ctypes.data % CACHE_LINE // word.itemsize
+    panels = buffer[start : start + count * padded * COLUMNS].reshape(count, padded, COLUMNS)
+    panels[-1] = 0
+    factor = matrix.ctypes.data, depth, width, *strides, matrix.itemsize
+    _fill_panels(count, matrix.size, panels.ravel(), factor)
+    return panels
 
 
-@kernel
-def _fill_panels(buffer: Floats, factor: packing.Factor) -> Floats:
-    count, depth = -(-factor[2] // COLUMNS), padded_depth(buffer, factor[1])
-    start = (aligned(buffer) - address_of(buffer)) // buffer.itemsize
-    panels = buffer[start : start + count * depth * COLUMNS]
-    for i in range(len(panels) - depth * COLUMNS, len(panels)):
-        panels[i] = 0
-    packing.pack(buffer, factor, aligned(buffer), AS_PANELS)
-    return panels.reshape(count, depth, COLUMNS)
+@shared
+def _fill_panels(words: Floats, factor: packing.Factor, start: int, end: int) -> None:
+    depth, first = factor[1], start * COLUMNS
+    some = packing.part(factor, 0, depth, first, min(end * COLUMNS, factor[2]) - first)
+    address = address_of(words) + first * padded_depth(words, depth) * words.itemsize
+    packing.pack(words, some, address, AS_PANELS)
 
 
 def product_buffer(batch: int, panels: Floats) -> Floats:
     """Room for the result of `multiply`, which includes the padding's columns."""
-    return np.empty((batch, len(panels) * COLUMNS), f"f{panels.itemsize}")
+    return np.zeros((batch, len(panels) * COLUMNS), f"f{panels.itemsize}")
 
 
 def _as_words(a: Floats, panels: Floats) -> Floats:
@@ -63,7 +67,7 @@ def _as_words(a: Floats, panels: Floats) -> Floats:
 def _as_pairs(a: Floats, panels: Floats) -> Floats:
     height, depth = a.shape
     pairs = np.empty((-(-height // LANES) * LANES, panels.shape[1]), np.uint32)
-    factor = address_of(a), depth, height, 1, depth
+    factor = address_of(a), depth, height, 1, depth, a.itemsize
     packing.pack(pairs.ravel(), factor, address_of(pairs), AS_ROWS)
     return pairs[:height]
 
@@ -74,15 +78,24 @@ def _choose_words(a: types.Array, panels: types.Array) -> Callable[[Floats, Floa
 
 
 @kernel
-def multiply(a: Floats, panels: Floats, out: Floats, turn: int) -> None:
+def multiply(queue: Ids, a: Floats, panels: Floats, out: Floats, turn: int) -> None:
     """out = a @ matrix, for `panels = pack(matrix)`. All three arrays are contiguous.
 
-    An odd `turn` takes the panels in reverse, so it starts with those that are still in the cache.
+    Each of the team's threads takes one run of panels, which then tends to stay in its cache.
+    An odd `turn` takes them in reverse, so it starts with those that were read last.
     """
-    (count, padded, _), left = panels.shape, _as_words(a, panels)
-    depth = -(-a.shape[1] // packing.numbers_in_a_word(panels))
-    tiles, stretches = -(-len(a) // ROWS), -(-depth // _STRETCH)
-    first, stop, direction = (count - 1, -1, -1) if turn % 2 else (0, count, 1)
+    left, depth = _as_words(a, panels), -(-a.shape[1] // packing.numbers_in_a_word(panels))
+    job = jobs.bind(_multiply_panels, (left, depth, panels, out, turn))
+    share(queue, job, len(panels), min(len(a) * panels.size // 8, WORK_IN_A_BLOCK))
+    address_of(left)  # Numba frees an array after its last use, and the job is not one.
+
+
+@inline
+def _multiply_panels(
+    a: Floats, depth: int, panels: Floats, out: Floats, turn: int, lowest: int, highest: int
+) -> None:
+    padded, tiles, stretches = panels.shape[1], -(-len(a) // ROWS), -(-depth // _STRETCH)
+    first, stop, direction = (highest - 1, lowest - 1, -1) if turn % 2 else (lowest, highest, 1)
     for panel in range(first, stop, direction):
         for stretch in range(stretches):
             start, end = stretch * depth // stretches, (stretch + 1) * depth // stretches
@@ -93,4 +106,4 @@ def multiply(a: Floats, panels: Floats, out: Floats, turn: int) -> None:
                 pace = COLUMNS // tiles
                 ahead = following * COLUMNS + tile * pace * (end - start)
                 place = panel, top, bottom - top, start, end, ahead, pace
-                multiply_tile(left, panels, out, place)
+                multiply_tile(a, panels, out, place)

@@ -1,10 +1,11 @@
 """Copying a factor of a matrix product into the order in which a tile reads it.
 
-The copy is made of words, so this is also where float32 is rounded to pairs of bfloat16.
+The copy is made of words, so here float32 is rounded to pairs of bfloat16, or bfloat16 is widened.
 A `Factor` describes either factor of a (M, K) @ b (K, N) in the same way: its *depth* is K, and its
 *width* is M or N. One of its two strides must be 1, so it may be the transpose of an array.
 """
 
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -20,14 +21,15 @@ from scratchlm.fused.kernels.registers import (
     COLUMNS,
     INT32,
     LANES,
+    Matrix,
     Operand,
     Registers,
     emitting,
 )
-from scratchlm.fused.kernels.tile import number_type
+from scratchlm.fused.kernels.tile import both_ways, number_type
 
-Factor: TypeAlias = tuple[int, int, int, int, int]
-"""(address, depth, width, the stride along the depth, the stride along the width), in entries."""
+Factor: TypeAlias = tuple[int, int, int, int, int, int]
+"""(address, depth, width, the strides along each in entries, an entry's bytes: 2 is bfloat16)."""
 
 AS_PANELS, AS_ROWS = np.True_, np.False_
 """For Python's own True and False, Numba would compile `pack` once each."""
@@ -57,6 +59,14 @@ def padded_depth(words: Floats, depth: int) -> int:
     return -(-depth // (LANES * numbers_in_a_word(words))) * LANES
 
 
+@inline
+def part(factor: Factor, k: int, depth: int, j: int, width: int) -> Factor:
+    """The part of a factor that starts at the depth k and the width j, and has this size."""
+    address, _, _, depth_stride, width_stride, size = factor
+    address += (k * depth_stride + j * width_stride) * size
+    return address, depth, width, depth_stride, width_stride, size
+
+
 @kernel
 def pack(words: Floats, factor: Factor, address: int, as_panels: np.bool_) -> None:
     """Write a factor at an address, with zeros beyond its edges. `words` gives only their type.
@@ -64,7 +74,7 @@ def pack(words: Floats, factor: Factor, address: int, as_panels: np.bool_) -> No
     Shapes: as panels, (⌈width / COLUMNS⌉, padded depth, COLUMNS), for the right factor.
     Otherwise (width in whole registers, padded depth), for the left one.
     """
-    source, depth, width, depth_stride, width_stride = factor
+    source, depth, width, depth_stride, width_stride, size = factor
     padded, numbers = padded_depth(words, depth), numbers_in_a_word(words)
     runs_along_depth = depth_stride == 1
     stride = width_stride if runs_along_depth else depth_stride
@@ -80,10 +90,10 @@ def pack(words: Floats, factor: Factor, address: int, as_panels: np.bool_) -> No
                 written = j * padded + k
             _copy_square(
                 words,
-                (source + read * words.itemsize, stride),
+                (source + read * size, stride),
                 (address + written * words.itemsize, COLUMNS if as_panels else padded),
                 (depth - k * numbers, width - j),
-                (runs_along_depth, runs_along_depth == as_panels),
+                (runs_along_depth, runs_along_depth == as_panels, size == 2),
             )
 
 
@@ -98,45 +108,66 @@ def _copy_square(
 ) -> Intrinsic:
     """Write LANES × LANES words. Of the source, only size = (depth, width) numbers may be read.
 
-    how = (whether the source's rows run along the depth, whether to transpose the square).
+    how = (whether the source's rows run along the depth, whether to transpose the square,
+    whether the source is bfloat16).
     """
 
     def emit(registers: Registers, words: Operand, *places: Operand) -> None:
         builder, word = registers.builder, words.data.type.pointee
-        source, target = (
-            registers.matrix(places[0], number_type(word)),
-            registers.matrix(places[1], word),
-        )
-        (depth, width), (runs_along_depth, transpose) = places[2:]
+        number, target = number_type(word), registers.matrix(places[1], word)
+        (depth, width), (runs_along_depth, transpose, is_bfloat16) = places[2:]
         square = [cgutils.alloca_once(builder, ir.VectorType(word, LANES)) for _ in range(LANES)]
 
-        def load(row: int, start: int, rows: ir.Value, columns: ir.Value) -> ir.Value:
-            """Zeros stand for what is beyond the rows or the columns."""
+        def load(source: Matrix, row: int, start: int, edges: tuple[ir.Value, ...]) -> ir.Value:
+            """Zeros stand for what is beyond the edges (rows, columns), if there are any."""
             registers.prefetch(registers.address(source, row + 2 * LANES, start))  # For later.
-            # All ones if row < rows. A comparison would become a branch, which is slower.
-            exists = builder.ashr(builder.sub(rows.type(row), rows), rows.type(63))
-            end = builder.and_(columns, exists)
-            return registers.load(registers.address(source, row, start), registers.mask(start, end))
+            mask = None
+            if edges:  # All ones if row < rows. A comparison would become a slower branch.
+                exists = builder.ashr(builder.sub(depth.type(row), edges[0]), depth.type(63))
+                mask = registers.mask(start, builder.and_(edges[1], exists))
+            return registers.as_floats(registers.load(registers.address(source, row, start), mask))
 
-        with builder.if_else(runs_along_depth) as (along_depth, along_width):
-            with along_depth:  # The two numbers of a pair are side by side.
+        def read(source: Matrix, edges: tuple[ir.Value, ...]) -> None:
+            for is_along_depth in both_ways(builder, runs_along_depth):
+                some = partial(load, source, edges=edges[::-1] if is_along_depth else edges)
                 for i, row in enumerate(square):
-                    vector = load(i, 0, width, depth)
-                    if word == INT32:
-                        vector = registers.paired(vector, load(i, LANES, width, depth), False)
+                    if word != INT32:
+                        vector = some(i, 0)
+                    elif is_along_depth:  # The two numbers of a pair are side by side.
+                        vector = registers.paired(some(i, 0), some(i, LANES), False)
+                    else:  # One is above the other.
+                        vector = registers.paired(some(2 * i, 0), some(2 * i + 1, 0), True)
                     builder.store(vector, row)
-            with along_width:  # One is above the other.
-                for i, row in enumerate(square):
-                    if word == INT32:
-                        both = load(2 * i, 0, depth, width), load(2 * i + 1, 0, depth, width)
-                        builder.store(registers.paired(*both, True), row)
-                    else:
-                        builder.store(load(i, 0, depth, width), row)
+
+        is_whole = builder.and_(
+            builder.icmp_signed(">=", depth, depth.type(LANES * (1 + (word == INT32)))),
+            builder.icmp_signed(">=", width, width.type(LANES)),
+        )
+        for is_bits in both_ways(builder, is_bfloat16) if number == ir.FloatType() else [False]:
+            source = registers.matrix(places[0], ir.IntType(16) if is_bits else number)
+            for needs_no_mask in both_ways(builder, is_whole):
+                read(source, () if needs_no_mask else (depth, width))
         with builder.if_then(transpose):
-            columns = registers.transposed([builder.load(row) for row in square])
+            columns = _transposed(registers, [builder.load(row) for row in square])
             for column, row in zip(columns, square, strict=True):
                 builder.store(column, row)
         for i, row in enumerate(square):
             registers.store(builder.load(row), registers.address(target, i, 0))
 
     return void(words, source, target, size, how), emitting(emit)
+
+
+def _transposed(registers: Registers, rows: list[ir.Value]) -> list[ir.Value]:
+    """The columns of a square. Each round swaps the two off-diagonal blocks of each larger block.
+
+    Blocks of one and two entries stay within 128 bits, where a shuffle is a single instruction.
+    """
+    rows = list(rows)
+    for block in [1 << n for n in range(LANES.bit_length() - 1)]:
+        upper = [j - block + LANES if j & block else j for j in range(LANES)]
+        for i in range(LANES):
+            if not i & block:
+                pair = rows[i], rows[i + block]
+                rows[i] = registers.shuffle(*pair, upper)
+                rows[i + block] = registers.shuffle(*pair, [j + block for j in upper])
+    return rows

@@ -215,17 +215,6 @@ class Registers:
             both = self.shuffle(both, both, _INTERLEAVED)
         return self.builder.bitcast(both, ir.VectorType(INT32, LANES))
 
-    def transposed(self, rows: list[ir.Value]) -> list[ir.Value]:
-        """The columns of a square. Each round interleaves its top half with its bottom half."""
-        half = LANES // 2
-        for _ in range(LANES.bit_length() - 1):
-            rows = [
-                self.shuffle(top, bottom, lanes)
-                for top, bottom in zip(rows[:half], rows[half:], strict=True)
-                for lanes in (_INTERLEAVED[:LANES], _INTERLEAVED[LANES:])
-            ]
-        return rows
-
     def _rounded(self, x: ir.Value) -> ir.Value:
         """The slow way, as in `nn/bfloat16.py`."""
         builder = self.builder

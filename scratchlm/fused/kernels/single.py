@@ -15,7 +15,7 @@ def _arguments(
     """What a cell's `step` kernel takes, for T = B = 1."""
     width, hidden = weight_hh.shape
     z, product = np.empty((1, 1, width), x.dtype), np.empty((1, width), x.dtype)
-    states, mask = np.empty((len(state), 2, 1, hidden), x.dtype), np.empty((1, 1), np.bool_)
+    states, mask = np.empty((2, 2, 1, hidden), x.dtype), np.empty((1, 1), np.bool_)
     mask[0, 0] = True
     for k in range(len(state)):
         for j in range(hidden):
@@ -29,7 +29,7 @@ def _arguments(
 def lstm_step(x: Floats, state: State, parameters: tuple[Floats, Floats, Floats, Floats]) -> State:
     """The twin of `LSTMCell.forward`. Shape of x: (1, in)."""
     z, bias, product, states, mask = _arguments(x, state, *parameters)
-    lstm.step(0, z, bias, product, states, mask)
+    lstm.step(0, z, bias, product, states, mask, 0, 1)
     return states[0, 1], states[1, 1]
 
 
@@ -37,7 +37,7 @@ def lstm_step(x: Floats, state: State, parameters: tuple[Floats, Floats, Floats,
 def rnn_step(x: Floats, state: State, parameters: tuple[Floats, Floats, Floats, Floats]) -> State:
     """The twin of `RNNCell.forward`. Shape of x: (1, in)."""
     z, bias, product, states, mask = _arguments(x, state, *parameters)
-    rnn.step(0, z, bias, product, states, mask)
+    rnn.step(0, z, bias, product, states, mask, 0, 1)
     return (states[0, 1],)
 
 
@@ -45,5 +45,5 @@ def rnn_step(x: Floats, state: State, parameters: tuple[Floats, Floats, Floats, 
 def gru_step(x: Floats, state: State, parameters: tuple[Floats, Floats, Floats, Floats]) -> State:
     """The twin of `GRUCell.forward`. Shape of x: (1, in)."""
     z, bias, product, states, mask = _arguments(x, state, *parameters)
-    gru.step(0, z, bias, product, states, mask)
+    gru.step(0, z, bias, product, states, mask, 0, 1)
     return (states[0, 1],)

@@ -8,6 +8,7 @@ import numpy as np
 from scratchlm._support.arrays import Floats, Ids, Mask
 from scratchlm._support.jit import inline, kernel
 from scratchlm.fused.kernels.scalar import ONE, ZERO, exp, maximum
+from scratchlm.fused.kernels.thread_pool import shared
 
 
 @inline
@@ -28,33 +29,43 @@ def exponentiate(row: Floats, scale: Any) -> tuple[Any, Any]:
     return highest, total
 
 
-@kernel
+@shared
 def softmax_loss(
-    logits: Floats, bias: Floats, targets: Ids, log_probs: Floats, d_bias: Floats
+    logits: Floats,
+    bias: Floats,
+    targets: Ids,
+    log_probs: Floats,
+    sums: Floats,
+    start: int,
+    end: int,
 ) -> None:
     """The twin of log-softmax and the loss, forward and backward, in place.
 
     Write log softmax(logits + bias)[target] for each row to log_probs (N,). Replace logits (N, V)
-    with the gradient of −Σ log_probs, which is softmax − one_hot(target). Add its rows to d_bias.
+    with the gradient of −Σ log_probs, which is softmax − one_hot(target). Each of P runs of rows
+    adds its own to sums (P, V), unless that is (P, 0).
     """
-    for i in range(len(logits)):
-        row, target = logits[i], targets[i]
-        for j in range(len(row)):
-            row[j] += bias[j]
-        target_logit = row[target]
-        highest, total = exponentiate(row, ONE)
-        log_probs[i] = target_logit - highest - math.log(total)
-        row[target] -= total
-        share = ONE / total
-        for j in range(len(row)):
-            row[j] *= share
-            d_bias[j] += row[j]
+    for part in range(start, end):
+        summed = sums[part]
+        for i in range(part * len(logits) // len(sums), (part + 1) * len(logits) // len(sums)):
+            row, target = logits[i], targets[i]
+            for j in range(len(row)):
+                row[j] += bias[j]
+            target_logit = row[target]
+            highest, total = exponentiate(row, ONE)
+            log_probs[i] = target_logit - highest - math.log(total)
+            row[target] -= total
+            share = ONE / total
+            for j in range(len(row)):
+                row[j] *= share
+            for j in range(len(summed)):
+                summed[j] += row[j]
 
 
-@kernel
-def log_softmax(logits: Floats, bias: Floats) -> None:
+@shared
+def log_softmax(logits: Floats, bias: Floats, start: int, end: int) -> None:
     """Replace each row of logits (N, V) with log softmax(row + bias)."""
-    for i in range(len(logits)):
+    for i in range(start, end):
         row = logits[i]
         for j in range(len(row)):
             row[j] += bias[j]

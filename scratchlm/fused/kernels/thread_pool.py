@@ -8,7 +8,11 @@ crosses from one block to another, so the result does not depend on the number o
 
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from types import FunctionType
+from typing import Any
 
 import numpy as np
 
@@ -20,9 +24,12 @@ from scratchlm.fused.kernels import atomic, jobs
 WEIGHTS_FOR_A_TEAM = 250_000
 """With fewer, the weights stay in one core's cache, and helpers would not save time."""
 
+WORK_OF_AN_ENTRY = 64
+"""In a `shared` loop, one entry of a large array takes about as long as this much work."""
+
 # Work is counted in bytes of weights that are multiplied. Each block passes the counters between
 # the cores, so smaller blocks are slower.
-_LEAST_WORK, _WORK_IN_A_BLOCK, _MOST_BLOCKS_EACH = 32_768, 524_288, 16
+_LEAST_WORK, WORK_IN_A_BLOCK, _MOST_BLOCKS_EACH = 32_768, 524_288, 16
 
 # The places in the queue. Three count the blocks that are ready, begun and finished, each in its
 # own cache line. The others describe the current job, and the team.
@@ -41,7 +48,7 @@ def share(queue: Ids, job: tuple[int, int], items: int, work: int) -> None:
     if min(threads, items) < 2 or work < _LEAST_WORK or not atomic.claim(queue, _HAS_LEADER, 0):
         jobs.run(job, 0, items)
         return
-    each = min(-(-work // (threads * _WORK_IN_A_BLOCK)), _MOST_BLOCKS_EACH)
+    each = min(-(-work // (threads * WORK_IN_A_BLOCK)), _MOST_BLOCKS_EACH)
     first, blocks = queue[_READY], min(threads * each, items)
     queue[_FUNCTION], queue[_ARGUMENTS] = job
     queue[_FIRST_BLOCK], queue[_BLOCKS], queue[_ITEMS] = first, blocks, items
@@ -49,6 +56,30 @@ def share(queue: Ids, job: tuple[int, int], items: int, work: int) -> None:
     while atomic.read(queue, _FINISHED) < first + blocks:
         _take_a_block(queue)
     atomic.add(queue, _HAS_LEADER, -1)
+
+
+def shared(loop: Callable[..., None]) -> Callable[..., None]:
+    """Compile `loop(*arguments, start, end)`, which does the items from start to end, for the team.
+
+    Python calls the result as `loop(items, entries, *arguments)`, where `entries` is the number of
+    array entries that the whole loop computes. The loop must not raise.
+    """
+    # A copy of `_launch` with its own globals. A closure could not be found again in the cache.
+    launch = FunctionType(_launch.__code__, {**globals(), "_loop": inline(loop)})
+    launch.__module__, launch.__name__ = loop.__module__, loop.__name__
+    launch.__qualname__ = f"shared_{loop.__name__}"
+    compiled = kernel(launch)
+
+    def run(items: int, entries: int, *arguments: object) -> None:
+        work = WORK_OF_AN_ENTRY * entries
+        compiled(work_queue(entries), items, work, arguments)
+
+    run.__doc__ = loop.__doc__
+    return run
+
+
+def _launch(queue: Ids, items: int, work: int, arguments: tuple[Any, ...]) -> None:
+    share(queue, jobs.bind(_loop, arguments), items, work)
 
 
 @kernel
@@ -114,17 +145,37 @@ class _Helper:
 
 _queue, _lock = np.zeros(_THREADS + 8, np.int64), threading.Lock()
 _helpers: list[_Helper] = []
+_loop: Any = None
+_size: ContextVar[int | None] = ContextVar("size", default=None)
 _gathered: tuple[float, int | None] = (0.0, None)
-"""When the helpers were last started, and what `chosen_threads` was then."""
+"""When the helpers were last started, and the size that was chosen then."""
+_ALONE = np.zeros_like(_queue)
+
+
+@contextmanager
+def team_of(threads: int) -> Iterator[None]:
+    """Within this block, this thread leads a team of this size, however many BLAS may use."""
+    token = _size.set(threads)
+    try:
+        yield
+    finally:
+        _size.reset(token)
+
+
+def team_size(queue: Ids) -> int:
+    """How many threads take blocks from this queue."""
+    return int(queue[_THREADS]) or 1
 
 
 def work_queue(weights: int) -> Ids:
     """The queue for `share`. If that many weights are worth it, the helpers are watching it.
 
-    The team has as many threads as `blas_threads` has set, or else as many as BLAS may use.
+    Its size is what `team_of` or else `blas_threads` has set, or else as many as BLAS may use.
     """
     global _gathered
-    chosen, now = chosen_threads(), time.perf_counter()
+    chosen, now = _size.get() or chosen_threads(), time.perf_counter()
+    if chosen == 1:
+        return _ALONE
     is_due = now > _gathered[0] + _IDLE_SECONDS / 2 or chosen != _gathered[1]
     if weights >= WEIGHTS_FOR_A_TEAM and is_due and _lock.acquire(blocking=False):
         try:

@@ -5,7 +5,7 @@
 Both factors are words, as `packing.py` lays them out. A matrix is given as (address, stride).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from llvmlite import ir
 from numba import types, void
@@ -67,7 +67,8 @@ def multiply_tile(
         for rows in range(1, ROWS + 1):  # Registers cannot be indexed, so each height has a loop.
             with builder.if_then(builder.icmp_signed("==", height, height.type(rows))):
                 steps = builder.sub(end, start)
-                sums = _sums(registers, left, right, (rows, VECTORS), steps, prefetch)
+                lefts = [registers.address(left, i, 0) for i in range(rows)]
+                sums = _sums(registers, lefts, right, VECTORS, steps, prefetch)
                 places = [registers.address(result, i, j * LANES) for i, j in sums]
                 with builder.if_then(cgutils.is_not_null(builder, start)):
                     for total, place in zip(sums.values(), places, strict=True):
@@ -94,8 +95,8 @@ def multiply_any_tile(
 
         out[:height, :width] = left[:height, :depth] @ panel[:depth, :width] + added
 
-    `words` gives only their type. `left` must have ROWS rows to read. An `added` with a stride of 0
-    is a bias, and one at the address 0 is left out. This is the tile for a large product.
+    `words` gives only their type. An `added` with a stride of 0 is a bias, and one at the address 0
+    is left out. A low tile repeats its last row. This is the tile for a large product.
     """
 
     def emit(registers: Registers, words: Operand, *places: Operand) -> None:
@@ -109,27 +110,45 @@ def multiply_any_tile(
             builder.inttoptr(places[1], word.as_pointer()),
         )
         added, out = (registers.matrix(place, number_type(word)) for place in places[2:4])
-        needed = builder.sdiv(builder.add(width, width.type(LANES - 1)), width.type(LANES))
-        for vectors in range(1, VECTORS + 1):  # A narrow tile at the right edge has its own loop.
-            with builder.if_then(builder.icmp_signed("==", needed, needed.type(vectors))):
-                for i in range(ROWS):
-                    for j in range(vectors):
-                        registers.prefetch(registers.address(out, i, j * LANES))
-                sums = _sums(registers, left, right, (ROWS, vectors), depth)
-                masks = [registers.mask(j * LANES, width) for j in range(vectors)]
-                for i in range(ROWS):
-                    with builder.if_then(builder.icmp_signed(">", height, height.type(i))):
-                        with builder.if_then(cgutils.is_not_null(builder, added.pointer)):
-                            for j, mask in enumerate(masks):
-                                more = registers.load(registers.address(added, i, j * LANES), mask)
-                                builder.store(
-                                    builder.fadd(builder.load(sums[i, j]), more), sums[i, j]
-                                )
-                        for j, mask in enumerate(masks):
-                            place = registers.address(out, i, j * LANES)
-                            registers.store(builder.load(sums[i, j]), place, mask)
+        last = builder.sub(height, height.type(1))
+        rows = [height.type(i) for i in range(ROWS)]
+        rows = [builder.select(builder.icmp_signed("<", i, last), i, last) for i in rows]
+
+        def tile(vectors: int, masks: list[ir.Value | None]) -> None:
+            for i in rows:
+                for j in range(vectors):
+                    registers.prefetch(registers.address(out, i, j * LANES))
+            lefts = [registers.address(left, i, 0) for i in rows]
+            sums = _sums(registers, lefts, right, vectors, depth)
+            with builder.if_then(cgutils.is_not_null(builder, added.pointer)):
+                for (i, j), total in sums.items():
+                    more = registers.load(registers.address(added, rows[i], j * LANES), masks[j])
+                    builder.store(builder.fadd(builder.load(total), more), total)
+            for (i, j), total in sums.items():
+                place = registers.address(out, rows[i], j * LANES)
+                registers.store(builder.load(total), place, masks[j])
+
+        # A store with a mask is slow on AMD's CPUs, so only a tile at the right edge has them.
+        with builder.if_then(builder.icmp_signed("==", width, width.type(COLUMNS))):
+            tile(VECTORS, [None] * VECTORS)
+        with builder.if_then(builder.icmp_signed("<", width, width.type(COLUMNS))):
+            needed = builder.sdiv(builder.add(width, width.type(LANES - 1)), width.type(LANES))
+            for vectors in range(1, VECTORS + 1):
+                with builder.if_then(builder.icmp_signed("==", needed, needed.type(vectors))):
+                    tile(
+                        vectors,
+                        [*[None] * (vectors - 1), registers.mask((vectors - 1) * LANES, width)],
+                    )
 
     return void(words, left, panel, added, out, size), emitting(emit)
+
+
+def both_ways(builder: ir.IRBuilder, condition: ir.Value) -> Iterator[bool]:
+    """Write a branch: the body of a loop over this runs once for each of its two ways."""
+    with builder.if_else(condition) as ways:
+        for way, holds in zip(ways, (True, False), strict=True):
+            with way:
+                yield holds
 
 
 def number_type(word: ir.Type) -> ir.Type:
@@ -139,14 +158,14 @@ def number_type(word: ir.Type) -> ir.Type:
 
 def _sums(
     registers: Registers,
-    left: Matrix,
+    left: list[ir.Value],
     panel: ir.Value,
-    shape: tuple[int, int],
+    vectors: int,
     depth: ir.Value,
     meanwhile: Callable[[ir.Value], None] | None = None,
 ) -> dict[tuple[int, int], ir.Value]:
     """For k: for i: for j: sums[i, j] += left[i, k] panel[k, vector j]. Each sum is a variable."""
-    builder, (rows, vectors) = registers.builder, shape
+    builder, rows = registers.builder, len(left)
     right = Matrix(panel, depth.type(COLUMNS))
     zeros = ir.VectorType(number_type(panel.type.pointee), LANES)(None)
     sums = {
@@ -160,7 +179,7 @@ def _sums(
             meanwhile(k)
         weights = [registers.load(registers.address(right, k, j * LANES)) for j in range(vectors)]
         for i in range(rows):
-            x = registers.broadcast(builder.load(registers.address(left, i, k)))
+            x = registers.broadcast(builder.load(builder.gep(left[i], [k])))
             for j, weight in enumerate(weights):
                 total = registers.multiply_add(x, weight, builder.load(sums[i, j]))
                 builder.store(total, sums[i, j])

@@ -1,4 +1,4 @@
-"""The embedding's scatter-add, and the optimisers' updates, each in one pass over memory.
+"""Sums of gradients, and the optimisers' updates, each in one pass over memory.
 
 Row i of the gradient (N, D) belongs to row ids[i] of the other arrays (V, D). `scalars` holds
 the hyperparameters, in the arrays' own dtype. The equations are in `nn/optimizers/`.
@@ -7,8 +7,12 @@ the hyperparameters, in the arrays' own dtype. The equations are in `nn/optimize
 import math
 
 from scratchlm._support.arrays import Floats, Ids
-from scratchlm._support.jit import kernel
+from scratchlm._support.jit import inline, kernel
 from scratchlm.fused.kernels.scalar import ONE, ZERO, flushed
+from scratchlm.fused.kernels.thread_pool import shared
+
+PIECE, STRIP = 4096, 64
+"""How many entries of a flat array, and how many columns of a matrix, make one item of a loop."""
 
 
 @kernel
@@ -18,6 +22,31 @@ def scatter_add(total: Floats, ids: Ids, gradient: Floats) -> None:
         row = total[ids[i]]
         for j in range(len(row)):
             row[j] += gradient[i, j]
+
+
+@shared
+def add_rows(x: Floats, total: Floats, start: int, end: int) -> None:
+    """total += Σₙ x[n]. An item is a `STRIP`. Shapes: x (N, D), total (D,)."""
+    sums = total[start * STRIP : end * STRIP]
+    for n in range(len(x)):
+        row = x[n, start * STRIP :]
+        for j in range(len(sums)):
+            sums[j] += row[j]
+
+
+@shared
+def sum_squares(x: Floats, sums: Floats, start: int, end: int) -> None:
+    """Write the sum of the squares in each `PIECE` of a flat array."""
+    for i in range(start, end):
+        piece, total = _piece(x, i, PIECE), x.dtype.type(0)
+        for j in range(len(piece)):
+            total += piece[j] * piece[j]
+        sums[i] = total
+
+
+@inline
+def _piece(x: Floats, i: int, width: int) -> Floats:
+    return x[i * width : (i + 1) * width]
 
 
 @kernel
