@@ -15,14 +15,22 @@ from scratchlm._support.arrays import leaves
 from scratchlm.course.assignments.assignment import BUILT_IN, built_in
 from scratchlm.course.assignments.cases import draw_cases
 from scratchlm.course.assignments.own_exercises import check_key
-from scratchlm.course.assignments.solutions import ngram, training, transformer, vectors
+from scratchlm.course.assignments.solutions import (
+    ngram,
+    posttraining,
+    training,
+    transformer,
+    vectors,
+)
 from scratchlm.inference.decoding import Decoding, choose
 from scratchlm.inference.engine import beam_search
 from scratchlm.ngram import NgramCounts, train_ngram
 from scratchlm.nn.layers.lora_linear import LoRALinear
 from scratchlm.nn.layers.quantized import QuantizedLinear
 from scratchlm.retrieval import Index
+from scratchlm.text.batches import padded
 from scratchlm.text.tokenizers.bpe.merges import learn_merges
+from scratchlm.training.objectives.grpo import SampledBatch, group_advantages
 from scratchlm.vectors import SkipGram, WordVectors
 
 SENTENCES = [line.split() for line in ("a cat sat", "a cat sat on a mat", "it sat on it", "a mat")]
@@ -129,6 +137,50 @@ def test_int8_is_the_librarys_for_rows_of_one_group():
             layer.round_from(nn.Parameter(W))
             assert (abs(layer.dequantized() - scales[:, None] * q) <= 1.01 * scales[:, None]).all()
         assert (abs(W - scales[:, None] * q) < 0.495 * scales[:, None]).all()
+
+
+def through(objective, log_probs, batch, case):
+    """The library's loss, which is checked, and its gradient."""
+    loss, cache = objective.forward(log_probs, batch)
+    assert case.results[0] == pytest.approx(loss)
+    return objective.backward(case.upstream[0], cache)
+
+
+def test_masked_loss():
+    for case in cases("masked_loss"):
+        logits, ids, mask = case.arguments
+        log_probs, _ = nn.LogSoftmax().forward(logits[:, :-1])
+        picked = np.take_along_axis(log_probs, ids[:, 1:, None], axis=-1)[..., 0]
+        batch = scratchlm.Batch(ids[:, :-1], ids[:, 1:], 1.0 * mask[:, 1:])
+        through(scratchlm.NextToken(), picked, batch, case)
+
+
+def test_dpo():
+    def in_turns(chosen, rejected):
+        return padded([row for pair in zip(chosen, rejected, strict=True) for row in pair])
+
+    for case in cases("dpo"):
+        *answers, chosen_mask, rejected_mask, first, second, beta = case.arguments
+        (log_probs, is_token), (mask, _) = in_turns(*answers), in_turns(chosen_mask, rejected_mask)
+        weights = 1.0 * (mask & is_token)
+        reference = weights * (np.ravel([first, second], "F") / weights.sum(axis=1))[:, None]
+        batch = scratchlm.Batch(weights, weights, weights, 2, reference=reference)
+        gradient = through(scratchlm.DPO(beta), log_probs, batch, case)
+        assert_allclose(gradient[is_token], in_turns(*case.gradients)[0][is_token], atol=1e-12)
+
+
+def test_grpo_on_one_group():
+    for case in cases("group_advantages"):
+        assert_allclose(case.results[0], group_advantages(*case.arguments), atol=1e-9)
+    for case in cases("policy_loss"):
+        log_probs, old, rewards, mask = case.arguments
+        if len(rewards) > 1:
+            (advantages,) = posttraining.group_advantages(rewards[None])
+            loss, cache = posttraining.policy_loss_forward(log_probs, old, advantages, mask)
+            group = {"rewards": rewards[None], "lengths": mask.sum(axis=1)[None], "sampled": old}
+            batch = SampledBatch(mask, mask, 1.0 * mask, len(mask), **group)
+            gradient = through(scratchlm.GRPO(), log_probs, batch, case._replace(results=(loss,)))
+            assert_allclose(gradient, posttraining.policy_loss_backward(*case.upstream, cache))
 
 
 def test_skipgram():
