@@ -6,25 +6,10 @@ saved on their own as an adapter (`pretrained/adapter_writing.py`).
 
 import numpy as np
 
-from scratchlm.errors import InputError, SettingsError, option
+from scratchlm.errors import SettingsError, option
 from scratchlm.models.base import TrainableModel
 from scratchlm.nn.replacing import copy_over_same_arrays
-from scratchlm.nn.updates import A_AND_B, add_updates, merge_updates, updated_layers
-
-
-def for_training(
-    model: TrainableModel, rank: int | None, rng: np.random.Generator
-) -> TrainableModel:
-    """The model that a run changes: `with_lora`'s copy, or without a rank the model itself."""
-    if rank:
-        return with_lora(model, rank, rng)
-    if any(parameter.stored.dtype.kind == "i" for parameter in model.parameters().values()):
-        raise InputError(
-            f"a quantized model's own weights cannot be trained: add {option('lora', 8)}, "
-            "or use the model that it was made from"
-        )
-    merge_updates(model)
-    return model
+from scratchlm.nn.updates import A_AND_B, add_updates, updated_layers
 
 
 def with_lora(model: TrainableModel, rank: int, rng: np.random.Generator) -> TrainableModel:

@@ -1,11 +1,10 @@
-"""The linear layers. They train in the precision of the step, and otherwise use `product`."""
-
-from collections.abc import Iterator
+"""The linear layers. A few vectors go through `product`, and more through `matmul`."""
 
 import numpy as np
 
-from scratchlm._support.arrays import Floats, Ids, rows
-from scratchlm.fused.kernels.matrices import widen
+from scratchlm._support.arrays import Cache, Floats, rows
+from scratchlm.fused.kernels import low_rank
+from scratchlm.fused.kernels.dequantizing import dequantize
 from scratchlm.fused.kernels.products import (
     NO_BIAS,
     Bfloat16,
@@ -17,13 +16,15 @@ from scratchlm.fused.kernels.products import (
 )
 from scratchlm.fused.kernels.thread_pool import work_queue
 from scratchlm.fused.matmul import is_training, matmul
+from scratchlm.fused.summing import add_product, column_sums
+from scratchlm.nn.layer import runs_as
 from scratchlm.nn.layers.linear import Linear
 from scratchlm.nn.layers.lora_linear import LoRALinear
-from scratchlm.nn.layers.quantized import QuantizedLinear
+from scratchlm.nn.layers.quantized import GROUP, PANEL, QuantizedLinear
 from scratchlm.nn.parameter import Gradients, Parameter
 
-_FEW_VECTORS, _LONG_VECTORS = 64, 512
-"""BLAS first copies the weights. In float32, that pays for many vectors that are short."""
+_FEW_VECTORS = 64
+"""`matmul` first copies the weights, which pays only for more vectors than this."""
 
 _WEIGHTS_AT_ONCE = 1 << 19
 """As floats, these stay in the cache until the product has read them."""
@@ -40,33 +41,51 @@ class FusedLinear(Linear):
         )
 
     def forward(self, x: Floats) -> tuple[Floats, Floats]:
-        weight, bias = self.weight.stored, self.bias.value if self.bias else None
-        is_bfloat16 = weight.dtype == np.uint16
-        is_faster = is_bfloat16 or len(rows(x)) <= _FEW_VECTORS or x.shape[-1] >= _LONG_VECTORS
-        if is_faster and not is_training() and x.dtype == np.float32 and (found := self.weights()):
+        is_few = len(rows(x)) <= _FEW_VECTORS and not is_training()
+        if is_few and x.dtype == np.float32 and (found := self.weights()):
             return _product(found, x), x
-        if not is_bfloat16:
-            return matmul(rows(x), weight.T, bias).reshape(*x.shape[:-1], len(weight)), x
-        y = np.empty((len(rows(x)), len(weight)), np.result_type(x, np.float32))
-        for some, floats in _widened_blocks(weight, len(y)):
-            matmul(rows(x), floats.T, None if bias is None else bias[some], y[:, some])
-        return y.reshape(*x.shape[:-1], len(weight)), x
+        weight, bias = self.weight.stored, self.bias.value if self.bias else None
+        return matmul(rows(x), weight.T, bias).reshape(*x.shape[:-1], len(weight)), x
 
     def backward(self, dy: Floats, x: Floats, grads: Gradients) -> Floats:
         if not self.weight.frozen:
-            grads.add(self.weight, matmul(rows(dy).T, rows(x)))
+            add_product(grads, self.weight, rows(dy).T, rows(x))
         if self.bias is not None and not self.bias.frozen:
-            grads.add(self.bias, rows(dy).sum(axis=0))
-        if self.weight.stored.dtype != np.uint16:
-            return matmul(rows(dy), self.weight.value).reshape(x.shape)
-        dx = np.zeros(rows(x).shape, dy.dtype)
-        for some, weights in _widened_blocks(self.weight.stored, len(dx)):
-            matmul(rows(dy)[:, some], weights, dx, dx)
-        return dx.reshape(x.shape)
+            grads.add(self.bias, column_sums(rows(dy)))
+        return matmul(rows(dy), self.weight.stored).reshape(x.shape)
 
 
 class FusedLoRALinear(LoRALinear):
-    """The same function as `LoRALinear`."""
+    """The same function as `LoRALinear`. It adds the update to the base's result in place."""
+
+    def forward(self, x: Floats) -> tuple[Floats, Cache]:
+        if not self._suits_the_kernel(x):
+            return super().forward(x)
+        y, base_cache = self.base.forward(x)
+        a, b = self.lora_a.value, self.lora_b.value
+        u = low_rank.forward(work_queue(y.size), _contiguous(x), a, b, rows(y))
+        return y, (base_cache, x, u)
+
+    def backward(self, dy: Floats, cache: Cache, grads: Gradients) -> Floats:
+        base_cache, x, u = cache
+        if not self._suits_the_kernel(x, dy, u):
+            return super().backward(dy, cache, grads)
+        dx, a, b = self.base.backward(dy, base_cache, grads), self.lora_a.value, self.lora_b.value
+        given = _contiguous(dy), _contiguous(x), u, a, b, rows(dx)
+        da, db = low_rank.backward(work_queue(dy.size), *given)
+        grads.add(self.lora_a, da)
+        grads.add(self.lora_b, db)
+        return dx
+
+    def _suits_the_kernel(self, *arrays: Floats) -> bool:
+        """Only a twin's result is sure to be a new, contiguous array that nobody else holds."""
+        factors = self.lora_a.value, self.lora_b.value
+        return (
+            runs_as(self.base, FusedLinear, FusedQuantizedLinear)
+            and all(array.dtype == np.float32 for array in (*arrays, *factors))
+            and all(factor.flags.c_contiguous for factor in factors)
+            and self.base.weights() is not None  # type: ignore[union-attr]
+        )
 
 
 class FusedQuantizedLinear(QuantizedLinear):
@@ -83,6 +102,25 @@ class FusedQuantizedLinear(QuantizedLinear):
             return _product(found, x), None
         return super().forward(x)
 
+    def backward(self, dy: Floats, cache: None, grads: Gradients) -> Floats:
+        if dy.dtype != np.float32 or not self.weights():
+            return super().backward(dy, cache, grads)
+        fours, dx = self.integers.stored.view(np.int32)[..., 0], None
+        panels, groups = fours.shape[:2]
+        blocks = -(-panels * PANEL * self.inputs // _WEIGHTS_AT_ONCE)
+        step = -(-panels // blocks)
+        columns = np.empty((GROUP * groups, PANEL * (step + 1)), np.float32)
+        for first in range(0, panels, step):
+            some = slice(first, first + step)
+            dequantize(groups, columns.size, fours[some], self.scales.read(some), columns)
+            d_some = rows(dy)[:, PANEL * first : PANEL * (first + step)]
+            dx = matmul(d_some, columns[: self.inputs, : d_some.shape[1]].T, dx, dx)
+        return np.reshape(dx, (*dy.shape[:-1], self.inputs))
+
+
+def _contiguous(x: Floats) -> Floats:
+    return np.ascontiguousarray(rows(x))
+
 
 def _bias(bias: Parameter | None) -> Floats:
     return bias.value if bias else NO_BIAS
@@ -94,19 +132,5 @@ def _if_suitable(weights: Weights, floats: Floats) -> Weights | None:
 
 
 def _product(weights: Weights, x: Floats) -> Floats:
-    y = product(work_queue(weights[0].size), weights, np.ascontiguousarray(rows(x)))
+    y = product(work_queue(weights[0].size), weights, _contiguous(x))
     return y.reshape(*x.shape[:-1], y.shape[1])
-
-
-def _widened_blocks(bits: Ids, vectors: int) -> Iterator[tuple[slice, Floats]]:
-    """Yield which rows, and their floats. Each block overwrites the one before it.
-
-    The product copies the vectors for each block, so with many vectors a block is larger.
-    """
-    height, width = bits.shape
-    count = -(-height // max(_WEIGHTS_AT_ONCE // width, 4 * vectors, 1))
-    buffer = np.empty((-(-height // count), width), np.float32)
-    for start in range(0, height, len(buffer)):
-        some, floats = slice(start, start + len(buffer)), buffer[: height - start]
-        widen(bits[some].ravel(), floats.ravel())
-        yield some, floats

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scratchlm._support.arrays import Floats, Ids
+from scratchlm._support.arrays import Floats
 from scratchlm._support.jit import inline, kernel
 from scratchlm.fused.kernels.float_tile import dot_products
 
@@ -13,13 +13,6 @@ def affine(weight: Floats, x: Floats, bias: Floats, out: Floats) -> None:
     dot_products(x, weight, out)
     for i in range(len(bias)):
         out[0, i] += bias[i]
-
-
-@kernel
-def widen(bits: Ids, floats: Floats) -> None:
-    """The twin of `nn.bfloat16.widened`. Shapes: both (N,)."""
-    for i in range(len(bits)):
-        floats[i] = np.uint32(np.uint32(bits[i]) << np.uint32(16)).view(np.float32)
 
 
 @kernel
