@@ -93,9 +93,9 @@ def test_a_chapter_has_its_parts(path):
     assert "\n- Source: [" in ending
     following = [later.name for later in PAGES if later > path] or ["../../../docs/learning.md"]
     assert re.search(r"\n- Next: \[.*\]\((.*)\)", ending)[1] == following[0]
-    set_work = re.findall(r"- Exercises?: (.*), in \[the `(\w+)` assignment", ending)
-    assert set_work
-    for names, assignment in set_work:
+    assigned = re.findall(r"- Exercises?: (.*), in \[the `(\w+)` assignment", ending)
+    assert assigned or "\n## Exercise\n" in page
+    for names, assignment in assigned:
         assert set() < set(re.findall(r"`(\w+)`", names)) <= set(list_assignments()[assignment])
 
 
