@@ -67,7 +67,7 @@ class LeftOut:
         for reason, count in self.counts.items():
             message = f"{count:,} of {self.records:,} records have {reason}"
             if reason == self.too_long:
-                message += f" (too long for the model, or for {option('context')})"
+                message += f" in all (too long for the model or for {option('context')})"
             if self.counts.total() == self.records:
                 raise InputError(f"no record is left: {message}, such as {self._first[reason]}")
             warn(f"{message}, and are left out; the first is {self._first[reason]}")
@@ -81,7 +81,10 @@ def _rows(
     Usually that is one row. But a template may write a turn differently once it is in the past, as
     Qwen3's drops the reasoning. Such a turn ends a row, and the next turn gets another.
     """
-    messages, special = [*prompt, *continuation], list(template.vocabulary.special_ids)
+    messages, special = (
+        [*prompt, *continuation],
+        list(template.vocabulary.special_ids - {template.vocabulary.unk_id}),
+    )
     rows: list[tuple[Ids, Floats]] = []
     for i, message in enumerate(messages):
         if i < max(len(prompt), 1) or message["role"] != "assistant" or "weight" in message:
@@ -90,7 +93,8 @@ def _rows(
         is_new = np.append(asked[: len(ids)] != ids[: len(asked)], True)
         start = max(int(is_new.argmax()), 1)  # A token that spans the join is the assistant's.
         if len(ends := np.flatnonzero(np.isin(ids[start:], special))):
-            ids = ids[: start + ends[-1] + 1]  # The model never writes what follows its end token.
+            end = ends[np.diff(ends, prepend=-2) > 1][-1]  # The first one of the last run of them.
+            ids = ids[: start + end + 1]  # The model never writes what follows its end token.
         weights = (np.arange(len(ids)) >= start).astype(np.float32)
         if rows and np.array_equal(earlier := rows[-1][0], ids[: len(rows[-1][0])]):
             weights[: len(earlier)] = rows.pop()[1]

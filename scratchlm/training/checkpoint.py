@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from scratchlm._support.arrays import Floats, Ids, leaves, map_leaves
+from scratchlm._support.arrays import Floats, Ids, leaves
 from scratchlm._support.writing import PathLike
 from scratchlm.errors import SettingsError, option
 from scratchlm.storage import Record, reading_model, write_record
@@ -67,19 +67,24 @@ class Run:
         """Write a checkpoint. `scratchlm.load` opens it as the best model so far."""
         position = {_KEYS_IN_A_FILE.get(name, name): x for name, x in asdict(self.at).items()}
         header = {"identity": self.identity, "position": position}
+        states = {f"state.{i}": x for i, x in enumerate(leaves(tuple(self.stepper.states)))}
         write_record(
-            path, Record("checkpoint", header, self._arrays(), [self.best_record()]), rescue=False
+            path,
+            Record("checkpoint", header, states | self._arrays(), [self.best_record()]),
+            rescue=False,
         )
 
     def resume(self, record: Record, path: PathLike) -> None:
         """Go back to a checkpoint of this same run, which was read from this path."""
         saved, model = record.header.get("identity", {}), self.stepper.model
-        _require_same(UNLESS_SAVED | saved, self.identity, path)
+        same = {name: value for name, value in saved.items() if name != "threads"}
+        _require_same(UNLESS_SAVED | same, self.identity, path)
         names = {key: name for name, key in _KEYS_IN_A_FILE.items()}
         with reading_model(path):
             self.at = Position(**{names.get(k, k): x for k, x in record.header["position"].items()})
             self.stepper.optimizer.steps = self.at.step
-            self.stepper.states = [map_leaves(np.copy, state) for state in self.stepper.states]
+            states = sum(name.startswith("state.") for name in record.arrays)
+            self.stepper.restore_states([record.arrays[f"state.{i}"] for i in range(states)])
             model.restore(record.parts[0])
             self.losses = model.step_losses.tolist()
             if self.at.best_loss is not None:
@@ -110,9 +115,8 @@ class Run:
 
     def _arrays(self) -> dict[str, Floats]:
         optimizer = self.stepper.optimizer
-        arrays = {f"state.{i}": x for i, x in enumerate(leaves(tuple(self.stepper.states)))}
         weights = {f"weights.{name}": found.value for name, found in optimizer.parameters.items()}
-        return arrays | weights | optimizer.averages()
+        return weights | optimizer.averages()
 
 
 def checkpoint_path(output: PathLike) -> Path:
@@ -136,7 +140,6 @@ def _require_same(saved: dict[str, Any], wanted: dict[str, Any], path: PathLike)
                 "text": "other text or vocabulary",
                 "kind": f"the kind {value}",
                 "objective": f"the objective {value}",
-                "threads": f"{was} (counted over all ranks)",
             }.get(name, was)
             raise SettingsError(
                 f"{path} is from a run with {was}: repeat that run's command to resume it, "

@@ -21,6 +21,7 @@ from scratchlm.nn.optimizers.adam import Adam
 from scratchlm.nn.optimizers.base import Optimizer
 from scratchlm.nn.optimizers.sgd import SGD
 from scratchlm.text.batches import Batch, Epoch
+from scratchlm.text.examples import Examples
 from scratchlm.text.numbering import warn_of_unknown_words
 from scratchlm.training import posttraining
 from scratchlm.training.checkpoint import Position, Run
@@ -28,7 +29,8 @@ from scratchlm.training.distributed.ranks import ALONE, Ranks
 from scratchlm.training.objectives.base import NextToken, Objective
 from scratchlm.training.reference import Reference
 from scratchlm.training.settings import Training
-from scratchlm.training.stepper import Stepper, useful_threads
+from scratchlm.training.sharing import count_shards, useful_threads
+from scratchlm.training.stepper import Stepper
 
 # Each use of randomness has its own stream, named by (seed, use, epoch or step).
 _ORDER, _DROPOUT, _CANDIDATES, _SHUFFLE, _LORA = 1, 2, 3, 4, 5
@@ -80,7 +82,7 @@ class Plan:
         identity |= {"objective": repr(self.objective), "text": self.ranks.first(self._checksum)}
         if too_long := getattr(self.data, "too_long", 0):
             model.training["too_long"] = too_long
-        del identity["precision"]  # A run may go on with another CPU.
+        del identity["precision"], identity["threads"]  # A run may go on with another CPU.
         alpha, beta = settings.activation_penalty, settings.jump_penalty or 0.0
         stepper = Stepper(
             model,
@@ -90,6 +92,7 @@ class Plan:
             penalty=ActivationPenalty(alpha, beta) if alpha or beta else None,
             ranks=self.ranks,
             precision=settings.precision,
+            sampled=self.sampler is not None,
         )
         stepper.reset(settings.batch_size)
         at = Position(earlier_epochs=model.history[-1]["epoch"] if model.history else 0)
@@ -98,12 +101,16 @@ class Plan:
 
     def summary(self) -> str:
         """One line on what is about to happen."""
-        held_out = 0 if self.valid is None else self.valid.tokens
+        unit = "examples" if isinstance(self.data, Examples) else "tokens"
+        size, held_out = (
+            0 if data is None else len(data) if unit == "examples" else data.tokens
+            for data in (self.data, self.valid)
+        )
         ranks = f"{self.ranks.size} ranks of " * (self.ranks.size > 1)
         trained = f" ({_trained_weights(self.model):,} trained)" * bool(self.settings.lora)
         return (
             f"Training {self.model.kind}: {self.model.count_weights():,} parameters{trained}, "
-            f"vocabulary {len(self.model.vocabulary):,}, {self.data.tokens:,} tokens, "
+            f"vocabulary {len(self.model.vocabulary):,}, {size:,} {unit}, "
             f"{held_out:,} for validation, {ranks}{self.threads} thread{'s' * (self.threads > 1)}"
             f"{', bfloat16' * (self.settings.precision == 'bfloat16')}."
         )
@@ -196,10 +203,10 @@ def make_plan(
     batch = epoch.shard(0, 0, 1)[0]
     # A launcher usually starts a rank for each core.
     threads = settings.threads or (useful_threads(model, batch) if ranks.size == 1 else 1)
-    threads = min(threads, settings.batch_size // ranks.size)
     is_sampled = settings.softmax == "sampled" and settings.samples < len(model.vocabulary)
     sampler = CandidateSampler(data.counts(), settings.samples) if is_sampled else None
-    _require_memory(model, batch, settings.samples if sampler else len(model.vocabulary), threads)
+    shards = count_shards(model, threads, settings.batch_size // ranks.size, sampled=is_sampled)
+    _require_memory(model, batch, settings.samples if sampler else len(model.vocabulary), shards)
     steps_in_an_epoch = -(-epoch.steps // settings.accumulate)
     steps = min(steps_in_an_epoch * (settings.epochs or math.inf), settings.max_steps or math.inf)
     return Plan(model, data, valid, objective, settings, ranks, threads, steps, sampler)
@@ -261,9 +268,9 @@ def _epoch(model: TrainableModel, data: Dataset, settings: Training, number: int
     return model.epoch(data, settings.batch_size, settings.bptt or 1, rng)
 
 
-def _require_memory(model: TrainableModel, batch: Batch, logits: int, threads: int) -> None:
-    """A rough count: the weights, four more copies and a gradient a thread, and activations."""
-    weights = model.count_weights() + (4 + threads) * _trained_weights(model)
+def _require_memory(model: TrainableModel, batch: Batch, logits: int, shards: int) -> None:
+    """A rough count: the weights, four more copies and a gradient a shard, and activations."""
+    weights = model.count_weights() + (4 + shards) * _trained_weights(model)
     sizes = asdict(model.settings)
     layers, heads, steps = sizes.get("layers", 1), sizes.get("heads", 0), batch.targets.shape[-1]
     attention = 0 if model.fused else (layers + 3) * heads * steps  # Its twin works in blocks.

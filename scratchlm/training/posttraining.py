@@ -23,7 +23,13 @@ from scratchlm.training.objectives.base import NextToken, Objective
 from scratchlm.training.objectives.dpo import DPO
 from scratchlm.training.objectives.grpo import GRPO
 from scratchlm.training.reference import Reference
-from scratchlm.training.rollouts import Rollouts, checked_reward, encode_prompts, write_answers
+from scratchlm.training.rollouts import (
+    Rollouts,
+    answer_limit,
+    checked_reward,
+    encode_prompts,
+    write_answers,
+)
 
 
 class Stage(NamedTuple):
@@ -45,8 +51,8 @@ class Stage(NamedTuple):
 
 STAGES = {
     ANSWERS: Stage(NextToken, 4, 1e-3, 1e-4, 400, 100, 100),
-    PAIRS: Stage(DPO, 4, 3e-4, 1e-5, 200, 10, 100),
-    PROMPTS: Stage(GRPO, 2, 3e-4, 2e-5, 200, 10, 48),
+    PAIRS: Stage(DPO, 4, 5e-4, 1e-5, 200, 10, 100),
+    PROMPTS: Stage(GRPO, 2, 5e-4, 2e-5, 200, 10, 48),
 }
 _FEWEST_TO_CHOOSE_BY = 20
 """With fewer held-out examples, the best validation is luck, so the last weights are kept."""
@@ -151,8 +157,9 @@ def evaluate_conversations(
 def _evaluate_prompts(
     model: NeuralModel, records: list[Conversation], objective: GRPO, room: int
 ) -> dict[str, Any]:
-    prompts = encode_prompts(model, records, room - objective.max_tokens)
-    greedy, places, rewards, lengths = Decoding(objective.max_tokens, 0), list(prompts), [], []
+    limit = answer_limit(objective, room)
+    prompts = encode_prompts(model, records, room - limit)
+    greedy, places, rewards, lengths = Decoding(limit, 0), list(prompts), [], []
     for start in range(0, len(places), 32):
         some = places[start : start + 32]
         groups = write_answers(model, [prompts[i] for i in some], greedy, [[0]] * len(some), 1)

@@ -40,6 +40,15 @@ class Answer(NamedTuple):
     text: str
 
 
+def answer_limit(objective: GRPO, room: int) -> int:
+    """The most tokens in an answer, if it and its prompt may have `room` together."""
+    if (limit := objective.max_tokens or min(32, max(room // 2, 1))) >= room:
+        raise InputError(
+            f"{option('max_tokens', limit)} leaves no room for a prompt in {room:,} tokens"
+        )
+    return limit
+
+
 def encode_prompts(
     model: NeuralModel, conversations: Sequence[Conversation], room: int
 ) -> dict[int, Prompt]:
@@ -119,14 +128,10 @@ class Rollouts(Examples):
         objective: GRPO,
         most_tokens: int,
     ) -> None:
-        if objective.max_tokens >= most_tokens:
-            raise InputError(
-                f"{option('max_tokens', objective.max_tokens)} leaves no room for a prompt in "
-                f"{most_tokens:,} tokens: lower it"
-            )
+        self.max_tokens = answer_limit(objective, most_tokens)
         self.model, self.reference, self.objective = model, reference, objective
         self.conversations = conversations
-        self.prompts = encode_prompts(model, conversations, most_tokens - objective.max_tokens)
+        self.prompts = encode_prompts(model, conversations, most_tokens - self.max_tokens)
         rows = {i: np.append(p.ids, model.vocabulary.end_id) for i, p in self.prompts.items()}
         examples = (Example((ids,), (np.ones(len(ids)),), i) for i, ids in rows.items())
         super().__init__(examples, model.vocabulary)
@@ -160,7 +165,7 @@ class Rollouts(Examples):
     def _groups(self, numbers: Ids, seed: int, size: int) -> Iterator[tuple[SampledBatch, str]]:
         """A batch for each of these examples, and a line that shows its first answer."""
         places = [int(np.asarray(self.examples[number].label)) for number in numbers]
-        prompts, settings = [self.prompts[i] for i in places], Decoding(self.objective.max_tokens)
+        prompts, settings = [self.prompts[i] for i in places], Decoding(self.max_tokens)
         with blas_threads(self.reference.threads):
             groups = write_answers(self.model, prompts, settings, [(seed, i) for i in places], size)
         for i, prompt, answers in zip(places, prompts, groups, strict=True):

@@ -196,7 +196,11 @@ class Loop:
         if not self.plan.ranks.rank and (warning := self.plan.objective.warning(rows)):
             warn(warning)
         initial_loss = self.plan.model.training.get("initial_valid_loss")
-        if initial_loss is not None and at.best_loss == initial_loss:
+        if (
+            self.plan.settings.keep == "best"
+            and initial_loss is not None
+            and at.best_loss == initial_loss
+        ):
             self.shown.note("Training did not improve on the starting weights, so they are kept.")
 
     def _is_time_to_validate(self) -> bool:

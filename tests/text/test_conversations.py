@@ -156,3 +156,11 @@ def test_records_that_cannot_be_used_are_counted():
     assert empty.startswith("1 of 4 records have an empty answer")
     with pytest.raises(InputError, match="no record is left"):
         learned(records[1:2], most_tokens=40)
+
+
+def test_a_model_of_words_learns_one_end_of_line_after_its_answer():
+    vocabulary = scratchlm.Vocabulary(["a", "b"])
+    template = ChatTemplate(vocabulary, with_a_template(vocabulary, {}))
+    records = as_conversations([{"prompt": "a", "completion": "b new"}])
+    (example,) = chat_examples(records, template, 200).examples
+    assert vocabulary.tokens(example.rows[0][example.weights[0] > 0]) == ["b", "<unk>", "</s>"]

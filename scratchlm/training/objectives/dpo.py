@@ -48,7 +48,12 @@ class DPO(Settings, Objective):
         return self.beta * (chosen - rejected)
 
     def metrics(self, log_probs: Floats, batch: Batch) -> dict[str, float]:
-        """The accuracy is the share of pairs with m > 0. A tie, as at the start, counts as half."""
+        """The accuracy is the share of pairs with m > 0. A tie, as at the start, counts as half.
+
+        `chosen` is β (chosen − its reference). If it falls far, the model is moving its
+        probability to answers that are in no pair.
+        """
         margins = self.margins(log_probs, batch)
         wins = np.where(abs(margins) < 1e-4, 0.5, margins > 0)
-        return {"accuracy": float(wins.mean()), "margin": float(margins.mean())}
+        chosen = self.beta * batch.totals(log_probs - batch.reference)[:, 0]
+        return {"accuracy": wins.mean(), "margin": margins.mean(), "chosen": chosen.mean()}

@@ -65,7 +65,9 @@ class GRPO(Settings, Objective):
     group_size: int = setting(
         8, "how many answers to sample for each prompt", at_least=2, at_most=1024
     )
-    max_tokens: int = setting(32, "the most tokens in a sampled answer", at_least=1)
+    max_tokens: int | None = setting(
+        None, "the most tokens in an answer (default: 32, or half of a short context)", at_least=1
+    )
     kl_weight: float = setting(0.0, "a cost on the distance from the start", at_least=0)
 
     allows_dropout = False
