@@ -22,6 +22,6 @@ speeches = [" ".join(block.splitlines()[1:]) for block in plays.split("\n\n")]  
 write("chat.tsv", pairwise(speeches))
 
 corpus = (data / "cranfield/corpus.jsonl").read_text(encoding="utf-8")
-papers = [json.loads(line) for line in corpus.splitlines()]
+papers = [json.loads(line) for line in corpus.splitlines()[:-3]]  # Keep three for a test.
 # Nearly every abstract starts by repeating its title, which the model would only learn to copy.
 write("titles.tsv", [(p["text"].removeprefix(p["title"]), p["title"]) for p in papers])
