@@ -99,42 +99,6 @@ def _choose(queue: types.Array, weights: types.BaseTuple, x: types.Array) -> Cal
     return integer_product
 
 
-@kernel
-def add_low_rank(queue: Ids, a: Floats, b: Floats, x: Floats, y: Floats) -> None:
-    """y += (x aᵀ) bᵀ, as in LoRA. Shapes: x (N, in); a (rank, in); b (out, rank); y (N, out)."""
-    if a.shape[1] != x.shape[1] or b.shape != (y.shape[1], len(a)) or len(x) != len(y):
-        raise ValueError(MISFIT)
-    _share_low_rank(queue, a, b, x, np.empty((len(x), len(a)), np.float32), y)
-
-
-@inline
-def _share_low_rank(queue: Ids, a: Floats, b: Floats, x: Floats, u: Floats, y: Floats) -> None:
-    share_coarsely(queue, jobs.bind(_project_rows, (a, x, u)), len(x), len(x) * a.nbytes)
-    job = jobs.bind(_expand_panels, (b, u, y))
-    share_coarsely(queue, job, -(-len(b) // PANEL), len(x) * b.nbytes)
-
-
-@inline
-def _project_rows(a: Floats, x: Floats, u: Floats, start: int, end: int) -> None:
-    dot_products(x[start:end], a, u[start:end])
-
-
-@inline
-def _expand_panels(b: Floats, u: Floats, y: Floats, start: int, end: int) -> None:
-    """A row of b is too short for a dot product to pay, so b is transposed first."""
-    some = b[start * PANEL : end * PANEL]
-    columns = np.empty((b.shape[1], len(some)), np.float32)
-    for i in range(len(some)):
-        for k in range(len(columns)):
-            columns[k, i] = some[i, k]
-    for n in range(len(y)):
-        row = y[n, start * PANEL :]
-        for k in range(len(columns)):
-            factor, column = u[n, k], columns[k]
-            for i in range(len(column)):
-                row[i] += factor * column[i]
-
-
 @inline
 def multiply_floats(queue: Ids, weights: Float32, x: Floats, y: Floats) -> None:
     """`product`, written to y. No shape is checked."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from scratchlm._support.arrays import Floats, Ids
 from scratchlm._support.jit import inline, kernel
-from scratchlm.fused.kernels import jobs
+from scratchlm.fused.kernels import jobs, low_rank
 from scratchlm.fused.kernels.activations import gelu, swiglu
 from scratchlm.fused.kernels.cached_attention import attend
 from scratchlm.fused.kernels.exact_gelu import exact_gelu
@@ -18,7 +18,6 @@ from scratchlm.fused.kernels.products import (
     MISFIT,
     WORK_OF_A_NUMBER,
     Weights,
-    add_low_rank,
     product,
     share_coarsely,
 )
@@ -59,7 +58,7 @@ def run_blocks(
             multiplied, x = x, product(queue, jobs.restore(weights, arguments), x)
         elif operation == ADD_LOW_RANK:
             a, b = jobs.restore((x, x), arguments)
-            add_low_rank(queue, a, b, multiplied, x)
+            low_rank.forward(queue, multiplied, a, b, x)
         elif operation == ATTEND:
             heads, first, pairs = jobs.restore(attention, arguments)
             rotation = rotations[2 * len(x) * first : 2 * len(x) * (first + pairs)]
