@@ -4,7 +4,7 @@ import numpy as np
 
 from scratchlm._support.arrays import Cache, Floats, rows
 from scratchlm.fused.kernels import low_rank
-from scratchlm.fused.kernels.dequantizing import dequantize
+from scratchlm.fused.kernels.integer_backward import CHUNK, ROWS, multiply_groups, round_rows
 from scratchlm.fused.kernels.products import (
     NO_BIAS,
     Bfloat16,
@@ -25,9 +25,6 @@ from scratchlm.nn.parameter import Gradients, Parameter
 
 _FEW_VECTORS = 64
 """`matmul` first copies the weights, which pays only for more vectors than this."""
-
-_WEIGHTS_AT_ONCE = 1 << 19
-"""As floats, these stay in the cache until the product has read them."""
 
 
 class FusedLinear(Linear):
@@ -89,7 +86,7 @@ class FusedLoRALinear(LoRALinear):
 
 
 class FusedQuantizedLinear(QuantizedLinear):
-    """The same function as `QuantizedLinear`, which multiplies the integers themselves."""
+    """The same function as `QuantizedLinear`, with products of integers in both directions."""
 
     def weights(self) -> Weights | None:
         """The arrays for `product`, if it takes their types."""
@@ -103,19 +100,17 @@ class FusedQuantizedLinear(QuantizedLinear):
         return super().forward(x)
 
     def backward(self, dy: Floats, cache: None, grads: Gradients) -> Floats:
-        if dy.dtype != np.float32 or not self.weights():
+        if dy.dtype != np.float32 or self.scales.stored.dtype != np.uint16 or not self.weights():
             return super().backward(dy, cache, grads)
-        fours, dx = self.integers.stored.view(np.int32)[..., 0], None
-        panels, groups = fours.shape[:2]
-        blocks = -(-panels * PANEL * self.inputs // _WEIGHTS_AT_ONCE)
-        step = -(-panels // blocks)
-        columns = np.empty((GROUP * groups, PANEL * (step + 1)), np.float32)
-        for first in range(0, panels, step):
-            some = slice(first, first + step)
-            dequantize(groups, columns.size, fours[some], self.scales.read(some), columns)
-            d_some = rows(dy)[:, PANEL * first : PANEL * (first + step)]
-            dx = matmul(d_some, columns[: self.inputs, : d_some.shape[1]].T, dx, dx)
-        return np.reshape(dx, (*dy.shape[:-1], self.inputs))
+        fours, count = self.integers.stored.view(np.int32)[..., 0], len(rows(dy))
+        (panels, groups), height = fours.shape[:2], -(-count // ROWS) * ROWS
+        t = np.zeros((height, -(-PANEL * panels // CHUNK)), np.float32)
+        p = np.empty((t.shape[1], height, CHUNK), np.int16)
+        dx = np.empty((height, GROUP * groups), np.float32)
+        round_rows(count, dy.size, _contiguous(dy).reshape(count, self.outputs), p, t)
+        pairs, scales = p.view(np.int32), self.scales.read()
+        multiply_groups(groups, height * fours.size // 4, pairs, t, fours, scales, dx)
+        return np.ascontiguousarray(dx[:count, : self.inputs]).reshape(*dy.shape[:-1], self.inputs)
 
 
 def _contiguous(x: Floats) -> Floats:

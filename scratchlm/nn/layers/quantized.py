@@ -79,7 +79,7 @@ class QuantizedLinear(Layer):
         y = rounded_inputs(rows(x)) @ self.dequantized().T
         if self.bias is not None:
             y += self.bias.value
-        return y.reshape(*x.shape[:-1], -1), None
+        return y.reshape(*x.shape[:-1], self.outputs), None
 
     def backward(self, dy: Floats, cache: None, grads: Gradients) -> Floats:
         return (rows(dy) @ self.dequantized()).reshape(*dy.shape[:-1], self.inputs)
@@ -105,12 +105,14 @@ def rounded_inputs(x: Floats) -> Floats:
     """t p, where each group of a row has integers p of 8 bits and a scale t. Shape: (N, in)."""
     groups = in_groups(x)
     scales = _largest(groups) / 127
-    return (scales * np.rint(groups / scales)).reshape(len(groups), -1)[:, : x.shape[1]]
+    rounded = scales * np.rint(groups / scales)
+    return rounded.reshape(len(x), groups.shape[1] * GROUP)[:, : x.shape[1]]
 
 
 def in_groups(x: Floats) -> Floats:
     """(N, in) -> (N, G, 32), where zeros fill up the last group."""
-    return np.pad(x, [(0, 0), (0, -x.shape[1] % GROUP)]).reshape(len(x), -1, GROUP)
+    padded = np.pad(x, [(0, 0), (0, -x.shape[1] % GROUP)])
+    return padded.reshape(len(x), padded.shape[1] // GROUP, GROUP)
 
 
 def interleaved(q: Ids, s: NDArray[Any], bits: int) -> tuple[Ids, NDArray[Any]]:
