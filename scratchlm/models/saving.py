@@ -84,6 +84,7 @@ class SavableModel(Layer, Savable):
     def describe(self) -> dict[str, Any]:
         return {
             "kind": self.kind,
+            **({"base_model": self.origin.name} if self.origin and self.has_updates else {}),
             "parameters": self.count_weights(),
             **self.vocabulary.describe(),
             "settings": asdict(self.settings),

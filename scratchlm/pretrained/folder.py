@@ -51,6 +51,11 @@ class Folder:
     def is_adapter(self) -> bool:
         """Whether it holds a peft adapter, and no whole model."""
         is_whole = self.has("config.json") and (self.has(WEIGHTS) or self.has(INDEX))
+        if is_whole and Path(self.name, ADAPTER_CONFIG).is_file():
+            raise ModelFileError(
+                f"{self.name} holds both a whole model and an adapter: move the files whose names "
+                "start with adapter_ to a folder of their own, and name the one that you mean"
+            )
         return not is_whole and self.has(ADAPTER_CONFIG)
 
     def has(self, file: str) -> bool:

@@ -150,7 +150,7 @@ def check_replaceable(
     if others or (files and not is_of_kind(path)):
         raise OutputError(
             f"{folder} holds {min(others or files).name}, which is not from an earlier {kind} and "
-            "would be lost: choose a new folder"
+            "would be lost: choose a new folder or a file"
         )
 
 

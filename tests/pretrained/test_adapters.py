@@ -192,6 +192,12 @@ def test_what_is_not_implemented_is_refused_by_name(cli, adapter, monkeypatch, c
     assert message in cli("info", adapter).error()
 
 
+def test_a_whole_model_beside_an_adapter_is_ambiguous(cli, folder, adapter):
+    assert cli("info", adapter, "--json").json()["base_model"] == str(folder)
+    shutil.copytree(adapter, folder, dirs_exist_ok=True)
+    assert "both a whole model and an adapter" in cli("info", folder).error()
+
+
 def test_bad_tensors_are_refused(cli, adapter):
     files, path = pytest.importorskip("safetensors.numpy"), adapter / "adapter_model.safetensors"
     tensors = files.load_file(path)
