@@ -1,6 +1,6 @@
-"""A pretrained model against transformers and peft, on two threads.
+"""A pretrained model against transformers, on two threads.
 
-    python benchmarks/pretrained.py [generate score lora first] [--rounds 5]
+    python benchmarks/pretrained.py [generate score first] [--rounds 5]
 
 It needs the `hub` and `peers` extras.
 """
@@ -72,12 +72,6 @@ def score():
     show("Scoring 512-token texts", "transformers", *runs)
 
 
-def lora():
-    runs = list(in_turn(ours("lora", folder, plays), transformers("lora", folder, plays)))
-    require_close(*runs, 0.001)
-    show("A LoRA step, rank 8, 4 × 128", "transformers with peft", *runs)
-
-
 def first():
     """The whole process, for one greedy token."""
 
@@ -108,7 +102,7 @@ def quantized():
 if __name__ == "__main__":
     from huggingface_hub import snapshot_download
 
-    jobs = {job.__name__: job for job in (generate, score, lora, first)}
+    jobs = {job.__name__: job for job in (generate, score, first)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(jobs), metavar="NAME")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M")

@@ -5,14 +5,9 @@ import sys
 
 import numpy as np
 from pretrained_workloads import (
-    BATCH,
-    LR,
     NEW_TOKENS,
     PROMPT,
-    RANK,
-    STEPS,
     TEXT_TOKENS,
-    THREADS,
     opening,
     report,
 )
@@ -48,25 +43,6 @@ def score(path):
     report(lambda i: len(model.score(corpora[i % len(corpora)])), check=check)
 
 
-def lora(path):
-    from scratchlm.adaptation.lora import with_lora
-    from scratchlm.text.batches import Batch, Epoch
-    from scratchlm.training.stepper import Stepper, useful_threads
-
-    adapted, rows = with_lora(model, RANK, np.random.default_rng(0)), texts(path, STEPS + 1)
-
-    epoch = Epoch(
-        len(rows) // BATCH,
-        lambda i: np.arange(BATCH * i, BATCH * (i + 1)),
-        lambda chosen: Batch(rows[chosen, :-1], rows[chosen, 1:]),
-    )
-    threads = min(THREADS, useful_threads(adapted, epoch.batch(0)))
-    with Stepper(adapted, scratchlm.nn.Adam(adapted, LR, clip=1), threads) as stepper:
-        stepper.reset(BATCH)
-        loss, _ = stepper.step(epoch, [0], (0,))
-        report(lambda i: stepper.step(epoch, [i], (i,)) and BATCH * STEPS, check=loss)
-
-
 if __name__ == "__main__":
     model = scratchlm.load(sys.argv[2])
-    {job.__name__: job for job in (generate, score, lora)}[sys.argv[1]](*sys.argv[3:])
+    {job.__name__: job for job in (generate, score)}[sys.argv[1]](*sys.argv[3:])

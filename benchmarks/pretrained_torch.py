@@ -4,12 +4,8 @@ import sys
 
 import torch
 from pretrained_workloads import (
-    BATCH,
-    LR,
     NEW_TOKENS,
     PROMPT,
-    RANK,
-    STEPS,
     TEXT_TOKENS,
     opening,
     report,
@@ -58,31 +54,8 @@ def score(path):
     report(lambda i: len(scores(rows[i % len(rows)])), check=check)
 
 
-def lora(path):
-    from peft import LoraConfig, get_peft_model
-
-    config = LoraConfig(r=RANK, lora_alpha=RANK, target_modules="all-linear")
-    adapted, rows = get_peft_model(model, config).train(), texts(path, STEPS + 1)
-    trained = [parameter for parameter in adapted.parameters() if parameter.requires_grad]
-    optimizer = torch.optim.AdamW(trained, LR, weight_decay=0, fused=True)
-
-    def step(i):
-        ids = rows[BATCH * i : BATCH * (i + 1)]
-        logits = adapted(ids[:, :-1], use_cache=False).logits
-        loss = torch.nn.functional.cross_entropy(logits.flatten(0, 1), ids[:, 1:].flatten())
-        del logits
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(trained, 1)
-        optimizer.step()
-        optimizer.zero_grad()
-        return loss.item()
-
-    loss = step(0)
-    report(lambda i: step(i) and BATCH * STEPS, check=loss)
-
-
 if __name__ == "__main__":
     tokenizer = AutoTokenizer.from_pretrained(sys.argv[2])
     model = AutoModelForCausalLM.from_pretrained(sys.argv[2], dtype=torch.float32)
     end = tokenizer.convert_tokens_to_ids("<|endoftext|>")
-    {job.__name__: job for job in (generate, first, score, lora)}[sys.argv[1]](*sys.argv[3:])
+    {job.__name__: job for job in (generate, first, score)}[sys.argv[1]](*sys.argv[3:])

@@ -7,7 +7,6 @@ from pathlib import Path
 THREADS, SECONDS = 2, 2.0
 PROMPT, NEW_TOKENS = "The history of the steam engine begins", 64
 TEXT_TOKENS = 512
-RANK, BATCH, STEPS, LR = 8, 4, 128, 1e-4
 
 
 def opening(path):
