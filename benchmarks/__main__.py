@@ -17,6 +17,7 @@ TABLES = {
     "long_text": ("docs/training.md", "long_text.py"),
     "pretrained": ("docs/quantizing.md", "pretrained.py", "generate"),
     "quantized": ("docs/quantizing.md", "quantized.py"),
+    "posttraining": ("docs/posttraining.md", "posttraining.py", "--bits", "4"),
     "ngram": ("docs/ngram.md", "ngram.py", "train"),
     "filtering": ("docs/scoring.md", "filtering.py", "--copies", "3"),
     "accuracy": ("docs/measuring.md", "accuracy.py", "--int8"),
