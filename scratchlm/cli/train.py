@@ -327,7 +327,7 @@ def train_and_report(
         **given(args, Training),
     )
     best = min(reversed(history[len(earlier) :]), key=lambda row: row["valid_loss"] or 0)
-    keeps_last = model.training["keep"] == "last"
+    keeps_last = model.training.get("keep") == "last"
     result = {"output": args.output, **(history[-1] if keeps_last else best)}
     result |= {"too_long": count} if (count := model.training.get("too_long")) else {}
     if (before := model.training.get("initial_valid_loss")) is not None:
