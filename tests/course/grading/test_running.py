@@ -25,7 +25,7 @@ def test_a_project_learns(name):
         assert results[4]["likeliest"].startswith("the ")
     elif name == "posttraining":
         stages = {result.get("stage"): result for result in results}
-        for stage in ("pretraining", "instruction tuning", "DPO"):
+        for stage in ("pretraining", "instruction tuning", "DPO for longer words"):
             assert stages[stage]["last loss"] < stages[stage]["first loss"]
         assert 0 < stages["int8"]["mean change of a log-probability"] < 0.1
         before, _, tuned, rewarded = (result["right"] for result in results if "right" in result)

@@ -62,9 +62,8 @@ class Model:
         first, h, second = cache
         dh, *top = self.yours.lora_backward(np.asarray(d_logits), second)
         _, *bottom = self.yours.lora_backward(dh * (1 - h**2), first)
-        for w, gradient in zip(
-            (self.A[0], self.B[0], self.A[1], self.B[1]), (*bottom, *top), strict=True
-        ):
+        trained = (self.A[0], self.B[0], self.A[1], self.B[1])
+        for w, gradient in zip(trained, (*bottom, *top), strict=True):
             self.descend(w, gradient, lr)
 
     def score(self, ids: Array) -> tuple[Array, Callable[[Array, float], None]]:
@@ -120,9 +119,8 @@ def main(yours: SimpleNamespace, text: str, steps: int, rng: np.random.Generator
 
     def stage(name: str, step: Callable[[int], float], reports: str = "loss") -> Results:
         """Train, and then try 500 prompts."""
-        first, *others = train(step, steps)
-        last = [first, *others][-1]
-        yield {"stage": name, f"first {reports}": first["loss"], f"last {reports}": last["loss"]}
+        means = [result["loss"] for result in train(step, steps)]
+        yield {"stage": name, f"first {reports}": means[0], f"last {reports}": means[-1]}
         ids = model.sample(task.ids[examples(500), :PROMPT], rng)
         lines = task.read(ids)
         length = sum(map(len, lines)) / len(lines) - PROMPT
@@ -140,32 +138,29 @@ def main(yours: SimpleNamespace, text: str, steps: int, rng: np.random.Generator
         return loss
 
     def dpo(t: int) -> float:
-        pairs = np.array([sorted(pair, key=lambda at: -len(task.words[at])) for pair in rivals()])
-        ids = task.ids[pairs.T.ravel()]
+        """Of two answers to one prompt, the longer is chosen."""
+        letters, pairs = task.ids[:, 0], []
+        for i in examples(BATCH // 2):
+            j = rng.choice(np.flatnonzero(letters == letters[i]))
+            pairs.append((i, j) if len(task.words[i]) >= len(task.words[j]) else (j, i))
+        sides = np.transpose(pairs)
+        ids = task.ids[sides.ravel()]
         log_probs, update = model.score(ids)
-        halves = (np.split(x, 2) for x in (log_probs, task.mask(ids)[:, 1:]))
-        loss, cache = yours.dpo_forward(*next(halves), *next(halves), *reference[pairs.T], BETA)
+        answers, masks = np.split(log_probs, 2), np.split(task.mask(ids)[:, 1:], 2)
+        loss, cache = yours.dpo_forward(*answers, *masks, *reference[sides], BETA)
         update(np.vstack(yours.dpo_backward(1.0, cache)), 0.0003)
         return loss
-
-    def rivals() -> list[tuple[int, int]]:
-        """Pairs of answers to one prompt."""
-        letters = task.ids[:, 0]
-        return [
-            (i, rng.choice(np.flatnonzero(letters == letters[i]))) for i in examples(BATCH // 2)
-        ]
 
     def grpo(t: int) -> float:
         ids = model.sample(task.ids[examples(4).repeat(GROUP), :PROMPT], rng)
         rewards = task.rewards(ids)
         advantages = np.ravel(yours.group_advantages(rewards.reshape(-1, GROUP)))
-        log_probs, update = model.score(ids)
-        _, cache = yours.policy_loss_forward(
-            log_probs, log_probs, advantages, task.mask(ids)[:, 1:]
-        )
+        (log_probs, update), mask = model.score(ids), task.mask(ids)[:, 1:]
+        _, cache = yours.policy_loss_forward(log_probs, log_probs, advantages, mask)
         update(np.asarray(yours.policy_loss_backward(1.0, cache)), 0.002)
         return rewards.mean()
 
+    yield {"task": "after a letter and ?, write a common word of the text that starts with it"}
     yield from stage("pretraining", pretraining)
     exact, _ = model.score(task.ids)
     model.W = [np.asarray(q) * np.reshape(s, (-1, 1)) for q, s in map(yours.quantize_int8, model.W)]
@@ -173,5 +168,5 @@ def main(yours: SimpleNamespace, text: str, steps: int, rng: np.random.Generator
     yield {"stage": "int8", "mean change of a log-probability": round(float(change), 3)}
     yield from stage("instruction tuning", instruction_tuning)
     reference = (model.score(task.ids)[0] * task.mask(task.ids)[:, 1:]).sum(axis=1)
-    yield from stage("DPO", dpo)
+    yield from stage("DPO for longer words", dpo)
     yield from stage("GRPO", grpo, "reward")
