@@ -97,7 +97,7 @@ def defaults(
         "epochs": None if is_limited else min(math.ceil(stage.examples / count), 10),
         "bptt": MOST_TOKENS,
         "valid_fraction": fraction,
-        "eval_every": max(25, 5 * held_out // given.get("batch_size", stage.batch_size)),
+        "eval_every": max(25, 10 * held_out // given.get("batch_size", stage.batch_size)),
         "keep": "best" if held_out >= _FEWEST_TO_CHOOSE_BY else "last",
         "patience": 0,
         "softmax": "full",

@@ -21,12 +21,13 @@ class DPO(Settings, Objective):
     """loss = −log σ(m), where m = β [(chosen − its reference) − (rejected − its reference)].
 
     Each of the four is the sum of the log-probabilities of an answer's tokens. m is the margin.
+    With the common β = 0.1, a small model moves so far that it starts to repeat itself.
 
     Shapes: log_probs (2 E, T), for E pairs, each with its chosen row first. The loss is their mean.
     Gradients: each chosen token gets −β σ(−m) / E, and each rejected token +β σ(−m) / E.
     """
 
-    beta: float = setting(0.1, "a higher value keeps the model closer to its start", above=0)
+    beta: float = setting(0.5, "a higher value keeps the model closer to its start", above=0)
 
     allows_dropout = False
     needs_reference = True
