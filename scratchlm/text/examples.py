@@ -113,6 +113,13 @@ class Examples:
         """Every example once, in batches of about this many tokens."""
         return self._parts(np.arange(len(self)), tokens)
 
+    def largest_batch(self, batch_size: int) -> Batch:
+        """A batch of the largest shape that a step reads at once, to plan memory and threads."""
+        rows, longest = len(self.examples[0].rows), int(self.lengths.max())
+        examples = min(max(_TOKENS_IN_A_PART // (rows * longest), 1), batch_size)
+        ids = np.zeros((examples * rows, longest), np.int32)
+        return Batch(ids, ids, rows_per_example=rows)
+
     def _parts(self, numbers: Ids, tokens: int) -> Iterator[Batch]:
         sizes = self.lengths[numbers] * len(self.examples[0].rows)
         return (self.batch(numbers[group]) for group in groups_by_length(sizes, tokens))

@@ -200,7 +200,9 @@ def make_plan(
     settings = replace(settings, jump_penalty=settings.jump_penalty or 0.0)
     model.prepare(data, settings.bptt)
     epoch = _epoch(model, data, settings, 0)
-    batch = epoch.shard(0, 0, 1)[0]
+    batch = (
+        data.largest_batch(settings.batch_size) if isinstance(data, Examples) else epoch.batch(0)
+    )
     # A launcher usually starts a rank for each core.
     threads = settings.threads or (useful_threads(model, batch) if ranks.size == 1 else 1)
     is_sampled = settings.softmax == "sampled" and settings.samples < len(model.vocabulary)
@@ -270,11 +272,16 @@ def _epoch(model: TrainableModel, data: Dataset, settings: Training, number: int
 
 def _require_memory(model: TrainableModel, batch: Batch, logits: int, shards: int) -> None:
     """A rough count: the weights, four more copies and a gradient a shard, and activations."""
-    weights = model.count_weights() + (4 + shards) * _trained_weights(model)
+    stored = sum(parameter.stored.nbytes for parameter in model.distinct_parameters().values())
+    weights = stored // 4 + (4 + shards) * _trained_weights(model)
     sizes = asdict(model.settings)
     layers, heads, steps = sizes.get("layers", 1), sizes.get("heads", 0), batch.targets.shape[-1]
     attention = 0 if model.fused else (layers + 3) * heads * steps  # Its twin works in blocks.
-    per_token = logits + (28 if heads else 16) * layers * sizes.get("hidden", 0) + attention
+    per_token = (
+        logits
+        + ((18 if model.fused else 28) if heads else 16) * layers * sizes.get("hidden", 0)
+        + attention
+    )
     lower = ", ".join(map(option, ["batch_size", "bptt"]))
     advice = f"lower {lower} or any {option('context')}, or train a smaller model"
     require_memory(4 * (weights + batch.targets.size * per_token), "training this model", advice)

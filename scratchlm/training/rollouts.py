@@ -152,6 +152,11 @@ class Rollouts(Examples):
         epoch = shuffled_epoch(len(self), batch_size, rng, lambda numbers: groups(numbers[:1])[0])
         return replace(epoch, gather_in_parts=groups)
 
+    def largest_batch(self, batch_size: int) -> Batch:
+        size = self.objective.group_size
+        ids = np.zeros((size, self.lengths.max() + self.max_tokens), np.int32)
+        return Batch(ids, ids, rows_per_example=size)
+
     def in_batches(self, tokens: int) -> Iterator[Batch]:
         size = min(-(-_ANSWERS_TO_VALIDATE // len(self)), self.objective.group_size)
         self.samples: list[str] = []
