@@ -128,7 +128,8 @@ class Transformer(Layer):
 
     def backward(self, d_features: Floats, cache: TransformerCache, grads: Gradients) -> None:
         dx = self.norm.backward(d_features, cache.norm, grads)
-        for block, block_cache in zip(self.blocks[::-1], cache.blocks[::-1], strict=True):
+        caches = grads.last_to_first(cache.blocks)
+        for block, block_cache in zip(reversed(self.blocks), caches, strict=True):
             dx = block.backward(dx, block_cache, grads)
         dx = self.dropout.backward(dx, cache.dropout, grads)
         if self.positions:

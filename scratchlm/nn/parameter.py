@@ -1,12 +1,13 @@
 """The arrays that layers learn, and where backward passes put their gradients."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from scratchlm._support.arrays import Floats, Ids, Rng, checked_ids
+from scratchlm._support.arrays import Cache, Floats, Ids, Rng, checked_ids
 from scratchlm.errors import InputError
 
 
@@ -69,7 +70,8 @@ class Gradients:
     What is added is kept, not copied, so do not change it afterwards. Each shard has its own.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, frees_caches: bool = False) -> None:
+        self.frees_caches = frees_caches
         self.dense: dict[Parameter, Floats] = {}
         self.sparse: dict[Parameter, list[tuple[Ids, Floats]]] = defaultdict(list)
         self.unshared: set[Parameter] = set()
@@ -95,6 +97,13 @@ class Gradients:
             )
         flat = checked_ids(ids, size).ravel()
         self.sparse[parameter].append((flat, gradient.reshape(len(flat), *row_shape)))
+
+    def last_to_first(self, caches: list[Cache]) -> Iterator[Cache]:
+        """`reversed(caches)`. With `frees_caches`, as in training, it also empties the list.
+
+        Each layer's gradients can then take the memory of the cache that was used before them.
+        """
+        return (caches.pop() for _ in range(len(caches))) if self.frees_caches else reversed(caches)
 
     def __repr__(self) -> str:
         return f"<Gradients of {len({*self.dense, *self.sparse})} parameters>"

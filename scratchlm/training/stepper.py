@@ -17,7 +17,7 @@ from scratchlm.nn.parameter import Gradients
 from scratchlm.text.batches import Batch, Epoch
 from scratchlm.training.distributed.ranks import ALONE, Ranks
 from scratchlm.training.objectives.base import NextToken, Objective
-from scratchlm.training.sharing import count_shards, useful_threads  # noqa: F401
+from scratchlm.training.sharing import count_shards
 
 _WEIGHTS_FOR_THREADED_UPDATE = 500_000
 
@@ -109,7 +109,7 @@ class Stepper:
         size, tokens = map(sum, zip(*chain(*self.ranks.gather(counts)), strict=True))
 
         def run_shard(k: int) -> tuple[tuple[Counter[str], State], Gradients]:
-            means, state, grads = Counter[str](), self.states[k], Gradients()
+            means, state, grads = Counter[str](), self.states[k], Gradients(frees_caches=True)
             rng = np.random.default_rng((*seed, k)) if self.objective.allows_dropout else None
             with self._computing(self.precision):
                 for batch in shards[k]:
