@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scratchlm._support.arrays import Element, Floats, Mask, rows
-from scratchlm.fused.kernels.attention import Heads, Sizes, attend
+from scratchlm.fused.kernels.attention import Heads, Sizes, attend, rotate
 from scratchlm.fused.kernels.blocked import multiplier
 from scratchlm.fused.kernels.softmax import masked_softmax, softmax_backward
 from scratchlm.fused.matmul import word_type
+from scratchlm.fused.summing import column_sums
 from scratchlm.nn.layers.attention import Attention, AttentionCache, broadcast_mask, group_size
 from scratchlm.nn.parameter import Gradients
 
@@ -72,14 +73,12 @@ class FusedAttention(Attention):
         units = _with_heads(queries).shape[1] // kv_heads * -(-queries.shape[-2] // BLOCK)
         parts = min(-(-_ITEMS // (batch * kv_heads)), units)
         d_queries = _like(queries, queries.shape[-1])
-        sums = [
-            np.zeros((batch, kv_heads * parts, steps, x.shape[-1]), np.float32)
-            for x in (keys, values)
-        ]
+        shapes = [(parts * batch, kv_heads, steps, x.shape[-1]) for x in (keys, values)]
+        sums = [np.empty(shape, np.float32) for shape in shapes]
         gradients = tuple(map(_heads, (d_queries, *sums)))
         self._attend(cache, _with_plain_rows(d_context), gradients, parts)
         if parts > 1:
-            sums = [x.reshape(batch * kv_heads, parts, -1).sum(axis=1) for x in sums]
+            sums = [column_sums(x.reshape(parts, -1)) for x in sums]
         return d_queries, sums[0].reshape(keys.shape), sums[1].reshape(values.shape)
 
     def _attend(
@@ -90,7 +89,7 @@ class FusedAttention(Attention):
             _with_heads(x).shape for x in (queries, keys)
         )
         window = int(self.window or n_keys)
-        sizes = Sizes(kv_heads, heads // kv_heads, parts, n_queries, n_keys, BLOCK, window)
+        sizes = Sizes(batch, kv_heads, heads // kv_heads, parts, n_queries, n_keys, BLOCK, window)
         attend(
             batch * kv_heads * parts,
             batch * heads * n_queries * n_keys,
@@ -111,6 +110,27 @@ class FusedAttention(Attention):
         d_scores = d_weights.reshape(rows(weights).shape)
         softmax_backward(d_scores, rows(weights))
         return d_scores.reshape(weights.shape)
+
+
+def rotated(x: Floats, cos: Floats, sin: Floats) -> Floats:
+    """Rotary positions in float32. Shapes: x (B, H, T, d); cos and sin (B or 1, T, R/2)."""
+    x, y = _with_plain_rows(x), _like(x, x.shape[-1])
+    rotate(x.size // x.shape[-1], x.size, _heads(x), x.shape[1], cos, sin, _heads(y))
+    return y
+
+
+def joined_heads(*parts: Floats) -> Floats:
+    """Arrays (B, heads, T, d) of float32 -> one array (B, T, all their heads × d)."""
+    batch, _, steps, size = parts[0].shape
+    if len(parts) == 1:  # The kernel's results need no copy.
+        return parts[0].swapaxes(1, 2).reshape(batch, steps, -1)
+    joined = np.empty((batch, steps, sum(x.shape[1] for x in parts), size), np.float32)
+    first, no_angles = 0, np.empty((1, steps, 0), np.float32)
+    for x in map(_with_plain_rows, parts):
+        place = _heads(joined[:, :, first:].swapaxes(1, 2))
+        rotate(x.size // size, x.size, _heads(x), x.shape[1], no_angles, no_angles, place)
+        first += x.shape[1]
+    return joined.reshape(batch, steps, -1)
 
 
 def _with_heads(x: NDArray[Element]) -> NDArray[Element]:

@@ -28,7 +28,7 @@ _precision: ContextVar[str | None] = ContextVar("precision", default=None)
 def precision(name: str) -> Iterator[None]:
     """Within this block, this thread's products run in this precision.
 
-    The trainer puts the forward and backward passes in one. Scoring is outside, and stays exact.
+    The trainer puts the forward and backward passes in one. Scoring stays in float32.
     """
     token = _precision.set(name)
     try:
@@ -71,7 +71,8 @@ def matmul(
             )
             _compiled(b.dtype)(queue, blocked.multiplier(word), rooms, taken, a, b, added, out)
             return out
-    b = widened(b) if b.dtype == _BITS else b  # type: ignore[arg-type]
+    if b.dtype == _BITS:
+        b = widened(b) if a.size else np.zeros(b.shape, _FLOAT32)  # type: ignore[arg-type]
     if added is None:
         return np.matmul(a, b, out=out)
     product = a @ b

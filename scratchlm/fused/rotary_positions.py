@@ -1,6 +1,5 @@
 """`RotaryPositions`, in one pass over memory."""
 
-import math
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -8,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from scratchlm._support.arrays import Floats, Ids
-from scratchlm.fused.kernels.attention import rotate
+from scratchlm.fused.attention import rotated
 from scratchlm.nn.layers.rotary_positions import RotaryPositions
 
 
@@ -18,32 +17,33 @@ class FusedRotaryPositions(RotaryPositions):
     def cos_and_sin(
         self, start: int | Ids, shape: tuple[int, ...], dtype: DTypeLike
     ) -> tuple[Floats, Floats]:
-        if isinstance(start, int):
-            return _remembered(
-                self.base, self.slowdown, self.share, start, shape[-2:], np.dtype(dtype)
-            )
-        return super().cos_and_sin(start, shape, dtype)
+        settings = self.base, self.slowdown, self.share
+        if not np.ndim(start):
+            return _remembered(*settings, int(start), shape[-2:], np.dtype(dtype))
+        positions = np.asarray(start, np.int64).tobytes()
+        shape = (shape[0], *[1] * len(shape[1:-2]), *shape[-2:])
+        return _remembered(*settings, positions, shape, np.dtype(dtype))
 
     def _rotate(self, x: Floats, cos: Floats, sin: Floats) -> Floats:
-        cos, sin = (
-            each.reshape(math.prod(each.shape[:-2]), *each.shape[-2:]) for each in (cos, sin)
-        )
-        heads = np.ascontiguousarray(x).reshape(len(cos), -1, *x.shape[-2:])
-        y = np.empty_like(heads) if self.share == 1 else heads.copy()
-        rotate(x.size // x.shape[-1], x.size, heads, cos, sin, y)
-        return y.reshape(x.shape)
+        fits = x.ndim == 4 and x.size and 0 < 2 * cos.shape[-1] <= x.shape[-1]
+        if not (fits and x.dtype == cos.dtype == np.float32):
+            return super()._rotate(x, cos, sin)
+        return rotated(x, *(each.reshape(-1, x.shape[2], cos.shape[-1]) for each in (cos, sin)))
 
 
-@lru_cache(maxsize=32)  # Every layer asks for the same angles, and so does every training step.
+@lru_cache(maxsize=16)  # Every layer asks for the same angles, and so may every training step.
 def _remembered(
     base: float,
     slowdown: float | tuple[float, ...],
     share: float,
-    start: int,
+    start: int | bytes,
     shape: tuple[int, ...],
     dtype: DTypeLike,
 ) -> tuple[Floats, Floats]:
-    return RotaryPositions(base, slowdown=slowdown, share=share).cos_and_sin(start, shape, dtype)
+    positions = start if isinstance(start, int) else np.frombuffer(start, np.int64)
+    return RotaryPositions(base, slowdown=slowdown, share=share).cos_and_sin(
+        positions, shape, dtype
+    )
 
 
 class Angles(NamedTuple):

@@ -4,7 +4,7 @@ import numpy as np
 
 from scratchlm._support.arrays import Cache, Floats, Ids, Mask, rows
 from scratchlm.errors import InputError
-from scratchlm.fused.attention import FusedAttention
+from scratchlm.fused.attention import FusedAttention, joined_heads
 from scratchlm.fused.kernels.cached_attention import Heads, attend
 from scratchlm.fused.kernels.packing import address_of
 from scratchlm.fused.kernels.thread_pool import work_queue
@@ -66,3 +66,8 @@ class FusedSelfAttention(SelfAttention):
                 raise InputError("a block has changed since this state was read: read it again")
             texts.append((address_of(buffer), buffer.shape[-2], length))
         return np.array(texts, np.int64)
+
+    def _join_heads(self, *parts: Floats) -> Floats:
+        fits = {(x.dtype, x.shape[0], *x.shape[2:]) for x in parts}
+        is_usual = len(fits) == 1 and parts[0].dtype == np.float32 and parts[0].size
+        return joined_heads(*parts) if is_usual else super()._join_heads(*parts)

@@ -17,6 +17,7 @@ from scratchlm.fused.kernels import packed, scalar
 from scratchlm.fused.kernels.thread_pool import work_queue
 from scratchlm.fused.kernels.updates import scatter_add
 from scratchlm.fused.lookup import Lookup
+from scratchlm.fused.summing import add_product, column_sums
 from tests.nn.strategies import assert_all_close, dtypes, random_like, rngs, run, sizes
 
 awkward = st.integers(1, 70)
@@ -121,6 +122,30 @@ def test_masked_softmax(batch, queries, keys, causal, dtype, rng):
     inputs.append(rng.random((batch, queries, keys)) < rng.random())
     fused, plain = nn.FusedAttention(causal=causal), nn.Attention(causal=causal)
     assert_all_close(run(fused, inputs)[0], run(plain, inputs)[0], dtype)
+
+
+@given(sizes, st.integers(1, 3), st.integers(1, 150), st.integers(2, 4), st.booleans(), rngs)
+def test_causal_attention_with_each_shape_of_mask(batch, group, steps, axes, packed_texts, rng):
+    shapes = [(batch, 2 * group, steps, 5), (batch, 2, steps, 5), (batch, 2, steps, 19)]
+    inputs = [rng.normal(size=shape).astype("f", rng.choice(["C", "F"])) for shape in shapes]
+    mask = rng.random((batch, 2 * group, steps, steps)) < rng.random()
+    if packed_texts:  # Whole blocks of keys are then hidden.
+        text = np.sort(rng.integers(3, size=steps))
+        mask[...] = text[:, None] == text
+    inputs.append(mask[(slice(None), *[-1] * (4 - axes))])
+    fused, plain = nn.FusedAttention(causal=True), nn.Attention(causal=True)
+    assert_all_close(run(fused, inputs)[0], run(plain, inputs)[0], np.float32)
+
+
+@given(awkward, st.integers(1, 200), awkward, dtypes, rngs)
+def test_sums_of_columns_and_of_products(m, n, k, dtype, rng):
+    a, b, first = (rng.normal(size=shape).astype(dtype) for shape in [(m, k), (k, n), (m, n)])
+    parameter, grads, kept = nn.Parameter(first), nn.Gradients(), first.copy()
+    grads.add(parameter, first)
+    for _ in range(2):
+        add_product(grads, parameter, a, b)
+    assert_all_close([grads[parameter], column_sums(b)], [kept + 2 * a @ b, b.sum(axis=0)], dtype)
+    assert np.array_equal(first, kept)
 
 
 @given(awkward, awkward, sizes, dtypes, rngs)

@@ -7,12 +7,13 @@ from the first product to the last. The backward pass computes those weights aga
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numba import carray
 
 from scratchlm._support.arrays import Floats, Mask
 from scratchlm._support.jit import inline
 from scratchlm.fused.kernels.blocked import NOTHING, ROOM, Rows, factor_of, multiply, rows_of
 from scratchlm.fused.kernels.packing import Factor
-from scratchlm.fused.kernels.scalar import ONE, ZERO
+from scratchlm.fused.kernels.scalar import ONE, ZERO, pointer_to
 from scratchlm.fused.kernels.softmax import exponentiate
 from scratchlm.fused.kernels.thread_pool import shared
 
@@ -23,6 +24,7 @@ Heads: TypeAlias = tuple[int, int, int, int, int]
 class Sizes(NamedTuple):
     """`group` query heads share each of the `kv_heads`. Their blocks are dealt out into `parts`."""
 
+    batch: int
     kv_heads: int
     group: int
     parts: int
@@ -46,16 +48,19 @@ def attend(
     """With arrays = (Q, K, V, context), write the context. `function` is for `multiply`.
 
     If the `gradients` (dQ, dK, dV) have addresses, the last array is d_context instead. dQ is
-    written, and each part adds to a dK and a dV (B, kv_heads × parts, T, d) of its own.
+    written, and each part writes a dK and a dV of its own, in (parts × B, kv_heads, T, d).
     An item is one part of one key head of one text. The mask (B, H, T_q, T_k) may be empty, and
     each of its first three axes may have the length 1.
     """
     (q, k, v, context), (dq, dk, dv) = arrays, gradients
-    kv_heads, group, parts, n_queries, n_keys, block, window = sizes
+    batch, kv_heads, group, parts, n_queries, n_keys, block, window = sizes
     room, scratch = np.empty(ROOM, np.float32), np.empty((2, block * n_keys), np.float32)
     for item in range(start, end):
-        text, own = divmod(item, kv_heads * parts)
-        key_head, part = divmod(own, parts)
+        text, key_head, part = item // (kv_heads * parts), item // parts % kv_heads, item % parts
+        own = part * batch + text
+        for key in range(n_keys if dq[0] else 0):
+            _vector(dk, own, key_head, key)[:] = 0
+            _vector(dv, own, key_head, key)[:] = 0
         for unit in range(part, group * -(-n_queries // block), parts):
             head, top = key_head * group + unit % group, unit // group * block
             height, position = min(block, n_queries - top), n_keys - n_queries + top
@@ -81,7 +86,7 @@ def attend(
                 multiply(function, room, factor_of(weights.T), values, NOTHING, _result(outer))
                 continue
 
-            d_values = _result(_rows(dv, text, own, first, width))
+            d_values = _result(_rows(dv, own, key_head, first, width))
             multiply(function, room, factor_of(weights), outer, d_values, d_values)
             d_scores = scratch[1, : height * width].reshape(height, width)
             multiply(function, room, _turned(outer), _turned(values), NOTHING, rows_of(d_scores))
@@ -89,7 +94,7 @@ def attend(
                 _softmax_backward(d_scores[i], weights[i], scale)
             d_queries = _result(_rows(dq, text, head, top, height))
             multiply(function, room, factor_of(d_scores.T), keys, NOTHING, d_queries)
-            d_keys = _result(_rows(dk, text, own, first, width))
+            d_keys = _result(_rows(dk, own, key_head, first, width))
             multiply(function, room, factor_of(d_scores), queries, d_keys, d_keys)
 
 
@@ -97,6 +102,11 @@ def attend(
 def _rows(x: Heads, text: int, head: int, top: int, height: int) -> Factor:
     """x[text, head, top : top + height] as the right factor, or its transpose as the left one."""
     return x[0] + 4 * (text * x[1] + head * x[2] + top * x[3]), height, x[4], x[3], 1, 4
+
+
+@inline
+def _vector(x: Heads, text: int, head: int, position: int) -> Floats:
+    return carray(pointer_to(_rows(x, text, head, position, 1)[0]), x[4])  # type: ignore[no-any-return]
 
 
 @inline
@@ -152,15 +162,19 @@ def _softmax_backward(d_row: Floats, row: Floats, scale: np.float32) -> None:
 
 
 @shared
-def rotate(x: Floats, cos: Floats, sin: Floats, y: Floats, start: int, end: int) -> None:
-    """Shapes: x and y (B, H, T, D); cos and sin (B, T, R/2), to turn the first R entries.
+def rotate(x: Heads, heads: int, cos: Floats, sin: Floats, y: Heads, start: int, end: int) -> None:
+    """Turn the first R entries of each vector of x, and copy the rest. An item is one vector.
 
-    An item is one vector of D entries.
+    Shapes: x and y (B, heads, T, d); cos and sin (B or 1, T, R/2).
     """
-    (_, heads, steps, _), half = x.shape, cos.shape[2]
+    _, steps, half = cos.shape
     for item in range(start, end):
-        n, h, t = item // (heads * steps), item // steps % heads, item % steps
-        a, b, c, s = x[n, h, t, :half], x[n, h, t, half:], cos[n, t], sin[n, t]
-        first, second = y[n, h, t, :half], y[n, h, t, half:]
+        n, t, h = item // (steps * heads), item // heads % steps, item % heads
+        given, turned = _vector(x, n, h, t), _vector(y, n, h, t)
+        c, s = cos[n % len(cos), t], sin[n % len(cos), t]
+        a, b, first, second = given[:half], given[half:], turned[:half], turned[half:]
         for i in range(half):
             first[i], second[i] = a[i] * c[i] - b[i] * s[i], a[i] * s[i] + b[i] * c[i]
+        rest, copy = given[2 * half :], turned[2 * half :]
+        for i in range(len(rest)):
+            copy[i] = rest[i]

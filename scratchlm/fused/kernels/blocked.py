@@ -33,7 +33,9 @@ _DEPTH, _HEIGHT, _RIGHT_WORDS = 400, 528, (96 if LANES == 16 else 48) * 1024
 ROOM = _RIGHT_WORDS + (_HEIGHT + LANES) * _DEPTH + CACHE_LINE
 """How many words one thread's packed blocks need."""
 
-_PRODUCTS_IN_A_RECTANGLE, _MOST_RECTANGLES_EACH = 1 << 24, 4
+_MOST_RECTANGLES_EACH, _WAIT = 6, 0.12
+"""At the end, the threads wait for the slowest: for about this share of a rectangle's time."""
+
 _COST_OF_PACKING, _COST_OF_READING = 12, 3
 """For one entry of a factor, in multiplications."""
 
@@ -94,24 +96,27 @@ def multiply_together(
 ) -> None:
     """`multiply`, on the team. `rooms` has a row for each thread, and `taken` is [0]."""
     left, right, work, threads = factor_of(a.T), factor_of(b), a.size * b.shape[1], len(rooms)
-    each = min(work // (threads * _PRODUCTS_IN_A_RECTANGLE) + 1, _MOST_RECTANGLES_EACH)
-    grid = _grid(left, right, 1 if threads == 1 else each * threads)
+    grid = _grid(left, right, threads) if threads > 1 else (1, 1)
     arguments = function, rooms, taken, grid, left, right, rows_of(added), rows_of(out)
     share(queue, jobs.bind(_take_rectangles, arguments), threads, work)
 
 
 @inline
-def _grid(a: Factor, b: Factor, rectangles: int) -> tuple[int, int]:
-    """The (rows, columns) of rectangles in which the largest takes the least time."""
-    best, least = 1, np.inf
-    for down in range(1, rectangles + 1):
-        height = -(-a[2] // (down * ROWS)) * ROWS
-        width = -(-b[2] // (rectangles // down * COLUMNS)) * COLUMNS
-        cost = (height + _COST_OF_PACKING) * width
-        cost += height * (_COST_OF_READING if a[3] == 1 else _COST_OF_PACKING)
-        if cost < least and rectangles % down == 0:
-            best, least = down, cost
-    return best, rectangles // best
+def _grid(a: Factor, b: Factor, threads: int) -> tuple[int, int]:
+    """The (rows, columns) of rectangles that take the least time. Each packs its own factors."""
+    best, least = (1, 1), np.inf
+    for each in range(1, _MOST_RECTANGLES_EACH + 1):
+        for down in range(1, each * threads + 1):
+            across, left_over = divmod(each * threads, down)
+            if left_over:
+                continue
+            height = -(-a[2] // (down * ROWS)) * ROWS
+            width = -(-b[2] // (across * COLUMNS)) * COLUMNS
+            cost = (height + _COST_OF_PACKING) * width
+            cost += height * (_COST_OF_READING if a[3] == 1 else _COST_OF_PACKING)
+            if cost * (each + _WAIT) < least:
+                best, least = (down, across), cost * (each + _WAIT)
+    return best
 
 
 @inline
@@ -127,21 +132,17 @@ def _take_rectangles(
     room: int,
     _end: int,
 ) -> None:
-    number = atomic.add(taken, 0, 1)
-    while number < grid[0] * grid[1]:
+    turn, each = atomic.add(taken, 0, 1), grid[0] * grid[1] // len(rooms)
+    while turn < grid[0] * grid[1]:
+        # Threads keep far apart, since a core also fetches the memory beside what it writes.
+        number = turn % len(rooms) * each + turn // len(rooms)
         top, height = _piece(a[2], ROWS, number // grid[1], grid[0])
         first, width = _piece(b[2], COLUMNS, number % grid[1], grid[1])
         if height and width:
             left, right = part(a, 0, a[1], top, height), part(b, 0, b[1], first, width)
-            multiply(
-                function,
-                rooms[room],
-                left,
-                right,
-                _moved(added, top, first),
-                _moved(out, top, first),
-            )
-        number = atomic.add(taken, 0, 1)
+            earlier, result = _moved(added, top, first), _moved(out, top, first)
+            multiply(function, rooms[room], left, right, earlier, result)
+        turn = atomic.add(taken, 0, 1)
 
 
 @inline

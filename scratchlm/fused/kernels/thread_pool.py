@@ -39,6 +39,8 @@ _BEGUN, _FINISHED, _HAS_LEADER, _THREADS = 24, 40, 56, 57
 _POLLS_AT_ONCE, _POLLS_FOR_A_BLOCK = 200_000, 500
 # A trial gives the system time to move a new thread to a core of its own.
 _IDLE_SECONDS, _TRIAL_SECONDS, _SHARE_OF_A_CORE = 0.01, 0.12, 0.65
+_IDLE_SECONDS_IN_TRAINING = 0.1
+"""Another step will follow, and a new thread would be slow for its first 30 ms."""
 
 
 @kernel
@@ -113,7 +115,8 @@ class _Helper:
         self.number, self.thread = number, threading.Thread()
         self.resting_until, self.rest, self.spent = 0.0, _TRIAL_SECONDS, np.zeros(2)
 
-    def start(self) -> None:
+    def start(self, patience: float) -> None:
+        self.patience = patience
         if not self.thread.is_alive():
             self.thread = threading.Thread(target=self._run, name="scratchlm-helper", daemon=False)
             with suppress(RuntimeError):  # If the system will start no thread, the rest do more.
@@ -121,7 +124,7 @@ class _Helper:
 
     def _run(self) -> None:
         ready, busy_at = _queue[_READY], time.perf_counter()
-        while self.number < _queue[_THREADS] and time.perf_counter() < busy_at + _IDLE_SECONDS:
+        while self.number < _queue[_THREADS] and time.perf_counter() < busy_at + self.patience:
             if time.perf_counter() < self.resting_until:
                 time.sleep(0.01)
             else:
@@ -183,7 +186,7 @@ def work_queue(weights: int) -> Ids:
             _queue[_THREADS] = threads = chosen or allowed_threads()
             _helpers.extend(map(_Helper, range(len(_helpers) + 1, threads)))
             for helper in _helpers[: threads - 1]:
-                helper.start()
+                helper.start(_IDLE_SECONDS_IN_TRAINING if _size.get() else _IDLE_SECONDS)
             _gathered = now, chosen
         finally:
             _lock.release()
