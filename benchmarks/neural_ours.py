@@ -9,7 +9,8 @@ from workloads import CLIP, GPT, GPT_CLIP, GPT_DECAY, GPT_LR, LR, THREADS, WORKL
 
 import scratchlm
 from scratchlm.text.batches import Batch, Epoch, stream_epoch
-from scratchlm.training.stepper import Stepper, useful_threads
+from scratchlm.training.sharing import useful_threads
+from scratchlm.training.stepper import Stepper
 
 
 def build():
@@ -45,8 +46,7 @@ def train():
 def train_gpt():
     """It also writes the first weights, for PyTorch."""
     vocabulary = scratchlm.Vocabulary(map(str, range(workload.words - 3)))
-    sizes = {name: getattr(workload, name) for name in ("layers", "hidden", "heads", "context")}
-    model = scratchlm.TransformerModel(vocabulary, style="gpt2", dropout=0.0, **sizes)
+    model = scratchlm.TransformerModel(vocabulary, **workload.sizes)
     np.savez(folder / "weights.npz", **{n: p.value for n, p in model.network.parameters().items()})
     rows, size = np.hstack(list(workload.batches())).T.copy(), workload.batch
     epoch = Epoch(

@@ -35,6 +35,11 @@ class GPT(NamedTuple):
     batch: int
     context: int
 
+    @property
+    def sizes(self):
+        sizes = {name: getattr(self, name) for name in ("layers", "hidden", "heads", "context")}
+        return sizes | {"style": "gpt2", "dropout": 0.0}
+
     def batches(self):
         """Random ids, without the special tokens. Shape: (4, context + 1, batch)."""
         return np.random.default_rng(0).integers(3, self.words, (4, self.context + 1, self.batch))
