@@ -18,7 +18,6 @@ from scratchlm.fused.recurrent import GRU, LSTM, RNN
 from scratchlm.fused.rotary_positions import FusedRotaryPositions
 from scratchlm.fused.self_attention import FusedSelfAttention
 from scratchlm.fused.sequential import FusedRecurrentSequential
-from scratchlm.fused.soap import FusedSOAP
 from scratchlm.fused.softmax import FusedSoftmaxHead, FusedSoftmaxOutput
 from scratchlm.fused.sparse_linear import FusedSparseLinear
 from scratchlm.nn.layer import Layer, is_patched, readable_class
@@ -42,7 +41,6 @@ from scratchlm.nn.losses.softmax_output import SoftmaxOutput
 from scratchlm.nn.optimizers.adam import Adam
 from scratchlm.nn.optimizers.base import Optimizer
 from scratchlm.nn.optimizers.sgd import SGD
-from scratchlm.nn.optimizers.soap import SOAP
 
 Fusable = TypeVar("Fusable")
 
@@ -60,7 +58,6 @@ TWINS: dict[type, type] = {
     RecurrentSequential: FusedRecurrentSequential,
     RotaryPositions: FusedRotaryPositions,
     SGD: FusedSGD,
-    SOAP: FusedSOAP,
     SelfAttention: FusedSelfAttention,
     SoftmaxHead: FusedSoftmaxHead,
     SoftmaxOutput: FusedSoftmaxOutput,

@@ -37,5 +37,4 @@ from .losses.softmax_output import SoftmaxOutput as SoftmaxOutput
 from .optimizers.adam import Adam as Adam
 from .optimizers.schedules import warmup_cosine as warmup_cosine
 from .optimizers.sgd import SGD as SGD
-from .optimizers.soap import SOAP as SOAP
 from .parameter import Gradients as Gradients, Parameter as Parameter

@@ -1,11 +1,9 @@
 """The updates, readable and fused, against their rules."""
 
-import copy
-
 import numpy as np
 import pytest
 from hypothesis import given, strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 from scratchlm import nn
 from tests.nn.strategies import assert_all_close, dtypes, rngs
@@ -92,52 +90,3 @@ def test_a_parameter_may_be_frozen_or_free_of_decay(fused):
     nn.fuse(nn.SGD(layer, 0.1, weight_decay=1), fused).step(nn.Gradients())
     moved = [name for name, value in layer.state_dict().items() if (value != before[name]).any()]
     assert moved == ["b.weight", "b.bias"]
-
-
-def soap_steps(optimizer, weight, gradients):
-    for g in gradients:
-        grads = nn.Gradients()
-        grads.add(weight, g.astype(weight.value.dtype))
-        optimizer.step(grads)
-    return weight.value
-
-
-@given(st.sampled_from([(7, 3), (3, 7), (4, 4), (1, 5)]), rates, st.sampled_from([0, 1]), rngs)
-def test_soap(fused, shape, decay, clip, rng):
-    """The rule keeps m along the weights' own axes, as the paper does."""
-    layer, gradients = nn.Linear(*shape[::-1], rng).astype(float), rng.normal(size=(34, *shape))
-    tall = np.transpose if shape[0] < shape[1] else np.array
-    w, m, c, q = tall(layer.weight.value.copy()), 0, 0, np.eye(min(shape))
-    v = np.zeros_like(w)
-    for t, g in enumerate(map(tall, gradients), 1):
-        g = g / max(clip * np.linalg.norm(g), 1)
-        c = 0.9 * c + g.T @ g if t < 3 or t % 4 == 0 else c
-        new = np.linalg.eigh(c)[1] if t in (1, 2, 4, 8, 16, 32) else q
-        m, v, q = 0.9 * m + 0.1 * g, 0.99 * v @ (q.T @ new) ** 2 + 0.01 * (g @ new) ** 2, new
-        step = m @ q / (1 - 0.9**t) / (np.sqrt(v / (1 - 0.99**t)) + 1e-8)
-        w = w - 0.1 / 4 * (step @ q.T + decay * w)
-    optimizer = nn.fuse(nn.SOAP(layer, 0.1, weight_decay=decay, clip=clip), fused)
-    assert_allclose(tall(soap_steps(optimizer, layer.weight, gradients)), w, atol=1e-8)
-
-
-def test_soap_does_not_depend_on_the_axes_of_a_layers_inputs(fused):
-    rng = np.random.default_rng(0)
-    gradients, turn = rng.normal(size=(9, 40, 3)), np.linalg.qr(rng.normal(size=(3, 3)))[0]
-    first, turned = nn.Linear(3, 40, rng), nn.Linear(3, 40)
-    turned.weight.value[...] = first.weight.value @ turn
-    w = soap_steps(nn.fuse(nn.SOAP(first, 0.1), fused), first.weight, gradients)
-    other = soap_steps(nn.fuse(nn.SOAP(turned, 0.1), fused), turned.weight, gradients @ turn)
-    assert_allclose(other, w @ turn, atol=1e-3)
-
-
-def test_soap_gives_plain_adam_to_all_but_the_hidden_matrices(fused):
-    head = nn.SoftmaxHead(nn.Linear(3, 6, bias=False), 6)
-    layer = nn.Sequential(table=nn.Embedding(6, 3), linear=nn.Linear(3, 3), head=head)
-    other, differ = copy.deepcopy(layer), []
-    for name, parameter in layer.parameters().items():
-        gradients = np.random.default_rng(0).normal(size=(3, *parameter.value.shape))
-        soap = soap_steps(nn.fuse(nn.SOAP(layer, 0.1), fused), parameter, gradients)
-        adam = nn.Adam(other, 0.1, betas=(0.9, 0.99))
-        if not np.allclose(soap, soap_steps(adam, other.parameters()[name], gradients), atol=1e-5):
-            differ.append(name)
-    assert differ == ["linear.weight"]
