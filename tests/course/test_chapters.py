@@ -1,5 +1,6 @@
 """The textbook's pages: their parts, and that the prose, the outputs and the cells agree.
 
+`known_values` and `unsupported_numbers` say where a number in the prose may come from.
 The chapters that train take minutes together, so they run only if SCRATCHLM_CHAPTERS is set.
 """
 
@@ -15,8 +16,7 @@ from scratchlm.course import list_assignments
 from scratchlm.course.chapters import CELL, COMMENT, IMAGE
 
 TEXTS = {int(path.name[:2]): path.read_text("utf-8") for path in PAGES}
-WRITTEN = [path for path in PAGES if STAMP.search(path.read_text("utf-8"))]
-each_chapter = pytest.mark.parametrize("path", WRITTEN, ids=lambda path: path.stem)
+each_chapter = pytest.mark.parametrize("path", PAGES, ids=lambda path: path.stem)
 NEEDS_NO_TRAINING = ("01-vocabulary", "02-counting")
 MENTION = re.compile(r"\b[Cc]hapters?\s+\d+(?:(?:,|\s+and|\s+to)\s+\d+\b)*|\[\d+\. |^# \d+\.")
 
@@ -58,6 +58,14 @@ def test_the_numbers_in_the_prose_come_from_the_cells(path):
     assert unsupported_numbers(path.read_text("utf-8")) == []
 
 
+def test_the_manuals_table_has_each_chapters_title_and_numbers():
+    page = (PAGES[0].parents[3] / "docs/learning.md").read_text("utf-8")
+    titles = [text.partition("\n")[0].removeprefix("# ") for text in TEXTS.values()]
+    rows = re.findall(r"(?m)^\| \[(.*)\]\(.*/(.*?)\) \|", page)
+    assert rows == list(zip(titles, (path.name for path in PAGES), strict=True))
+    assert unsupported_numbers(page) == []
+
+
 def test_a_number_that_no_cell_gave_is_found():
     cell = "```python\nprint(f(32))\n```\n\n```output\nloss 58.76, right 0.334\n```\n"
     right = "Of 32, 33% have 58.8, or 0.125. <!-- numbers: 1 / 8 -->\n\n"
@@ -79,7 +87,7 @@ def test_a_chapter_has_its_parts(path):
     sentences = re.sub(r"(?ms)^```.*?^```|</?(details|summary)>", " ", prose_of(page))
     words = [word for word in sentences.split() if re.search("[A-Za-z0-9]", word)]
     assert 950 <= len(words) <= 1600
-    assert "```output" not in sentences + prose_of(page)
+    assert "```output" not in prose_of(page), "an output block must come straight after its cell"
     assert any("assert" in cell["code"] for cell in CELL.finditer(page))
 
     drawn = [name for cell in CELL.finditer(page) for name in IMAGE.findall(cell["images"])]
