@@ -47,8 +47,8 @@ if __name__ == "__main__":
     train(dolly, BASE, "sft/", 5, "--context", 256)
     train(data / "instructions/politeness.json", "sft/", "dpo/", 4)
     scratchlm("eval", "dpo/", "test.jsonl")
-    reward = ["--plugin", TASK, "--reward", "brief", "--kl-weight", 0.2, "--keep", "last"]
-    train("train.jsonl", "dpo/", "grpo/", 8, *reward)
+    reward = ["--plugin", TASK, "--reward", "overlap", "--max-tokens", 24]
+    train("train.jsonl", "dpo/", "grpo/", 9, *reward)
     scratchlm("eval", "grpo/", "test.jsonl")
     python("-m", "scratchlm", "export", "grpo/", "assistant.gguf")
     for model in ("sft/", "dpo/", "grpo/"):

@@ -1,10 +1,10 @@
 """A task with a checkable answer: name the last word of a list.
 
-As a plugin, this file supplies the reward `brief`. As a program, it writes train.jsonl and
+As a plugin, this file supplies the reward `overlap`. As a program, it writes train.jsonl and
 test.jsonl from Dolly's common words: python last_word.py dolly.jsonl. The two share no word.
 
-A fifth of the training prompts are Dolly's own questions, whose reward is always 0. On those only
-the KL penalty acts, which keeps the model from answering every question with one word.
+Some training prompts are Dolly's own questions. A model keeps only what a reward asks for, and
+without those it would learn to answer every question with one word.
 """
 
 import json
@@ -15,10 +15,10 @@ from collections import Counter
 from pathlib import Path
 
 
-def brief(record, completion):
-    """1 for the answer alone, less for a longer text that contains it, and otherwise 0."""
-    answer = record.get("answer")
-    return len(answer) / len(completion) if answer and answer in completion else 0
+def overlap(record, completion):
+    """The F1 score of the completion's words and marks against the answer's: 1 if all agree."""
+    ours, right = (Counter(re.findall(r"\w+|\S", text)) for text in (completion, record["answer"]))
+    return 2 * (ours & right).total() / (ours.total() + right.total())
 
 
 def question(listed):
@@ -35,7 +35,7 @@ if __name__ == "__main__":
     words = [word for word, _ in Counter(re.findall(r" ([a-z]{4,8}) ", text)).most_common(1200)]
     rng.shuffle(words)
     dolly = [json.loads(line) for line in text.split("\n") if line]
-    short = [r["instruction"] for r in dolly if not r["context"] and len(r["instruction"]) < 60]
-    others = [{"prompt": prompt} for prompt in rng.sample(short, 200)]
-    write("train.jsonl", [question(rng.sample(words[200:], 5)) for _ in range(800)] + others)
+    short = [r for r in dolly if not r["context"] and 40 < len(r["response"]) < 100]
+    others = [{"prompt": r["instruction"], "answer": r["response"]} for r in rng.sample(short, 150)]
+    write("train.jsonl", [question(rng.sample(words[200:], 5)) for _ in range(850)] + others)
     write("test.jsonl", [question(rng.sample(words[:200], 5)) for _ in range(100)])
