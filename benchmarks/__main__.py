@@ -13,6 +13,7 @@ from pathlib import Path
 HERE = Path(__file__).parent
 TABLES = {
     "neural": ("docs/benchmarks.md", "neural.py"),
+    "cores": ("docs/benchmarks.md", "cores.py"),
     "startup": ("docs/benchmarks.md", "startup.py"),
     "long_text": ("docs/training.md", "long_text.py"),
     "pretrained": ("docs/quantizing.md", "pretrained.py", "generate"),
