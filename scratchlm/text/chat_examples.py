@@ -31,6 +31,9 @@ def chat_examples(
         if not all(map(str.strip, answers)):
             left_out.add("an empty answer", conversation)
             continue
+        if prompt and not any(message["content"].strip() for message in prompt):
+            left_out.add("an empty prompt", conversation)
+            continue
         if len(sides) == 2 and sides[0] == sides[1]:
             left_out.add("the same chosen and rejected answer", conversation)
             continue

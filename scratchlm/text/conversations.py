@@ -154,8 +154,13 @@ def _question(record: Record) -> list[Message]:
         return []
     messages = _messages(record, _QUESTION, "user")
     if isinstance(context := record.get(_CONTEXT), str) and context.strip():
-        messages[-1]["content"] += f"\n\n{context}"
+        messages[-1]["content"] = _trimmed(f"{messages[-1]['content']}\n\n{_trimmed(context)}")
     return messages
+
+
+def _trimmed(text: str) -> str:
+    """Without the spaces that people type around a cell. Several lines keep their indentation."""
+    return text.rstrip().lstrip("\r\n") if "\n" in text.strip() else text.strip()
 
 
 def _messages(record: Record, column: Column, role: str) -> list[Message]:
@@ -168,7 +173,7 @@ def _messages(record: Record, column: Column, role: str) -> list[Message]:
         parts = _TURN.split(value)
         value = [{"role": r, "content": c} for r, c in zip(parts[1::2], parts[2::2], strict=True)]
     elif type(value) in (str, int, float) and column != _MESSAGES:
-        value = {"role": role, "content": str(value)}
+        value = {"role": role, "content": _trimmed(str(value))}
     messages = [value] if isinstance(value, dict) else value
     if not (messages and isinstance(messages, list) and all(type(m) is dict for m in messages)):
         wanted = "a list of messages" if column == _MESSAGES else "a text or a list of messages"

@@ -32,6 +32,7 @@ ANSWERS = [
     {"instruction": "Add.", "context": "1 2", "response": "3", "category": "sums"},
     {"instruction": "Add.\n\n1 2", "input": "", "output": 3},
     {"prompt": "Add.\n\n1 2", "completion": "3"},
+    {"instruction": " Add. ", "input": " 1 2 ", "output": " 3\n"},
     {"prompt": [ASKED], "completion": [SAID]},
     {"question": "Add.\n\n1 2", "answer": "3"},
 ]
