@@ -25,6 +25,8 @@ class FusedSoftmaxHead(SoftmaxHead):
 
     def backward(self, d_log_probs: Floats, cache: SoftmaxCache, grads: Gradients) -> Floats:
         errors, linear = cache.errors, self.linear
+        if grads.frees_caches:
+            del cache.errors
         d_kept = d_log_probs.ravel() if len(errors) == cache.kept.size else d_log_probs[cache.kept]
         is_uniform = (
             len(d_kept) and d_kept[d_kept.argmin()] == d_kept[d_kept.argmax()]

@@ -1,6 +1,6 @@
 """The head of a neural model: from features to the log-probability of each target."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +14,8 @@ from scratchlm.nn.parameter import Gradients, Parameter, ShapesOnly
 _LOGITS_AT_ONCE = 1 << 22
 
 
-class SoftmaxCache(NamedTuple):
+@dataclass
+class SoftmaxCache:
     """All but `kept` are of the N kept rows. `errors` (N, V) is p − one_hot(target)."""
 
     kept: Mask
