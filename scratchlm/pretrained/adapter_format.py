@@ -56,11 +56,11 @@ def targets(model: TransformerModel) -> Iterator[tuple[str, LoRALinear, list[Tar
     add_updates(adapted, adapted.network)
     for name, layer in named_layers(adapted.network):
         if isinstance(layer, LoRALinear):
-            numbers, found = np.arange(len(layer.lora_b.value))[:, None], []
+            numbers, found = np.arange(len(layer.lora_b.value), dtype=float)[:, None], []
             for theirs, piece in architecture.pieces(f"{name}.weight", numbers):
                 stored = architecture.to_stored(theirs, piece)
-                is_transposed = stored.shape[1] > 1
-                found.append(Target(theirs.removesuffix(".weight"), stored.ravel(), is_transposed))
+                rows, is_transposed = stored.ravel().astype(int), stored.shape[1] > 1
+                found.append(Target(theirs.removesuffix(".weight"), rows, is_transposed))
             yield name, layer, found
 
 
@@ -94,18 +94,21 @@ def to_peft(model: TransformerModel) -> tuple[dict[str, Any], dict[str, Floats]]
 
 def check_config(config: Config, name: str) -> None:
     """Refuse, by its key, any method or variant that we do not implement."""
-    others = {key: (None,) for key in config if key not in {*_UNDERSTOOD, *_SUPPORTED}}
+    variants = [key for key in config if config[key] and key not in {*_UNDERSTOOD, *_SUPPORTED}]
     try:
-        require(config, _SUPPORTED | {key: off for key, off in others.items() if config[key]})
+        require(config, _SUPPORTED | dict.fromkeys(variants, (None,)))
     except NotImplementedError as error:
-        raise _not_implemented(name, f"{error} in its adapter_config.json") from None
+        raise ModelFileError(
+            f"{name} has {error} in its adapter_config.json, which scratchlm does not implement: "
+            "merge it into its base model with peft's merge_and_unload"
+        ) from None
 
 
 def from_peft(
     config: Config, tensors: Mapping[str, Floats], model: TransformerModel, name: str
 ) -> dict[str, Floats]:
     """Our A and B for each layer that the adapter changes. The scale becomes a part of B."""
-    unused, updates = dict(tensors), {}
+    unused, updates = dict(tensors), dict[str, Floats]()
     for ours, layer, found in targets(model):
         a, b = layer.lora_a.value[:0], layer.lora_b.value[:, :0]
         for target in found:
@@ -147,10 +150,3 @@ def _rank_and_scale(config: Config, target: str) -> tuple[int, float]:
 
     rank, alpha = setting("rank_pattern", "r"), setting("alpha_pattern", "lora_alpha")
     return rank, alpha / (rank**0.5 if config.get("use_rslora") else rank)
-
-
-def _not_implemented(name: str, feature: str) -> ModelFileError:
-    return ModelFileError(
-        f"{name} has {feature}, which scratchlm does not implement: "
-        "merge it into its base model with peft's merge_and_unload"
-    )

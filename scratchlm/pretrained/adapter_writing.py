@@ -25,7 +25,7 @@ _GENERATION = "generation_config.json"
 _FILES = {ADAPTER_CONFIG, ADAPTER_WEIGHTS, OUR_NOTES, _GENERATION, *TOKENIZER_FILES}
 
 
-def save_adapter(model: TransformerModel, folder: PathLike) -> None:
+def save_adapter(model: Any, folder: PathLike) -> None:
     """Write a transformer's LoRA updates, the name of its base model, and its tokenizer.
 
     The folder appears whole or not at all. It replaces only an empty one, or an earlier adapter.

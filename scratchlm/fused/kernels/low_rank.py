@@ -100,7 +100,7 @@ def _add_product(c: Floats, w: Floats, y: Floats, first: int) -> None:
 
 
 @inline
-def _four(c: Floats, m: int, k: int) -> tuple[float, float, float, float]:
+def _four(c: Floats, m: int, k: int) -> tuple[np.float32, ...]:
     """c[m, k : k + 4], with zeros past the end of the row."""
     left = c.shape[1] - k
     return (
