@@ -57,7 +57,8 @@ class FusedAttention(Attention):
             return super().forward(queries, keys, values, mask)
         if mask is not None:
             mask = broadcast_mask(mask, (*queries.shape[:-1], keys.shape[-2]))
-        cache = BlocksCache(self, *map(_with_plain_rows, arrays), mask)
+        queries, keys, values = map(_with_plain_rows, arrays)
+        cache = BlocksCache(self, queries, keys, values, mask)
         context = _like(cache.queries, values.shape[-1])
         self._attend(cache, context, _NO_GRADIENTS, -(-queries.shape[-2] // BLOCK))
         return context, cache

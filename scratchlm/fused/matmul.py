@@ -63,13 +63,15 @@ def matmul(
         queue = work_queue(products)
         if word == _PAIRS or b.dtype == _BITS or _beats_blas(products, team_size(queue)):
             out = np.empty(shape, _FLOAT32) if out is None else out
-            a, b = (x if x.itemsize in x.strides and x.flags.aligned else x.copy() for x in (a, b))
+            factors = (
+                x if x.itemsize in x.strides and x.flags.aligned else x.copy() for x in (a, b)
+            )
             added = _NOTHING if added is None else added[None] if added.ndim == 1 else added
             rooms, taken = (
                 np.empty((team_size(queue), blocked.ROOM), _FLOAT32),
                 np.zeros(1, np.int64),
             )
-            _compiled(b.dtype)(queue, blocked.multiplier(word), rooms, taken, a, b, added, out)
+            _compiled(b.dtype)(queue, blocked.multiplier(word), rooms, taken, *factors, added, out)
             return out
     if b.dtype == _BITS:
         b = widened(b) if a.size else np.zeros(b.shape, _FLOAT32)  # type: ignore[arg-type]

@@ -72,7 +72,8 @@ def rotations_of(kinds: tuple[Angles, ...], lengths: tuple[int, ...], steps: int
 
     Shape: for each kind (2, B T, R/2), flattened, and one after another.
     """
-    positions, parts = np.add.outer(lengths, np.arange(steps)).reshape(1, -1), []
+    positions = np.add.outer(lengths, np.arange(steps)).reshape(1, -1)
+    parts: list[Floats] = []
     for base, slowdown, share, size in kinds:
         rotary = RotaryPositions(base, slowdown=slowdown, share=share)
         parts += rotary.cos_and_sin(positions, (*positions.shape, size), np.float32)

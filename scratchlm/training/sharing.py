@@ -7,6 +7,8 @@ As a team: one thread runs the model on the whole batch, into one set of gradien
 them share each matrix product and each large loop. That needs the fused layers.
 """
 
+from collections.abc import Sequence
+
 from scratchlm._support.machine import usable_cores
 from scratchlm.models.base import TrainableModel
 from scratchlm.nn.layer import Layer, readable_class, sublayers
@@ -59,7 +61,7 @@ def _multiplied(model: TrainableModel) -> set[Parameter]:
     return _parameters([x for x in twins if isinstance(x, Linear | QuantizedLinear | Recurrent)])
 
 
-def _parameters(layers: list[Layer]) -> set[Parameter]:
+def _parameters(layers: Sequence[Layer]) -> set[Parameter]:
     return {parameter for layer in layers for parameter in layer.parameters().values()}
 
 

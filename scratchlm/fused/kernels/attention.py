@@ -106,7 +106,7 @@ def _rows(x: Heads, text: int, head: int, top: int, height: int) -> Factor:
 
 @inline
 def _vector(x: Heads, text: int, head: int, position: int) -> Floats:
-    return carray(pointer_to(_rows(x, text, head, position, 1)[0]), x[4])  # type: ignore[no-any-return]
+    return carray(pointer_to(_rows(x, text, head, position, 1)[0]), x[4])
 
 
 @inline

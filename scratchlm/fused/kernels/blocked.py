@@ -71,7 +71,7 @@ def multiplier(word: np.dtype) -> int:
 
 @kernel
 def _address_of_multiply(words: Floats, factor: Factor, rows: Rows) -> int:
-    return jobs.bind(_multiply, (words, factor, factor, rows, rows))[0]  # type: ignore[no-any-return]
+    return jobs.bind(_multiply, (words, factor, factor, rows, rows))[0]
 
 
 @inline
