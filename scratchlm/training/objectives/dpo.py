@@ -33,7 +33,8 @@ class DPO(Settings, Objective):
     needs_reference = True
 
     def forward(self, log_probs: Floats, batch: Batch) -> tuple[float, tuple[Floats, Batch]]:
-        margins = self.margins(log_probs, batch)
+        chosen, rejected = self.rewards(log_probs, batch)
+        margins = chosen - rejected
         return float(np.logaddexp(0, -margins).mean()), (margins, batch)
 
     def backward(self, d_loss: float, cache: tuple[Floats, Batch]) -> Floats:
@@ -41,12 +42,11 @@ class DPO(Settings, Objective):
         d_margins = -d_loss * np.exp(-np.logaddexp(0, margins)) / batch.examples
         return batch.totals_backward(self.beta * np.stack([d_margins, -d_margins], axis=1))
 
-    def margins(self, log_probs: Floats, batch: Batch) -> Floats:
-        """m for each pair. Shape: (E,)."""
+    def rewards(self, log_probs: Floats, batch: Batch) -> Floats:
+        """β (an answer − its reference), for the chosen and the rejected ones. Shape: (2, E)."""
         if batch.rows_per_example != 2 or batch.reference is None:
             raise InputError("DPO needs pairs: records with the fields chosen and rejected")
-        chosen, rejected = batch.totals(log_probs - batch.reference).T
-        return self.beta * (chosen - rejected)
+        return self.beta * batch.totals(log_probs - batch.reference).T
 
     def metrics(self, log_probs: Floats, batch: Batch) -> dict[str, float]:
         """The accuracy is the share of pairs with m > 0. A tie, as at the start, counts as half.
@@ -54,7 +54,7 @@ class DPO(Settings, Objective):
         `chosen` is β (chosen − its reference). If it falls far, the model is moving its
         probability to answers that are in no pair.
         """
-        margins = self.margins(log_probs, batch)
+        chosen, rejected = self.rewards(log_probs, batch)
+        margins = chosen - rejected
         wins = np.where(abs(margins) < 1e-4, 0.5, margins > 0)
-        chosen = self.beta * batch.totals(log_probs - batch.reference)[:, 0]
         return {"accuracy": wins.mean(), "margin": margins.mean(), "chosen": chosen.mean()}
