@@ -19,6 +19,7 @@ TABLES = {
     "pretrained": ("docs/quantizing.md", "pretrained.py", "generate"),
     "quantized": ("docs/quantizing.md", "quantized.py"),
     "posttraining": ("docs/posttraining.md", "posttraining.py", "--bits", "4"),
+    "assistant": ("docs/posttraining.md", "assistant.py"),
     "ngram": ("docs/ngram.md", "ngram.py", "train"),
     "filtering": ("docs/scoring.md", "filtering.py", "--copies", "3"),
     "accuracy": ("docs/measuring.md", "accuracy.py", "--int8"),

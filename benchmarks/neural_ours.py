@@ -9,8 +9,7 @@ from workloads import CLIP, GPT, GPT_CLIP, GPT_DECAY, GPT_LR, LR, THREADS, WORKL
 
 import scratchlm
 from scratchlm.text.batches import Batch, Epoch, stream_epoch
-from scratchlm.training.sharing import useful_threads
-from scratchlm.training.stepper import Stepper
+from scratchlm.training.stepper import Stepper, useful_threads
 
 
 def build():

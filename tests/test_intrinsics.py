@@ -18,6 +18,7 @@ from scratchlm._support.jit import kernel
 from scratchlm.fused.kernels import (
     atomic,
     float_tile,
+    integer_backward,
     integer_tile,
     jobs,
     packing,
@@ -100,7 +101,7 @@ def test_a_square_is_rounded_padded_and_transposed(word, along_depth, transpose)
     factor[:-1, :-1] = random(size=factor[:-1, :-1].shape)
     source, square = factor[:-1, :-1], np.ones((lanes, lanes), word)
     source = np.ascontiguousarray(source if along_depth else source.T)
-    copy_a_square(source, square, (lanes * numbers - 1, lanes - 1), (along_depth, transpose))
+    copy_a_square(source, square, (lanes * numbers - 1, lanes - 1), (along_depth, transpose, False))
     if word is np.uint32:
         factor = (bfloat16.rounded(factor).view(word) >> 16).astype(np.uint16).view(word)
     assert_array_equal(square, factor.T if along_depth == transpose else factor)
@@ -138,6 +139,33 @@ def test_each_job_keeps_its_own_arguments():
     whole, fractions = np.ones(4, np.int8), np.zeros(3)
     fill_by_two_jobs(whole, fractions)
     assert (whole.tolist(), fractions.tolist()) == ([1, 4, 4, 1], [0.5, 0.5, 0])
+
+
+@kernel
+def fill_by_a_call(first, second):
+    jobs.call(jobs.bind(fill, (first, 1.0))[0], (second, 2.0))
+
+
+def test_a_jobs_function_takes_new_arguments():
+    first, second = np.zeros(2), np.zeros(2)
+    fill_by_a_call(first, second)
+    assert (first.tolist(), second.tolist()) == ([0, 0], [2, 0])
+
+
+@kernel
+def multiply_two_chunks(pairs, t, w, dx):
+    for chunk in range(2):
+        integer_backward._tile(pairs, t, w, np.float32(0.5), dx, (0, chunk, len(w), 0, 0))
+
+
+def test_a_tile_of_16_bit_integers():
+    rng, height, width = np.random.default_rng(0), integer_backward.ROWS, 2 * registers.LANES
+    p = rng.integers(-4095, 4096, (2, height, integer_backward.CHUNK), np.int16)
+    w = rng.integers(-2047, 2048, (8, width, 2), np.int16)  # Two rows are in each word.
+    t, dx = rng.random((height, 2), np.float32), np.full((height, width), np.nan, np.float32)
+    multiply_two_chunks(p.view(np.int32), t, w.view(np.int32).reshape(8, width), dx)
+    rows = w.swapaxes(1, 2).reshape(16, width).astype(float)
+    assert_allclose(dx, 0.5 * np.einsum("nc,cnk,ki->ni", t, p[..., :16], rows), rtol=1e-5, atol=2)
 
 
 @kernel

@@ -25,6 +25,8 @@ _CLASHES = {
     "per_word": ("end", "per_token", "exp_entropy", "max_perplexity", "max_bits_per_byte"),
     "given": ("exp_entropy",),
 }
+_AS_WRITTEN = 1 + 5e-12
+"""A score is rounded when it is written. A limit that was copied from it must keep its text."""
 
 
 @dataclass(frozen=True)
@@ -100,9 +102,9 @@ def scored_lines(
     scores, corpus, log_probs = scores_and_tokens(model, texts, given, end)
     passes = np.ones(len(texts), bool)
     if settings.max_perplexity:
-        passes &= scores.perplexity <= settings.max_perplexity
+        passes &= scores.perplexity <= _AS_WRITTEN * settings.max_perplexity
     if settings.max_bits_per_byte:
-        passes &= scores.bits_per_byte <= settings.max_bits_per_byte
+        passes &= scores.bits_per_byte <= _AS_WRITTEN * settings.max_bits_per_byte
     columns = [_as_json(getattr(scores, name)[passes]) for name in _NAMES]
     if "per_token" in settings.names:
         tokens = _tokens_as_json(model, corpus, log_probs, settings)

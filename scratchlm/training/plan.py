@@ -29,8 +29,7 @@ from scratchlm.training.distributed.ranks import ALONE, Ranks
 from scratchlm.training.objectives.base import NextToken, Objective
 from scratchlm.training.reference import Reference
 from scratchlm.training.settings import Training
-from scratchlm.training.sharing import count_shards, useful_threads
-from scratchlm.training.stepper import Stepper
+from scratchlm.training.stepper import Stepper, count_shards, useful_threads
 
 # Each use of randomness has its own stream, named by (seed, use, epoch or step).
 _ORDER, _DROPOUT, _CANDIDATES, _SHUFFLE, _LORA = 1, 2, 3, 4, 5

@@ -1,4 +1,11 @@
-"""One training step, with the batch shared out among threads, and among ranks if there are any."""
+"""One training step, and the two ways in which threads share its batch.
+
+By rows: each thread runs the whole model on its own shard of the batch, into its own gradients.
+The threads then never wait for each other, but each needs rows, and a copy of every gradient.
+
+As a team: one thread runs the model on the whole batch, into one set of gradients, and all of
+them share each matrix product and each large loop. That needs the fused layers.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -9,15 +16,19 @@ from typing import NamedTuple
 import numpy as np
 
 from scratchlm._support.arrays import Floats, Rng, State, leaves, map_leaves
-from scratchlm._support.machine import ThreadPool, blas_threads, keeping_large_arrays
+from scratchlm._support.machine import ThreadPool, blas_threads, keeping_large_arrays, usable_cores
 from scratchlm.models.base import TrainableModel
-from scratchlm.nn.layer import Layer
+from scratchlm.nn.layer import Layer, readable_class, sublayers
+from scratchlm.nn.layers.embedding import Embedding
+from scratchlm.nn.layers.learned_positions import LearnedPositions
+from scratchlm.nn.layers.linear import Linear
+from scratchlm.nn.layers.quantized import QuantizedLinear
+from scratchlm.nn.layers.recurrent import Recurrent
 from scratchlm.nn.optimizers.base import Optimizer
-from scratchlm.nn.parameter import Gradients
+from scratchlm.nn.parameter import Gradients, Parameter
 from scratchlm.text.batches import Batch, Epoch
 from scratchlm.training.distributed.ranks import ALONE, Ranks
 from scratchlm.training.objectives.base import NextToken, Objective
-from scratchlm.training.sharing import count_shards
 
 _WEIGHTS_FOR_THREADED_UPDATE = 500_000
 
@@ -35,7 +46,7 @@ class StepResult(NamedTuple):
 class Stepper:
     """Runs forward and backward on each shard of a batch, and steps along their summed gradients.
 
-    There is a shard for each thread, or one that they share as a team: `sharing.py` chooses. Use
+    There is a shard for each thread, or one that they share as a team: `count_shards` chooses. Use
     it in a `with` block, which holds BLAS to one thread, and call `reset` before the first step.
     `states` is each shard's recurrent state, carried from one batch to the next.
     `penalty` is a further loss on the features. It steers the gradient, and is not reported.
@@ -171,3 +182,52 @@ class Stepper:
                 stack.enter_context(precision(name))
                 stack.enter_context(team_of(self.threads if self._pool.threads == 1 else 1))
             yield
+
+
+# With less than this to do, a thread costs more than it saves.
+_ROWS_PER_THREAD = 4
+_PRODUCTS_PER_THREAD = 20_000_000
+
+_MOST_WEIGHTS_COPIED = 4_000_000
+"""Their gradients take 16 MB, which is under a tenth of what the smallest run needs."""
+
+
+def useful_threads(model: TrainableModel, batch: Batch) -> int:
+    """How many threads a batch like this can keep busy."""
+    most = model.count_weights() * batch.targets.size // _PRODUCTS_PER_THREAD
+    if not _suits_a_team(model):
+        # Without a recurrence, even one row of a batch makes large matrix products.
+        most = min(most, batch.examples // (1 if model.context else _ROWS_PER_THREAD))
+    return max(min(usable_cores(), most), 1)
+
+
+def count_shards(model: TrainableModel, threads: int, examples: int, *, sampled: bool) -> int:
+    """Into how many shards these threads split a batch of so many examples. A team has one.
+
+    If the softmax is `sampled`, the output's gradient is only a few rows, and costs little to copy.
+    """
+    if not _suits_a_team(model):
+        return max(min(threads, examples), 1)
+    dense = _multiplied(model) - (_parameters([model.output]) if sampled else set())
+    by_rows = threads <= examples and (threads - 1) * _size(dense) <= _MOST_WEIGHTS_COPIED
+    return threads if by_rows else 1
+
+
+def _suits_a_team(model: TrainableModel) -> bool:
+    """Whether fused products do nearly all of the work. A layer of your own runs on one thread."""
+    tables = [x for x in sublayers(model) if isinstance(x, Embedding | LearnedPositions)]
+    multiplied = _multiplied(model)
+    return _size(multiplied) > 10 * _size(_parameters([model]) - multiplied - _parameters(tables))
+
+
+def _multiplied(model: TrainableModel) -> set[Parameter]:
+    twins = [layer for layer in sublayers(model) if readable_class(layer) is not type(layer)]
+    return _parameters([x for x in twins if isinstance(x, Linear | QuantizedLinear | Recurrent)])
+
+
+def _parameters(layers: Sequence[Layer]) -> set[Parameter]:
+    return {parameter for layer in layers for parameter in layer.parameters().values()}
+
+
+def _size(parameters: set[Parameter]) -> int:
+    return sum(parameter.stored.size for parameter in parameters)

@@ -16,6 +16,7 @@ def test_list(cli):
         "training",
         "vectors",
         "transformer",
+        "posttraining",
     ]
     assert "lstm_cell" in cli("course", "list").out
 

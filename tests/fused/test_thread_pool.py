@@ -35,6 +35,8 @@ def test_the_team_has_the_chosen_size_and_ends_by_itself(monkeypatch, threads):
         assert row_sums() == {301}
         team = helpers()
     assert len(team) == threads - 1
+    for helper in thread_pool._helpers:
+        helper.patience = 0
     for thread in team:
         thread.join(timeout=20)
     assert not helpers()

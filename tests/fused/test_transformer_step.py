@@ -13,7 +13,6 @@ import scratchlm
 from scratchlm import Corpus, TransformerModel, nn
 from scratchlm._support.machine import blas_threads
 from scratchlm.adaptation.lora import with_lora
-from scratchlm.fused import linear
 from scratchlm.fused.kernels import transformer_step
 from scratchlm.fused.matmul import precision
 from scratchlm.models.architectures import ARCHITECTURES
@@ -237,8 +236,7 @@ def test_several_texts_get_the_same_numbers_as_each_alone():
 
 
 @given(st.integers(1, 70), st.integers(1, 40), st.integers(1, 40), st.booleans(), rngs)
-def test_a_linear_layer_in_bfloat16(monkeypatch, inputs, outputs, vectors, bias, rng):
-    monkeypatch.setattr(linear, "_WEIGHTS_AT_ONCE", 300)
+def test_a_linear_layer_in_bfloat16(inputs, outputs, vectors, bias, rng):
     plain = nn.Linear(inputs, outputs, rng, bias=bias)
     plain.weight.value = bfloat16.rounded(plain.weight.value)
     twin = nn.fuse(copy.deepcopy(plain))

@@ -71,7 +71,7 @@ def test_instruction_tuning(tmp_path):
 
 
 def test_dpo(tmp_path):
-    _, *ours = first_step(PAIRS[:8], None, None, tmp_path)
+    _, *ours = first_step(PAIRS[:8], None, tmp_path)
     reference = load(tmp_path / "reference")
     trainer = trainer_for(
         "DPO", tmp_path, as_messages(PAIRS[:8]), {"beta": 0.5}, ref_model=reference

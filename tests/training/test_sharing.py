@@ -11,7 +11,7 @@ from scratchlm import nn
 from scratchlm.fused.kernels import thread_pool
 from scratchlm.nn.parameter import ShapesOnly
 from scratchlm.text.batches import Batch, Epoch
-from scratchlm.training import sharing
+from scratchlm.training import stepper as sharing
 from scratchlm.training.stepper import Stepper
 from tests.contract import TEXT
 
