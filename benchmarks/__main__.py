@@ -1,8 +1,8 @@
 """The comparisons behind the README's figures: python -m benchmarks [NAME...]
 
 It prints the CPU and the versions, and then each table as the docs hold it. Run it from the top of
-a clone, with the `peers` extra and SCRATCHLM_DATA, while nothing else runs. All of it takes about
-an hour. Each script beside this one also runs alone, and has options of its own.
+a clone, with the `peers` extra and SCRATCHLM_DATA, while nothing else runs. All of it takes a few
+hours. Each script beside this one also runs alone, and has options of its own.
 """
 
 import argparse
