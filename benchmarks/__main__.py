@@ -18,7 +18,7 @@ TABLES = {
     "long_text": ("docs/training.md", "long_text.py"),
     "pretrained": ("docs/quantizing.md", "pretrained.py", "generate"),
     "quantized": ("docs/quantizing.md", "quantized.py"),
-    "posttraining": ("docs/posttraining.md", "posttraining.py", "--bits", "4"),
+    "posttraining": ("docs/posttraining.md", "posttraining.py"),
     "assistant": ("docs/posttraining.md", "assistant.py"),
     "ngram": ("docs/ngram.md", "ngram.py", "train"),
     "filtering": ("docs/scoring.md", "filtering.py", "--copies", "3"),
