@@ -1,42 +1,24 @@
-"""The comparisons behind the README's figures: python -m benchmarks [NAME...]
+"""The measurements in the manual: python -m benchmarks [NAME...]
 
-It prints the CPU and the versions, and then each table as the docs hold it. Run it from the top of
-a clone, with the `peers` extra and SCRATCHLM_DATA, while nothing else runs. All of it takes a few
-hours. Each script beside this one also runs alone, and has options of its own.
+It prints the CPU and the versions, and then the figures of each NAME, or of all. Run it from the
+top of a clone, with the `all` and `peers` extras and SCRATCHLM_DATA, while nothing else runs. All
+of it takes about eight hours on two cores. Plots are written under build/. Each script beside this
+one also runs alone, and has options of its own.
 """
 
 import argparse
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
+from benchmarks.tables import TABLES
+
 HERE = Path(__file__).parent
-TABLES = {
-    "neural": ("docs/benchmarks.md", "neural.py"),
-    "cores": ("docs/benchmarks.md", "cores.py"),
-    "startup": ("docs/benchmarks.md", "startup.py"),
-    "avx2": ("docs/benchmarks.md", "neural.py", "--avx2", "--precision", "float32"),
-    "long_text": ("docs/training.md", "long_text.py"),
-    "pretrained": ("docs/quantizing.md", "pretrained.py", "generate"),
-    "quantized": ("docs/quantizing.md", "quantized.py"),
-    "posttraining": ("docs/posttraining.md", "posttraining.py"),
-    "assistant": ("docs/posttraining.md", "assistant.py"),
-    "ngram": ("docs/ngram.md", "ngram.py", "train"),
-    "ngram_score": ("docs/ngram.md", "ngram.py", "score"),
-    "ngram_scale": ("docs/ngram.md", "ngram_scale.py"),
-    "filtering": ("docs/scoring.md", "filtering.py", "--copies", "3"),
-    "accuracy": ("docs/measuring.md", "accuracy.py", "--int8"),
-    "blimp": ("docs/measuring.md", "blimp.py"),
-    "bpe": ("docs/tokenizers.md", "bpe.py", "learn", "encode"),
-    "vectors": ("docs/vectors.md", "vectors.py", "speed"),
-    "skipgram": ("docs/vectors.md", "vectors.py", "full", "skipgram"),
-    "cbow": ("docs/vectors.md", "vectors.py", "full", "cbow"),
-    "search": ("docs/search.md", "search_speed.py"),
-}
-"""The page that holds each table, and the script and arguments that print it."""
 
 
-def succeeds(script, *arguments):
+def succeeds(command):
+    script, *arguments = shlex.split(command)
     return subprocess.run([sys.executable, HERE / script, *arguments]).returncode == 0
 
 
@@ -46,11 +28,11 @@ names = parser.parse_args().names or list(TABLES)
 if not set(names) <= set(TABLES):
     parser.error(f"the names are {', '.join(TABLES)}")
 if not succeeds("machine.py"):
-    sys.exit('Install the peers first: pip install ".[peers]"')
+    sys.exit('Install the peers first: pip install ".[all,peers]"')
 failed = []
 for name in names:
-    page, *command = TABLES[name]
-    print(f"\n## {name}, in {page}\n", flush=True)
-    if not succeeds(*command):
-        failed.append(name)
-sys.exit(f"These did not finish: {', '.join(failed)}" if failed else 0)
+    for command in TABLES[name]:
+        print(f"\n## {name}: python benchmarks/{command}\n", flush=True)
+        if not succeeds(command):
+            failed.append(command)
+sys.exit(f"These did not finish: {'; '.join(failed)}" if failed else 0)

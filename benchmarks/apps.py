@@ -1,17 +1,18 @@
-"""How well `correct` corrects, and how fast `complete` answers, on the Penn Treebank.
+"""How well `correct` and `rescore` choose, and how fast `complete` answers.
 
-    python benchmarks/apps.py correct [MODEL...] [--split valid] [--lines N]
-    python benchmarks/apps.py complete [MODEL...]
-    python benchmarks/apps.py domain MODEL... --text BOOK [--lines N]
-    python benchmarks/apps.py lone MODEL... --text MISSPELLINGS [--lines N]
-    python benchmarks/apps.py sample|rescore MODEL... [--text TEXT] [--lines N]
+    python benchmarks/apps.py correct|complete|sample [MODEL...] [--split valid] [--lines N]
+    python benchmarks/apps.py domain|lone|rescore [MODEL...] [--lines N]
 
-`domain` corrects a text of another kind than the model's. `lone` corrects misspellings one at a
-time, from lines such as "teh->the", beside a corrector that takes the commonest nearest word.
-`rescore` hides each line among four copies of it that have a wrong word.
+The first three read the Penn Treebank, with a Kneser-Ney 5-gram of its training split. `correct`
+also gets one that knows only the commonest 5,000 words, to show what happens to real words that a
+model lacks. `complete` also gets an LSTM.
 
-Without a MODEL, a Kneser-Ney 5-gram is trained on the training split. `correct` also gets one that
-knows only the commonest 5,000 words, to show what happens to real words that a model lacks.
+The others use a trigram of Wikipedia. `domain` corrects a text of another kind than the model's:
+LAMBADA's passages from novels. `lone` corrects the misspellings in codespell's dictionary one at a
+time, beside a corrector that takes the commonest nearest word. `rescore` hides each of Multi30k's
+test captions among four copies of it that have a wrong word.
+
+Each MODEL adds a column, and --text names another text.
 
 Typos: each word of two or more letters has a 5% chance of one edit. Its kind (drop, add, replace,
 swap), its place and its letter are uniform. A typo that makes another known word is kept.
@@ -20,6 +21,8 @@ constants were chosen on the validation split, and those for another domain on *
 """
 
 import argparse
+import importlib.resources
+import json
 import random
 import statistics
 import string
@@ -27,12 +30,14 @@ import time
 from pathlib import Path
 
 from harness import data_folder, print_row
+from texts import wikipedia
 
 import scratchlm
 from scratchlm.apps import complete, correct, rescore
 from scratchlm.apps.channel import slip_probability
 
 KINDS = ("drop", "add", "replace", "swap")
+WIKIPEDIA_LINES = 80_000
 
 
 def typo(word, kind, rng):
@@ -216,24 +221,48 @@ MEASURES = {
 }
 
 
+def our_models(what, treebank):
+    if what in ("domain", "lone", "rescore"):
+        text = b"\n".join(wikipedia()[:WIKIPEDIA_LINES]).decode()
+        corpus = scratchlm.Corpus.from_text(text, scratchlm.Tokenizer("whitespace"))
+        return {"Trigram": scratchlm.train_ngram(corpus, 3)}
+    models = {"5-gram": scratchlm.train_ngram(treebank, 5)}
+    if what == "correct":
+        fewer_words = treebank.limited(vocab_size=5000)
+        models["5-gram of 5,000 words"] = scratchlm.train_ngram(fewer_words, 5)
+    if what == "complete":
+        models["LSTM"] = scratchlm.LSTMModel(treebank.vocabulary, hidden=200, layers=2)
+        scratchlm.train(models["LSTM"], treebank, max_steps=200, valid_fraction=0, progress=False)
+    return models
+
+
+def usual_lines(what, split):
+    if what == "domain":
+        passages = map(json.loads, lines_of(data_folder() / "tasks/lambada.jsonl"))
+        return [f"{passage['context']} {passage['continuation']}" for passage in passages]
+    if what == "lone":
+        return lines_of(importlib.resources.files("codespell_lib") / "data/dictionary.txt")
+    name = "multi30k/test2016.en" if what == "rescore" else f"ptb/{split}.txt"
+    return lines_of(data_folder() / name)
+
+
+def lines_of(path):
+    return path.read_text("utf-8-sig").splitlines()
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=MEASURES)
-    parser.add_argument("--text", type=Path, help="in place of the Treebank's split")
+    parser.add_argument("--text", type=Path)
     parser.add_argument("models", nargs="*")
     parser.add_argument("--split", default="test", choices=["valid", "test"])
     parser.add_argument("--lines", type=int, help="use only the first so many")
     args = parser.parse_args()
-    folder = data_folder() / "ptb"
-    train = scratchlm.Corpus.from_files(folder / "train.txt", scratchlm.Tokenizer("whitespace"))
-    models = {Path(path).stem: scratchlm.load(path) for path in args.models}
-    if not models:
-        models["5-gram"] = scratchlm.train_ngram(train, 5)
-        if args.what == "correct":
-            models["5-gram of 5,000 words"] = scratchlm.train_ngram(
-                train.limited(vocab_size=5000), 5
-            )
-    lines = (args.text or folder / f"{args.split}.txt").read_text("utf-8-sig").splitlines()
+    tokenizer = scratchlm.Tokenizer("whitespace")
+    train = scratchlm.Corpus.from_files(data_folder() / "ptb/train.txt", tokenizer)
+    models = our_models(args.what, train)
+    models |= {Path(path).stem: scratchlm.load(path) for path in args.models}
+    lines = lines_of(args.text) if args.text else usual_lines(args.what, args.split)
     if args.what == "lone":  # Such a list is in alphabetical order.
         random.Random(0).shuffle(lines)
     sentences = [line.split() for line in lines[: args.lines]]

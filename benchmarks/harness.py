@@ -62,6 +62,11 @@ def python(*arguments, env=None):
     return run(sys.executable, *arguments, env=env)
 
 
+def scratchlm(*arguments):
+    """Run one of our commands, whose `result` is then what it printed."""
+    return python("-m", "scratchlm", *arguments, "--json")
+
+
 class Worker:
     """A Python process that has warmed up, and then works only when it is asked: see `serve`."""
 

@@ -16,6 +16,7 @@ from scratchlm.training.distributed.ranks import join_ranks
 SIZES = {"hidden": 200, "layers": 2, "dropout": 0.2}
 ROWS_PER_RANK = (10, 40)
 WARM_UP, STEPS = 1, 5
+LINK_MB_PER_MS, CLUSTERS = 1.25, (4, 16, 64)  # 10 Gbit/s
 
 
 class Meter:
@@ -81,18 +82,26 @@ def worker(threads):
         print(json.dumps(results))
 
 
+def share_of_compute(ms, dense, sparse, ranks):
+    """Calculated from the megabytes that one of two ranks receives: see docs/cluster.md."""
+    received = dense * 2 * (ranks - 1) / ranks + sparse * (ranks - 1)
+    return f"{ms / (ms + received / LINK_MB_PER_MS):.0%}"
+
+
 def main(count):
     mpiexec = shutil.which("mpiexec", path=Path(sys.executable).parent) or "mpiexec"
     alone = python(__file__, "worker", 1).result
     threads = python(__file__, "worker", count).result
     ranks = run(mpiexec, "-n", count, sys.executable, __file__, "worker", 1).result
+    clusters = CLUSTERS if count == 2 else ()
     headings = ["Softmax", "Rows a rank", "Dense, MB", "Sparse and state, MB", "Compute, ms"]
-    print_row(*headings, f"{count} ranks, ms", f"{count} threads, ms")
-    print_row(*["---"] * 7)
+    print_row(*headings, f"{count} ranks, ms", f"{count} threads, ms", *clusters)
+    print_row(*["---"] * (7 + len(clusters)))
     cases = [(softmax, rows) for softmax in ("full", "sampled") for rows in ROWS_PER_RANK]
     for case, one, ours, peer in zip(cases, alone, ranks, threads, strict=True):
         times = (f"{side['ms']:.1f}" for side in (one, ours, peer))
-        print_row(*case, f"{ours['dense']:.2f}", f"{ours['rest']:.2f}", *times)
+        shares = (share_of_compute(one["ms"], ours["dense"], ours["rest"], r) for r in clusters)
+        print_row(*case, f"{ours['dense']:.2f}", f"{ours['rest']:.2f}", *times, *shares)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from harness import alternate, data_folder, print_row, python, ratio, run
 from pretrained_workloads import PROMPT, THREADS
+from texts import wikipedia
 
 OURS = Path(__file__).with_name("quantized_ours.py")
 ENVIRONMENT = {"OMP_NUM_THREADS": str(THREADS)}
@@ -31,7 +32,8 @@ def ours(*arguments):
 
 def our_file(bits):
     if not (path := folder / f"int{bits}.npz").exists():
-        python("-m", "scratchlm", "quantize", f"hf:{args.model}", "--bits", bits, "-o", path)
+        done = python("-m", "scratchlm", "quantize", f"hf:{args.model}", "--bits", bits, "-o", path)
+        print_row(f"Quantizing to {bits} bits", f"{done.seconds:.0f} s", f"{done.peak_mb:,.0f} MB")
     return path
 
 
@@ -82,8 +84,10 @@ def memory(bits):
 
 def perplexity():
     files = [our_file(bits) for bits in args.bits]
-    for name, found in ours("perplexity", f"hf:{args.model}", args.text, *files).items():
-        print_row(f"Perplexity, {name}", f"{found[0]:.2f}", f"{found[1]:+.2%}")
+    (wiki := folder / "wikipedia.txt").write_bytes(b"\n".join(wikipedia()[:1000]))
+    for text in args.text or [data_folder() / "shakespeare/input.txt", wiki]:
+        for name, found in ours("perplexity", f"hf:{args.model}", text, *files).items():
+            print_row(f"Perplexity on {text.name}, {name}", f"{found[0]:.2f}", f"{found[1]:+.2%}")
 
 
 if __name__ == "__main__":
@@ -92,7 +96,7 @@ if __name__ == "__main__":
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M")
     parser.add_argument("--bits", type=int, nargs="+", default=[8, 4])
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--text", default=data_folder() / "shakespeare" / "input.txt")
+    parser.add_argument("--text", type=Path, nargs="+", help="default: Shakespeare and Wikipedia")
     parser.add_argument("--keep", metavar="FOLDER", help="keep the models here, and use them again")
     args = parser.parse_args()
     print_row("Job", "Peer", "Ours, tokens/s", "The peer", "Ratio")

@@ -15,8 +15,8 @@ from pathlib import Path
 
 import numpy as np
 from harness import print_row
-from large_texts import split, wikipedia
 from scipy.optimize import least_squares
+from texts import split, wikipedia
 from threadpoolctl import threadpool_limits
 
 import scratchlm

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import scratchlm
+from benchmarks.tables import TABLES
 from scratchlm.cli.main import COMMANDS, KINDS
 from scratchlm.text.sample import write_sample
 from scratchlm.training import trainer
@@ -98,3 +99,12 @@ def test_every_name_in_the_reference_exists_with_its_keywords():
             owner = owner if dot else getattr(package, name.partition(".")[0])
             for keyword in re.findall(r"(\w+)=", arguments):
                 assert keyword in inspect.signature(found).parameters, (name, keyword)
+
+
+def test_the_manual_and_python_m_benchmarks_name_the_same_measurements():
+    manual = " ".join(page.read_text(encoding="utf-8") for page in PAGES)
+    assert set(re.findall(r"`python\s+-m\s+benchmarks\s+(\w+)`", manual)) == set(TABLES)
+    # chapters.py is not a measurement: it rewrites the textbook's outputs.
+    assert set(re.findall(r"python benchmarks/(\w+)\.py", manual)) == {"chapters"}
+    for commands in TABLES.values():
+        assert all((ROOT / "benchmarks" / line.split()[0]).exists() for line in commands)

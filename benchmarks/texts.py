@@ -1,4 +1,4 @@
-"""The large texts of `scaling.py` and `time_to_loss.py`, as lists of lines."""
+"""Texts that several benchmarks read, and how they are split."""
 
 import lzma
 import sysconfig
@@ -7,10 +7,11 @@ from pathlib import Path
 from harness import data_folder
 
 BLOCK, BLOCKS_HELD_OUT = 40, 40
+NANOGPT_TRAINING_BYTES = 1_003_854
 
 
 def wikipedia():
-    """The text on which the recipe was tuned."""
+    """Its lines. The `one-pass` recipe was tuned on them."""
     return lzma.decompress((data_folder() / "large/enwiki15m.txt.xz").read_bytes()).splitlines()
 
 
@@ -29,3 +30,12 @@ def split(lines, folder):
         for n, line in enumerate(lines):
             (valid if n // BLOCK % every == every // 2 else train).write(line + b"\n")
     return paths
+
+
+def shakespeare(folder):
+    """Write plays.txt and last-tenth.txt, cut where nanoGPT cuts them."""
+    text = (data_folder() / "shakespeare/input.txt").read_bytes()
+    plays, tenth = folder / "plays.txt", folder / "last-tenth.txt"
+    plays.write_bytes(text[:NANOGPT_TRAINING_BYTES])
+    tenth.write_bytes(text[NANOGPT_TRAINING_BYTES:])
+    return plays, tenth
