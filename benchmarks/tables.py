@@ -23,7 +23,10 @@ TABLES = {
     "examples": ["examples.py"],
     "pretrained": ["pretrained.py generate score --rounds 3"],
     "pretrained_memory": ["pretrained_memory.py"],
-    "quantized": ["quantized.py --rounds 3"],
+    "quantized": [
+        "quantized.py --rounds 3",
+        "quantized.py speed memory --rounds 3 --model HuggingFaceTB/SmolLM2-360M",
+    ],
     "posttraining": ["posttraining.py"],
     "assistant": ["assistant.py"],
     "accuracy": [
