@@ -2,7 +2,7 @@
 
 It prints the CPU and the versions, and then the figures of each NAME, or of all. Run it from the
 top of a clone, with the `all` and `peers` extras and SCRATCHLM_DATA, while nothing else runs. All
-of it takes about eight hours on two cores. Plots are written under build/. Each script beside this
+of it takes many hours on two cores. Plots are written under build/. Each script beside this
 one also runs alone, and has options of its own.
 """
 
