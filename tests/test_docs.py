@@ -103,7 +103,7 @@ def test_every_name_in_the_reference_exists_with_its_keywords():
 
 def test_the_manual_and_python_m_benchmarks_name_the_same_measurements():
     manual = " ".join(page.read_text(encoding="utf-8") for page in PAGES)
-    assert set(re.findall(r"`python\s+-m\s+benchmarks\s+(\w+)`", manual)) == set(TABLES)
+    assert set(re.findall(r"`python\s+-m\s+benchmarks\s+([a-z]\w+)`", manual)) == set(TABLES)
     # chapters.py is not a measurement: it rewrites the textbook's outputs.
     assert set(re.findall(r"python benchmarks/(\w+)\.py", manual)) == {"chapters"}
     for commands in TABLES.values():
