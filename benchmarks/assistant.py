@@ -11,22 +11,22 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness import data_folder, python, run
+from harness import data_folder, python, run, scratchlm
 
 BASE = "hf:HuggingFaceTB/SmolLM2-135M"
 TASK = Path(__file__).resolve().parents[1] / "docs/examples/last_word.py"
 QUESTIONS = ["Give me one tip for sleeping well.", "What is the capital of Japan?"]
 
 
-def scratchlm(*arguments):
-    done = python("-m", "scratchlm", *arguments, "--json")
+def report(*arguments):
+    done = scratchlm(*arguments)
     print(done.errors, file=sys.stderr)
     print(f"{arguments[0]}, {done.seconds:.0f} s: {json.dumps(done.result)}", flush=True)
 
 
 def train(records, start, output, minutes, *more):
     options = ["--init", start, "--lora", 8, "-o", output, "--max-minutes", minutes]
-    scratchlm("train", "transformer", records, *options, *more)
+    report("train", "transformer", records, *options, *more)
 
 
 def chat(model):
@@ -46,10 +46,10 @@ if __name__ == "__main__":
     python(TASK, dolly)
     train(dolly, BASE, "sft/", 5, "--context", 256)
     train(data / "instructions/politeness.json", "sft/", "dpo/", 4)
-    scratchlm("eval", "dpo/", "test.jsonl")
+    report("eval", "dpo/", "test.jsonl")
     reward = ["--plugin", TASK, "--reward", "overlap", "--max-tokens", 24]
     train("train.jsonl", "dpo/", "grpo/", 9, *reward)
-    scratchlm("eval", "grpo/", "test.jsonl")
+    report("eval", "grpo/", "test.jsonl")
     python("-m", "scratchlm", "export", "grpo/", "assistant.gguf")
     for model in ("sft/", "dpo/", "grpo/"):
         chat(model)
@@ -58,4 +58,4 @@ if __name__ == "__main__":
         print(run("llama-completion", "-m", "assistant.gguf", *options).output)
     Path("arc.jsonl").write_bytes(b"".join(arc.read_bytes().splitlines(True)[::4]))
     for model in (BASE, "grpo/"):
-        scratchlm("accuracy", model, "arc.jsonl")
+        report("accuracy", model, "arc.jsonl")

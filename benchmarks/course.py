@@ -18,7 +18,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from harness import print_row, python
+from harness import print_row, scratchlm
 
 from scratchlm.course import write_handout
 from scratchlm.course.assignments.known_mistakes import variants
@@ -90,7 +90,7 @@ def write_class(folder, students):
 
 
 def course(*arguments):
-    return python("-m", "scratchlm", "course", *arguments, "--json")
+    return scratchlm("course", *arguments)
 
 
 def main(students):

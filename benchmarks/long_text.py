@@ -4,12 +4,12 @@ Each row is `train transformer --max-steps 2`, as a whole process, on a quarter 
 text, on all of it, and on four copies. The vocabulary's size is fixed, so the model's is too.
 """
 
-import lzma
 import sys
 import tempfile
 from pathlib import Path
 
-from harness import data_folder, print_row, python
+from harness import print_row, python
+from texts import wikipedia
 
 VOCABULARY_SIZES = {"word": 10_000, "bpe": 4096}
 
@@ -21,9 +21,7 @@ def peak_mb(text, kind):
 
 
 with tempfile.TemporaryDirectory(dir=".") as folder:
-    lines = lzma.decompress((data_folder() / "large/enwiki15m.txt.xz").read_bytes()).splitlines(
-        True
-    )
+    lines = [line + b"\n" for line in wikipedia()]
     parts = {
         "first": lines[:5000],
         "quarter": lines[: len(lines) // 4],

@@ -46,8 +46,8 @@ def trained(recipe, folder):
 
 def gradients(_, folder):
     """The figures of "An RNN beside an LSTM" in docs/explain.md."""
+    text = (PTB / "test.txt").read_text("utf-8")
     for recipe in ("ptb-lstm", "ptb-rnn"):
-        text = (PTB / "test.txt").read_text("utf-8")
         page = explain(load(trained(recipe, folder)), text, max_tokens=200)
         (decay,) = page["gradient"].decay.values()
         print_row(recipe, f"{decay[19]:.1%} of the gradient's norm after 20 steps")
