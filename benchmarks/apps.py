@@ -224,7 +224,7 @@ MEASURES = {
 def our_models(what, treebank):
     if what in ("domain", "lone", "rescore"):
         text = b"\n".join(wikipedia()[:WIKIPEDIA_LINES]).decode()
-        corpus = scratchlm.Corpus.from_text(text, scratchlm.Tokenizer("whitespace"))
+        corpus = scratchlm.Corpus.from_text(text)
         return {"Trigram": scratchlm.train_ngram(corpus, 3)}
     models = {"5-gram": scratchlm.train_ngram(treebank, 5)}
     if what == "correct":

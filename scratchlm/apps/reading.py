@@ -164,3 +164,8 @@ def written_like(word: str, typed: str) -> str:
 def is_letter(character: str) -> bool:
     """A letter of any script, or a mark that combines with one."""
     return unicodedata.category(character)[0] in "LM"
+
+
+def is_punctuation(token: str) -> bool:
+    """Whether a token has only punctuation marks, of any script."""
+    return all(unicodedata.category(character)[0] == "P" for character in token)

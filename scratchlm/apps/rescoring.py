@@ -4,6 +4,7 @@
 
 Every word lowers log p, so the model alone favours short texts. The bonus makes up for that.
 `<unk>` is often a likely token, so without the penalty a model would favour nonsense.
+Punctuation that the model lacks is left out, or the guess with the least of it would always win.
 """
 
 import math
@@ -18,7 +19,7 @@ import numpy as np
 from scratchlm._support.arrays import Floats, Ids
 from scratchlm._support.settings import takes
 from scratchlm.apps.error_rate import count_words, word_errors
-from scratchlm.apps.reading import reader_of
+from scratchlm.apps.reading import is_punctuation, reader_of
 from scratchlm.apps.settings import Rescoring
 from scratchlm.errors import InputError, SettingsError, option, quote
 from scratchlm.inference.protocol import LanguageModel, require_language_model
@@ -141,7 +142,11 @@ def _score(model: LanguageModel, texts: Sequence[str]) -> tuple[Floats, Ids]:
     ids: list[int] = []
     spans, unknown = [], []
     for text in texts:
-        found = reader.look_up(text)
+        found = [
+            piece.id
+            for piece in reader.pieces(text)
+            if piece.id is not None or not is_punctuation(text[piece.start : piece.end])
+        ]
         line = [*reader.with_unk(found), *reader.line_end]
         ids += reader.line_start
         spans.append(slice(len(ids), len(ids) + len(line)))

@@ -4,7 +4,7 @@ import pytest
 from scratchlm import score_sentences
 from scratchlm.apps import rescore, word_error_rate
 from scratchlm.errors import InputError, SettingsError
-from tests.apps.texts import SENTENCES
+from tests.apps.texts import SENTENCES, TEXT
 
 RIGHT, WRONG = "It is hard to recognize speech.", "It is hard to wreck a nice beach."
 
@@ -32,6 +32,15 @@ def test_nonsense_does_not_win_as_unk(ngram):
     nbest = [(0, 0, "THE XQZ"), (0, 0, "THE CAT")]
     assert rescore(model, nbest).best == {0: "THE CAT"}
     assert rescore(model, nbest, unknown_penalty=0).best == {0: "THE XQZ"}
+
+
+@pytest.mark.parametrize("kind", ["word", "whitespace", "char"])
+def test_punctuation_that_the_model_lacks_costs_nothing(ngram, kind):
+    model = ngram(kind, TEXT.replace(",", "").replace(".", ""))
+    written, bare, wrong = "“She signed, the form.”", "She signed the form", "She signed the house"
+    result = rescore(model, [(0, 0, text) for text in (wrong, written, bare)])
+    assert [ranked.text for ranked in result.lists[0]] == [written, bare, wrong]
+    assert result.lists[0][0].total == pytest.approx(result.lists[0][1].total)
 
 
 def test_texts_of_probability_zero_are_still_ranked(ngram):
