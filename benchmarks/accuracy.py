@@ -3,7 +3,8 @@
     python benchmarks/accuracy.py [--models NAME...] [--tasks NAME...] [--samples N...]
                                   [--int8] [--batch-sizes N...] [--rounds N]
 
-The harness runs its own task files in float32, with only their data replaced by the local files.
+The harness runs its own task files, with only their data replaced by the local files. It runs in
+float32, whose decisions the others are compared with, and in bfloat16 if the CPU has it.
 Each side is a process that has loaded its model and warmed up. Our time is all of `accuracy`. The
 harness's is only its model's `loglikelihood`, without building prompts or metrics, at its best
 batch size. Needs `pip install lm-eval`.
@@ -18,7 +19,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import data_folder, print_row, ratio
+from harness import data_folder, precisions, print_row, ratio
 
 TASKS = {
     "blimp": "blimp/_template_yaml",
@@ -71,9 +72,11 @@ def theirs(name):
             self.seconds = time.perf_counter() - started
             return results
 
-    model = Timed(name, dtype="float32", device="cpu")
+    models = {precision: Timed(name, dtype=precision, device="cpu") for precision in precisions()}
 
-    def answer(task, path, batch_size):
+    def answer(task, path, setting):
+        precision, batch_size = setting
+        model = models[precision]
         published = Path(path).with_suffix(".published.jsonl")
         records = map(json.loads, Path(path).read_text(encoding="utf-8").splitlines())
         published.write_text("".join(json.dumps(as_published(task, r)) + "\n" for r in records))
@@ -129,28 +132,29 @@ def agreement(our_items, their_items):
 
 def compare(us, them, task, count, folder, args):
     sample, small = (write_sample(task, size, folder) for size in (count, 4))
-    settings = ["float32"] + ["int8"] * args.int8
-    for setting in settings:
+    sides = {}
+    for precision in precisions():
+        them(task, small, [precision, 4])
+        best = min(args.batch_sizes, key=lambda size: them(task, sample, [precision, size])[0])
+        sides[f"Harness, {precision}, batches of {best}"] = them, [precision, best]
+    peers = list(sides)
+    for setting in ["float32"] + ["int8"] * args.int8:
         us(task, small, setting)
-    them(task, small, 4)
-    runs = {size: them(task, sample, size) for size in args.batch_sizes}
-    best = min(runs, key=lambda size: runs[size][0])
-    peer, own = [runs[best]], {setting: [] for setting in settings}
-    for number in range(args.rounds):
-        peer += [them(task, sample, best)] if number else []
-        for setting in settings:
-            own[setting].append(us(task, sample, setting))
-    for setting, results in own.items():
-        items, seconds = results[0][1], [result[0] for result in results]
-        shares = (sum(c for c, _ in each) / len(each) for each in (items, peer[0][1]))
+        sides[f"Ours, {setting}"] = us, setting
+    runs = {name: [] for name in sides}
+    for _ in range(args.rounds):
+        for name, (side, setting) in sides.items():
+            runs[name].append(side(task, sample, setting))
+    seconds = {name: [result[0] for result in results] for name, results in runs.items()}
+    for name, results in runs.items():
+        items = results[0][1]
         yield (
-            setting,
+            name,
             len(items),
-            *(f"{share:.1%}" for share in shares),
-            *agreement(items, peer[0][1]),
-            f"{min(seconds):.1f} s",
-            best,
-            ratio([result[0] for result in peer], seconds),
+            f"{sum(correct for correct, _ in items) / len(items):.1%}",
+            *agreement(items, runs[peers[0]][0][1]),
+            f"{min(seconds[name]):.1f} s",
+            *(ratio(seconds[peer], seconds[name]) for peer in peers),
         )
 
 
@@ -173,9 +177,9 @@ def main():
         for line in sys.stdin:
             print(json.dumps(answer(*json.loads(line))), file=replies, flush=True)
         return
-    heads = "Model,Task,Weights,Questions,Ours,Harness,Decisions that differ,Largest gap in log p"
-    print_row(*heads.split(","), "Our time", "Its best batch", "Speed")
-    print_row(*["---"] * 11)
+    heads = "Model,Task,Program,Questions,Accuracy,Decisions that differ,Largest gap in log p,Time"
+    print_row(*heads.split(","), *(f"Speed against its {each}" for each in precisions()))
+    print_row(*["---"] * (8 + len(precisions())))
     with tempfile.TemporaryDirectory() as folder:
         for name in args.models:
             sides = Side("ours", name), Side("theirs", name)

@@ -3,7 +3,8 @@
     python benchmarks/bpe.py [learn] [encode] [word] [--rounds N]
 
 Each timing is a fresh process that has the Wikipedia text in memory, so no cache of words is warm.
-`encode` downloads GPT-2's tokenizer.json.
+`encode` downloads GPT-2's tokenizer.json. It also installs `tokenizers` 1.0 in a temporary folder,
+because transformers needs an earlier version. That takes Python 3.11 or later.
 """
 
 import argparse
@@ -26,12 +27,15 @@ from scratchlm.text.tokenizers.bpe.alphabet import token_bytes
 SIZE = 16_384
 
 
-def gpt2():
-    """GPT-2's merges and ids, in our own tokenizer."""
+def gpt2_file():
     from huggingface_hub import hf_hub_download
 
-    path = Path(hf_hub_download("openai-community/gpt2", "tokenizer.json"))
-    model = json.loads(path.read_bytes())["model"]
+    return Path(hf_hub_download("openai-community/gpt2", "tokenizer.json"))
+
+
+def gpt2():
+    """GPT-2's merges and ids, in our own tokenizer."""
+    model = json.loads(gpt2_file().read_bytes())["model"]
     tokenizer = BPETokenizer(merges=[pair.split(" ") for pair in model["merges"]])
     return Vocabulary(sorted(model["vocab"], key=model["vocab"].get), tokenizer, unk=None)
 
@@ -72,6 +76,19 @@ def encode_tiktoken(text):
     return lambda: encoding.encode_to_numpy(text, disallowed_special=())
 
 
+def encode_tokenizers(text):
+    import tokenizers
+
+    tokenizer = tokenizers.Tokenizer.from_file(gpt2_file()).compile()
+    lines = text.splitlines(keepends=True)
+    parts = ["".join(lines[i : i + 100]) for i in range(0, len(lines), 100)]
+
+    def encode():  # A batch of short parts, on every core, is its fastest way.
+        return np.concatenate([np.from_dlpack(e.ids_dlpack) for e in tokenizer.encode_batch(parts)])
+
+    return encode
+
+
 def work(name, path):
     """Time one of the functions above, and print a digest of its result."""
     job = globals()[name](Path(path).read_text(encoding="utf-8"))
@@ -81,10 +98,10 @@ def work(name, path):
     print(json.dumps({"seconds": seconds, "digest": zlib.crc32(np.array(result, np.int32))}))
 
 
-def compare(title, ours, peer, path, rounds):
+def compare(title, ours, peer, path, rounds, env=None):
     runs = alternate(
         lambda: python(__file__, "--work", ours, path),
-        lambda: python(__file__, "--work", peer, path),
+        lambda: python(__file__, "--work", peer, path, env=env),
         rounds,
     )
     assert len({run.result["digest"] for side in runs for run in side}) == 1, "the results differ"
@@ -128,7 +145,10 @@ def main():
                 f"Learning {SIZE:,} tokens", "learn_ours", "learn_tokenizers", path, args.rounds
             )
         if "encode" in args.jobs:
-            compare("Encoding as GPT-2", "encode_ours", "encode_tiktoken", path, args.rounds)
+            compare("Encoding, tiktoken", "encode_ours", "encode_tiktoken", path, args.rounds)
+            python("-m", "pip", "install", "--no-deps", "--target", folder, "tokenizers~=1.0.1")
+            sides, env = ("encode_ours", "encode_tokenizers"), {"PYTHONPATH": folder}
+            compare("Encoding, tokenizers 1.0", *sides, path, args.rounds, env)
     if "word" in args.jobs:
         one_long_word()
 

@@ -44,6 +44,13 @@ def data_folder():
     return Path(os.environ["SCRATCHLM_DATA"])
 
 
+def precisions():
+    """Those in which a peer should be timed. bfloat16 is fast only with instructions for it."""
+    from scratchlm.fused.kernels.registers import HAS_BFLOAT16
+
+    return ["float32", "bfloat16"] if HAS_BFLOAT16 else ["float32"]
+
+
 def run(*command, env=None):
     """Run a command to its end, with these variables added to the environment. POSIX only.
 

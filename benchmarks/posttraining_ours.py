@@ -42,6 +42,7 @@ def run(job, records):
         epochs=1,
         batch_size=EXAMPLES_IN_A_STEP[name],
         valid_fraction=0,
+        precision=job["precision"],
         threads=2,
         progress=False,
         callback=lambda _: ends.append(time.perf_counter()),

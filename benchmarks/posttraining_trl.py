@@ -1,6 +1,7 @@
 """trl's side of `posttraining.py`.
 
-Gradient checkpointing and bfloat16 are off, since both are slower on a CPU without AVX-512.
+Gradient checkpointing is off, since it is slower. In bfloat16, all the weights have that type, and
+LoRA's too. That is less exact than autocast (`bf16=True`), but faster.
 """
 
 import statistics
@@ -101,8 +102,9 @@ def run(job, records):
             _precompute_ref_logps = clock.timed(kind._precompute_ref_logps)
 
     lora = LoraConfig(r=RANK, lora_alpha=RANK, target_modules="all-linear", task_type="CAUSAL_LM")
+    dtype = getattr(torch, job["precision"])
     trainer = Trainer(
-        AutoModelForCausalLM.from_pretrained(path, dtype=torch.float32),
+        AutoModelForCausalLM.from_pretrained(path, dtype=dtype),
         args=settings,
         train_dataset=Dataset.from_list(records),
         processing_class=tokenizer,
@@ -110,6 +112,7 @@ def run(job, records):
         callbacks=[clock],
         **{"reward_funcs": rewards} if name == "grpo" else {},
     )
+    trainer.model.to(dtype)
     trainer.train()
     *steps, _ = trainer.state.log_history
     if name == "grpo":

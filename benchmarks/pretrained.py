@@ -2,6 +2,7 @@
 
     python benchmarks/pretrained.py [generate score first] [--rounds 5]
 
+transformers runs in float32, whose results must equal ours, and in bfloat16 if the CPU has it.
 It needs the `hub` and `peers` extras.
 """
 
@@ -12,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from harness import data_folder, print_row, python, ratio
+from harness import data_folder, precisions, print_row, python, ratio
 from pretrained_workloads import PROMPT, THREADS
 
 HERE = Path(__file__).parent
@@ -23,8 +24,9 @@ def ours(job, model, *arguments):
     return lambda: python(HERE / "pretrained_ours.py", job, model, *arguments, env=ENVIRONMENT)
 
 
-def transformers(job, model, *arguments):
-    return lambda: python(HERE / "pretrained_torch.py", job, model, *arguments, env=ENVIRONMENT)
+def transformers(job, precision, *arguments):
+    script = HERE / "pretrained_torch.py"
+    return lambda: python(script, job, folder, precision, *arguments, env=ENVIRONMENT)
 
 
 def in_turn(*programs):
@@ -49,27 +51,25 @@ def require_close(our_runs, peer_runs, tolerance):
 
 
 def generate():
-    written = []
-
-    def peer():
-        written.append(transformers("generate", folder)())
-        return written[-1]
-
-    def int8():  # Rounding may change the text, so it scores the one that transformers wrote.
-        return ours("generate", quantized(), json.dumps(written[0].result["ids"]))()
-
-    peer_runs, int8_runs, exact_runs = in_turn(peer, int8, ours("generate", folder))
-    assert exact_runs[0].result["ids"] == peer_runs[0].result["ids"]
-    require_close(exact_runs, peer_runs, 0.001)
-    require_close(int8_runs, peer_runs, 0.5)
-    show("Generating, int8", "transformers", int8_runs, peer_runs)
-    show("Generating, exact weights", "transformers", exact_runs, peer_runs)
+    peers = [transformers("generate", precision) for precision in precisions()]
+    written = peers[0]().result["ids"]
+    # Rounding may change the text, so int8 scores the one that transformers wrote.
+    int8 = ours("generate", quantized(), json.dumps(written))
+    int8_runs, exact_runs, *peer_runs = in_turn(int8, ours("generate", folder), *peers)
+    assert exact_runs[0].result["ids"] == written
+    require_close(exact_runs, peer_runs[0], 0.001)
+    require_close(int8_runs, peer_runs[0], 0.5)
+    for precision, runs in zip(precisions(), peer_runs, strict=True):
+        show("Generating, int8", f"transformers, {precision}", int8_runs, runs)
+        show("Generating, exact weights", f"transformers, {precision}", exact_runs, runs)
 
 
 def score():
-    runs = list(in_turn(ours("score", folder, plays), transformers("score", folder, plays)))
-    require_close(*runs, 0.001)
-    show("Scoring 512-token texts", "transformers", *runs)
+    peers = [transformers("score", precision, plays) for precision in precisions()]
+    our_runs, *peer_runs = in_turn(ours("score", folder, plays), *peers)
+    require_close(our_runs, peer_runs[0], 0.001)
+    for precision, runs in zip(precisions(), peer_runs, strict=True):
+        show("Scoring 512-token texts", f"transformers, {precision}", our_runs, runs)
 
 
 def first():
@@ -82,7 +82,7 @@ def first():
     programs = [command(folder), command(quantized())]
     for program in programs:
         program()  # Any compilation is over before the clock starts.
-    *both, peer_runs = in_turn(*programs, transformers("first", folder))
+    *both, peer_runs = in_turn(*programs, transformers("first", "float32"))
     assert both[0][0].output == peer_runs[0].output
     for weights, our_runs in zip(["exact weights", "int8"], both, strict=True):
         seconds = [[found.seconds for found in runs] for runs in (our_runs, peer_runs)]

@@ -1,4 +1,4 @@
-"""The side of transformers and peft in `pretrained.py`: float32, with PyTorch's fused attention."""
+"""transformers' side of `pretrained.py`, with PyTorch's fused attention."""
 
 import sys
 
@@ -56,6 +56,6 @@ def score(path):
 
 if __name__ == "__main__":
     tokenizer = AutoTokenizer.from_pretrained(sys.argv[2])
-    model = AutoModelForCausalLM.from_pretrained(sys.argv[2], dtype=torch.float32)
+    model = AutoModelForCausalLM.from_pretrained(sys.argv[2], dtype=getattr(torch, sys.argv[3]))
     end = tokenizer.convert_tokens_to_ids("<|endoftext|>")
-    {job.__name__: job for job in (generate, first, score)}[sys.argv[1]](*sys.argv[3:])
+    {job.__name__: job for job in (generate, first, score)}[sys.argv[1]](*sys.argv[4:])

@@ -3,7 +3,7 @@
 The manual gives the name beside the figures, and a test holds the two together.
 """
 
-ACCURACY = "accuracy.py --int8 --batch-sizes 4 32 --rounds 1"
+ACCURACY = "accuracy.py --int8 --batch-sizes 4 32 --rounds 3"
 
 TABLES = {
     "neural": ["neural.py --rounds 5"],
