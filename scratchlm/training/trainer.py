@@ -236,7 +236,7 @@ class Loop:
         for name, mean in metrics.items():
             at.metric_sums[name] = at.metric_sums.get(name, 0.0) + mean * size
         self.run.losses.append(loss)
-        self.shown.step(at.epoch + 1, loss, tokens, plan.done(at), metrics)
+        self.shown.step(at.earlier_epochs + at.epoch + 1, loss, tokens, plan.done(at), metrics)
         self._tick()
         return Step(at.step, at.epoch + 1, loss, lr, norm, tokens, at.seconds)
 

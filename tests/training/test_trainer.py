@@ -1,3 +1,4 @@
+import re
 import time
 
 import numpy as np
@@ -52,6 +53,14 @@ def test_a_model_learns_and_its_history_is_saved(tmp_path):
     assert [step.step for step in steps] == list(range(1, 85))
     assert_allclose(model.step_losses, [step.loss for step in steps])
     assert [path.name for path in tmp_path.iterdir()] == ["model.npz"]
+
+
+def test_progress_and_validation_number_a_later_runs_epochs_alike(monkeypatch, capsys):
+    monkeypatch.setattr("scratchlm._support.progress._SECONDS_BETWEEN_LOG_LINES", 0)
+    model = LSTMModel(CORPUS.vocabulary, hidden=8)
+    scratchlm.train(model, CORPUS, epochs=2, progress=False)
+    scratchlm.train(model, CORPUS, epochs=1, batch_size=2, bptt=8, progress=True)
+    assert set(re.findall(r"epoch \d+[,:]", capsys.readouterr().err)) == {"epoch 3,", "epoch 3:"}
 
 
 @pytest.mark.parametrize("threads", [1, 3])
